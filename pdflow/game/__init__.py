@@ -1,0 +1,1 @@
+"""The rules of the dilemma, free of any input or output."""
