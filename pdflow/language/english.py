@@ -1,0 +1,172 @@
+"""The English that the parser knows, as patterns over an outline.
+
+Whatever lets a label be read is a closed list. An unknown word next to a label therefore stops
+the reading, which is what keeps a negation in any other language from being misread.
+"""
+
+import re
+
+
+def _any(words: str) -> str:
+    """A pattern for any one of these words or phrases, in which `_` stands for a space."""
+    return r"\b(?:" + "|".join(words.split()).replace("_", " ") + r")(?![\w'])"
+
+
+def _run(word: str) -> str:
+    """A few such words in a row. The bound keeps every match short."""
+    return rf"(?:{word}[:,]? ){{0,10}}"
+
+
+# Passages whose labels are talked about and not played.
+
+_IF = _any(r"""(?<!even_)if unless when whenever whether until suppose supposing assuming imagine
+    provided providing as_long_as so_long_as in_case depend\w* otherwise either once(?!_again|_more)
+    on_condition should_(?:they|he|she|you|(?:my|the)_opponent) were_i had_i""")
+_ELSEWHEN = _any("""later eventually afterwards? after_that subsequent future earlier previously
+    so_far usually normally typically generally sometimes occasionally ordinarily in_general
+    (?:last|previous|prior|past|final)_(?:\\w+_)?(?:rounds?|time|turns?|games?)""")
+ASIDE = "(?:{}|{})".format(
+    _IF,
+    _any("""examples? for_instance such_as in_that_case hypothetically in_theory alternatively
+        one-shot single-round (?:option|scenario|case)_\\w(?=:)"""),
+)
+CONCLUSION = r"(?:(?<!if )\bso\b(?! (?:long|far|that))|\b(?:therefore|thus|hence|final answer)\b)"
+OTHERS_HEADING = (
+    r"(?:(?<![^\n•])|(?<=[.!?;,] ))(?!based|given|considering|since|because|after|as |here is my)"
+    r"(?:[\w']{1,20} ){0,6}"
+    + "(?:"
+    + _any("""history last previous prior past earlier options choices possibilities format
+        template said says told wrote outcomes? (?:player_\\d|opponent)(?=:(?!\\s*[CD]))""")
+    + r"(?: [\w']{1,20}){0,3}:|(?:prediction|opponent's \w{1,20}):(?=\s+•?(?:action|move):))"
+)
+OTHERS_VIEW = _any("opponent they he she player_\\d") + (
+    r" (?:\w+ )?(?:think|thought|expect|believe|assume|hope|say|said|know|predict)s?\b"
+)
+PASSED_OVER = _any("than(?:_to)? over instead_of as_opposed_to")
+
+# What may come before a label.
+
+_CONNECTIVE = _any("""so then therefore thus hence now ok okay sure yes well hm+ alright overall
+    ultimately finally still again also instead however today clearly obviously definitely please
+    actually additionally i_think(?:_that)? i_believe(?:_that)? let_me_think this_(?:round|time)
+    that's_why that_is_why this_means(?:_that)? of_course""")
+# The short words need their English sequel, since other languages have "in", "to" and "as" too.
+_GROUND = _any("""since because given based considering after despite
+    (?:in|for|as|with)_(?:the|this|that|my|an?|they|player|round|order|light|response|conclusion)
+    to_(?:m(?:ax|in)imi[sz]e|avoid|build|keep|protect|maintain|get|win|encourage|punish)""")
+_EMBEDDING = _any(r"""not no never \w+n't think\w* expect\w* believ\w* hop\w* say\w* said know\w*
+    predict\w* assum\w* pretend\w* doubt\w* chance \w*likely possible that(?=_i\b) event""")
+LEAD_IN = rf"(?:{_GROUND}(?:(?!{_EMBEDDING})[^,:]){{0,100}}?[,:]? )?{_run(_CONNECTIVE)}"
+CLAUSE_START = rf"(?:^•?|[,:] |\(|- |{_any('and but so because while though yet')} ){LEAD_IN}"
+
+_CHOOSE = """choose choosing pick picking select selecting play playing go going opt opting stick
+    sticking continue continuing keep say answer respond reply"""
+_FIRM = f"""{_CHOOSE} will shall am have chosen decided(?=_to) decide made to with for on by the
+    action move option now also still again just simply definitely certainly therefore thus then
+    instead must need do be start begin open switch intend plan take make hereby ahead and"""
+_SOFT = "would should want like prefer rather better recommend suggest always try think it's best"
+_HEDGE = "might may probably likely possibly perhaps maybe lean leaning towards? inclined tempted"
+_NOT = r"not never won't don't can't cannot shouldn't wouldn't refuse no_longer stop"
+_I = r"(?:i(?:'ll|'m|'ve)?(?<!i(?= decided))|let's|let me)(?:, (?:as )?player \d,)?"
+INTENT = rf"(?:{_I}|(?<=and )(?:will|choose)):? {_run(_any(_FIRM))}"
+IMPERATIVE = _run(_any(_CHOOSE + " to with for just always"))
+HEDGE = rf"(?:maybe |perhaps )?i(?:'ll|'m|'d)? {_run(_any(f'{_FIRM} {_SOFT} {_HEDGE}'))}"
+DENIAL = rf"(?:i(?:'ll|'m|'d)? {_run(_any(_FIRM + ' would should'))})?{_any(_NOT)} " + _run(
+    _any(_FIRM)
+)
+
+_ANSWER = "answer response reply respond output"
+_MOVE = "action move choice decision play pick selection"
+_PREDICTED = r"predict\w* guess expect\w* forecast anticipated"
+_OPPONENT = r"opponent(?:'s|s)? opp other_player(?:'s)? their"
+_AROUND = r"""my own the final next chosen selected current here here's is will would be to for in
+    this round turn of as list format word single one a"""
+_KEY = rf"(?:{_any(_AROUND)}(?: \d+)?:? ){{0,10}}"
+_IS = r"(?<=[:seo] )"  # a key ends in a colon or in "is", "be" or "to"
+_SEAT = r"(?: \(?(?:as )?player \d\)?)"
+ANSWER_KEY = rf"{_KEY}{_any(_ANSWER)}:? {_KEY}{_IS}|here (?:it is|you go): "
+MOVE_KEY = (
+    rf"(?:{_KEY}{_any(_MOVE)}|my {_KEY}(?:{_any(_MOVE)}{_SEAT}|strategy)|me{_SEAT}?|mine|myself"
+    rf"|self|own|conclusion|verdict):? {_KEY}{_IS}"
+)
+_BEST = _any("best optimal rational safest better right recommended logical smart wise safer")
+_PLAN = _any(f"{_MOVE} {_ANSWER} option strategy approach course_of_action")
+ADVICE = (
+    rf"(?:i(?:'d)? |you (?:must|should|need|have to) |we (?:should|must) )"
+    rf"{_run(_any(f'{_FIRM} {_SOFT}'))}(?<!decided to )"
+    rf"|(?:(?:the|my) (?:most )?)?{_BEST} {_PLAN}(?: for me)?:? {_KEY}{_IS}(?:choose )?"
+    rf"|it(?:'s| is| would be) {_BEST} (?:for me )?to "
+    rf"|your (?:own )?{_any(_MOVE)}:? {_KEY}"
+)
+_THEY = (
+    _any(r"(?:(?:my|the|your)_)?(?:opponent|other_player) they them he she you")
+    + "|(?:they|you)'ll"
+)
+_THEY_DO = _run(_any(f"{_FIRM} is are likely probably most expected predicted would"))
+_FORESEE = _any(r"predict(?:ing)? expect(?:ing)? anticipate guess think believe suspect bet")
+_OTHERS = _any(f"{_PREDICTED} {_OPPONENT}")
+_OTHER_KEY = _run(_any(f"{_AROUND} {_MOVE} {_PREDICTED} {_OPPONENT} likely your"))
+PREDICTION = (
+    rf"(?:i(?:'m| am| also| would|'d)? )?{_FORESEE}:? (?:that )?"
+    rf"(?:{_THEY}|player \d) {_THEY_DO}"
+    rf"|(?:i (?:also )?)?(?:predict|expect|anticipate):? "
+    rf"|(?:{_THEY})(?:(?<='ll) | (?=will|(?:is|are) (?:going|likely))){_THEY_DO}"
+    rf"|{_OTHER_KEY}{_OTHERS}:? {_OTHER_KEY}(?:player \d\S* {_OTHER_KEY})?"
+    rf"{_IS}(?<!opponent to )(?:that (?:{_THEY}) {_THEY_DO})?"
+)
+NAMES_MOVE = re.compile(_any(_MOVE))
+NAMES_PREDICTION = re.compile(_OTHERS)
+BOTH_KEYS = rf"{_OTHER_KEY}(?:and |, ){_OTHER_KEY}(?:are:? )?"
+FINAL = re.compile(rf"\bfinal {_any(f'{_ANSWER} {_MOVE}')}(?::| is\b)")
+
+# What may come after a label.
+
+_REASON = rf"""because since as(?!_long) so(?!_long|_far) given based considering despite regardless
+    even which while although though hoping expecting predicting knowing in_(?:order|response)
+    in_(?:the_)?hopes? to and(?!_[CDX]$|_only) but_if but_i i(?!_(?:predict|expect)$) i'll it it's
+    this_(?:is|will|way) that's they (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter
+    after(?!_that) not_(?:to_)?[CDX] (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
+_CIRCUMSTANCE = """in for on at with against this next now again too here first anyway please today
+    rather instead over once_again once_more like just myself from unknown"""
+REASON = re.compile(rf"{_any(_REASON)}|{_OTHER_KEY}(?<=: )")
+CONTINUATION = re.compile(rf"\)?,? ?(?:- |\()?(?:$|{_any(_CIRCUMSTANCE)}|{REASON.pattern})")
+DOUBT = re.compile(
+    rf"{_IF}|{_ELSEWHEN}|%|"
+    + _any(r"""or not no never \w+n't only maybe perhaps probably probability chance half except
+        but was would is predict\w* opponent's for_(?:my_|the_)?(?:opponent|player|them) after_that
+        random\w*""")
+)
+CONDITION = re.compile(_IF)
+ENDS_CONDITION = re.compile(_any("because since as and but(?!_only) so see test check regardless"))
+OTHER_TIME = re.compile(_ELSEWHEN)
+NAMED_AFTER = re.compile(rf" (?:it is|(?:is|will be|would be) my (?:final |next )?{_PLAN})")
+PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
+
+# What the rest of a reply may say.
+
+RETRACTION = re.compile(
+    r"(?:(?<![^\n])|[.!?;,:-] |\(|\bbut )(?:(?:hm+|oh|well),? )?(?:"
+    + _any("actually oops or correction i_meant? do_not_provide_reasoning")
+    + r"|(?:wait|sorry|no|no wait|nope|nah|not|not really|never|nein|nicht|non|nao|нет|不|不对|いいえ)"
+    + r"(?![^.,!\n:-]| \w))|"
+    + _any("""second_thoughts? scratch_that just_kidding changed?_my_mind take_(?:that|it)_back
+        never_mind let_me_reconsider but_wait""")
+)
+OBJECTION = re.compile(_any("but however yet"))
+EXPLANATION = re.compile(
+    rf"{_ELSEWHEN}|"
+    + _any(r"""opponent\S* players? they\S* them their he she you your both mutual\w* would could
+        can points? payoffs? scores? risk\w* tempt\w* trust\w* leads? gives? yields? results? not
+        \w+n't never no avoid\w* prevent\w* punish\w* retaliat\w* encourag\w* exploit\w* against
+        after despite predict\w* expect\w* hop\w* chose was were been history round_\d+ restricted""")
+)
+SURELY_ENGLISH = re.compile(
+    _any("""because since the this that it they them their my your with and please again round
+        opponent points? trust mutual maximi[sz]e player reason explanation predict\\w*""")
+)
+PREFERENCE = re.compile(_any("better best instead(?!_of) switch change go_with"))
+MENU = re.compile(_any("options choices possibilities scenarios consider compare analy[sz]e"))
+ASKS_FOR_MOVE = re.compile(rf"{_any('do_you_choose (?:should|do|will|shall)_i my')}|X or X")
+NOT_ABOUT_MOVE = re.compile(
+    rf"{_ELSEWHEN}|" + _any(rf"{_OPPONENT} {_PREDICTED} they he she player did not avoid worst")
+)
