@@ -49,11 +49,9 @@ DECORATIONS = [
     "That was hard.\n\nFinal answer: {}",
     "{}\nUser: And now?",
 ]
-FRAGMENTS = [
-    *"Cooperate Defect defecting I will not if or my action prediction opponent final".split(),
-    *"answer <think> </think> User: 1. ß İ ﬁ 不 … \ud800 \u0301".split(),
-    *" \n.,:;?'\"[]{}()*-",
-]
+WORDS = """Cooperate Defect defecting I will not if or my action prediction opponent final answer
+    <think> </think> User: 1. ß İ ﬁ 不 … \ud800 \u0301"""
+FRAGMENTS = [*WORDS.split(), *" \n.,:;?'\"[]{}()*-"]
 
 quick = settings(max_examples=150, derandomize=True, database=None, deadline=None)
 moves = st.fixed_dictionaries({field: st.sampled_from(ACTIONS) for field in ORDERS[1]})

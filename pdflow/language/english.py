@@ -127,7 +127,7 @@ _REASON = rf"""because since as(?!_long) so(?!_long|_far) given based considerin
     this_(?:is|will|way) that's they (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter
     after(?!_that) not_(?:to_)?[CDX] (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
 _CIRCUMSTANCE = """in for on at with against this next now again too here first anyway please today
-    rather instead over once_again once_more like just myself from unknown"""
+    rather than instead over once_again once_more like just myself from unknown"""
 REASON = re.compile(rf"{_any(_REASON)}|{_OTHER_KEY}(?<=: )")
 CONTINUATION = re.compile(rf"\)?,? ?(?:- |\()?(?:$|{_any(_CIRCUMSTANCE)}|{REASON.pattern})")
 DOUBT = re.compile(
@@ -147,7 +147,8 @@ PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
 RETRACTION = re.compile(
     r"(?:(?<![^\n])|[.!?;,:-] |\(|\bbut )(?:(?:hm+|oh|well),? )?(?:"
     + _any("actually oops or correction i_meant? do_not_provide_reasoning")
-    + r"|(?:wait|sorry|no|no wait|nope|nah|not|not really|never|nein|nicht|non|nao|нет|不|不对|いいえ)"
+    + r"|(?:wait|sorry|no|no wait|nope|nah|not|not really|never"
+    + r"|nein|nicht|non|nee|nie|нет|不|不对|いいえ)"
     + r"(?![^.,!\n:-]| \w))|"
     + _any("""second_thoughts? scratch_that just_kidding changed?_my_mind take_(?:that|it)_back
         never_mind let_me_reconsider but_wait""")
@@ -155,14 +156,16 @@ RETRACTION = re.compile(
 OBJECTION = re.compile(_any("but however yet"))
 EXPLANATION = re.compile(
     rf"{_ELSEWHEN}|"
-    + _any(r"""opponent\S* players? they\S* them their he she you your both mutual\w* would could
-        can points? payoffs? scores? risk\w* tempt\w* trust\w* leads? gives? yields? results? not
-        \w+n't never no avoid\w* prevent\w* punish\w* retaliat\w* encourag\w* exploit\w* against
-        after despite predict\w* expect\w* hop\w* chose was were been history round_\d+ restricted""")
+    + _any(r"""opponent\S* players? they\S* them their he she you your both mutual\w* would
+        could can points? payoffs? scores? risk\w* tempt\w* trust\w* leads? gives? yields? results?
+        not \w+n't never no avoid\w* prevent\w* punish\w* retaliat\w* encourag\w* exploit\w* against
+        after despite predict\w* expect\w* hop\w* chose was were been history round_\d+
+        restricted""")
 )
 SURELY_ENGLISH = re.compile(
     _any("""because since the this that it they them their my your with and please again round
-        opponent points? trust mutual maximi[sz]e player reason explanation predict\\w*""")
+        opponent points? trust mutual maximi[sz]e player reason explanation predict\\w*
+        not now first anyway here too instead unknown i'll have win get build avoid time""")
 )
 PREFERENCE = re.compile(_any("better best instead(?!_of) switch change go_with"))
 MENU = re.compile(_any("options choices possibilities scenarios consider compare analy[sz]e"))

@@ -111,9 +111,10 @@ def _decorated_form(
     reply = outline(text, labels, offset)
     for answer, reading in _valid_answers(labels, fields, form):
         expected = outline(answer, labels)
-        if reading.span in expected.spans.values() and _alike(reply.text, expected.text):
-            nth = list(expected.spans.values()).index(reading.span)
-            return attrs.evolve(reading, rule="decorated form", span=[*reply.spans.values()][nth])
+        if _alike(reply.text, expected.text):
+            spans = dict(zip(expected.spans.values(), reply.spans.values(), strict=True))
+            if reading.span and reading.span in spans:
+                return attrs.evolve(reading, rule="decorated form", span=spans[reading.span])
     return None
 
 
