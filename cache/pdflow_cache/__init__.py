@@ -1,0 +1,1 @@
+"""Requests, their keys and the write-once store. Private to pdflow; knows no game."""

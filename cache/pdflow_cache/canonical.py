@@ -1,0 +1,94 @@
+"""One spelling for each JSON value, its hash, and where two values differ."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any, TypeVar
+
+import attrs
+import cattrs
+
+T = TypeVar("T")
+
+
+def dumps(value: object) -> str:
+    """Sorted, compact ASCII, which survives any locale, line-end conversion and lone surrogate."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def sha256(value: object) -> str:
+    return hashlib.sha256(dumps(value).encode()).hexdigest()
+
+
+def loads(text: str) -> Any:
+    """Parse JSON; all that is wrong with it is a `ValueError`."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _exactly(value: object, kind: type) -> object:
+    # cattrs would coerce: "7" to 7, and None to "None".
+    if type(value) is kind or (kind is float and type(value) is int):
+        return value
+    raise TypeError
+
+
+_converter = cattrs.Converter(forbid_extra_keys=True, unstruct_collection_overrides={tuple: list})
+for _kind in (str, int, float, bool):
+    _converter.register_structure_hook(_kind, _exactly)
+
+
+def to_json(value: object) -> Any:
+    """An attrs value as dicts and lists."""
+    return _converter.unstructure(value)
+
+
+def from_json(value: object, kind: type[T]) -> T:
+    """The reverse of `to_json`; a `ValueError` names the first field that does not fit."""
+    try:
+        return _converter.structure(value, kind)
+    except (cattrs.BaseValidationError, cattrs.ForbiddenExtraKeysError) as error:
+        raise ValueError(cattrs.transform_error(error)[0]) from None
+    except (TypeError, AttributeError):
+        raise ValueError("a JSON object is expected") from None
+
+
+@attrs.frozen
+class Difference:
+    field: str
+    left: object
+    right: object
+
+    def excerpts(self) -> tuple[str, str]:
+        """Both values in short, cut around the first character at which they part."""
+        left, right = (json.dumps(side, default=str) for side in (self.left, self.right))
+        start = max(0, shared_length(left, right) - 40)
+
+        def cut(text: str) -> str:
+            return (
+                "..." * (start > 0) + text[start : start + 100] + "..." * (len(text) > start + 100)
+            )
+
+        return cut(left), cut(right)
+
+
+def shared_length(left: str, right: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, left, right)))
+
+
+def differences(left: object, right: object, field: str = "") -> Iterator[Difference]:
+    """The leaves at which two JSON values differ, in the order of `right`. Lists count from 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        for name in right | left:
+            inner = f"{field}.{name}" if field else name
+            yield from differences(left.get(name, "(absent)"), right.get(name, "(absent)"), inner)
+    elif isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        for number, pair in enumerate(zip(left, right, strict=False), 1):
+            yield from differences(*pair, f"{field}[{number}]")
+        if len(left) != len(right):
+            yield Difference(f"{field} (length)", len(left), len(right))
+    elif left != right or type(left) is not type(right):
+        yield Difference(field, left, right)

@@ -1,0 +1,153 @@
+"""What a model is asked and what it answers.
+
+Every field of `Request` is hashed. A change to these classes changes every key, so it needs a new
+`KEY_VERSION` and a migration.
+"""
+
+import math
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Literal
+
+import attrs
+
+from pdflow_cache.canonical import dumps, from_json, loads, sha256, to_json
+
+KEY_VERSION = 1
+
+
+@attrs.frozen
+class TemplateOptions:
+    """The values that chat templates would otherwise take from the clock or choose themselves."""
+
+    date_string: str = "26 Jul 2024"
+    enable_thinking: bool = False
+
+
+@attrs.frozen
+class ModelIdentity:
+    """Which model answers, wherever it is kept."""
+
+    source: Literal["hub", "folder", "served"]
+    name: str
+    """The Hub id or the served name. Empty for a folder, which may be moved and renamed."""
+    revision: str
+    """The Hub commit, the digest of a folder's files, or a served model's stand-in for one."""
+    dtype: str | None
+    template: TemplateOptions | None
+
+    def __str__(self) -> str:
+        return f"{self.name or 'folder'}@{self.revision.removeprefix('sha256:')[:12]}"
+
+
+@attrs.frozen
+class Message:
+    role: str
+    content: str
+
+
+@attrs.frozen
+class Sampling:
+    """How to write a free reply. Greedy decoding has neither seed nor attempt."""
+
+    temperature: float = attrs.field(converter=float)
+    top_p: float = attrs.field(converter=float)
+    top_k: int
+    max_new_tokens: int
+    seed: int | None
+    attempt: int | None
+
+
+@attrs.frozen
+class Hint:
+    """What may make a request faster. It never changes the answer, and is never stored."""
+
+    game: str = ""
+    """Requests with the same value tend to extend each other's prompts."""
+    tail: str = ""
+    """The end of the last message, which later prompts will not hold in the same place."""
+
+
+@attrs.frozen
+class Request:
+    """Either `answers` to score or `sampling` for a free reply."""
+
+    model: ModelIdentity
+    messages: tuple[Message, ...]
+    opening: str
+    """Text that is put in the model's mouth before its reply."""
+    answers: tuple[str, ...] | None
+    sampling: Sampling | None
+    hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
+
+    def hinted(self, hint: Hint) -> "Request":
+        copy = attrs.evolve(self)
+        # Not an argument of __init__, so that serialisation, and with it the key, leaves it out.
+        object.__setattr__(copy, "hint", hint)
+        return copy
+
+    @cached_property
+    def key(self) -> str:
+        return sha256({"version": KEY_VERSION, "request": to_json(self)})
+
+
+@attrs.frozen
+class Completion:
+    rendered_prompt: str | None = None
+    """The exact text that the model read. Servers do not tell."""
+    scores: tuple[float, ...] | None = None
+    """The log-probability of each of the request's answers."""
+    text: str | None = None
+    finish_reason: str | None = None
+    """`stop`, `length`, or a server's own word."""
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
+    served_model: str | None = None
+
+    def fits(self, request: Request) -> bool:
+        """Whether this can be an answer to `request` at all."""
+        if request.answers is None:
+            return self.text is not None and self.scores is None
+        scores = self.scores or ()
+        return len(scores) == len(request.answers) > 0 and all(-math.inf < s <= 0 for s in scores)
+
+
+Complete = Callable[[Request], Awaitable[Completion]]
+"""The one seam between a game and whatever answers it."""
+
+
+@attrs.frozen
+class Entry:
+    """A request with its completion: a row of the cache, and a line of a run's completions."""
+
+    request: Request
+    completion: Completion
+
+    def encode(self) -> str:
+        body = {"key": self.request.key, **to_json(self)}
+        return dumps({**body, "checksum": sha256(body)})
+
+
+@attrs.frozen
+class StoredEntry:
+    """An entry as it was read, not yet trusted."""
+
+    key: str
+    checksum: str
+    request: Request
+    completion: Completion
+
+    @classmethod
+    def decode(cls, text: str) -> "StoredEntry":
+        return from_json(loads(text), cls)
+
+    def checked(self) -> Entry:
+        """The entry, or a `ValueError` that names its damaged field."""
+        entry = Entry(self.request, self.completion)
+        if self.request.key != self.key:
+            raise ValueError(f"its request has the key {self.request.key}")
+        if sha256({"key": self.key, **to_json(entry)}) != self.checksum:
+            raise ValueError("its completion does not match its checksum")
+        if not self.completion.fits(self.request):
+            raise ValueError("its completion does not answer its request")
+        return entry

@@ -1,0 +1,51 @@
+"""What several commands share: their output and their options."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Markup is off, since names and replies may hold some. A pipe gets lines unwrapped."""
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr, markup=False, emoji=False, highlight=False, width=200 if piped else None
+    )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def expanded(path: Path | None) -> Path | None:
+    """A shell leaves `~` alone in quotes and after `=`."""
+    return path and path.expanduser()
+
+
+RunPath = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A run folder.", callback=expanded, show_default=False)
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+CacheFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--cache",
+        metavar="DIR",
+        help="The cache. Default: PDFLOW_CACHE, or your user cache folder.",
+    ),
+]
+Device = Annotated[
+    str, typer.Option(metavar="D", help="auto, cpu, mps, cuda, cuda:1, or several: cuda:0,cuda:1.")
+]
+ExperimentFile = Annotated[
+    str | None,
+    typer.Option(
+        "--experiment",
+        metavar="FILE",
+        help="Your own experiment file, to say where the run's folder models and servers are.",
+    ),
+]

@@ -1,0 +1,36 @@
+"""Every error that pdflow raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pdflow_cache.errors import CacheError, InputError, PdflowError
+from pdflow_replay.errors import DivergenceError, RecordError
+
+__all__ = [
+    "CacheError",
+    "DivergenceError",
+    "InputError",
+    "PdflowError",
+    "PlayError",
+    "RecordError",
+    "missing_extra",
+    "suggest",
+]
+
+
+class PlayError(PdflowError):
+    """A model or a strategy failed to give a move. Nothing was played or cached in its place."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The remedy for a name that is not among the known ones."""
+    names = list(known)
+    if near := get_close_matches(word[:100].casefold(), names, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Use one of: {', '.join(names[:30])}{', ...' * (len(names) > 30)}."
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    return InputError(
+        f'{purpose} needs the {extra} extra. In pdflow\'s folder, run: pip install ".[{extra}]"'
+    )

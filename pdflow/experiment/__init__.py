@@ -1,0 +1,1 @@
+"""The experiment: its file, its validation and the presets."""

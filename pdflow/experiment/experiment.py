@@ -1,0 +1,197 @@
+"""From the keys that a user writes to a checked experiment."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pdflow.errors import InputError, suggest
+from pdflow.experiment import values
+from pdflow.experiment.design import (
+    AXELROD,
+    DECODING_KEYS,
+    MAX_PLAYERS,
+    MAX_PROMPTS,
+    PROBABILITIES,
+    PROMPT_KEYS,
+    PYTHON,
+    RULE_KEYS,
+    Decoding,
+    Design,
+    ModelPlayer,
+    Player,
+    StrategyPlayer,
+)
+from pdflow.experiment.files import read_toml
+from pdflow.experiment.sources import SOURCE_KEYS, Source, locate
+from pdflow.game.strategies import ALIASES, CLASSICS, MEMORY_ONE
+from pdflow.language.builtin import BUILT_IN
+from pdflow.language.prompts import Prompt
+
+OwnStrategy = Callable[[str, str, float], str]
+
+TOP_KEYS: dict[str, values.Check] = {
+    **RULE_KEYS,
+    "prompts": values.several(values.spelling, 1, MAX_PROMPTS),
+    "prompt": values.mapping,
+    "decoding": lambda given: values.table(given, DECODING_KEYS, _BELONG_ON_TOP),
+    "players": values.several(values.mapping, 1, MAX_PLAYERS),
+}
+_BELONG_ON_TOP: dict[str, str] = dict.fromkeys(
+    TOP_KEYS, "Move it to the top of the file, above every [table]."
+)
+_BELONG_IN_DECODING = dict.fromkeys(
+    DECODING_KEYS, "Move it under [decoding], or to a model player."
+)
+
+
+@attrs.frozen
+class Setup:
+    """A design, with the models and the code that it takes to play it."""
+
+    design: Design
+    sources: dict[str, Source]
+    functions: dict[str, OwnStrategy]
+    warnings: list[str]
+    name: str = "experiment"
+    origin: str = "Experiment"
+    """What error messages call it."""
+
+
+class Experiment:
+    """A checked experiment. Its keyword arguments are the keys of an experiment file."""
+
+    def __init__(self, **keys: Any) -> None:
+        self._setup = build(keys, Path.cwd())
+
+    @classmethod
+    def load(cls, source: str | PathLike[str]) -> "Experiment":
+        """Read an experiment file, or a preset by its name."""
+        experiment = cls.__new__(cls)
+        experiment._setup = load(source)
+        return experiment
+
+    def __repr__(self) -> str:
+        design = self._setup.design
+        return f"<Experiment: {design.game_count} games between {', '.join(design.player)}>"
+
+
+def load(source: str | PathLike[str], models: tuple[str, ...] = ()) -> Setup:
+    """Read a file or preset. `models` take the place of its own model players."""
+    keys, path = read_toml(source)
+    with values.under(source):
+        if models:
+            players = values.table(keys, TOP_KEYS, _BELONG_IN_DECODING).get("players", ())
+            # Typed at a prompt, so relative to the working folder and not to the file.
+            entrants = [{"model": locate({"model": m}, Path.cwd()).folder or m} for m in models]
+            keys["players"] = [*entrants, *(each for each in players if "model" not in each)]
+        return attrs.evolve(build(keys, path.parent), name=path.stem, origin=str(source))
+
+
+def build(given: Mapping[str, Any], base: Path) -> Setup:
+    keys = values.table(given, TOP_KEYS, _BELONG_IN_DECODING)
+    if "players" not in keys:
+        raise InputError('players: there are none. Add [[players]] with, say, strategy = "t4t".')
+    known = _own_prompts(keys.pop("prompt", {}))
+    listed = keys.pop("prompts", ("plain", "tom"))
+    for name in listed:
+        if name not in known:
+            raise InputError(f"prompts: {name!r} is unknown. {suggest(name, known)}")
+
+    decoding = keys.pop("decoding", {})
+    players: list[Player] = []
+    sources, functions = {}, {}
+    for number, table in enumerate(keys.pop("players"), 1):
+        with values.under(f"players[{number}]"):
+            if "model" in table and "strategy" in table:
+                raise InputError("it has both model and strategy. Put [[players]] between them.")
+            if "model" in table:
+                model, source = _model_player(table, decoding, base)
+                players.append(model)
+                sources[model.name] = source
+            else:
+                players.append(_strategy_player(table))
+                if callable(table["strategy"]):
+                    functions[players[-1].name] = table["strategy"]
+
+    design = Design(**keys, prompts=tuple(known[name] for name in listed), players=tuple(players))
+    parents = {values.spelling(t.get("extends", "-")) for t in (given.get("prompt") or {}).values()}
+    unused = [
+        f"The prompt {name!r} is defined but not played. List it in `prompts`."
+        for name in known
+        if name not in (*BUILT_IN, *listed, *parents)
+    ]
+    for name, source in sources.items():
+        if source.base_url and any(prompt.opening for prompt in design.prompts):
+            raise InputError(f"opening: {name} is served, and a server cannot be given one.")
+    return Setup(design, sources, functions, design.warnings() + unused)
+
+
+def _own_prompts(tables: Mapping[str, Any]) -> dict[str, Prompt]:
+    """The built-in prompts and the file's own."""
+    known = dict(BUILT_IN)
+    if len(tables) > MAX_PROMPTS:
+        raise InputError(f"prompt: a file may define {MAX_PROMPTS} prompts. Remove some.")
+    for written, table in tables.items():
+        with values.under(f"prompt.{written}"):
+            name = values.name(values.spelling(written))
+            if name in known:
+                raise InputError(f'the name is taken. Choose another, with extends = "{name}".')
+            checks = {"extends": values.one_of(*known), **PROMPT_KEYS}
+            keys = values.table(table, checks, _BELONG_ON_TOP)
+            if "extends" not in keys and "user" not in keys:
+                raise InputError('it needs user = "..." or extends = "plain".')
+            parent = known[keys.pop("extends")] if "extends" in keys else Prompt(name, "")
+            known[name] = attrs.evolve(parent, name=name, **keys)
+            known[name].check()
+    return known
+
+
+def _model_player(
+    table: Mapping[str, Any], shared: dict[str, Any], base: Path
+) -> tuple[ModelPlayer, Source]:
+    checks = {"name": values.name, **SOURCE_KEYS, **DECODING_KEYS}
+    keys = values.table(table, checks, _BELONG_ON_TOP)
+    if "model" not in keys:
+        raise InputError("model: give a Hub id or a folder.")
+    source = locate({key: keys[key] for key in SOURCE_KEYS if key in keys}, base)
+    decoding = shared | {key: keys[key] for key in DECODING_KEYS if key in keys}
+    if source.base_url:
+        for key, default in ("mode", "generate"), ("on_invalid", "random"):
+            if decoding.setdefault(key, default) == "choice":
+                raise InputError(
+                    f'{key}: "choice" needs the exact probability of each answer, which a chat '
+                    f'server does not give. Set {key} = "{default}" for this player.'
+                )
+    last_part = source.folder.name if source.folder else source.model.rpartition("/")[2]
+    with values.under("name"):
+        return ModelPlayer(keys.get("name") or values.name(last_part), Decoding(**decoding)), source
+
+
+def _strategy(value: Any) -> str:
+    if callable(value):
+        return PYTHON
+    if values.line(value).casefold().startswith(AXELROD):
+        # Imported here: it loads the Axelrod library, which takes seconds.
+        from pdflow.game.axelrod import find
+
+        return AXELROD + str(find(values.line(value)[len(AXELROD) :]).__name__)
+    word = values.one_of(*CLASSICS, MEMORY_ONE, *ALIASES)(value)
+    return ALIASES.get(word, word)
+
+
+def _strategy_player(table: Mapping[str, Any]) -> StrategyPlayer:
+    checks = {"name": values.name, "strategy": _strategy, "probabilities": PROBABILITIES}
+    for_models = dict.fromkeys([*SOURCE_KEYS, *DECODING_KEYS], "Only a player with `model` has it.")
+    keys = values.table(table, {**checks, "model": values.line}, _BELONG_ON_TOP | for_models)
+    if "strategy" not in keys:
+        raise InputError('it needs strategy = "..." or model = "...".')
+    if (keys["strategy"] == MEMORY_ONE) != ("probabilities" in keys):
+        raise InputError(
+            'probabilities: they go with strategy = "memory-one", which needs five: P(C) at '
+            "first, then after CC, CD, DC and DD."
+        )
+    keys.setdefault("name", values.name(getattr(table["strategy"], "__name__", keys["strategy"])))
+    return StrategyPlayer(**keys)

@@ -1,0 +1,88 @@
+"""Where a model is kept. This is never part of a key or a run."""
+
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+
+from pdflow.errors import InputError
+from pdflow.experiment import values
+
+HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
+DTYPES = ("float32", "bfloat16", "float16")
+
+
+@attrs.frozen(kw_only=True)
+class Source:
+    model: str
+    """A Hub id, a served model's name, or the folder as it was written."""
+    folder: Path | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    revision: str | None = None
+    dtype: str = "float32"
+    """Not chosen by device, since it changes the answers and the device must not."""
+    rate_limit: float | None = None
+
+
+def _url(value: Any) -> str:
+    url = values.line(value).rstrip("/")
+    # Checked first and never echoed, since the URL may hold a secret.
+    if "@" in url or "?" in url or "#" in url:
+        raise InputError(
+            "it may hold no credentials, query or fragment. Put the key in an environment "
+            "variable, and name that variable in api_key_env."
+        )
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url:
+        raise InputError("it is no web address. Write one such as http://127.0.0.1:8000/v1.")
+    return parts._replace(netloc=parts.netloc.lower()).geturl()
+
+
+def _variable(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(
+        r"[A-Za-z_]\w{0,63}", value.strip(), re.ASCII
+    ):
+        raise InputError("write the name of an environment variable, such as MY_KEY, not the key.")
+    return value.strip()
+
+
+SOURCE_KEYS: dict[str, values.Check] = {
+    "model": lambda value: values.line(str(value) if isinstance(value, Path) else value),
+    "base_url": _url,
+    "api_key_env": _variable,
+    "revision": values.line,
+    "dtype": values.one_of(*DTYPES),
+    "rate_limit": values.number(0.001, 1_000_000),
+}
+
+
+def locate(keys: dict[str, Any], base: Path) -> Source:
+    """The source that a player's keys describe. Relative folders start at `base`."""
+    source = Source(**keys)
+    if source.base_url:
+        if "dtype" in keys:
+            raise InputError("dtype: the server chooses it. Remove the key.")
+        return source
+    if source.api_key_env:
+        raise InputError("api_key_env: it is for a served model. Add base_url, or remove it.")
+    try:
+        folder = base / Path(source.model).expanduser()
+        found = folder.is_dir()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"model: it is no usable path: {error}.") from None
+    # With its digest given, a folder's cached answers can be used where the folder is absent.
+    if found or (source.revision or "").startswith("sha256:"):
+        return attrs.evolve(source, folder=folder.resolve())
+    if not HUB_ID.fullmatch(source.model):
+        raise InputError(
+            f"model: there is no folder {folder}. Give a model's folder, or a Hub id such as "
+            "HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
+    return source

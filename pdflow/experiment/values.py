@@ -1,0 +1,138 @@
+"""Checks for single values and tables. Each error names its key, what is wrong and the remedy."""
+
+import re
+import reprlib
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pdflow.errors import InputError, suggest
+
+T = TypeVar("T")
+Check = Callable[[Any], Any]
+
+
+@contextmanager
+def under(place: object, joint: str = ": ") -> Iterator[None]:
+    """Put `place` before any complaint about what it holds."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}{joint}{error}") from None
+
+
+def _wrong(value: object, wanted: str) -> InputError:
+    # Python refuses to print a huge integer.
+    huge = isinstance(value, int) and abs(value) > 10**30
+    unquote = isinstance(value, str) and re.fullmatch(r"(?i)\s*(-?[\d.]+|true|false)\s*", value)
+    return InputError(
+        f"{'this number' if huge else reprlib.repr(value)} will not do. "
+        f"Write {wanted}{', without quotes' if unquote else ''}."
+    )
+
+
+def _in_range(value: Any, low: float, high: float) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high
+
+
+def whole(low: int, high: int) -> Callable[[Any], int]:
+    def check(value: Any) -> int:
+        if not _in_range(value, low, high) or value != int(value):
+            raise _wrong(value, f"a whole number from {low:,} to {high:,}")
+        return int(value)
+
+    return check
+
+
+def number(low: float, high: float) -> Callable[[Any], float]:
+    def check(value: Any) -> float:
+        if not _in_range(value, low, high):
+            raise _wrong(value, f"a number from {low:,} to {high:,}")
+        return float(value) + 0.0  # -0.0 would hash unlike 0.0
+
+    return check
+
+
+probability = number(0, 1)
+
+
+def points(value: Any) -> float:
+    checked = number(-(10**9), 10**9)(value)
+    return int(checked) if checked.is_integer() else checked
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise _wrong(value, "true or false")
+    return value
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or len(value) > 20_000 or re.search("[\ud800-\udfff]", value):
+        raise _wrong(value, "text in quotes, of at most 20,000 characters")
+    return value
+
+
+def prose(value: Any) -> str:
+    """Text for a model. Editors store an accent in either of two ways, which look the same."""
+    return unicodedata.normalize("NFC", text(value))
+
+
+def line(value: Any) -> str:
+    stripped = text(value).strip()
+    if not stripped or any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in stripped):
+        remedy = " (a Windows path goes in single quotes)" if stripped else ""
+        raise _wrong(value, f"one line of text, without control characters{remedy}")
+    return stripped
+
+
+def name(value: Any) -> str:
+    """A part of a decision id."""
+    checked = prose(line(value))
+    if "/" in checked or len(checked) > 100 or not checked.isprintable() or checked[0] == "-":
+        raise _wrong(value, "a name of at most 100 printable characters, with no / or leading -")
+    return checked
+
+
+def spelling(value: Any) -> str:
+    """The one spelling of a word whose case and separators do not matter."""
+    return re.sub(r"[\s_-]+", "-", prose(line(value)).casefold())
+
+
+def one_of(*words: str) -> Callable[[Any], str]:
+    def check(value: Any) -> str:
+        if (word := spelling(value)) not in words:
+            raise InputError(f"{reprlib.repr(value)} is unknown. {suggest(word, words)}")
+        return word
+
+    return check
+
+
+def several(check: Callable[[Any], T], least: int, most: int) -> Callable[[Any], tuple[T, ...]]:
+    def check_all(values: Any) -> tuple[T, ...]:
+        if not isinstance(values, list | tuple) or not least <= len(values) <= most:
+            count = least if least == most else f"{least} to {most}"
+            raise _wrong(values, f"a list of {count} entries, in square brackets")
+        return tuple(map(check, values))
+
+    return check_all
+
+
+def mapping(value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise _wrong(value, "a table of keys and values")
+    return value
+
+
+def table(value: Any, checks: Mapping[str, Check], elsewhere: Mapping[str, str] = {}) -> Any:
+    """The checked values of the keys that are given. `elsewhere` tells where other keys belong."""
+    checked = {}
+    for key, given in mapping(value).items():
+        if key not in checks:
+            remedy = elsewhere.get(key) or suggest(key, checks)
+            raise InputError(f"unknown key {reprlib.repr(key)}. {remedy}")
+        if given is not None:
+            with under(key):
+                checked[key] = checks[key](given)
+    return checked

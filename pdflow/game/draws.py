@@ -1,0 +1,57 @@
+"""Random draws that depend on nothing but the place where they are made."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from decimal import Context, Decimal, localcontext
+from itertools import accumulate
+
+# The C library's exp() differs between platforms in its last bit; decimal's does not.
+_ARITHMETIC = Context(prec=20, traps=[])
+
+
+class Draws:
+    """The draws of one game. The prompt is left out, so prompts are compared on paired draws."""
+
+    def __init__(self, seed: int, players: tuple[str, str], game: int) -> None:
+        names = [name.casefold() for name in players]
+        self._prefix = json.dumps([seed, *names, game], separators=(",", ":"))
+
+    def _bits(self, round: int, seat: int, purpose: str) -> int:
+        digest = hashlib.sha256(f"{self._prefix}/{round}/{seat}/{purpose}".encode()).digest()
+        return int.from_bytes(digest[:8])
+
+    def uniform(self, round: int, seat: int, purpose: str) -> float:
+        """A number in [0, 1)."""
+        return (self._bits(round, seat, purpose) >> 11) / 2**53
+
+    def seed(self, round: int, seat: int, purpose: str) -> int:
+        """31 bits, which is what every server accepts."""
+        return self._bits(round, seat, purpose) >> 33
+
+    def happens(self, probability: float, round: int, seat: int, purpose: str) -> bool:
+        if probability in (0, 1):
+            return probability == 1
+        return self.uniform(round, seat, purpose) < probability
+
+
+def shares(scores: Sequence[float], temperature: float = 1.0) -> list[float]:
+    """Each score's share of the weight exp(score / temperature). At 0, the best share it all."""
+    best = max(scores)
+    with localcontext(_ARITHMETIC):
+        if temperature == 0:
+            weights = [Decimal(score == best) for score in scores]
+        else:
+            weights = [((Decimal(s) - Decimal(best)) / Decimal(temperature)).exp() for s in scores]
+        return [float(weight / sum(weights)) for weight in weights]
+
+
+def mass(scores: Sequence[float]) -> float:
+    with localcontext(_ARITHMETIC):
+        return float(sum(Decimal(score).exp() for score in scores))
+
+
+def pick(probabilities: Sequence[float], draw: float) -> int:
+    """The index whose stretch of [0, 1) holds `draw`."""
+    bounds = list(accumulate(probabilities))
+    return next(index for index, bound in enumerate(bounds) if draw * bounds[-1] < bound)

@@ -1,0 +1,48 @@
+"""Text with `{placeholders}`. Nothing in it is ever evaluated."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+import attrs
+
+# Wider than a name, so that `{seat!r}` and `{ seat }` are refused rather than shown to a model.
+_TOKEN = re.compile(r"\{( {0,3}[^\W\d][^{}\"',\s]{0,60} {0,3}|\d{1,3})\}|\{\{|[{}]")
+
+
+@attrs.frozen
+class Template:
+    literals: tuple[str, ...]
+    """The text before, between and after the placeholders."""
+    names: tuple[str, ...]
+
+    def fill(self, values: Mapping[str, object]) -> str:
+        pieces = (
+            f"{values[n]}{text}" for n, text in zip(self.names, self.literals[1:], strict=True)
+        )
+        return self.literals[0] + "".join(pieces)
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> Template:
+    """Braces around anything but a name are literal, so JSON needs no escaping.
+
+    `{{` stands for `{` as in Python, and then the brace that closes it is written `}}`.
+    """
+    literals, names = [""], []
+    doubled: list[bool] = []
+    position = 0
+    while token := _TOKEN.search(text, position):
+        literals[-1] += text[position : token.start()]
+        position = token.end()
+        if token[1] is not None:
+            names.append(token[1])
+            literals.append("")
+            continue
+        literals[-1] += token[0][0]
+        if token[0] != "}":
+            doubled.append(token[0] == "{{")
+        elif (not doubled or doubled.pop()) and text.startswith("}", position):
+            position += 1
+    literals[-1] += text[position:]
+    return Template(tuple(literals), tuple(names))

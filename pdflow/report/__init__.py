@@ -1,0 +1,1 @@
+"""Numbers to tables, a page, figures and files."""

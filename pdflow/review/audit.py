@@ -1,0 +1,150 @@
+"""Finding decisions, and all that is known of one."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+import attrs
+
+from pdflow.errors import InputError, suggest
+from pdflow.experiment import values
+from pdflow.experiment.design import StrategyPlayer
+from pdflow.game.draws import Draws, pick, shares
+from pdflow.game.rules import History
+from pdflow.review.stored import Row, StoredRun
+from pdflow.tournament.records import Attempt, Decision, GameRecord
+from pdflow_cache.canonical import to_json
+
+
+def _known(word: str, names: Iterable[str]) -> str | None:
+    """The name that `word` spells, exactly or else ignoring case and separators."""
+    if word in names:
+        return word
+    loose = [
+        name for name in names if word.strip() and values.spelling(name) == values.spelling(word)
+    ]
+    return loose[0] if len(loose) == 1 else None
+
+
+def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
+    """The game, round and seat that an id names."""
+    parts = decision_id.strip().split("/")
+    form = "An id is PROMPT/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."
+    names: list[Iterable[str]] = [run.design.prompt, run.design.player, run.design.player]
+    spelled = [_known(word, known) or word for word, known in zip(parts, names, strict=False)]
+    numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in parts[3:]]
+    number, round, seat = [*numbers, 0, 0, 0][:3]
+    games = {game.id: game for game in run.games}
+    game = games.get("/".join([*spelled, str(number)]))
+    if game and len(parts) == 6 and 1 <= round <= game.rounds and seat in (1, 2):
+        return game, round, seat
+    near = [game.id] if game else get_close_matches("/".join(parts[:4])[:400], games, cutoff=0.3)
+    ids = [
+        games[id].decision_id(min(max(round, 1), games[id].rounds), min(max(seat, 1), 2))
+        for id in near or [run.games[0].id]
+    ]
+    raise InputError(f"The run has no decision {decision_id!r}. {form} Near it: {', '.join(ids)}")
+
+
+@attrs.frozen(kw_only=True)
+class Filter:
+    prompt: str | None = None
+    player: str | None = None
+    opponent: str | None = None
+    game: int | None = None
+    round: int | None = None
+    action: str | None = None
+    status: str | None = None
+    wrong_prediction: bool = False
+    closest: int | None = None
+    """Only this many, whose P(C) is nearest one half."""
+
+
+def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
+    wanted = {
+        key: value
+        for key, value in attrs.asdict(filter).items()
+        if value is not None and key not in ("wrong_prediction", "closest")
+    }
+    for key in {"prompt", "player", "opponent"} & wanted.keys():
+        names = run.design.prompt if key == "prompt" else run.design.player
+        if not (name := _known(wanted[key], names)):
+            raise InputError(
+                f"--{key}: the run has no {wanted[key]!r}. {suggest(wanted[key], names)}"
+            )
+        wanted[key] = name
+    rows = (
+        row
+        for row in run.rows()
+        if wanted.items() <= row.items()
+        and not (filter.wrong_prediction and row["prediction"] in (None, row["opponent_action"]))
+    )
+    if filter.closest is None:
+        return rows
+    scored = (row for row in rows if row["p_cooperate"] is not None)
+    return iter(sorted(scored, key=lambda row: abs(row["p_cooperate"] - 0.5))[: filter.closest])
+
+
+def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str, Any]:
+    """A decision's row, with everything that led to it."""
+    row = run.row(game, round, seat)
+    own, other = game.actions[seat - 1][: round - 1], game.actions[2 - seat][: round - 1]
+    shown: Row = row | {
+        "history": {"own": own, "opponent": other},
+        **dict.fromkeys(("strategy", "model", "decoding", "messages", "rendered_prompt", "draw")),
+        "attempts": [],
+    }
+    player = run.design.player[row["player"]]
+    if isinstance(player, StrategyPlayer):
+        probability = None
+        if rule := player.rule:
+            history = History(list(own), list(other), "D" in other)  # type: ignore[arg-type]
+            probability = rule(history)
+            if 0 < probability < 1:
+                draws = Draws(run.design.seed, game.players, game.game)
+                shown["draw"] = draws.uniform(round, seat, "move")
+        return shown | {"strategy": {"name": player.strategy, "p_cooperate": probability}}
+    decision = game.decision_at[round, seat]
+    first = run.entries[decision.attempts[0].key]
+    return shown | {
+        "model": to_json(first.request.model),
+        "decoding": to_json(player.decoding),
+        "messages": to_json(first.request)["messages"],
+        "rendered_prompt": first.completion.rendered_prompt,
+        "draw": decision.draw,
+        "attempts": [
+            _attempt(run, attempt, decision, player.decoding.temperature)
+            for attempt in decision.attempts
+        ],
+    }
+
+
+def _attempt(run: StoredRun, attempt: Attempt, decision: Decision, temperature: float) -> Row:
+    request, completion = run.entries[attempt.key].request, run.entries[attempt.key].completion
+    answers = None
+    if request.answers and completion.scores:
+        chances = shares(completion.scores, temperature)
+        drawn = pick(chances, min(max(decision.draw or 0, 0), 1 - 2**-53))
+        columns = zip(request.answers, completion.scores, shares(completion.scores), strict=True)
+        answers = [
+            {
+                "text": text,
+                "score": score,
+                "probability": p,
+                "chance": chances[i],
+                "drawn": i == drawn,
+            }
+            for i, (text, score, p) in enumerate(columns)
+        ]
+    unread = dict.fromkeys(("action", "prediction", "rule", "span"))
+    return {
+        "key": attempt.key,
+        "seed": request.sampling.seed if request.sampling else None,
+        "reply": completion.text,
+        "finish_reason": completion.finish_reason,
+        **(to_json(attempt.reading) if attempt.reading else unread),
+        "answers": answers,
+        "prompt_tokens": completion.prompt_tokens,
+        "reply_tokens": completion.reply_tokens,
+        "served_model": completion.served_model,
+    }

@@ -1,0 +1,59 @@
+"""Asking the live model again, past the cache, whether it really answers as recorded."""
+
+import asyncio
+import heapq
+
+import attrs
+
+from pdflow.game.draws import Draws, mass, pick, shares
+from pdflow.review.stored import StoredRun
+from pdflow.tournament.records import Decision, GameRecord
+from pdflow_cache.request import Complete
+
+
+@attrs.frozen
+class Regeneration:
+    sampled: int
+    agreed: int
+    largest_drift: float | None
+    """In any answer's probability, or in `valid_mass`. None where nothing was scored."""
+    disagreed: tuple[str, ...]
+
+
+def sample(run: StoredRun, count: int) -> list[tuple[GameRecord, Decision]]:
+    """Model decisions, drawn by the run's digest: an edit to the run draws other ones."""
+
+    def rank(place: tuple[GameRecord, Decision]) -> float:
+        game, decision = place
+        draws = Draws(run.design.seed, game.players, game.game)
+        return draws.uniform(decision.round, decision.seat, f"{run.digest}/{game.prompt}")
+
+    places = ((game, decision) for game in run.games for decision in game.decisions)
+    return heapq.nsmallest(count, places, key=rank)
+
+
+async def regenerate(
+    run: StoredRun, places: list[tuple[GameRecord, Decision]], compute: Complete
+) -> Regeneration:
+    """A decision agrees when its prompt, each reply and the drawn answer come out the same."""
+    keys = list(dict.fromkeys(a.key for _, decision in places for a in decision.attempts))
+    answers = await asyncio.gather(*(compute(run.entries[key].request) for key in keys))
+    fresh = dict(zip(keys, answers, strict=True))
+    drifts, disagreed = [], []
+    for game, decision in places:
+        temperature = run.design.models[game.players[decision.seat - 1]].decoding.temperature
+        same = True
+        for attempt in decision.attempts:
+            old, new = run.entries[attempt.key].completion, fresh[attempt.key]
+            same &= (old.rendered_prompt, old.text) == (new.rendered_prompt, new.text)
+            if old.scores and new.scores:
+                before, after = ([*shares(s), mass(s)] for s in (old.scores, new.scores))
+                drifts += [abs(a - b) for a, b in zip(before, after, strict=True)]
+                draw = decision.draw or 0.0
+                same &= (
+                    len({pick(shares(s, temperature), draw) for s in (old.scores, new.scores)}) == 1
+                )
+        if not same:
+            disagreed.append(game.decision_id(decision.round, decision.seat))
+    agreed = len(places) - len(disagreed)
+    return Regeneration(len(places), agreed, max(drifts, default=None), tuple(disagreed))

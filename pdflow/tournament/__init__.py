@@ -1,0 +1,1 @@
+"""Playing: the players, one game, and all games at once."""

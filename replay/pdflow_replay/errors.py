@@ -1,0 +1,32 @@
+"""What can be wrong with a run folder."""
+
+from pdflow_cache.canonical import Difference
+from pdflow_cache.errors import PdflowError
+
+
+class RecordError(PdflowError):
+    """A run folder is unfinished, damaged, of a newer format, or cannot be written."""
+
+
+class DivergenceError(RecordError):
+    """A run's record is not what playing it again gives."""
+
+    def __init__(
+        self, file: str, decision: str | None, field: str, recorded: object, expected: object
+    ) -> None:
+        super().__init__(file, decision, field, recorded, expected)
+        self.file = file
+        self.decision = decision
+        self.field = field
+        self.recorded = recorded
+        self.expected = expected
+
+    def __str__(self) -> str:
+        recorded, expected = Difference(self.field, self.recorded, self.expected).excerpts()
+        where = f" at {self.decision}" if self.decision else ""
+        return (
+            f"{self.file} differs{where}, in {self.field}\n"
+            f"  recorded: {recorded}\n"
+            f"  expected: {expected}\n"
+            "The run was changed or damaged after it was written. Ask for a fresh copy."
+        )

@@ -1,0 +1,124 @@
+"""The format of a run folder, and reading one. File names are fixed, and links are refused."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from pdflow_cache.canonical import from_json, loads, sha256, to_json
+from pdflow_cache.errors import InputError
+from pdflow_cache.request import ModelIdentity
+from pdflow_replay.errors import DivergenceError, RecordError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+GAMES = "games.jsonl"
+COMPLETIONS = "completions.jsonl"
+LOG = "log.jsonl"
+DATA_FILES = (GAMES, COMPLETIONS)
+MAX_LINE = 2**27
+
+
+@attrs.frozen
+class Subject:
+    """All that decides what a run holds, given the models' answers."""
+
+    experiment: dict[str, Any]
+    models: dict[str, ModelIdentity]
+    """By player."""
+    parser: int
+
+
+@attrs.frozen
+class Manifest(Subject):
+    format: int
+    status: Literal["running", "complete"]
+    versions: dict[str, str]
+    files: dict[str, str]
+    digest: str | None
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.experiment, self.models, self.parser)
+
+    @property
+    def checksum(self) -> str:
+        """Covers the fields that the run's digest leaves out, too."""
+        return sha256(to_json(self))
+
+
+def run_digest(subject: Subject, files: dict[str, str]) -> str:
+    return "sha256:" + sha256({**to_json(subject), "files": files})
+
+
+class RunFolder:
+    """A run on disk. Opening it reads the manifest alone."""
+
+    def __init__(self, path: Path, *, unfinished: bool = False) -> None:
+        self.path = path
+        if not any((path / name).exists() for name in (MANIFEST, *DATA_FILES)):
+            raise InputError(f"{path} is not a run: no folder with a {MANIFEST} is there.")
+        self.manifest, self._checksum = self._read_manifest()
+        if self.manifest.status != "complete" and not unfinished:
+            raise RecordError(
+                f"The run {path} is unfinished. Repeat the `pdflow run` command that began it."
+            )
+
+    def damaged(self, name: str, reason: object) -> RecordError:
+        return RecordError(f"{self.path / name} is damaged: {reason}. Ask for a fresh copy.")
+
+    def _read_manifest(self) -> tuple[Manifest, object]:
+        try:
+            raw = loads(next(self._pieces(MANIFEST, whole=True), ""))
+            version = raw.get("format") if isinstance(raw, dict) else None
+            if version is None:
+                raise ValueError("it names no format")
+            if version != FORMAT_VERSION:
+                raise RecordError(
+                    f"{self.path / MANIFEST} has format {version!r}, and this pdflow reads format "
+                    f"{FORMAT_VERSION}. Upgrade pdflow."
+                )
+            checksum = raw.pop("checksum", None)
+            manifest = from_json(raw, Manifest)
+            _ = manifest.checksum  # fails on NaN, which json.loads lets through
+        except ValueError as error:
+            raise self.damaged(MANIFEST, error) from None
+        return manifest, checksum
+
+    def _pieces(self, name: str, *, whole: bool = False) -> Iterator[str]:
+        path = self.path / name
+        if path.is_symlink() or not path.is_file():
+            raise self.damaged(name, "it is missing, or is not a plain file")
+        try:
+            # Text mode, so that a run still verifies after git has converted its line ends.
+            with path.open(encoding="utf-8") as file:
+                while piece := (file.read if whole else file.readline)(MAX_LINE):
+                    if len(piece) == MAX_LINE:
+                        raise ValueError(f"a record is longer than {MAX_LINE:,} characters")
+                    yield piece
+        except (OSError, ValueError) as error:
+            raise self.damaged(name, error) from None
+
+    def lines(self, name: str) -> Iterator[str]:
+        return self._pieces(name)
+
+    def check_digests(self) -> str:
+        """The run's digest, once all files are found to be the ones that it covers."""
+        files = {}
+        for name in DATA_FILES:
+            digest = hashlib.sha256()
+            for line in self.lines(name):
+                digest.update(line.encode())
+            files[name] = "sha256:" + digest.hexdigest()
+            if (recorded := self.manifest.files.get(name)) != files[name]:
+                raise DivergenceError(name, None, "its digest", recorded, files[name])
+        expected = run_digest(self.manifest.subject, files)
+        if self.manifest.digest != expected:
+            raise DivergenceError(MANIFEST, None, "digest", self.manifest.digest, expected)
+        if self._checksum != self.manifest.checksum:
+            raise DivergenceError(
+                MANIFEST, None, "checksum", self._checksum, self.manifest.checksum
+            )
+        return expected

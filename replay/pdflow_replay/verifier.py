@@ -1,0 +1,75 @@
+"""Checking a run by playing it again against its own completions."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+from pdflow_cache.canonical import differences, dumps, loads, to_json
+from pdflow_cache.request import Completion, Request, StoredEntry
+from pdflow_replay.errors import DivergenceError
+from pdflow_replay.folder import COMPLETIONS, GAMES, RunFolder
+
+G = TypeVar("G")
+
+
+class Recording:
+    """A run's completions, handed out in the order in which the run first used them."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._lines = enumerate(folder.lines(COMPLETIONS), 1)
+        self.used: dict[str, Completion] = {}
+
+    async def complete(self, request: Request) -> Completion:
+        if request.key not in self.used:
+            self.used[request.key] = self._next(request)
+        return self.used[request.key]
+
+    def _next(self, request: Request) -> Completion:
+        number, line = next(self._lines, (0, None))
+        if line is None:
+            raise DivergenceError(COMPLETIONS, None, "key", "(end of file)", request.key)
+        try:
+            stored = StoredEntry.decode(line)
+            for found in differences(to_json(stored.request), to_json(request), "request"):
+                field = f"{found.field} (line {number})"
+                raise DivergenceError(COMPLETIONS, None, field, found.left, found.right)
+            if stored.key != request.key:
+                field = f"key (line {number})"
+                raise DivergenceError(COMPLETIONS, None, field, stored.key, request.key)
+            return stored.checked().completion
+        except ValueError as error:
+            field = f"line {number}"
+            raise DivergenceError(COMPLETIONS, None, field, str(error), "a sound entry") from None
+
+    def check_used_up(self) -> None:
+        for number, line in self._lines:
+            raise DivergenceError(COMPLETIONS, None, f"line {number}", line, "(end of file)")
+
+
+async def verify(
+    folder: RunFolder,
+    games: Iterable[G],
+    play: Callable[[G, Any, Recording], Awaitable[object]],
+) -> str:
+    """Returns the run's digest, or raises at the first thing that differs.
+
+    `play` gets each planned game with its recorded line, and returns the record that it expects.
+    Digests come last: the games can say which decision is wrong, a digest only that one is.
+    """
+    recording = Recording(folder)
+    for number, (game, line) in enumerate(zip_longest(games, folder.lines(GAMES)), 1):
+        if game is None:
+            raise DivergenceError(GAMES, None, f"line {number}", line, "(end of file)")
+        if line is None:
+            raise DivergenceError(GAMES, str(game), f"line {number}", "(end of file)", "this game")
+        try:
+            recorded = loads(line)
+        except ValueError as error:
+            raise DivergenceError(GAMES, str(game), f"line {number}", str(error), "JSON") from None
+        expected = to_json(await play(game, recorded, recording))
+        if line != (canonical := dumps(expected) + "\n"):
+            for found in differences(recorded, expected):
+                raise DivergenceError(GAMES, str(game), found.field, found.left, found.right)
+            raise DivergenceError(GAMES, str(game), f"the text of line {number}", line, canonical)
+    recording.check_used_up()
+    return folder.check_digests()
