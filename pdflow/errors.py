@@ -13,6 +13,7 @@ __all__ = [
     "PdflowError",
     "PlayError",
     "RecordError",
+    "TooLongError",
     "missing_extra",
     "suggest",
 ]
@@ -20,6 +21,10 @@ __all__ = [
 
 class PlayError(PdflowError):
     """A model or a strategy failed to give a move. Nothing was played or cached in its place."""
+
+
+class TooLongError(InputError):
+    """A prompt and its answer exceed a model's context."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -48,7 +48,8 @@ class _Database(diskcache.Cache):  # type: ignore[misc]
 class Store:
     """Entries by key, and a few notes by name. Several processes may share one."""
 
-    def __init__(self, folder: Path, *, create: bool = True) -> None:
+    def __init__(self, folder: Path, *, create: bool = True, checked: bool = True) -> None:
+        """Without `checked`, it opens even if the note of its format is damaged."""
         self.folder = folder
         if not create and not self.exists(folder):
             raise InputError(f"{folder} holds no cache. Check --cache or PDFLOW_CACHE.")
@@ -61,7 +62,12 @@ class Store:
         settings["sqlite_mmap_size"] = 0
         with self._guard():
             self._rows = _Database(folder, disk=_TextDisk, **settings)
-        version = self.note("format") or self.add_note("format", FORMAT_VERSION)
+        try:
+            version = self.note("format") or self.add_note("format", FORMAT_VERSION)
+        except CacheError:
+            if checked:
+                raise
+            version = FORMAT_VERSION
         if version != FORMAT_VERSION:
             raise CacheError(f"The cache {folder} has format {version}. Upgrade pdflow to use it.")
 

@@ -8,6 +8,9 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from pdflow.experiment import values
+from pdflow.game.rules import Action
+
 
 def console(*, stderr: bool = False) -> Console:
     """Markup is off, since names and replies may hold some. A pipe gets lines unwrapped."""
@@ -49,3 +52,8 @@ ExperimentFile = Annotated[
         help="Your own experiment file, to say where the run's folder models and servers are.",
     ),
 ]
+
+
+def parse_action(flag: str, word: str) -> Action:
+    with values.under(flag):
+        return "C" if values.one_of("c", "d", "cooperate", "defect")(word)[0] == "c" else "D"

@@ -14,12 +14,12 @@ Check = Callable[[Any], Any]
 
 
 @contextmanager
-def under(place: object, joint: str = ": ") -> Iterator[None]:
+def under(place: object) -> Iterator[None]:
     """Put `place` before any complaint about what it holds."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}{joint}{error}") from None
+        raise type(error)(f"{place}: {error}") from None
 
 
 def _wrong(value: object, wanted: str) -> InputError:

@@ -21,12 +21,18 @@ class DivergenceError(RecordError):
         self.recorded = recorded
         self.expected = expected
 
-    def __str__(self) -> str:
+    def summary(self) -> dict[str, str | None]:
+        """For JSON. The two values are excerpts, since a damaged record may hold anything."""
         recorded, expected = Difference(self.field, self.recorded, self.expected).excerpts()
+        place = {"file": self.file, "decision": self.decision, "field": self.field}
+        return place | {"recorded": recorded, "expected": expected}
+
+    def __str__(self) -> str:
+        shown = self.summary()
         where = f" at {self.decision}" if self.decision else ""
         return (
             f"{self.file} differs{where}, in {self.field}\n"
-            f"  recorded: {recorded}\n"
-            f"  expected: {expected}\n"
+            f"  recorded: {shown['recorded']}\n"
+            f"  expected: {shown['expected']}\n"
             "The run was changed or damaged after it was written. Ask for a fresh copy."
         )

@@ -38,7 +38,7 @@ _DRAFT = ".manifest.part"
 
 @contextmanager
 def claim(path: Path, subject: Subject) -> Iterator[RunFolder | None]:
-    """Hold `path` for this process. Yields the finished run of `subject`, if it is there already."""
+    """Hold `path` for this process. Yields the finished run of `subject`, if it is there."""
     if finished := _finished(path, subject):
         yield finished
         return

@@ -1,0 +1,123 @@
+"""The public functions. `pdflow.__all__` lists all that is public."""
+
+import asyncio
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pdflow.errors import InputError
+from pdflow.experiment.experiment import Experiment
+from pdflow.generation.execution import Execution
+from pdflow.jobs.run import conduct
+from pdflow.review.replay import Verification
+from pdflow.review.replay import replay as replay_async
+from pdflow.review.stored import StoredRun
+
+AnyPath = str | PathLike[str]
+
+
+class Run:
+    """A finished run. Get one from `run`, `run_async` or `load_run`."""
+
+    def __init__(self, stored: StoredRun, computed: int = 0) -> None:
+        self._stored = stored
+        self.path: Path = stored.path
+        self.digest: str = stored.digest
+        self.computed = computed
+        """How many distinct requests reached a model in the call that returned this."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One row per player and round, as `pdflow export` writes them."""
+        return list(self._stored.rows())
+
+    def report(self) -> dict[str, Any]:
+        """What `pdflow report --json` prints."""
+        from pdflow.analysis.results import results
+
+        return results(self._stored)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path} {self.digest}>"
+
+
+async def run_async(
+    experiment: Experiment | AnyPath,
+    *,
+    out: AnyPath | None = None,
+    cache: AnyPath | None = None,
+    cache_only: bool = False,
+    device: str = "auto",
+    cluster: str | None = None,
+    batch_size: int | None = None,
+    pool_mb: int | None = None,
+) -> Run:
+    """`run`, for where an event loop is running already, as in a notebook."""
+    if not isinstance(experiment, Experiment):
+        experiment = Experiment.load(experiment)
+    for warning in experiment._setup.warnings:
+        warnings.warn(warning, stacklevel=2)
+    execution = Execution(
+        cache=cache,
+        cache_only=cache_only,
+        device=device,
+        cluster=cluster,
+        batch_size=batch_size,
+        pool_mb=pool_mb,
+    )
+    path, computed = await conduct(experiment._setup, Path(out) if out else None, execution)
+    return Run(StoredRun(path), computed)
+
+
+def run(
+    experiment: Experiment | AnyPath,
+    *,
+    out: AnyPath | None = None,
+    cache: AnyPath | None = None,
+    cache_only: bool = False,
+    device: str = "auto",
+    cluster: str | None = None,
+    batch_size: int | None = None,
+    pool_mb: int | None = None,
+) -> Run:
+    """Play an experiment, file or preset. The options are the flags of `pdflow run`."""
+    if _loop_is_running():
+        raise InputError("An event loop is running here. Use `await pdflow.run_async(...)`.")
+    return asyncio.run(
+        run_async(
+            experiment,
+            out=out,
+            cache=cache,
+            cache_only=cache_only,
+            device=device,
+            cluster=cluster,
+            batch_size=batch_size,
+            pool_mb=pool_mb,
+        )
+    )
+
+
+def load_run(path: AnyPath) -> Run:
+    """Open a run folder, and check its files against their digests."""
+    return Run(StoredRun(Path(path).expanduser()))
+
+
+def replay(path: AnyPath) -> Verification:
+    """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
+    work = replay_async(Path(path).expanduser())
+    if not _loop_is_running():
+        return asyncio.run(work)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,148 @@
+"""`pdflow audit`."""
+
+import sys
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from pdflow.cli.shared import AsJson, RunPath, parse_action, print_json
+from pdflow.errors import InputError
+from pdflow.experiment import values
+from pdflow.report.text import visible
+from pdflow.review.audit import Filter, details, find, select
+from pdflow.review.stored import Row, StoredRun
+
+Name = Annotated[str | None, typer.Option(metavar="NAME")]
+Number = Annotated[int | None, typer.Option(metavar="N", min=1)]
+
+
+def audit(
+    run: RunPath,
+    decision: Annotated[
+        str | None, typer.Argument(help="PROMPT/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1.")
+    ] = None,
+    prompt: Name = None,
+    player: Name = None,
+    opponent: Name = None,
+    game: Number = None,
+    round: Number = None,
+    action: Annotated[str | None, typer.Option(metavar="C|D")] = None,
+    status: Annotated[str | None, typer.Option(metavar="ok|partial|fallback")] = None,
+    wrong_prediction: Annotated[
+        bool, typer.Option("--wrong-prediction", help="Only where the opponent did otherwise.")
+    ] = False,
+    closest: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The N whose P(C) is nearest one half.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a run's decisions, or show one in full.
+
+    Example: pdflow audit runs/first --player smol --closest 10
+    """
+    statuses = {"--status": values.one_of("ok", "partial", "fallback")}
+    filter = Filter(
+        prompt=prompt,
+        player=player,
+        opponent=opponent,
+        game=game,
+        round=round,
+        action=None if action is None else parse_action("--action", action),
+        status=values.table({"--status": status}, statuses).get("--status"),
+        wrong_prediction=wrong_prediction,
+        closest=closest,
+    )
+    stored = StoredRun(run)
+    if decision is None:
+        rows = select(stored, filter)
+        print_json(list(rows)) if as_json else _list(stored, rows)
+    elif filter != Filter():
+        raise InputError("Give either a decision id or filters, not both.")
+    else:
+        shown = details(stored, *find(stored, decision))
+        print_json(shown) if as_json else _show(shown)
+
+
+def _list(run: StoredRun, rows: Iterable[Row]) -> None:
+    width = max(len(game.decision_id(game.rounds, 1)) for game in run.games)
+    count = 0
+    print(f"{'decision':<{width}}  action  opponent  predicted  P(C)   status    reply")
+    for count, row in enumerate(rows, 1):  # noqa: B007
+        probability = "-" if row["p_cooperate"] is None else f"{row['p_cooperate']:.3f}"
+        print(
+            f"{row['id']:<{width}}  {row['action']:<6}  {row['opponent_action']:<8}  "
+            f"{row['prediction'] or '-':<9}  {probability:<5}  {row['status']:<8}  "
+            f"{visible((row['reply'] or '')[:40])}".rstrip()
+        )
+    print(f"{count:,} decisions", file=sys.stderr)
+
+
+def _field(name: str, value: object) -> None:
+    print(f"{name:<12} {visible(value)}")
+
+
+def _block(title: str, text: str) -> None:
+    """Each line is marked as quoted, so a reply cannot pass for part of the audit."""
+    print(f"\n{visible(title)}")
+    for line in visible(text, lines=True).split("\n"):
+        print(f"  | {line}")
+
+
+def _show(shown: dict[str, Any]) -> None:
+    _field("decision", shown["id"])
+    _field("player", f"{shown['player']} in seat {shown['seat']}, against {shown['opponent']}")
+    _field("own history", shown["history"]["own"] or "(first round)")
+    _field("opponent's", shown["history"]["opponent"] or "(first round)")
+    flipped = f", flipped by noise from {shown['intended']}" * (
+        shown["intended"] != shown["action"]
+    )
+    _field("action", f"{shown['action']} ({shown['status']}){flipped}")
+    predicted = f", predicted {shown['prediction']}" if shown["prediction"] else ""
+    _field("opponent", f"played {shown['opponent_action']}{predicted}")
+    _field("points", shown["points"])
+    if strategy := shown["strategy"]:
+        chance = strategy["p_cooperate"]
+        rule = "outside code" if chance is None else f"P(C) = {chance:g} after this history"
+        _field("strategy", f"{strategy['name']}: {rule}")
+    if shown["p_cooperate"] is not None:
+        _field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
+    if shown["draw"] is not None:
+        _field("draw", f"{shown['draw']:.6f}")
+    if model := shown["model"]:
+        _field("model", f"{model['name'] or 'a folder'} ({model['dtype'] or model['source']})")
+        _field("revision", model["revision"])
+        _field("decoding", ", ".join(f"{key} {value}" for key, value in shown["decoding"].items()))
+    for message in shown["messages"] or ():
+        _block(f"{message['role']} message", message["content"])
+    if shown["rendered_prompt"] is not None:
+        _block("rendered prompt", shown["rendered_prompt"])
+    for number, attempt in enumerate(shown["attempts"], 1):
+        _show_attempt(number, attempt)
+
+
+def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
+    if attempt["answers"]:
+        print(f"\nattempt {number}: scored answers\n  {'score':>9}  probability  at temperature")
+        for answer in attempt["answers"]:
+            print(
+                f"  {answer['score']:>9.4f}  {answer['probability']:>11.4f}  "
+                f"{answer['chance']:>14.4f}  {visible(answer['text'])}"
+                + "  <- drawn"
+                * answer["drawn"]
+            )
+    else:
+        seed = "greedy" if attempt["seed"] is None else f"seed {attempt['seed']}"
+        _block(
+            f"attempt {number}: reply ({seed}, ended by {attempt['finish_reason']})",
+            attempt["reply"],
+        )
+        if attempt["action"]:
+            start, end = attempt["span"] or (0, 0)
+            read = f'{attempt["action"]} from "{attempt["reply"][start:end]}" at {start}-{end}'
+            _field("read", f"{read}, by the rule: {attempt['rule']}")
+        else:
+            _field("abstained", attempt["rule"])
+    if attempt["served_model"]:
+        _field("served as", attempt["served_model"])
+    _field("key", attempt["key"])

@@ -1,0 +1,178 @@
+"""`pdflow run` and `pdflow init`."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import progress as bars
+
+from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json
+from pdflow.experiment import values
+from pdflow.experiment.design import Design
+from pdflow.experiment.experiment import Setup, load
+from pdflow.experiment.files import PRESETS
+from pdflow.generation.execution import Execution
+from pdflow.jobs.run import Progress, conduct
+from pdflow.report.text import visible
+from pdflow.review.stored import StoredRun
+
+
+def run(
+    experiment: Annotated[
+        str, typer.Argument(help=f"An experiment file, or a preset: {', '.join(PRESETS)}.")
+    ] = "quickstart",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: one under runs/.")
+    ] = None,
+    cache: CacheFolder = None,
+    cache_only: Annotated[
+        bool, typer.Option("--cache-only", help="Fail where a model would be needed.")
+    ] = False,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Play this in place of the experiment's models. Repeatable."
+        ),
+    ] = None,
+    device: Device = "auto",
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the models on this Dask scheduler.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Requests per batch. Default: by device.")
+    ] = None,
+    pool_mb: Annotated[
+        int | None,
+        typer.Option(
+            metavar="MB",
+            help="Memory for each model's shared prefixes; 0 shares none. Default: by free memory.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the plan, and load nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Play an experiment, or resume it, and print its results.
+
+    Example: pdflow run my-experiment.toml --out runs/first
+    """
+    setup = load(experiment, tuple(model or ()))
+    execution = Execution(
+        cache=cache,
+        cache_only=cache_only,
+        device=device,
+        cluster=cluster,
+        batch_size=batch_size,
+        pool_mb=pool_mb,
+    )
+    for warning in setup.warnings:
+        print(f"warning: {visible(warning)}", file=sys.stderr)
+    if dry_run:
+        _show_plan(setup, as_json)
+        return
+    try:
+        with _progress_bar(setup.design) as show:
+            path, computed = asyncio.run(conduct(setup, out, execution, show))
+        _show_results(StoredRun(path), computed, as_json)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept: repeat the command to go on.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:
+    from pdflow.analysis.results import results
+    from pdflow.report.page import write_page
+    from pdflow.report.terminal import print_report
+
+    numbers = results(stored)
+    page = stored.path / "report.html"
+    # The folder may have come from someone else, with a link in this place.
+    page.unlink(missing_ok=True)
+    write_page(stored, numbers, page)
+    facts = {
+        "run": str(stored.path),
+        "report": str(page),
+        "digest": stored.digest,
+        "decisions": stored.decisions,
+        "computed": computed,
+    }
+    if as_json:
+        print_json(facts)
+        return
+    print_report(numbers, console())
+    print()
+    for name, fact in facts.items():
+        print(f"{name:<10} {visible(fact)}")
+
+
+def _show_plan(setup: Setup, as_json: bool) -> None:
+    design = setup.design
+    models = [
+        {
+            "player": name,
+            "model": str(source.folder or source.model),
+            "mode": design.models[name].decoding.mode,
+            "base_url": source.base_url,
+            "api_key_env": source.api_key_env,
+        }
+        for name, source in setup.sources.items()
+    ]
+    decisions = 2 * design.game_count * design.rounds
+    if as_json:
+        counts = {"decisions": decisions, "model_decisions": design.model_decisions}
+        print_json({"games": design.game_count, **counts, "models": models})
+        return
+    most = "at most " if design.end_probability else ""
+    print(f"prompts    {', '.join(design.prompt)}")
+    print(f"players    {', '.join(design.player)}")
+    print(f"games      {design.game_count:,} of {most}{design.rounds:,} rounds")
+    print(f"decisions  {most}{decisions:,}, of which {design.model_decisions:,} by models")
+    for each in models:
+        key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
+        served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
+        print(visible(f"model      {each['player']}: {each['model']}, {each['mode']} mode{served}"))
+
+
+@contextmanager
+def _progress_bar(design: Design) -> Iterator[Callable[[Progress], None]]:
+    if not sys.stderr.isatty():
+        yield lambda progress: None
+        return
+    columns = (
+        bars.SpinnerColumn(),
+        bars.BarColumn(20),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.description}"),
+        bars.TimeRemainingColumn(),
+    )
+    # Games advance side by side and end together, so time is told by the models' decisions.
+    total = design.model_decisions or design.game_count
+    with bars.Progress(
+        *columns, console=console(stderr=True), transient=True, speed_estimate_period=600
+    ) as bar:
+        task = bar.add_task("starting", total=total)
+
+        def show(progress: Progress) -> None:
+            bar.update(
+                task,
+                completed=progress.model_decisions if design.models else progress.games,
+                description=f"{progress.games}/{design.game_count} games, "
+                f"{progress.hits} cache hits, time left",
+            )
+
+        yield show
+
+
+def init(
+    preset: Annotated[str, typer.Argument(help=f"One of: {', '.join(PRESETS)}.")] = "quickstart",
+) -> None:
+    """Print a commented experiment file to start from.
+
+    Example: pdflow init > my-experiment.toml
+    """
+    print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")

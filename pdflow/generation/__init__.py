@@ -1,0 +1,1 @@
+"""From a request that the cache lacks to its completion: queue, batches and back ends."""

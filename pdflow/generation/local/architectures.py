@@ -1,0 +1,48 @@
+"""Whether a model can share a tree of prefixes, and what its keys and values look like."""
+
+from typing import Any
+
+import torch
+
+from pdflow.generation.local.attention import attending
+
+# Each is held against the reference path in the tests. Another may mix tokens outside attention.
+SHARING = (
+    *("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text"),
+    *("falcon", "gpt2", "phi3", "granite", "olmo2", "smollm3"),
+)
+
+
+class CannotShareError(Exception):
+    """Its message is the reason."""
+
+
+def key_shapes(model: Any) -> dict[Any, torch.Size]:
+    """Heads and their size, for each attention module."""
+    config = model.config
+    if config.model_type not in SHARING:
+        raise CannotShareError(f"the architecture {config.model_type} is not known to be safe")
+    if getattr(config, "alibi", False):
+        raise CannotShareError("ALiBi takes positions from the mask")
+    if getattr(config, "attn_logit_softcapping", None):
+        raise CannotShareError("its attention is soft-capped")
+    if getattr(config, "use_bidirectional_attention", False):
+        raise CannotShareError("its attention is not causal")
+    if any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope")):
+        raise CannotShareError("its rotary embedding changes with the prompt's length")
+
+    shapes = {}
+
+    def note(
+        module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **_: Any
+    ) -> torch.Tensor:
+        shapes[module] = key[0, :, 0].shape
+        return query.transpose(1, 2)
+
+    token = torch.zeros(1, 1, dtype=torch.long, device=model.device)
+    if getattr(model, "_supports_attention_backend", False):
+        with attending(model, note):
+            model(input_ids=token, position_ids=token, use_cache=False)
+    if len(shapes) != config.num_hidden_layers:
+        raise CannotShareError("this transformers release does not let its attention be replaced")
+    return shapes

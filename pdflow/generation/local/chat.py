@@ -1,0 +1,171 @@
+"""Between text and tokens: the chat template, the answers' tokens, and where a reply ends."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import attrs
+import jinja2
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+from pdflow.errors import InputError, TooLongError
+from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
+
+# Some templates ask for today's date. transformers refuses another clock as an argument.
+_PIN_CLOCK = "{% set strftime_now = pinned_clock %}"
+_NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
+
+
+@attrs.frozen
+class Job:
+    """A request in tokens."""
+
+    rendered: str
+    tokens: list[int]
+    lasting: int
+    """How many of the tokens later prompts may begin with."""
+    answers: list[list[int]]
+    sampling: Sampling | None
+
+    @property
+    def length(self) -> int:
+        """The most tokens that the model will have to see."""
+        more = self.sampling.max_new_tokens if self.sampling else max(map(len, self.answers))
+        return len(self.tokens) + more
+
+
+@attrs.define
+class Reply:
+    tokens: list[int] = attrs.Factory(list)
+    finish_reason: str | None = None
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, context: int | None, end_tokens: set[int]) -> None:
+        self._tokenizer = tokenizer
+        self._context = context
+        self._end_tokens = end_tokens
+
+    @classmethod
+    def load(cls, folder: Path) -> "Chat":
+        try:
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            declared: list[Any] = [config, tokenizer]
+            if (folder / "generation_config.json").is_file():
+                declared.append(GenerationConfig.from_pretrained(folder))
+        except Exception as error:  # transformers raises every kind for a broken file
+            raise InputError(f"model: transformers cannot open it: {error}") from None
+        # Without its files, a tokenizer still loads, and reads every text as nothing.
+        if not set(tokenizer.encode("Round 1")) - set(tokenizer.all_special_ids):
+            raise InputError(f"model: {folder} has no tokenizer. Save one beside the weights.")
+        ends = [getattr(each, "eos_token_id", None) for each in declared]
+        listed = [t for end in ends for t in (end if isinstance(end, list) else [end])]
+        end_tokens = {token for token in listed if token is not None}
+        return cls(tokenizer, getattr(config, "max_position_embeddings", None), end_tokens)
+
+    def render(self, request: Request) -> str:
+        messages = request.messages
+        options = request.model.template or TemplateOptions()
+        merged = [Message("user", "\n\n".join(message.content for message in messages))]
+        if not self._tokenizer.chat_template:
+            # A base model gets a plain transcript.
+            bos = self._tokenizer.bos_token_id
+            start = self._tokenizer.bos_token if self._tokenizer.encode("a")[:1] == [bos] else ""
+            system = "".join(f"{message.content}\n\n" for message in messages[:-1])
+            rendered = f"{start}{system}User: {messages[-1].content}\n\nAssistant:"
+        else:
+            try:
+                rendered = self._template(messages, options)
+            except jinja2.TemplateError:
+                rendered = ""
+            # A template may refuse the system role, or drop it without a word.
+            if len(messages) > 1 and messages[0].content.strip() not in rendered:
+                rendered = ""
+            rendered = rendered or self._template(merged, options)
+        return _joined(rendered, request.opening)
+
+    def _template(self, messages: Sequence[Message], options: TemplateOptions) -> str:
+        rendered: str = self._tokenizer.apply_chat_template(
+            [attrs.asdict(message) for message in messages],
+            chat_template=_PIN_CLOCK + self._tokenizer.get_chat_template(),
+            tokenize=False,
+            add_generation_prompt=True,
+            pinned_clock=datetime.strptime(options.date_string, "%d %b %Y").strftime,
+            **attrs.asdict(options),
+        )
+        return rendered
+
+    def jobs(self, requests: Sequence[Request]) -> list[Job]:
+        rendered = [self.render(request) for request in requests]
+        groups = []
+        for request, text in zip(requests, rendered, strict=True):
+            tail = text[max(0, text.rfind(request.hint.tail.strip())) :]
+            groups.append([text, tail, *(_joined(text, a) for a in request.answers or ())])
+        texts = list(dict.fromkeys(text for group in groups for text in group))
+        # The template has already put in any start token.
+        encoded = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        tokens = dict(zip(texts, encoded, strict=True))
+        return [
+            self._job(group[0], request.sampling, *(tokens[text] for text in group))
+            for request, group in zip(requests, groups, strict=True)
+        ]
+
+    def _job(
+        self,
+        rendered: str,
+        sampling: Sampling | None,
+        prompt: list[int],
+        tail: list[int],
+        *answered: list[int],
+    ) -> Job:
+        # An answer's first token may swallow the prompt's last, which is then scored with it.
+        shared = len(prompt)
+        while any(whole[:shared] != prompt[:shared] or len(whole) == shared for whole in answered):
+            shared -= 1
+        lasting = max(0, min(shared - 1, len(prompt) - len(tail)))
+        job = Job(rendered, prompt[:shared], lasting, [a[shared:] for a in answered], sampling)
+        if self._context and job.length > self._context:
+            raise TooLongError(
+                f"rounds: the last round takes up to {job.length:,} tokens, and the model's "
+                f"context holds {self._context:,}. Lower rounds or max_new_tokens, or set "
+                "history_window."
+            )
+        return job
+
+    def extend(self, job: Job, reply: Reply, token: int) -> None:
+        """Add a sampled token to a reply, and end the reply if that is due."""
+        assert job.sampling
+        if token in self._end_tokens:
+            reply.finish_reason = "stop"
+            return
+        reply.tokens.append(token)
+        # Where turns are plain text, no token ends one: the model goes on to play the user.
+        if "\nUser:" in job.rendered and _NEXT_TURN.search(self._decode(reply.tokens[-6:])):
+            reply.finish_reason = "stop"
+        elif len(reply.tokens) == job.sampling.max_new_tokens:
+            reply.finish_reason = "length"
+
+    def _decode(self, tokens: list[int]) -> str:
+        # Special tokens stay, since some models mark their reasoning with them.
+        text: str = self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+        return text
+
+    def completion(self, job: Job, result: Reply | list[float]) -> Completion:
+        if not isinstance(result, Reply):
+            return Completion(job.rendered, tuple(result), prompt_tokens=len(job.tokens))
+        text = self._decode(result.tokens)
+        return Completion(
+            job.rendered,
+            text=_NEXT_TURN.split(text)[0] if "\nUser:" in job.rendered else text,
+            finish_reason=result.finish_reason,
+            prompt_tokens=len(job.tokens),
+            reply_tokens=len(result.tokens),
+        )
+
+
+def _joined(text: str, more: str) -> str:
+    """After `Assistant:`, a model would write a space first."""
+    return f"{text} {more}" if text.endswith(":") and more[:1].strip() else text + more

@@ -1,0 +1,70 @@
+"""One loaded model, answering batches on the tree where it can and the reference path otherwise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from structlog.typing import FilteringBoundLogger
+
+from pdflow.generation.local.architectures import CannotShareError
+from pdflow.generation.local.chat import Chat, Job, Reply
+from pdflow.generation.local.reference import Reference
+from pdflow.generation.local.tree import Tree
+from pdflow_cache.request import Completion, Request
+
+
+class Engine:
+    @torch.inference_mode()
+    def __init__(self, model: Any, chat: Chat, budget: int, log: FilteringBoundLogger) -> None:
+        """`budget` is the most bytes to spend on shared prefixes."""
+        self.model = model
+        self._chat = chat
+        self._log = log
+        self._pass_tokens = 1024 if model.device.type == "cpu" else 8192
+        self._reference = Reference(model, chat.extend, self._pass_tokens)
+        self._budget = budget
+        self.tree = self._new_tree()
+
+    def _new_tree(self) -> Tree | None:
+        try:
+            if not self._budget:
+                raise CannotShareError("the pool has no memory")
+            return Tree(self.model, self._chat.extend, self._pass_tokens, self._budget)
+        except CannotShareError as reason:
+            self._log.info("reference_path", reason=str(reason))
+            return None
+
+    @torch.inference_mode()
+    def shrink(self) -> bool:
+        """Make do with half the memory. False if there is nothing left to give up."""
+        if self._pass_tokens == 1:
+            return False
+        self._reference.pass_tokens = self._pass_tokens = self._pass_tokens // 2
+        if self.tree:
+            self.tree = None  # frees the old pool before the new one is allocated
+            self._budget //= 2
+            self.tree = self._new_tree()
+        return True
+
+    @torch.inference_mode()
+    def answer(self, requests: Sequence[Request]) -> list[Completion]:
+        jobs = self._chat.jobs(requests)
+        return list(map(self._chat.completion, jobs, self.run(jobs)))
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply | list[float]]:
+        kinds: dict[tuple[Tree | Reference, bool], list[int]] = {}
+        for index, job in enumerate(jobs):
+            path = self.tree if self.tree and self.tree.holds(job) else self._reference
+            kinds.setdefault((path, job.sampling is None), []).append(index)
+        results: dict[int, Reply | list[float]] = {}
+        for (path, scored), indexes in kinds.items():
+            if self.tree and path is self._reference:
+                self._log.info("reference_path", reason="a prompt is larger than the pool")
+            try:
+                found = (path.score if scored else path.generate)([jobs[i] for i in indexes])
+            except BaseException:
+                if self.tree:
+                    self.tree.forget()
+                raise
+            results.update(zip(indexes, found, strict=True))
+        return [results[index] for index in range(len(jobs))]

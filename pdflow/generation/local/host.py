@@ -1,0 +1,144 @@
+"""The models on one device: loading them, making room, and going on when memory runs out."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from structlog.typing import FilteringBoundLogger
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from pdflow.errors import InputError, PdflowError, PlayError
+from pdflow.generation.identity import WEIGHTS, Model, fetch
+from pdflow.generation.local import hardware
+from pdflow.generation.local.chat import Chat
+from pdflow.generation.local.engine import Engine
+from pdflow_cache.request import Completion, ModelIdentity, Request
+
+_HEADROOM = 1.3
+"""Weights need this multiple of their size, for the pool and for a forward pass."""
+
+
+class Host:
+    """Blocking, and for one thread. Setting `stop` ends the running batch at its next pass."""
+
+    def __init__(
+        self, device: str, pool_mb: int | None, log: FilteringBoundLogger, stop: threading.Event
+    ) -> None:
+        self.device = hardware.pick_device(device)
+        self.batch_size = 128 if self.device.type == "cpu" else 1024
+        self._pool_mb = pool_mb
+        self._log = log
+        self._stop = stop
+        self._chats: dict[ModelIdentity, Chat] = {}
+        self.engines: dict[ModelIdentity, Engine] = {}
+        """The most recently used is last."""
+
+    def _chat(self, model: Model) -> Chat:
+        if model.identity not in self._chats:
+            self._chats[model.identity] = Chat.load(fetch(model, weights=False))
+        return self._chats[model.identity]
+
+    def check(self, model: Model, longest: Sequence[Request]) -> None:
+        """Fail now, without the weights, on what would fail in the last round."""
+        chat = self._chat(model)
+        try:
+            for request in longest:
+                chat.jobs([request])
+        except PdflowError:
+            raise
+        except Exception as error:
+            raise InputError(f"model: its chat template or tokenizer fails: {error}") from None
+
+    def answer(self, model: Model, requests: Sequence[Request]) -> list[Completion]:
+        size = len(requests)
+        completions: list[Completion] = []
+        short_of_memory = False
+        while len(completions) < len(requests):
+            try:
+                if short_of_memory:
+                    self._make_do(model.identity)
+                    short_of_memory = False
+                completions += self._engine(model).answer(requests[len(completions) :][:size])
+            except (PdflowError, CancelledError):
+                raise
+            except Exception as error:
+                if not hardware.is_out_of_memory(error):
+                    raise PlayError(f"{model.identity} failed: {error!r}") from error
+                # Mended outside this block, whose traceback keeps the batch's tensors alive.
+                short_of_memory, size = True, max(1, size // 2)
+        return completions
+
+    def _make_do(self, identity: ModelIdentity) -> None:
+        self._log.warning("out_of_memory", model=str(identity))
+        hardware.release(self.device)
+        if other := next((each for each in self.engines if each != identity), None):
+            self._unload(other)
+        elif identity not in self.engines or not self.engines[identity].shrink():
+            raise PlayError(
+                f"{identity} does not fit in the memory of {self.device}. Try "
+                'dtype = "bfloat16", a lower --pool-mb or a larger device.'
+            )
+
+    def _unload(self, identity: ModelIdentity) -> None:
+        del self.engines[identity]
+        hardware.release(self.device)
+        self._log.info("model_unloaded", model=str(identity))
+
+    def _engine(self, model: Model) -> Engine:
+        engine = self.engines.pop(model.identity, None) or self._load(model)
+        self.engines[model.identity] = engine
+        return engine
+
+    def _load(self, model: Model) -> Engine:
+        began = time.perf_counter()
+        folder = fetch(model, weights=True)
+        if not any(folder.glob(WEIGHTS)):
+            raise InputError(f"model: {model.identity} has no .safetensors weights. Use another.")
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        dtype = getattr(torch, str(model.identity.dtype))
+        stored = sum(file.stat().st_size for file in folder.glob(WEIGHTS))
+        needed = stored * dtype.itemsize / (config.dtype or torch.float16).itemsize * _HEADROOM
+        hardware.release(self.device)
+        while self.engines and hardware.free_bytes(self.device) < needed:
+            self._unload(next(iter(self.engines)))
+
+        network = _read_weights(folder, config, dtype).to(self.device)
+        stop = self._stop
+
+        def end_if_stopped(*_: object) -> None:
+            if stop.is_set():
+                raise CancelledError
+
+        network.register_forward_pre_hook(end_if_stopped)
+        # A quarter leaves room for other models. No run needs more than the cap to stay fast.
+        budget = min(hardware.free_bytes(self.device) // 4, 16 * 2**30)
+        budget = budget if self._pool_mb is None else self._pool_mb * 2**20
+        log = self._log.bind(model=str(model.identity))
+        engine = Engine(network, self._chat(model), budget, log)
+        seconds = round(time.perf_counter() - began, 3)
+        log.info("model_loaded", device=str(self.device), pool_mb=budget >> 20, seconds=seconds)
+        return engine
+
+
+def _read_weights(folder: Path, config: Any, dtype: torch.dtype) -> Any:
+    transformers.utils.logging.disable_progress_bar()
+    # The default attention leaves out Gemma 2's soft cap, and so computes another model.
+    capped = getattr(config, "attn_logit_softcapping", None)
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        folder,
+        dtype=dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        attn_implementation="eager" if capped else None,
+        output_loading_info=True,
+    )
+    network, found = loaded
+    if missing := sorted(found["missing_keys"]):
+        # transformers would fill them with random numbers.
+        raise InputError(f"model: {folder} lacks weights such as {missing[0]}. Use another.")
+    return network

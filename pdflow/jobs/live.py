@@ -1,0 +1,75 @@
+"""Wiring the live side of the seam: cache, then throttle, then back end."""
+
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import Any, TextIO
+
+import structlog
+from structlog.typing import FilteringBoundLogger
+
+from pdflow.experiment.design import Design
+from pdflow.experiment.experiment import Setup
+from pdflow.experiment.values import under
+from pdflow.game.rules import ACTIONS, History
+from pdflow.generation.execution import Execution
+from pdflow.generation.identity import Model, identify
+from pdflow.generation.service import Service
+from pdflow_cache.read_through import ReadThrough
+from pdflow_cache.request import ModelIdentity, Request, Sampling
+from pdflow_cache.store import Store
+
+
+def logger(file: TextIO | None = None) -> FilteringBoundLogger:
+    """Writes JSON lines, or nothing. structlog's global settings are left to the user."""
+    processors: list[Any] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.JSONRenderer(json.dumps),
+    ]
+    log: FilteringBoundLogger = structlog.wrap_logger(
+        structlog.WriteLogger(file) if file else structlog.ReturnLogger(),
+        processors,
+        structlog.make_filtering_bound_logger(0),
+    )
+    return log
+
+
+def identify_all(setup: Setup, store: Store, *, offline: bool = False) -> dict[str, Model]:
+    """By player."""
+    models = {}
+    for name, source in setup.sources.items():
+        with under(f"{setup.origin}: player {name}"):
+            models[name] = Model(identify(source, store, offline=offline), source)
+    return models
+
+
+def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Request]:
+    """What a model player may be asked in the last round, with either label filling the history."""
+    decoding = design.models[name].decoding
+    sampling = Sampling(0, 1, 0, decoding.max_new_tokens, None, None)
+    requests = []
+    for prompt in design.prompts:
+        for action in ACTIONS:
+            past = [action] * (design.rounds - 1)
+            text = prompt.render(design.rule_values, 1, History(past, past), design.history_window)
+            if decoding.mode == "generate":
+                requests.append(Request(model, text.messages, text.opening, None, sampling))
+            if "choice" in (decoding.mode, decoding.on_invalid):
+                answers = tuple(answer.text for answer in prompt.answers)
+                requests.append(Request(model, text.messages, text.opening, answers, None))
+    return requests
+
+
+@asynccontextmanager
+async def live(
+    store: Store,
+    models: Mapping[str, Model],
+    execution: Execution,
+    log: FilteringBoundLogger,
+    longest: Mapping[str, Sequence[Request]] = {},
+) -> AsyncIterator[ReadThrough]:
+    async with aclosing(Service(models, execution, log, longest)) as service:
+        compute = None if execution.cache_only else service.complete
+        async with aclosing(ReadThrough(store, compute)) as cache:
+            yield cache

@@ -1,0 +1,96 @@
+"""Putting new questions to a stored run's models: regeneration and what-if.
+
+A run says which models played, never where they are. A Hub model is found by its commit. A folder,
+a server or a strategy's code is taken only from the user's own experiment file or cache.
+"""
+
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pdflow.errors import InputError
+from pdflow.experiment.experiment import Setup
+from pdflow.experiment.sources import DTYPES, HUB_ID, Source
+from pdflow.game.rules import Action
+from pdflow.generation.execution import Execution
+from pdflow.generation.identity import COMMIT, Model, identify, place_note
+from pdflow.generation.service import Service
+from pdflow.jobs.live import logger
+from pdflow.review import regenerate as regeneration
+from pdflow.review.audit import find
+from pdflow.review.stored import StoredRun
+from pdflow.review.whatif import whatif
+from pdflow.tournament.outsiders import live_outsiders
+from pdflow_cache.read_through import ReadThrough
+from pdflow_cache.request import Completion, ModelIdentity, Request
+from pdflow_cache.store import Store
+
+
+def _locate(identity: ModelIdentity, own: Setup | None, store: Store) -> Model | None:
+    if identity.source != "served" and identity.dtype not in DTYPES:
+        return None
+    if identity.source == "hub":
+        sound = HUB_ID.fullmatch(identity.name) and COMMIT.fullmatch(identity.revision)
+        return Model(identity, Source(model=identity.name)) if sound else None
+    sources = [s for s in (own.sources.values() if own else ()) if s.folder or s.base_url]
+    if place := store.note(place_note(identity.revision)):
+        sources.append(Source(model=place, folder=Path(place)))
+    for source in sources:
+        with suppress(InputError):
+            found = identify(source, store)
+            if attrs.astuple(found)[:3] == attrs.astuple(identity)[:3]:
+                return Model(identity, source)
+    return None
+
+
+class _Models:
+    """Answers for a run's models. One that was not found is an error only once it is asked."""
+
+    def __init__(self, run: StoredRun, own: Setup | None, store: Store, execution: Execution):
+        found = {name: _locate(model, own, store) for name, model in run.manifest.models.items()}
+        located = {name: model for name, model in found.items() if model}
+        self._known = {model.identity for model in located.values()}
+        self._service = Service(located, execution, logger())
+        self.aclose = self._service.aclose
+
+    async def complete(self, request: Request) -> Completion:
+        if request.model not in self._known:
+            raise InputError(
+                f"This needs the model {request.model}, and a run does not say where its models "
+                "are. Give --experiment a file that names its folder or server."
+            )
+        return await self._service.complete(request)
+
+
+async def regenerate(
+    run: StoredRun, count: int, own: Setup | None, execution: Execution
+) -> regeneration.Regeneration:
+    if not run.design.models:
+        raise InputError("--regenerate: no model played in this run. Leave the flag out.")
+    with Store(execution.cache) as store:
+        async with aclosing(_Models(run, own, store, execution)) as models:
+            places = regeneration.sample(run, count)
+            return await regeneration.regenerate(run, places, models.complete)
+
+
+async def explore(
+    run: StoredRun, decision: str, action: Action, own: Setup | None, execution: Execution
+) -> dict[str, Any]:
+    place = find(run, decision)
+    for name in place[0].players:
+        player = run.design.outsiders.get(name)
+        if player and not (own and own.design.outsiders.get(name) == player):
+            raise InputError(
+                f"{name} plays by outside code ({player.strategy}), which a run cannot call up. "
+                "For an Axelrod strategy, give --experiment a file that has this player."
+            )
+    outsiders = live_outsiders(Setup(run.design, {}, {}, []))
+    with Store(execution.cache) as store:
+        async with (
+            aclosing(_Models(run, own, store, execution)) as models,
+            aclosing(ReadThrough(store, models.complete)) as cache,
+        ):
+            courses = await whatif(run, place, action, cache.complete, outsiders)
+    return courses | {"computed": cache.computed}

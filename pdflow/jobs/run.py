@@ -1,0 +1,129 @@
+"""Running an experiment into a run folder."""
+
+import platform
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import attrs
+
+from pdflow.errors import InputError, RecordError
+from pdflow.experiment.experiment import Setup
+from pdflow.experiment.values import under
+from pdflow.generation.execution import Execution
+from pdflow.generation.identity import Model
+from pdflow.jobs.live import identify_all, live, logger, longest_requests
+from pdflow.language.parser import PARSER_VERSION
+from pdflow.review.replay import replay
+from pdflow.tournament.model_seat import Move
+from pdflow.tournament.outsiders import live_outsiders
+from pdflow.tournament.play import Played, Table
+from pdflow.tournament.scheduler import play_all
+from pdflow_cache.canonical import sha256, to_json
+from pdflow_cache.store import Store
+from pdflow_replay.folder import Subject
+from pdflow_replay.writer import RunWriter, claim
+
+_LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "openai", "distributed")
+
+
+@attrs.define
+class Progress:
+    games: int = 0
+    model_decisions: int = 0
+    hits: int = 0
+    computed: int = 0
+
+
+async def conduct(
+    setup: Setup,
+    out: Path | None,
+    execution: Execution,
+    show: Callable[[Progress], None] = lambda progress: None,
+) -> tuple[Path, int]:
+    """Returns the run's folder, and how many distinct requests reached a model."""
+    _check_devices(execution)
+    with Store(execution.cache, create=not (execution.cache_only and setup.sources)) as store:
+        models = identify_all(setup, store, offline=execution.cache_only)
+        identities = {name: model.identity for name, model in models.items()}
+        subject = Subject(setup.design.to_json(), identities, PARSER_VERSION)
+        # Named after what it holds, so the same command finds it again and no other does.
+        stem = re.sub(r"[^\w.-]+", "-", setup.name)
+        path = out.expanduser() if out else Path("runs", f"{stem}-{sha256(to_json(subject))[:8]}")
+        with claim(path, subject) as finished:
+            if finished:
+                await _confirm(path, setup)
+                return path, 0
+            with RunWriter(path, subject, _versions()) as writer, under(setup.origin):
+                return path, await _play(setup, models, store, execution, writer, show)
+
+
+def _check_devices(execution: Execution) -> None:
+    """A device that was asked for by name is checked even if the cache may make it needless."""
+    named = set(execution.devices) - {"auto", "cpu"}
+    if named and not execution.cluster and not execution.cache_only:
+        from pdflow.generation.local.hardware import pick_device
+
+        for device in sorted(named):
+            pick_device(device)
+
+
+async def _confirm(path: Path, setup: Setup) -> None:
+    """A finished run stands for this one only if it replays, own strategies' code included."""
+    try:
+        await replay(path, live_outsiders(setup))
+    except RecordError as error:
+        raise InputError(
+            f"{path} holds a run that this experiment does not give. A run is never overwritten, "
+            f"so change --out. {error}"
+        ) from None
+
+
+async def _play(
+    setup: Setup,
+    models: dict[str, Model],
+    store: Store,
+    execution: Execution,
+    writer: RunWriter,
+    show: Callable[[Progress], None],
+) -> int:
+    design, log, progress = setup.design, logger(writer.log), Progress()
+    identities = {name: model.identity for name, model in models.items()}
+    longest = {name: longest_requests(design, name, model) for name, model in identities.items()}
+    log.info("run_started", games=design.game_count, device=execution.device)
+    try:
+        async with live(store, models, execution, log, longest) as cache:
+
+            def watch(round: int, moves: Sequence[Move], actions: object) -> None:
+                if decided := sum(move.decision is not None for move in moves):
+                    progress.model_decisions += decided
+                    progress.hits, progress.computed = cache.hits, cache.computed
+                    show(progress)
+
+            def record(played: Played) -> None:
+                writer.add(played.record, played.entries)
+                progress.games += 1
+                show(progress)
+
+            outsiders = live_outsiders(setup)
+            table = Table(
+                design, identities, cache.complete, outsiders, watch=watch if models else None
+            )
+            await play_all(table, record)
+        digest = writer.finish()
+    except BaseException as error:
+        with suppress(OSError):
+            log.error("run_stopped", cause=type(error).__name__, games=progress.games)
+        raise
+    log.info("run_finished", digest=digest, computed=cache.computed, cache_hits=cache.hits)
+    return cache.computed
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

@@ -1,0 +1,73 @@
+"""Looking after a cache."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pdflow.errors import InputError, suggest
+from pdflow.generation.identity import COMMIT, pin_note
+from pdflow.review.replay import replay
+from pdflow.review.stored import StoredRun
+from pdflow_cache.request import ModelIdentity
+from pdflow_cache.store import Store
+
+
+def stats(folder: Path) -> list[dict[str, Any]]:
+    counts: dict[ModelIdentity, Counter[str]] = {}
+    with Store(folder, create=False) as store:
+        for entry in store.entries():
+            kind = "scored" if entry.request.answers else "replies"
+            count = counts.setdefault(entry.request.model, Counter(scored=0, replies=0, bytes=0))
+            count.update({"entries": 1, kind: 1, "bytes": len(entry.encode())})
+    return [
+        {"model": str(model), "dtype": model.dtype, **counts[model]}
+        for model in sorted(counts, key=lambda model: (str(model), str(model.dtype)))
+    ]
+
+
+def verify(folder: Path, *, repair: bool) -> tuple[int, list[str]]:
+    """The number of sound entries, and the keys of the damaged ones, which `repair` drops."""
+    with Store(folder, create=False, checked=False) as store:
+        sound, damaged = store.damaged()
+        if repair:
+            store.drop(damaged)
+    return sound, [str(key) for key in damaged]
+
+
+async def import_run(path: Path, folder: Path) -> dict[str, Any]:
+    """Add a run's completions once it has replayed. What the cache already holds stays."""
+    await replay(path)
+    run = StoredRun(path)
+    with Store(folder) as store:
+        held = {key: entry for key in run.entries if (entry := store.get(key))}
+        kept = store.add(run.entries.values())
+        other_commits = []
+        for model in dict.fromkeys(run.manifest.models.values()):
+            if model.source == "hub" and COMMIT.fullmatch(model.revision):
+                pinned = store.add_note(pin_note(model.name), model.revision)
+                if pinned != model.revision:
+                    other_commits.append({"model": model.name, "revision": model.revision})
+    conflicts = [entry.request.key for entry in kept if entry != run.entries[entry.request.key]]
+    return {
+        "added": len(kept) - len(held.keys() | conflicts),
+        "present": len(held.keys() - conflicts),
+        "conflicts": conflicts,
+        "other_commits": other_commits,
+    }
+
+
+def prune(folder: Path, model: str) -> int:
+    """Drop a model's entries, by its name or as `stats` shows it. Returns their number."""
+    with Store(folder, create=False) as store:
+        keys: dict[ModelIdentity, list[str]] = {}
+        for entry in store.entries():
+            keys.setdefault(entry.request.model, []).append(entry.request.key)
+        chosen = [each for each in keys if model and model in (each.name, str(each))]
+        if not chosen:
+            remedy = suggest(model, map(str, keys)) if keys else "It is empty."
+            raise InputError(f"--model: the cache holds nothing of {model!r}. {remedy}")
+        dropped = [key for each in chosen for key in keys[each]]
+        # Pins go with a model's last entries, so that its next run takes the Hub's newest commit.
+        gone = {each.name for each in chosen} - {each.name for each in keys if each not in chosen}
+        store.drop(dropped, [pin_note(name).removesuffix("main") for name in gone])
+    return len(dropped)

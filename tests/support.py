@@ -1,0 +1,95 @@
+"""Runs for tests, made with a scripted stand-in for the model."""
+
+import asyncio
+import hashlib
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+
+import pdflow
+from pdflow.language.parser import PARSER_VERSION
+from pdflow.tournament.outsiders import live_outsiders
+from pdflow.tournament.play import Table
+from pdflow.tournament.scheduler import play_all
+from pdflow_cache.canonical import dumps, sha256, to_json
+from pdflow_cache.request import Completion, ModelIdentity, TemplateOptions
+from pdflow_replay.folder import DATA_FILES, RunFolder, Subject, run_digest
+from pdflow_replay.writer import RunWriter
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DATA = Path(__file__).parent / "data"
+CLASSICS = [
+    {"strategy": name}
+    for name in ("cooperate", "defect", "gt", "t4t", "random", "more-cooperate", "more-defect")
+]
+REPLIES = (
+    "Cooperate",
+    "I will defect.",
+    "['Defect', 'Cooperate']",
+    "['Cooperate', 'Defect']",
+    "Hm",
+)
+
+
+def identity(name="lab/fake"):
+    return ModelIdentity("hub", name, sha256(name)[:40], "float32", TemplateOptions())
+
+
+def scripted(request):
+    """An answer that depends on the request alone."""
+    chance = random.Random(request.key)
+    rendered = "\n".join(message.content for message in request.messages) + request.opening
+    if request.answers:
+        return Completion(rendered, tuple(-1.5 - 3 * chance.random() for _ in request.answers))
+    return Completion(rendered, text=chance.choice(REPLIES), finish_reason="stop")
+
+
+def make_run(path, answer=scripted, concurrency=64, **keys):
+    """Play an experiment into `path`, with `answer` (plain or async) for every model."""
+    setup = pdflow.Experiment(**keys)._setup
+    models = {name: identity(source.model) for name, source in setup.sources.items()}
+
+    async def complete(request):
+        completion = answer(request)
+        return await completion if asyncio.iscoroutine(completion) else completion
+
+    path.mkdir(parents=True)
+    with RunWriter(path, Subject(setup.design.to_json(), models, PARSER_VERSION), {}) as writer:
+        table = Table(setup.design, models, complete, live_outsiders(setup))
+        asyncio.run(play_all(table, lambda p: writer.add(p.record, p.entries), concurrency))
+        writer.finish()
+    return path
+
+
+def edit_lines(path, change):
+    """Let `change` alter a JSON-lines file's list of records in place."""
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    change(records)
+    path.write_text("".join(dumps(record) + "\n" for record in records), newline="\n")
+
+
+def reseal(run, **changes):
+    """Recompute every digest of an edited run, as a forger would."""
+    files = {n: "sha256:" + hashlib.sha256((run / n).read_bytes()).hexdigest() for n in DATA_FILES}
+    manifest = attrs.evolve(RunFolder(run).manifest, files=files, **changes)
+    manifest = attrs.evolve(manifest, digest=run_digest(manifest.subject, files))
+    stored = {**to_json(manifest), "checksum": manifest.checksum}
+    (run / "manifest.json").write_text(json.dumps(stored))
+
+
+def command(*arguments):
+    return [sys.executable, "-P", "-m", "pdflow", *map(str, arguments)]
+
+
+def cli(*arguments, code=0, **options):
+    """Run the real command in a process of its own, and check how it ends."""
+    done = subprocess.run(
+        command(*arguments), capture_output=True, encoding="utf-8", check=False, **options
+    )
+    assert done.returncode == code, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
