@@ -44,7 +44,8 @@ class ReadThrough:
 
     async def _fill(self, request: Request, compute: Complete) -> Completion:
         try:
-            self._unsaved.append(Entry(request, await compute(request)))
+            completion = await compute(request)
+            self._unsaved.append(Entry(request, completion))
             self.computed += 1
             # A batch's answers arrive in one turn of the loop, so they share one commit.
             self._commit = self._commit or asyncio.create_task(self._save())
