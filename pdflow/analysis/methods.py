@@ -1,0 +1,108 @@
+"""A paragraph that says how a run was made, for a manuscript."""
+
+from collections.abc import Iterable
+
+from pdflow.experiment.design import Decoding, Design, StrategyPlayer
+from pdflow.review.stored import StoredRun
+from pdflow_cache.request import ModelIdentity
+
+_ON_INVALID = {
+    "choice": "the valid answers were scored instead",
+    "random": "the move was drawn at random",
+    "cooperate": "the move was to cooperate",
+    "defect": "the move was to defect",
+    "error": "the run would have stopped",
+}
+
+
+def listed(words: Iterable[str]) -> str:
+    *most, last = words
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _protocol(design: Design) -> str:
+    pairs = "pair" if design.seats == "first" else "ordered pair"
+    if design.pairings == "all":
+        pairs += f" of players, {'with' if design.self_play else 'without'} self-play,"
+    else:
+        pairs += " of a model and a strategy"
+    length = counted(design.rounds, "round")
+    if design.end_probability:
+        length = f"at most {length}, ending with probability {design.end_probability} after each,"
+    payoffs = design.payoffs
+    text = (
+        f"Each {pairs} played {counted(design.games, 'game')} of {length} under "
+        f"{'each of the prompts' if len(design.prompts) > 1 else 'the prompt'} "
+        f"{listed(design.prompt)} ({counted(design.game_count, 'game')} in all). The payoffs were "
+        f"T = {payoffs.temptation}, R = {payoffs.reward}, P = {payoffs.punishment} and "
+        f"S = {payoffs.sucker}."
+    )
+    if design.seats == "first":
+        text += " The player listed first in the experiment took seat 1."
+    if design.noise:
+        text += f" Each move was flipped with probability {design.noise}."
+    if design.history_window and design.models:
+        text += f" Models saw the last {counted(design.history_window, 'round')} only."
+    return text
+
+
+def _model(name: str, model: ModelIdentity, decoding: Decoding) -> str:
+    source = {
+        "hub": f"{model.name} at commit {model.revision}",
+        "folder": f"a local model with the digest {model.revision}",
+        "served": f"{model.name} on a server, identified as {model.revision}",
+    }[model.source]
+    text = f"The player {name} was {source}{f', in {model.dtype}' if model.dtype else ''}. "
+    if decoding.mode == "choice":
+        how = f"one was drawn at temperature {decoding.temperature}"
+        return text + (
+            "Each valid answer was scored by its log-probability, and "
+            f"{how if decoding.temperature else 'the best was taken'}."
+        )
+    how = "greedily"
+    if decoding.temperature:
+        how = (
+            f"at temperature {decoding.temperature} (top-p {decoding.top_p}, "
+            f"{f'top-k {decoding.top_k}' if decoding.top_k else 'no top-k'})"
+        )
+    attempts = counted(decoding.retries + 1 if decoding.temperature else 1, "attempt")
+    return text + (
+        f"It wrote replies of up to {counted(decoding.max_new_tokens, 'token')} {how}; if "
+        f"{attempts} gave no readable move, {_ON_INVALID[decoding.on_invalid]}."
+    )
+
+
+def _strategy(player: StrategyPlayer) -> str:
+    rule = player.strategy
+    if player.probabilities:
+        rule += " with " + ", ".join(map(str, player.probabilities))
+    return player.name if rule == player.name else f"{player.name} ({rule})"
+
+
+def methods(run: StoredRun, *, tests: int) -> str:
+    design, version = run.design, run.manifest.versions.get("pdflow", "")
+    parts = [
+        f"We ran iterated prisoner's dilemma tournaments with pdflow {version}".strip() + ".",
+        _protocol(design),
+        *(_model(n, run.manifest.models[n], p.decoding) for n, p in design.models.items()),
+    ]
+    if strategies := [_strategy(p) for p in design.players if isinstance(p, StrategyPlayer)]:
+        parts.append(
+            f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
+        )
+    if design.games > 1:
+        parts.append(
+            "Intervals are 95% Korn-Graubard intervals with the game as the unit and the pairs "
+            "as fixed strata, widened where a pair's games showed no variation."
+        )
+    if tests:
+        parts.append(
+            "Prompts were compared by a sign-flip test on games paired by their random draws, "
+            f"with Holm's correction over {counted(tests, 'test')}."
+        )
+    parts.append(f"The seed was {design.seed}, and the run's digest is {run.digest}.")
+    return " ".join(parts)

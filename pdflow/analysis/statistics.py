@@ -1,0 +1,115 @@
+"""Intervals and tests whose unit is the game. docs/statistics.md gives the reasons."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+TAIL = 0.025
+_GRID = 20_000
+_MAX_EXACT = 2_000
+
+
+@attrs.frozen
+class Estimate:
+    value: float | None
+    """None if it was never seen."""
+    interval: tuple[float, float] | None
+
+    def exact(self) -> "Estimate":
+        """For a figure that the rules leave no room to be otherwise."""
+        return self if self.value is None else Estimate(self.value, (self.value, self.value))
+
+    def named(self, name: str) -> dict[str, float | list[float] | None]:
+        return {name: self.value, f"{name}_ci": list(self.interval) if self.interval else None}
+
+
+def ratios(
+    totals: Floats, counts: Floats, fixed: Flags, bounds: tuple[float, float] = (0, 1)
+) -> list[Estimate]:
+    """Each figure's total over its count, with a 95% interval.
+
+    `totals` and `counts` are indexed by pair, game and figure. `fixed` marks the pairs in whose
+    games chance plays no part, and `bounds` are the least and the most that one count can add.
+    """
+    least, span = bounds[0], bounds[1] - bounds[0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = totals.sum((0, 1)) / counts.sum((0, 1))
+        low = high = np.full_like(values, np.nan)
+        if totals.shape[1] > 1 and span:
+            low, high = _share_interval((totals - least * counts) / span, counts, fixed)
+            # Rounding must not put an estimate outside its own interval.
+            low = np.minimum(least + span * low, values)
+            high = np.maximum(least + span * high, values)
+    return [
+        Estimate(None if math.isnan(value) else value, (a, b) if a <= b else None)
+        for value, a, b in zip(values.tolist(), low.tolist(), high.tolist(), strict=True)
+    ]
+
+
+def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Floats, Floats]:
+    """NaN where no game that counts was open to chance."""
+    games, whole = totals.shape[1], counts.sum((0, 1))
+    share = np.clip(totals.sum((0, 1)) / whole, 0, 1)
+    totals, counts = totals[~fixed], counts[~fixed]
+
+    # The linearised variance of a ratio. The pairs are fixed, so only spread within one counts.
+    residuals = totals - share * counts
+    quiet = np.ptp(residuals, axis=1) <= 1e-9 * counts.max(axis=1)
+    parts = np.where(quiet, 0, games * residuals.var(axis=1, ddof=1)) / whole**2
+    variance = parts.sum(0)
+    freedom = (games - 1) * variance**2 / (parts**2).sum(0)  # Satterthwaite
+
+    # Korn and Graubard: Clopper-Pearson at the size that independent moves would need for this
+    # variance, shrunk for the variance's own uncertainty.
+    shrink = (special.ndtri(TAIL) / special.stdtrit(freedom, TAIL)) ** 2
+    size = share * (1 - share) / variance * shrink
+    hits, misses = size * share, size * (1 - share)
+    low = special.betaincinv(hits, misses + 1, TAIL)
+    high = special.betaincinv(hits + 1, misses, 1 - TAIL)
+
+    # Games that all came out alike do not show that the next one would. Leave room for as many
+    # contrary games as could have gone unseen.
+    calm = counts * quiet[:, None]
+    calm_count, calm_total = calm.sum((0, 1)), (totals * quiet[:, None]).sum((0, 1))
+    unseen = 1 - TAIL ** ((calm**2).sum((0, 1)) / calm_count**2)
+    low = np.fmin(low, share - unseen * calm_total / whole)
+    high = np.fmax(high, share + unseen * (calm_count - calm_total) / whole)
+    return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+
+def sign_flip(differences: Floats) -> float:
+    """The two-sided p-value of a paired permutation test of the differences' sum."""
+    differences = differences[differences != 0]
+    if not len(differences):
+        return 1.0
+    if len(differences) > _MAX_EXACT:
+        z = abs(differences.sum()) / math.sqrt((differences**2).sum())
+        return float(2 * special.ndtr(-z))
+    sizes = np.abs(differences)
+    if sizes.sum() > _GRID or (sizes % 1).any():
+        # The test stays exact under any weights that ignore the signs.
+        sizes = np.rint(sizes * (_GRID / sizes.sum()))
+    chances = np.zeros(int(sizes.sum()) + 1)  # of each sum of the positive differences
+    chances[0] = 1
+    for size in sizes[sizes > 0].astype(int):
+        chances[size:] = chances[size:] + chances[:-size]
+        chances /= 2
+    smaller = int(min(sizes[differences > 0].sum(), sizes[differences < 0].sum()))
+    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's step-down correction. A test that could not be made is not one of the family."""
+    ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    corrected: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, index) in enumerate(ranked):
+        corrected[index] = highest = min(1.0, max(highest, p * (len(ranked) - rank)))
+    return corrected

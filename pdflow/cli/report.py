@@ -1,0 +1,105 @@
+"""`report` and `export`. Their imports wait until they run, so that `--help` answers at once."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pdflow.cli.shared import AsJson, RunPath, console, expanded, print_json
+from pdflow.errors import InputError
+from pdflow.experiment import values
+from pdflow.report.text import visible
+
+
+def report(
+    path: RunPath,
+    as_json: AsJson = False,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the self-contained page.", callback=expanded),
+    ] = None,
+    figures: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the figures as PDF and PNG.", callback=expanded),
+    ] = None,
+    latex: Annotated[
+        bool, typer.Option("--latex", help="Print booktabs tables and a methods paragraph.")
+    ] = False,
+) -> None:
+    """Show a run's tables, findings and warnings, or write them for a paper.
+
+    Example: pdflow report runs/quickstart --html report.html
+    """
+    from pdflow.analysis.results import results
+    from pdflow.review.stored import StoredRun
+
+    if as_json and latex:
+        raise InputError("--json and --latex both print to standard output. Give one of them.")
+    run = StoredRun(path)
+    found = results(run)
+    written = []
+    if html:
+        from pdflow.report.page import write_page
+
+        write_page(run, found, html)
+        written.append(html)
+    if figures:
+        from pdflow.report.figures import write_figures
+
+        written += write_figures(found, figures)
+    if as_json:
+        print_json(found)
+    elif latex:
+        from pdflow.report.latex import latex_report
+
+        _use_utf8()
+        print(latex_report(found), end="")
+    elif not written:
+        from pdflow.report.terminal import print_report
+
+        print_report(found, console())
+    for file in written:
+        print(f"Wrote {visible(file)}", file=sys.stderr)
+
+
+def export(
+    path: RunPath,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="csv|jsonl", help="Default: jsonl if FILE ends in .jsonl, and else csv."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: standard output.", callback=expanded),
+    ] = None,
+) -> None:
+    """Write one row for each player and round.
+
+    Example: pdflow export runs/quickstart --out rounds.csv
+    """
+    from pdflow.report.export import write_csv, write_jsonl
+    from pdflow.report.output import replacing
+    from pdflow.review.stored import StoredRun
+
+    if format is None:
+        format = "jsonl" if out and out.suffix.lower() == ".jsonl" else "csv"
+    with values.under("--format"):
+        write = write_csv if values.one_of("csv", "jsonl")(format) == "csv" else write_jsonl
+    run = StoredRun(path)
+    _ = run.entries  # a damaged record must stop the export before its first row
+    if out:
+        with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            write(run.rows(), file)
+    else:
+        _use_utf8()
+        write(run.rows(), sys.stdout)
+
+
+def _use_utf8() -> None:
+    """A redirected file must not depend on the locale or the platform's line ends."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -1,0 +1,105 @@
+"""The main results in sentences. They claim no more than the intervals and tests support."""
+
+from collections.abc import Iterator
+
+from pdflow.analysis.methods import listed
+from pdflow.analysis.results import Results
+from pdflow.analysis.sample import Row
+from pdflow.report import numbers
+from pdflow.report.numbers import decimal, percent, percentage_points
+from pdflow.report.tables import grouped, ranked
+
+ALPHA = 0.05
+
+
+def findings(results: Results) -> list[str]:
+    return [
+        *_effects(results),
+        *_leaders(results),
+        *_predictions(results),
+        *_prediction_use(results),
+        *_resemblance(results),
+    ]
+
+
+def _effects(results: Results) -> Iterator[str]:
+    rates = {(row["prompt"], row["player"]): row["p_cooperate"] for row in results["summary"]}
+    for row in results["effects"]:
+        if row["measure"] != "p_cooperate":
+            continue
+        player, prompt, baseline, p = row["player"], row["prompt"], row["baseline"], row["p_holm"]
+        size = f"{percentage_points(row['change'])} percentage points"
+        if row["change_ci"]:
+            size += " " + numbers.interval(row["change_ci"], percentage_points)
+        if p is None:
+            verdict, test = "cooperated in", "no test is possible"
+        else:
+            written = numbers.p_value(p)
+            test = "Holm p " + (
+                f"{written[0]} {written[1:]}" if written[0] in "<>" else f"= {written}"
+            )
+            direction = "more" if row["change"] > 0 else "less"
+            verdict = (
+                f"cooperated {direction}:" if p < ALPHA else "showed no clear change: P(C) was"
+            )
+        yield (
+            f"Under {prompt}, {player} {verdict} {percent(rates[prompt, player])} against "
+            f"{percent(rates[baseline, player])} under {baseline} ({size}; {test})."
+        )
+
+
+def _leaders(results: Results) -> Iterator[str]:
+    models = {row["player"] for row in results["replies"]}
+    for rows in map(ranked, grouped(results["summary"], "prompt")):
+        if len(rows) < 2:
+            continue
+        best = rows[0]["points_per_round"]
+        leaders = [row["player"] for row in rows if row["points_per_round"] == best]
+        who = listed(leaders) if len(leaders) < 5 else f"{len(leaders)} players"
+        text = f"Under {rows[0]['prompt']}, {who} scored most, {decimal(best)} per round"
+        if len(leaders) == 1 and _overlap(rows[0], rows[1]):
+            text += f" (its interval overlaps that of {rows[1]['player']})"
+        places = [
+            f"{row['player']} placed "
+            f"{1 + sum(r['points_per_round'] > row['points_per_round'] for r in rows)} "
+            f"of {len(rows)} with {decimal(row['points_per_round'])}"
+            for row in rows
+            if row["player"] in models and row["player"] not in leaders
+        ]
+        yield "; ".join([text, *places]) + "."
+
+
+def _overlap(first: Row, second: Row) -> bool:
+    upper, lower = first["points_per_round_ci"], second["points_per_round_ci"]
+    return bool(upper and lower and upper[0] <= lower[1])
+
+
+def _predictions(results: Results) -> Iterator[str]:
+    for row in results["predictions"]:
+        if row["n"]:
+            yield (
+                f"Under {row['prompt']}, {percent(row['accuracy'])} of the predictions of "
+                f"{row['player']} were right. Always naming the commoner move scores "
+                f"{percent(row['majority_baseline'])}, and repeating the opponent's last move "
+                f"{percent(row['repeat_baseline'])}."
+            )
+
+
+def _prediction_use(results: Results) -> Iterator[str]:
+    for row in results["prediction_use"]:
+        yield (
+            f"Under {row['prompt']}, {row['player']} cooperates with probability "
+            f"{percent(row['p_cooperate_if_c'])} after predicting cooperation, and "
+            f"{percent(row['p_cooperate_if_d'])} after predicting defection."
+        )
+
+
+def _resemblance(results: Results) -> Iterator[str]:
+    closest = (row for row in results["resemblance"] if row["closest"])
+    for rows in grouped(closest, "player"):
+        parts = [
+            f"{listed(row['strategy'] for row in tied)}{' (tied)' * (len(tied) > 1)} under "
+            f"{tied[0]['prompt']} ({percent(tied[0]['agreement'])})"
+            for tied in grouped(rows, "prompt")
+        ]
+        yield f"The moves of {rows[0]['player']} agree most with {'; '.join(parts)}."

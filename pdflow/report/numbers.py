@@ -1,0 +1,45 @@
+"""How figures are written, wherever they appear. Rounding never turns "some" into "none"."""
+
+from collections.abc import Callable
+
+Format = Callable[[float], str]
+
+
+def percent(rate: float) -> str:
+    text = f"{100 * rate:.1f}"
+    if text == "0.0" and rate > 1e-12:
+        return "<0.1%"
+    return ">99.9%" if text == "100.0" and rate < 1 - 1e-12 else f"{text}%"
+
+
+def decimal(number: float) -> str:
+    """Two decimals, or two digits where payoffs are so small that those would show nothing."""
+    return f"{number:.2g}" if 1e-12 < abs(number) < 0.01 else f"{number:z,.2f}"
+
+
+def fine(number: float) -> str:
+    return f"{number:z.3f}"
+
+
+def total(number: float) -> str:
+    return f"{number:z,.0f}" if number == round(number) else decimal(number)
+
+
+def change(number: float) -> str:
+    return ("+" if number > 1e-12 else "") + decimal(number)
+
+
+def percentage_points(difference: float) -> str:
+    return f"{100 * difference:+.1f}" if difference else "0.0"
+
+
+def p_value(p: float) -> str:
+    text = f"{p:.3f}"
+    if text == "0.050" and p != 0.05:
+        return "<0.050" if p < 0.05 else ">0.050"
+    return "<0.001" if p < 0.001 else text
+
+
+def interval(bounds: list[float], format: Format) -> str:
+    low, high = (format(bound).removesuffix("%") for bound in bounds)
+    return f"[{low}, {high}]"

@@ -1,0 +1,101 @@
+"""The report on a terminal. A table that is too wide is folded or split, and never cut."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.text import Text
+
+from pdflow.analysis.results import Results
+from pdflow.report.findings import findings
+from pdflow.report.tables import LEGEND, Cell, Table, tables
+from pdflow.report.text import visible
+
+_GAP = 2
+_PROSE_WIDTH = 100
+
+Lines = list[tuple[str, str]]
+"""The lines of one cell, each with its style."""
+
+
+def print_report(results: Results, console: Console) -> None:
+    """The findings come last, where they stay on the screen."""
+    lines: list[Text] = []
+    width = min(console.width, _PROSE_WIDTH)
+
+    def prose(text: str, style: str = "", bullet: str = "") -> None:
+        wrapped = Text(visible(text), style).wrap(console, max(width - len(bullet), 20))
+        for number, line in enumerate(wrapped):
+            line.rstrip()
+            lines.append(Text(" " * len(bullet) if number else bullet) + line)
+
+    for table in tables(results):
+        prose(table.title, "bold")
+        lines.extend(_table(table, console.width))
+        prose(table.note, "dim")
+        lines.append(Text())
+    prose(LEGEND, "dim")
+    for title, style, sentences in (
+        ("Findings", "bold", findings(results)),
+        ("Warnings", "bold yellow", [warning["message"] for warning in results["warnings"]]),
+    ):
+        if sentences:
+            lines.append(Text())
+            prose(title, style)
+        for sentence in sentences:
+            prose(sentence, bullet="- ")
+    console.print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _figure(cell: Cell, inline: int) -> Lines:
+    """`inline` is the width to leave for an interval beside the figure, or 0 to put it below."""
+    style = "bold" if cell.strong else ""
+    if inline:
+        return [(f"{cell.text} {cell.interval:<{inline}}", style)]
+    return [(cell.text, style), *([(cell.interval, "dim")] if cell.interval else [])]
+
+
+def _column(table: Table, index: int, fold: int, inline: bool) -> list[Lines]:
+    cells = [row[index] for row in table.rows]
+    heading: Lines = [(table.columns[index], "")]
+    if index < table.labels:
+        return [heading] + [
+            [(line, "bold" if cell.strong else "") for line in chop_cells(visible(cell.text), fold)]
+            for cell in cells
+        ]
+    room = max(len(cell.interval) for cell in cells) * inline
+    return [heading, *(_figure(cell, room) for cell in cells)]
+
+
+def _width(column: Sequence[Lines]) -> int:
+    return max(cell_len(text) for lines in column for text, _ in lines)
+
+
+def _table(table: Table, room: int) -> Iterator[Text]:
+    fold = max(8, room // (table.labels + 2))
+    for inline in True, False:
+        columns = [_column(table, i, fold, inline) for i in range(len(table.columns))]
+        widths = [_width(column) + _GAP for column in columns]
+        if sum(widths) - _GAP <= room:
+            break
+    labels = list(range(table.labels))
+    parts = [labels.copy()]
+    for index in range(table.labels, len(columns)):
+        if parts[-1] != labels and sum(widths[i] for i in [*parts[-1], index]) - _GAP > room:
+            parts.append(labels.copy())
+        parts[-1].append(index)
+    for number, part in enumerate(parts):
+        if number:
+            yield Text()
+        for row in range(len(table.rows) + 1):
+            for depth in range(max(len(columns[i][row]) for i in part)):
+                line = Text()
+                for i in part:
+                    cell = columns[i][row]
+                    text, style = cell[depth] if depth < len(cell) else ("", "")
+                    pad = " " * (widths[i] - _GAP - cell_len(text))
+                    line.append((text + pad if i in labels else pad + text) + " " * _GAP, style)
+                line.rstrip()
+                yield line
+            if not row:
+                yield Text("-" * (sum(widths[i] for i in part) - _GAP), "dim")
