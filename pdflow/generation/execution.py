@@ -34,6 +34,8 @@ class Execution:
         for device in self.devices:
             if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
                 raise InputError(f"--device: {device!r} is unknown. Use auto, cpu, mps or cuda:N.")
+        if self.cluster and len(self.devices) > 1:
+            raise InputError("--device: with --cluster, name one. Every worker uses that device.")
 
     @property
     def devices(self) -> list[str]:

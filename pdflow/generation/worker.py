@@ -12,6 +12,12 @@ _Waiting = tuple[Request, asyncio.Future[Completion]]
 _SETTLING_TURNS = 16
 
 
+async def settle() -> None:
+    """Let the games that can go on make their requests."""
+    for _ in range(_SETTLING_TURNS):
+        await asyncio.sleep(0)
+
+
 class Worker:
     """Batches whatever is waiting the moment that the device is free, one model at a time."""
 
@@ -49,8 +55,7 @@ class Worker:
 
     async def _work(self) -> None:
         while True:
-            for _ in range(_SETTLING_TURNS):
-                await asyncio.sleep(0)
+            await settle()
             if not self._queues:
                 return
             if not (batch := self._next_batch()):
