@@ -15,3 +15,11 @@ settings.load_profile("seeded")
 def own_cache(tmp_path, monkeypatch):
     """No test touches the user's cache."""
     monkeypatch.setenv("PDFLOW_CACHE", str(tmp_path / "default-cache"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -132,6 +133,13 @@ def fetch(model: Model, *, weights: bool) -> Path:
             raise InputError(f"model: the cache lacks an answer, and there is no folder {folder}.")
         return folder
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        """Shown only on a terminal, and only while a download really takes time."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": None, "delay": 1, "leave": False})
 
     with _hub_errors(model.identity.name):
         path = snapshot_download(
@@ -139,5 +147,6 @@ def fetch(model: Model, *, weights: bool) -> Path:
             revision=model.identity.revision,
             allow_patterns=[*SMALL_FILES, *[WEIGHTS] * weights],
             ignore_patterns=["*/*", "consolidated*"],
+            tqdm_class=Bar,
         )
     return Path(path)

@@ -40,7 +40,7 @@ def key_shapes(model: Any) -> dict[Any, torch.Size]:
         return query.transpose(1, 2)
 
     token = torch.zeros(1, 1, dtype=torch.long, device=model.device)
-    if getattr(model, "_supports_attention_backend", False):
+    if model._can_set_attn_implementation():
         with attending(model, note):
             model(input_ids=token, position_ids=token, use_cache=False)
     if len(shapes) != config.num_hidden_layers:

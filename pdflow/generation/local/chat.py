@@ -13,8 +13,13 @@ from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 from pdflow.errors import InputError, TooLongError
 from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
 
-# Some templates ask for today's date. transformers refuses another clock as an argument.
-_PIN_CLOCK = "{% set strftime_now = pinned_clock %}"
+# Some templates ask for today's date. transformers lets only plain data in, so the clock is
+# shadowed by a macro that fills in the codes of a fixed day.
+_PIN_CLOCK = (
+    "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}"
+    "{% for code, value in pinned_day %}{% set day.text = day.text.replace(code, value) %}"
+    "{% endfor %}{{ day.text }}{% endmacro %}"
+)
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
 
 
@@ -88,12 +93,13 @@ class Chat:
         return _joined(rendered, request.opening)
 
     def _template(self, messages: Sequence[Message], options: TemplateOptions) -> str:
+        day = datetime.strptime(options.date_string, "%d %b %Y")
         rendered: str = self._tokenizer.apply_chat_template(
             [attrs.asdict(message) for message in messages],
             chat_template=_PIN_CLOCK + self._tokenizer.get_chat_template(),
             tokenize=False,
             add_generation_prompt=True,
-            pinned_clock=datetime.strptime(options.date_string, "%d %b %Y").strftime,
+            pinned_day=[[f"%{code}", day.strftime(f"%{code}")] for code in "aAbBdHIjmMpSyY"],
             **attrs.asdict(options),
         )
         return rendered

@@ -1,6 +1,7 @@
 """One loaded model, answering batches on the tree where it can and the reference path otherwise."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,7 +15,6 @@ from pdflow_cache.request import Completion, Request
 
 
 class Engine:
-    @torch.inference_mode()
     def __init__(self, model: Any, chat: Chat, budget: int, log: FilteringBoundLogger) -> None:
         """`budget` is the most bytes to spend on shared prefixes."""
         self.model = model
@@ -23,9 +23,11 @@ class Engine:
         self._pass_tokens = 1024 if model.device.type == "cpu" else 8192
         self._reference = Reference(model, chat.extend, self._pass_tokens)
         self._budget = budget
-        self.tree = self._new_tree()
 
-    def _new_tree(self) -> Tree | None:
+    @cached_property
+    @torch.inference_mode()
+    def tree(self) -> Tree | None:
+        """Made at first use, so that a pool too large to allocate can shrink like any other."""
         try:
             if not self._budget:
                 raise CannotShareError("the pool has no memory")
@@ -34,16 +36,13 @@ class Engine:
             self._log.info("reference_path", reason=str(reason))
             return None
 
-    @torch.inference_mode()
     def shrink(self) -> bool:
         """Make do with half the memory. False if there is nothing left to give up."""
         if self._pass_tokens == 1:
             return False
         self._reference.pass_tokens = self._pass_tokens = self._pass_tokens // 2
-        if self.tree:
-            self.tree = None  # frees the old pool before the new one is allocated
-            self._budget //= 2
-            self.tree = self._new_tree()
+        self._budget //= 2
+        vars(self).pop("tree", None)
         return True
 
     @torch.inference_mode()

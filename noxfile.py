@@ -1,0 +1,69 @@
+"""The project's checks. `nox` runs those that must pass; `nox --list` shows the others."""
+
+import os
+
+import nox
+
+nox.options.default_venv_backend = "venv"
+nox.options.sessions = ["lint", "layers", "types", "tests"]
+PROJECT = nox.project.load_toml("pyproject.toml")
+TORCH = "torch==2.13.0"
+
+
+def group(*names: str) -> list[str]:
+    return list(nox.project.dependency_groups(PROJECT, *names))
+
+
+def pytest(session: nox.Session) -> None:
+    """The `pytest` script leaves this folder off the path, so the installed package is tested."""
+    # Each worker gets one thread: torch's threads wait for each other by spinning.
+    workers = str(min(4, os.cpu_count() or 1))
+    options = ["-n", workers, "--dist", "loadfile"]
+    session.run("pytest", *options, *session.posargs, env={"OMP_NUM_THREADS": "1"})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Style and likely mistakes, in all code."""
+    session.install(*group("lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def layers(session: nox.Session) -> None:
+    """Imports run one way, and only `generation` imports a back end."""
+    session.install(*group("layers"))
+    session.install("--no-deps", "--editable", ".")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Strict mypy on the source."""
+    session.install(TORCH, "--editable", ".[all]", *group("types"))
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The test suite. Arguments after `--` go to pytest."""
+    session.install(TORCH, ".[all]", *group("tests"))
+    pytest(session)
+
+
+@nox.session
+def oldest(session: nox.Session) -> None:
+    """The test suite on the oldest torch and transformers that pyproject.toml admits."""
+    session.install("torch==2.11.*", "transformers==5.17.*", ".[all]", *group("tests"))
+    pytest(session)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Speed beside the baselines. Arguments after `--` go to benchmarks/speed.py, run alone."""
+    session.install(TORCH, ".[all]", *group("bench"))
+    session.run("python", "benchmarks/speed.py", *session.posargs)
+    if not session.posargs:
+        session.run("python", "benchmarks/scale.py")
+        session.run("python", "benchmarks/cluster.py")

@@ -1,0 +1,100 @@
+"""The kinds of chat template that the study's models have."""
+
+import pytest
+from tokenizers import processors
+
+import pdflow
+import tiny
+from pdflow.generation.local.chat import Chat, Reply
+from pdflow_cache.request import Hint, Message, Request, Sampling
+from support import identity
+
+MESSAGES = (Message("system", "Rules."), Message("user", "History. Question?"))
+GREEDY = Sampling(0, 1, 0, 40, None, None)
+TRANSCRIPT = "{% for m in messages %}\n\nUser: {{ m.content }}{% endfor %}\n\nAssistant:"
+
+
+def request(opening="", answers=None):
+    return Request(identity(), MESSAGES, opening, answers, None if answers else GREEDY)
+
+
+def chat(template=tiny.CHATML, context=None):
+    return Chat(tiny.tokenizer(template), context, {2})
+
+
+@pytest.mark.parametrize(
+    ("template", "rendered"),
+    [
+        (tiny.CHATML, "<s>system\nRules.</s>\n<s>user\nHistory. Question?</s>\n<s>assistant\n"),
+        (None, "Rules.\n\nUser: History. Question?\n\nAssistant:"),
+        (
+            "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+            "{{ messages[0].content }}",
+            "Rules.\n\nHistory. Question?",
+        ),
+        ("{{ messages[-1].content }}", "Rules.\n\nHistory. Question?"),
+        (
+            "{% if date_string is not defined %}{% set date_string = strftime_now('%d') %}"
+            "{% endif %}{{ date_string }} {{ messages[0].content }}",
+            "26 Jul 2024 Rules.",
+        ),
+        ("{{ strftime_now('%Y-%m-%d') }} {{ messages[0].content }}", "2024-07-26 Rules."),
+        ("{{ messages[0].content }}{{ '<think>' if enable_thinking is not false }}", "Rules."),
+    ],
+    ids=["usual", "none", "refuses system", "drops system", "date", "clock", "thinking"],
+)
+def test_rendering(template, rendered):
+    assert chat(template).render(request()) == rendered
+
+
+@pytest.mark.parametrize("template", [None, "{{ bos_token }}{{ messages[0].content }}"])
+def test_a_prompt_starts_with_one_start_token(template):
+    tokenizer = tiny.tokenizer(template)
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", 1)]
+    )
+    (job,) = Chat(tokenizer, None, set()).jobs([request()])
+    assert (job.tokens[0], job.tokens.count(1)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("template", "opening", "ending"),
+    [(tiny.CHATML, "", "assistant\n"), (None, "", "Assistant: "), (tiny.CHATML, "I ", "\nI ")],
+)
+def test_answers_have_the_tokens_that_the_whole_text_has(template, opening, ending):
+    tokenizer, answers = tiny.tokenizer(), ("Cooperate", "Defect")
+    (job,) = chat(template).jobs([request(opening, answers)])
+    for text, tokens in zip(answers, job.answers, strict=True):
+        whole = tokenizer.decode(job.tokens + tokens)
+        assert whole.endswith(ending + text)
+        assert tokenizer.encode(whole) == job.tokens + tokens
+
+
+def test_only_the_history_lasts():
+    (job,) = chat().jobs([request().hinted(Hint(tail=" Question?"))])
+    assert tiny.tokenizer().decode(job.tokens[: job.lasting]).strip().endswith("History.")
+
+
+@pytest.mark.parametrize(
+    ("template", "written", "text"),
+    [
+        (TRANSCRIPT, " Defect\nUser: And now?", " Defect"),
+        (TRANSCRIPT, " Defect\nUser ", " Defect"),
+        (tiny.CHATML, "Defect</s>more", "Defect"),
+    ],
+)
+def test_a_reply_ends_with_its_turn(template, written, text):
+    speaker, reply = chat(template), Reply()
+    (job,) = speaker.jobs([request()])
+    for token in tiny.tokenizer().encode(written):
+        if not reply.finish_reason:
+            speaker.extend(job, reply, token)
+    completion = speaker.completion(job, reply)
+    assert (completion.text, completion.finish_reason) == (text, "stop")
+
+
+def test_the_reply_counts_towards_the_context():
+    (job,) = chat().jobs([request()])
+    assert chat(context=len(job.tokens) + 40).jobs([request()]) == [job]
+    with pytest.raises(pdflow.InputError, match="history_window"):
+        chat(context=len(job.tokens) + 39).jobs([request()])

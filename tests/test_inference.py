@@ -1,0 +1,189 @@
+"""The tree against the reference path, and the reference path against bare forward passes."""
+
+import functools
+import io
+import json
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tiny
+from pdflow.generation.local import architectures
+from pdflow.generation.local.chat import Chat, Job
+from pdflow.generation.local.engine import Engine
+from pdflow.jobs.live import logger
+from pdflow_cache.request import Sampling
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+PLENTY = 2**24
+# Many ends, so that replies finish at different steps.
+CHAT = Chat(tiny.tokenizer(), None, set(range(0, tiny.VOCABULARY, 9)))
+
+tokens = st.integers(3, 8)
+samplings = st.builds(
+    Sampling,
+    st.sampled_from([0.0, 0.7, 1.0]),
+    st.sampled_from([1.0, 0.8]),
+    st.sampled_from([0, 5]),
+    st.integers(1, 6),
+    st.integers(0, 3),
+    st.just(1),
+)
+
+
+@st.composite
+def jobs(draw):
+    """Prompts that branch off one trunk, some of them past the end of a block."""
+    trunk = [3 + (i * i + i // 7) % 11 for i in range(140)]
+    start = draw(st.sampled_from([1, 30, 60, 64, 125]))
+    prompt = trunk[:start] + draw(st.lists(tokens, max_size=8))
+    lasting = draw(st.integers(max(0, len(prompt) - 12), len(prompt) - 1))
+    if draw(st.booleans()):
+        return Job("", prompt, lasting, [], draw(samplings))
+    answers = st.lists(st.lists(tokens, min_size=1, max_size=5), min_size=2, max_size=4)
+    return Job("", prompt, lasting, draw(answers), None)
+
+
+batches = st.lists(st.lists(jobs(), min_size=1, max_size=6), min_size=1, max_size=4)
+
+
+@functools.cache
+def network(name, device="cpu", dtype=torch.float32):
+    kind, changes = (tiny.SHARING | tiny.NOT_SHARING)[name]
+    return tiny.network(kind, **changes).to(device, dtype)
+
+
+def engine(model, budget, log=None):
+    made = Engine(model, CHAT, budget, logger(log))
+    if made.tree:
+        with torch.inference_mode():
+            for layer in made.tree._pool.values():
+                layer.fill_(math.nan)  # so that reading a slot that was never written shows
+    return made
+
+
+def run(engine, batches):
+    with torch.inference_mode():
+        return [result for batch in batches for result in engine.run(batch)]
+
+
+def assert_same(found, expected, tolerance=1e-4):
+    for mine, theirs in zip(found, expected, strict=True):
+        assert mine == (pytest.approx(theirs, abs=tolerance) if type(mine) is list else theirs)
+
+
+def test_every_sharing_architecture_is_tested_here():
+    assert {kind for kind, _ in tiny.SHARING.values()} == set(architectures.SHARING)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", tiny.SHARING)
+@settings(max_examples=12)
+@given(batches, st.sampled_from([100, 160, 5000]), st.sampled_from([8, 100, 1024]))
+def test_the_tree_equals_the_reference(name, device, batches, slots, pass_tokens):
+    model = network(name, device)
+    roomy = engine(model, PLENTY)
+    if name.startswith("falcon") and not model._can_set_attn_implementation():
+        pytest.skip("this transformers release does not let the attention be replaced")
+    fast = engine(model, PLENTY // roomy.tree.trie.capacity * slots)
+    fast.tree.pass_tokens = pass_tokens
+    assert_same(run(fast, batches), run(engine(model, 0), batches))
+
+
+@settings(max_examples=25)
+@given(batches, st.sampled_from([160, 5000]))
+def test_on_a_cpu_not_one_bit_depends_on_the_batch(batches, slots):
+    model = network("llama")
+    alone = [run(engine(model, 512 * 200), [[job]])[0] for batch in batches for job in batch]
+    assert run(engine(model, 512 * slots), batches) == alone
+
+
+@pytest.mark.parametrize("name", ["llama", "falcon", "gpt2", *tiny.NOT_SHARING])
+def test_the_reference_equals_bare_forward_passes(name):
+    model = network(name)
+    prompts, answers = [[5, 9, 4, 7], [6, 6, 8, 3], [7, 3]], [[4, 5, 6], [8]]
+    greedy = Sampling(0, 1, 0, 4, None, None)
+
+    def after(tokens):
+        return model(torch.tensor([tokens])).logits[0, -1].log_softmax(-1)
+
+    scored = run(engine(model, 0), [[Job("", prompt, 0, answers, None) for prompt in prompts]])
+    written = run(engine(model, 0), [[Job("", prompt, 0, [], greedy) for prompt in prompts]])
+    for prompt, scores, reply in zip(prompts, scored, written, strict=True):
+        sums = [sum(after(prompt + a[:i])[t].item() for i, t in enumerate(a)) for a in answers]
+        assert scores == pytest.approx(sums, abs=1e-4)
+        expected = []
+        while len(expected) < 4 and (token := after(prompt + expected).argmax().item()) % 9:
+            expected.append(token)
+        assert reply.tokens == expected
+        assert reply.finish_reason == ("length" if len(expected) == 4 else "stop")
+
+
+@pytest.mark.parametrize("name", tiny.NOT_SHARING)
+def test_an_unsafe_architecture_takes_the_reference_path_and_says_why(name):
+    log = io.StringIO()
+    assert engine(network(name), PLENTY, log).tree is None
+    assert name in json.loads(log.getvalue())["reason"]
+
+
+def test_the_checkpoints_own_decoding_settings_are_ignored():
+    job = Job("", [5, 9, 5, 9, 5], 0, [], Sampling(1.0, 1, 0, 8, 1, 1))
+    model = tiny.network()
+    model.generation_config.update(repetition_penalty=50.0, suppress_tokens=list(range(3, 400)))
+    assert run(engine(model, 0), [[job]]) == run(engine(network("llama"), PLENTY), [[job]])
+
+
+def test_a_prefix_is_computed_once_and_the_question_is_dropped():
+    fast = engine(network("llama"), PLENTY)
+    history, question = list(range(10, 110)), [3, 4, 5]
+    run(fast, [[Job("", history + question, 100, [[6, 7], [8]], None)] * 2])
+    assert (fast.tree.tokens_computed, len(fast.tree.trie)) == (100 + 3 + 2, 100)
+    run(fast, [[Job("", [*history, 9, *question], 101, [[6, 7], [8]], None)]])
+    assert (fast.tree.tokens_computed, len(fast.tree.trie)) == (105 + 1 + 3 + 1, 101)
+
+
+def test_finished_replies_leave_the_batch():
+    fast = engine(network("llama"), PLENTY)
+    jobs = [Job("", [10 + i], 0, [], Sampling(1.0, 1, 0, 30, i, 1)) for i in range(20)]
+    replies = run(fast, [jobs])
+    assert len({len(reply.tokens) for reply in replies}) > 5
+    assert fast.tree.tokens_computed == sum(min(30, len(reply.tokens) + 1) for reply in replies)
+
+
+def test_a_failed_batch_leaves_no_unfilled_prefix_behind():
+    model = tiny.network()
+    fast, job = engine(model, PLENTY), Job("", list(range(10, 40)), 25, [[4], [5]], None)
+    hook = model.register_forward_pre_hook(lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(fast, [[job]])
+    hook.remove()
+    assert_same(run(fast, [[job]]), run(engine(model, 0), [[job]]))
+
+
+def _many(count):
+    prompts = [[5] * 70 + [10 + i, 20 + i % 7] + [6] * (i % 30) for i in range(count)]
+    return [Job("", prompt, 70, [[4, 5, 6], [8, 9]], None) for prompt in prompts]
+
+
+@pytest.mark.gpu
+def test_in_bf16_the_tree_is_as_near_to_fp32_as_the_reference_is():
+    def scores(dtype, budget):
+        return torch.tensor(run(engine(network("llama", "cuda", dtype), budget), [_many(200)]))
+
+    exact = scores(torch.float32, 0)
+    tree, reference = ((scores(torch.bfloat16, b) - exact).abs().mean() for b in (PLENTY, 0))
+    assert 0 < tree < 1.5 * reference
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_more_prompts_take_no_more_operations():
+    def operations(count):
+        fast = engine(network("llama", "cuda", torch.bfloat16), PLENTY)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            run(fast, [_many(count)])
+        return sum(event.name.startswith("aten::") for event in profile.events())
+
+    assert operations(300) < 1.1 * operations(10)

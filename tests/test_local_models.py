@@ -1,0 +1,157 @@
+"""Whole runs on tiny models in folders: identity, memory, and what is refused before play."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import pdflow
+import tiny
+from pdflow.generation.local import hardware, host
+from pdflow.generation.local.engine import Engine
+from pdflow.generation.throttle import Throttle
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return [tiny.save(tmp_path_factory.mktemp("model"), seed=seed) for seed in range(3)]
+
+
+@pytest.fixture
+def play(tmp_path):
+    def play(*models, name="run", cache=None, keys=(), **options):
+        players = [{"name": f"m{i}", "model": m} for i, m in enumerate(models)]
+        given = {"games": 1, "rounds": 3, "decoding": {"temperature": 20}, **dict(keys)}
+        experiment = pdflow.Experiment(players=[*players, {"strategy": "random"}], **given)
+        cache = tmp_path / (cache or f"{name}-cache")
+        return pdflow.run(
+            experiment, out=tmp_path / name, cache=cache, **{"device": "cpu"} | options
+        )
+
+    return play
+
+
+def events(run, name):
+    lines = map(json.loads, (run.path / "log.jsonl").read_text().splitlines())
+    return [event for event in lines if event["event"] == name]
+
+
+@pytest.mark.parametrize("mode", ["choice", "generate"])
+def test_the_path_changes_neither_keys_nor_moves(play, folders, mode):
+    keys = {"decoding": {"mode": mode, "max_new_tokens": 4, "retries": 1}}
+    tree, plain = play(folders[0], keys=keys), play(folders[0], name="plain", keys=keys, pool_mb=0)
+    assert (len(events(tree, "reference_path")), len(events(plain, "reference_path"))) == (0, 1)
+    for mine, theirs in zip(tree.rows(), plain.rows(), strict=True):
+        assert mine == pytest.approx(theirs, abs=1e-4)
+
+
+def test_a_folder_is_known_by_its_files_and_not_by_its_place(play, folders, tmp_path):
+    first = play(folders[0], cache="shared")
+    copy = shutil.copytree(folders[0], tmp_path / "a copy")
+    moved = play(copy, name="moved", cache="shared")
+    assert (moved.digest, moved.computed) == (first.digest, 0)
+    assert str(tmp_path) not in (moved.path / "manifest.json").read_text()
+    shutil.copy2(folders[1] / "model.safetensors", copy)
+    assert play(copy, name="changed", cache="shared").computed > 0
+
+
+def test_models_that_do_not_fit_together_take_turns(play, folders, monkeypatch):
+    together = play(*folders, keys={"games": 4})
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: 0)
+    monkeypatch.setattr(hardware, "release", lambda device: None)
+    in_turn = play(*folders, name="in-turn", keys={"games": 4}, pool_mb=8)
+    assert len(events(together, "model_loaded")) == 3
+    assert 3 < len(events(in_turn, "model_loaded")) <= 2 * 3 + 1
+    assert in_turn.digest == together.digest
+
+
+def test_out_of_memory_shrinks_the_batch_and_goes_on(play, folders, monkeypatch):
+    unbroken, answer = play(folders[0]), Engine.answer
+
+    def cramped(self, requests):
+        if len(requests) > 2:
+            raise torch.OutOfMemoryError
+        return answer(self, requests)
+
+    monkeypatch.setattr(Engine, "answer", cramped)
+    monkeypatch.setattr(hardware, "release", lambda device: None)
+    squeezed = play(folders[0], name="squeezed")
+    assert events(squeezed, "out_of_memory")
+    assert squeezed.digest == unbroken.digest
+
+
+def test_a_model_that_can_never_fit_says_what_to_try(play, folders, monkeypatch):
+    monkeypatch.setattr(host, "_read_weights", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(pdflow.PlayError, match="bfloat16"):
+        play(folders[0])
+
+
+def test_the_rate_limit_holds_misses_alone(play, folders, monkeypatch):
+    waits = []
+
+    async def wait(self):
+        waits.append(self)
+
+    monkeypatch.setattr(Throttle, "wait", wait)
+    cold = play(folders[0], cache="shared")
+    play(folders[0], name="warm", cache="shared")
+    assert len(waits) == cold.computed > 0
+
+
+def test_a_game_too_long_for_any_model_is_refused_before_the_first_is_loaded(
+    play, folders, tmp_path, monkeypatch
+):
+    short = tiny.save(tmp_path / "short", max_position_embeddings=700)
+    monkeypatch.setattr(host, "_read_weights", lambda *_: pytest.fail("weights were read"))
+    with pytest.raises(pdflow.InputError, match=r"player m1: rounds: .* 700\. Lower rounds"):
+        play(folders[0], short, keys={"rounds": 30})
+    assert not (tmp_path / "run").exists()
+
+
+def _drop_a_tensor(folder):
+    weights = load_file(folder / "model.safetensors")
+    del weights["model.norm.weight"]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (_drop_a_tensor, "lacks weights such as model.norm.weight"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "safetensors"),
+        (lambda folder: (folder / "config.json").write_text("{"), "cannot open"),
+        (lambda folder: [f.unlink() for f in folder.glob("tokenizer*")], "tokenizer"),
+        (lambda folder: (folder / "chat_template.jinja").write_text("{% if"), "chat template"),
+    ],
+)
+def test_a_broken_folder_is_refused(play, folders, tmp_path, damage, message):
+    broken = shutil.copytree(folders[0], tmp_path / "broken")
+    damage(broken)
+    with pytest.raises(pdflow.InputError, match=message):
+        play(broken)
+
+
+def test_an_absent_device_is_refused(play, folders):
+    with pytest.raises(pdflow.InputError, match="finds no cuda:63"):
+        play(folders[0], device="cuda:63")
+
+
+@pytest.mark.gpu
+def test_a_gpu_plays_the_moves_of_a_cpu(play, folders):
+    on_cpu, on_gpu = play(folders[0]), play(folders[0], name="gpu", device="auto")
+    assert events(on_gpu, "model_loaded")[0]["device"] == "cuda:0"
+    for mine, theirs in zip(on_gpu.rows(), on_cpu.rows(), strict=True):
+        assert mine == pytest.approx(theirs, abs=1e-4)
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_really_runs_out_of_memory_goes_on(play, folders):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(400e6 / torch.cuda.mem_get_info()[1])
+    try:
+        run = play(folders[0], device="cuda", pool_mb=2000)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert events(run, "out_of_memory")
