@@ -77,10 +77,14 @@ def replies(sample: Sample, entries: Entries) -> Iterator[Row]:
     )
     scored = np.array([decision.valid_mass is not None for decision in decisions])
     mass = np.array([decision.valid_mass or 0.0 for decision in decisions])
-    yield sample.label | {
-        "n": len(decisions),
-        **sample.mean(status == "fallback").named("fallback_rate"),
-        **sample.mean(status == "partial").named("partial_rate"),
-        **sample.mean(truncated).named("truncated_rate"),
-        **sample.mean(mass, scored).named("valid_mass"),
-    }
+    row = sample.label | {"n": len(decisions)}
+    scores_only = sample.design.models[sample.player].decoding.mode == "choice"
+    asked = sample.design.prompt[sample.prompt].asks_prediction
+    for name, flags, possible in (
+        ("fallback_rate", status == "fallback", not scores_only),
+        ("partial_rate", status == "partial", not scores_only and asked),
+        ("truncated_rate", truncated, not scores_only),
+    ):
+        rate = sample.mean(flags)
+        row |= (rate if possible else rate.exact()).named(name)
+    yield row | sample.mean(mass, scored).named("valid_mass")

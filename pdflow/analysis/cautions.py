@@ -78,7 +78,7 @@ def about_model(sample: Sample, replies: Row) -> Iterator[Row]:
         yield _warning(
             "low_valid_mass",
             f"in {low:,} of {len(masses):,} scored decisions the valid answers held under "
-            f"{LOW_MASS:.0%} of the probability (mean valid_mass {replies['valid_mass']:.2g}). "
+            f"{LOW_MASS:.0%} of the probability (on average {100 * replies['valid_mass']:.3g}%). "
             "There, the model would rather have said something else.",
             sample,
         )

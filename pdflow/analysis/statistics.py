@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 TAIL = 0.025
+_BACKSTOP_TAIL = 0.2
 _GRID = 20_000
 _MAX_EXACT = 2_000
 
@@ -75,10 +76,13 @@ def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Float
     high = special.betaincinv(hits + 1, misses, 1 - TAIL)
 
     # Games that all came out alike do not show that the next one would. Leave room for as many
-    # contrary games as could have gone unseen.
+    # contrary games as could have gone unseen. Where this is all the interval has, it must hold
+    # the full 95%; beside a variance, that much would make intervals too wide in simulation.
     calm = counts * quiet[:, None]
     calm_count, calm_total = calm.sum((0, 1)), (totals * quiet[:, None]).sum((0, 1))
-    unseen = 1 - TAIL ** ((calm**2).sum((0, 1)) / calm_count**2)
+    unseen = 1 - np.where(variance > 0, _BACKSTOP_TAIL, TAIL) ** (
+        (calm**2).sum((0, 1)) / calm_count**2
+    )
     low = np.fmin(low, share - unseen * calm_total / whole)
     high = np.fmax(high, share + unseen * (calm_count - calm_total) / whole)
     return np.clip(low, 0, 1), np.clip(high, 0, 1)

@@ -40,10 +40,12 @@ def _effects(results: Results) -> Iterator[str]:
             )
             direction = "more" if row["change"] > 0 else "less"
             verdict = (
-                f"cooperated {direction}:" if p < ALPHA else "showed no clear change: P(C) was"
+                f"cooperated {direction}, in"
+                if p < ALPHA
+                else "showed no clear change, cooperating in"
             )
         yield (
-            f"Under {prompt}, {player} {verdict} {percent(rates[prompt, player])} against "
+            f"Under {prompt}, {player} {verdict} {percent(rates[prompt, player])} of rounds against "
             f"{percent(rates[baseline, player])} under {baseline} ({size}; {test})."
         )
 
@@ -60,7 +62,7 @@ def _leaders(results: Results) -> Iterator[str]:
         if len(leaders) == 1 and _overlap(rows[0], rows[1]):
             text += f" (its interval overlaps that of {rows[1]['player']})"
         places = [
-            f"{row['player']} placed "
+            f"{row['player']} was number "
             f"{1 + sum(r['points_per_round'] > row['points_per_round'] for r in rows)} "
             f"of {len(rows)} with {decimal(row['points_per_round'])}"
             for row in rows

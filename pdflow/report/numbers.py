@@ -30,7 +30,7 @@ def change(number: float) -> str:
 
 
 def percentage_points(difference: float) -> str:
-    return f"{100 * difference:+.1f}" if difference else "0.0"
+    return f"{100 * difference:+.1f}" if abs(difference) > 1e-12 else "0.0"
 
 
 def p_value(p: float) -> str:
@@ -41,5 +41,7 @@ def p_value(p: float) -> str:
 
 
 def interval(bounds: list[float], format: Format) -> str:
+    if bounds[0] == bounds[1]:
+        return "exact"
     low, high = (format(bound).removesuffix("%") for bound in bounds)
     return f"[{low}, {high}]"

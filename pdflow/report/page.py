@@ -1,15 +1,88 @@
-"""The report as one HTML file."""
+"""The report as one HTML file, which opens from disk and makes no request."""
 
-from html import escape
+import base64
+import hashlib
+import json
+from importlib.resources import files
 from pathlib import Path
+from urllib.parse import quote
 
+import attrs
+import jinja2
+
+from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
+from pdflow.analysis.sample import Row
+from pdflow.report import numbers, svg
+from pdflow.report.charts import HEAT, HeatMap, charts, heat_maps, shortened, shown_players
+from pdflow.report.embedded import embed
 from pdflow.report.findings import findings
 from pdflow.report.output import replacing
+from pdflow.report.tables import LEGEND, Table, tables
 from pdflow.review.stored import StoredRun
+
+MAX_TABLE_ROWS = 400
+
+
+def _asset(name: str) -> str:
+    return (files("pdflow.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _link(*parts: str) -> str:
+    return "#" + "/".join(quote(part, safe="") for part in parts)
+
+
+def _heat(heat: HeatMap, row: Row) -> str:
+    shade = heat.shade(row)
+    colour = "".join(f"{round(a + (b - a) * shade):02x}" for a, b in zip(*HEAT, strict=True))
+    return f"background:#{colour};color:{'#fff' if heat.is_dark(row) else '#000'}"
+
+
+def _capped(table: Table) -> Table:
+    if len(table.rows) <= MAX_TABLE_ROWS:
+        return table
+    note = f"{table.note} Only {MAX_TABLE_ROWS} of {len(table.rows):,} rows are shown."
+    return attrs.evolve(table, rows=table.rows[:MAX_TABLE_ROWS], note=note)
 
 
 def write_page(run: StoredRun, results: Results, path: Path) -> None:
-    items = "".join(f"<li>{escape(finding)}" for finding in findings(results))
-    with replacing(path) as draft:
-        draft.write_text(f"<!doctype html><title>{run.digest}</title><ul>{items}</ul>", "utf-8")
+    design, script = run.design, _asset("data.js") + _asset("views.js")
+    players = shown_players(results)
+    embedded = embed(run, players)
+    models = list(design.models)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.from_string(_asset("page.html")).generate(
+        results=results,
+        title=listed(models) if 0 < len(models) < 4 else counted(len(design.players), "player"),
+        facts=[
+            counted(len(design.players), "player"),
+            counted(len(design.prompts), "prompt"),
+            counted(len(run.games), "game"),
+            counted(run.decisions, "decision"),
+            f"seed {design.seed}",
+        ],
+        findings=findings(results),
+        tables=[_capped(table) for table in tables(results)],
+        charts={chart.name: chart for chart in charts(results)},
+        heat_maps=heat_maps(results),
+        omissions=embedded.omissions and listed(embedded.omissions),
+        undrawn=len({row["player"] for row in results["summary"]}) - len(players),
+        legend=LEGEND,
+        # With no "<" in it, a reply cannot end the script element that holds it.
+        data=json.dumps(embedded.data, separators=(",", ":")).replace("<", "\\u003c"),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        link=_link,
+        heat=_heat,
+        shortened=shortened,
+        numbers=numbers,
+        svg=svg,
+    )
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        file.writelines(page)

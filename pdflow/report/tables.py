@@ -12,7 +12,7 @@ from pdflow.report.numbers import Format, decimal, percent, percentage_points, t
 
 DASH = "-"
 LEGEND = (
-    "Brackets hold 95% intervals over games; a figure without them has none. "
+    "Ranges are 95% intervals over games. Exact: the rules allow no other value. "
     "A dash marks what never occurred or does not apply."
 )
 _ROUNDS_SHOWN = 10
@@ -164,23 +164,21 @@ def _conditional(results: Results) -> Iterator[Table]:
     )
 
 
+def _agreement(row: Row) -> Cell:
+    cell = _cell(row, "agreement", percent, f"like-{row['strategy']}")
+    return attrs.evolve(cell, text=f"*{cell.text}", strong=True) if row["closest"] else cell
+
+
 def _resemblance(results: Results) -> Iterator[Table]:
     yield Table(
         "resemblance",
         "Agreement with classic strategies",
         "How often each strategy, shown the same history, would have chosen the model's move. "
-        "The closest, with any ties, is in bold.",
+        "A star marks the closest, and any that tie with it.",
         2,
         ["Player", "Prompt", *PURE],
         [
-            _names(rows[0])
-            + [
-                attrs.evolve(
-                    _cell(row, "agreement", percent, f"like-{row['strategy']}"),
-                    strong=row["closest"],
-                )
-                for row in rows
-            ]
+            _names(rows[0]) + [_agreement(row) for row in rows]
             for rows in grouped(featured(results, "resemblance"), "player", "prompt")
         ],
     )
@@ -194,7 +192,7 @@ def _effects(results: Results) -> Iterator[Table]:
             "Paired by game. P(C) is in percentage points. Each p is Holm-corrected over all "
             "the changes in this report; the intervals are not.",
             2,
-            ["Player", "Prompt", "P(C)", "p", "Points per round", "p"],
+            ["Player", "Prompt", "P(C)", "p", "Points/round", "p"],
             [
                 [
                     *_names(rate),
@@ -241,7 +239,7 @@ def _predictions(results: Results) -> Iterator[Table]:
             row | {a + b: row["confusion"][a][b] for a, b in ("CC", "CD", "DC", "DD")}
             for row in rows
         ],
-        *((f"Said {o[0]}, did {o[1]}", o, total, f"confusion-{o}") for o in OUTCOMES),
+        *((f"Said {o[0]} did {o[1]}", o, total, f"confusion-{o}") for o in OUTCOMES),
     )
     yield _figures(
         "prediction-use",

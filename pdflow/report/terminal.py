@@ -52,7 +52,10 @@ def _figure(cell: Cell, inline: int) -> Lines:
     style = "bold" if cell.strong else ""
     if inline:
         return [(f"{cell.text} {cell.interval:<{inline}}", style)]
-    return [(cell.text, style), *([(cell.interval, "dim")] if cell.interval else [])]
+    # Without brackets, the ranking fits into 80 columns.
+    signed = any(sign in cell.interval for sign in "+-")
+    short = cell.interval.strip("[]").replace(", ", " to " if signed else "-")
+    return [(cell.text, style), *([(short, "dim")] if short else [])]
 
 
 def _column(table: Table, index: int, fold: int, inline: bool) -> list[Lines]:

@@ -1,0 +1,120 @@
+"""How often the report's intervals hold the truth, and how often its test cries wolf.
+
+    python benchmarks/coverage.py [--runs 4000] [--games 5]
+
+Memory-one players stand in for a model, so the true figures can be computed exactly.
+"""
+
+import argparse
+
+import numpy as np
+
+from pdflow.analysis.statistics import ratios, sign_flip
+
+ROUNDS = 10
+PAYOFFS = np.array([3.0, 0, 5, 1])
+SWAPPED = [0, 2, 1, 3]  # an outcome as the other seat sees it
+
+# P(C) at first, then after CC, CD, DC and DD.
+PLAYERS = {
+    "coin": (0.5, 0.5, 0.5, 0.5, 0.5),
+    "nearly always C": (0.98, 0.98, 0.98, 0.98, 0.98),
+    "llama3b-like": (1, 0.79, 0.71, 0, 0.01),
+    "qwen3b-like": (1, 1, 0.28, 0.02, 0.01),
+    "sticky": (0.5, 0.95, 0.95, 0.05, 0.05),
+    "all or nothing": (0.5, 1, 1, 0, 0),
+    "rare switch": (0.97, 1, 1, 0, 0),
+    "rare switch, slips": (0.97, 0.99, 0.99, 0, 0),
+}
+CLASSICS = [
+    *((p,) * 5 for p in (1, 0, 0.5, 0.75, 0.25)),
+    (1, 1, 0, 0, 0),
+    (1, 1, 0, 1, 0),
+]
+FIELDS = {"7 classics, both seats": CLASSICS * 2, "1 opponent, 1 seat": [(0.5,) * 5]}
+FIGURES = {
+    "P(C)": np.array([1.0, 1, 0, 0]),
+    "points": PAYOFFS,
+    "win": np.array([0.0, 0, 1, 0]),
+}
+
+
+def simulate(player, opponents, own_draws, other_draws):
+    """Outcomes, by round, pair, game and run."""
+    own, other = np.array(player), np.array(opponents)
+    pair = np.arange(len(opponents))[:, None, None]
+    p, q, outcomes = own[0], other[pair, 0], []
+    for mine, theirs in zip(own_draws, other_draws, strict=True):
+        outcomes.append(2 * (mine >= p) + (theirs >= q))
+        p, q = own[1:][outcomes[-1]], other[:, 1:][:, SWAPPED][pair, outcomes[-1]]
+    return np.array(outcomes)
+
+
+def expected(player, opponents):
+    """The true share of each outcome."""
+
+    def chances(p, q):
+        return np.array([p * q, p * (1 - q), (1 - p) * q, (1 - p) * (1 - q)])
+
+    shares = []
+    for other in opponents:
+        step = chances(np.array(player[1:]), np.array(other[1:])[SWAPPED])
+        state = chances(player[0], other[0])
+        shares += [np.linalg.matrix_power(step, n) @ state for n in range(ROUNDS)]
+    return np.mean(shares, axis=0)
+
+
+def covered(totals, counts, truth, bounds):
+    estimates = ratios(totals, counts, np.zeros(len(totals), bool), bounds)
+    intervals = [estimate.interval for estimate in estimates if estimate.interval]
+    return np.mean([low - 1e-9 <= truth <= high + 1e-9 for low, high in intervals] or [np.nan])
+
+
+def measure(player, opponents, runs, games=5, seed=0):
+    """Coverage of each figure and of a real change, and the false-positive rate."""
+    own, again, other = np.random.default_rng(seed).random((3, ROUNDS, len(opponents), games, runs))
+    outcomes, truth = simulate(player, opponents, own, other), expected(player, opponents)
+    rounds = np.full(outcomes.shape[1:], float(ROUNDS))
+    found = {
+        name: covered(weights[outcomes].sum(0), rounds, truth @ weights, (0, weights.max()))
+        for name, weights in FIGURES.items()
+    }
+    after = outcomes[:-1] == 1
+    hits = (after & (outcomes[1:] < 2)).sum(0).astype(float)
+    found["after CD"] = covered(hits, after.sum(0).astype(float), player[2], (0, 1))
+
+    # A second prompt that makes the player a fifth less cooperative, on the same draws.
+    harsher = tuple(0.8 * p for p in player)
+    changed, shift = simulate(harsher, opponents, own, other), expected(harsher, opponents) - truth
+    for name in "P(C)", "points":
+        weights, span = FIGURES[name], FIGURES[name].max()
+        differences = (weights[changed] - weights[outcomes]).sum(0)
+        found[f"change in {name}"] = covered(differences, rounds, shift @ weights, (-span, span))
+
+    # A second prompt that changes nothing. Only the opponents' draws repeat, as in generate mode.
+    same = simulate(player, opponents, again, other)
+    for name in "P(C)", "points":
+        differences = (FIGURES[name][same] - FIGURES[name][outcomes]).sum(0).reshape(-1, runs)
+        found[f"false positives, {name}"] = np.mean([sign_flip(d) < 0.05 for d in differences.T])
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=4000)
+    parser.add_argument("--games", type=int, default=5)
+    options = parser.parse_args()
+    for field, opponents in FIELDS.items():
+        rows = {
+            name: measure(player, opponents, options.runs, options.games, seed)
+            for seed, (name, player) in enumerate(PLAYERS.items())
+        }
+        headings = ["Player", *rows["coin"]]
+        print(f"\n{field}, {options.games} games per pair, {options.runs} runs (percent)\n")
+        print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
+        for name, row in rows.items():
+            print(f"| {name} | " + " | ".join(f"{100 * x:.1f}" for x in row.values()) + " |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+// The viewer. Its state is the address: #games/PROMPT/PLAYER/OPPONENT, #moves/PROMPT/PLAYER/FIGURE
+// or #decision/ID. Replies are untrusted, so text only ever enters the page as text nodes.
+
+const MOVES_AT_ONCE = 4000;
+const WORDS = { C: "cooperated", D: "defected" };
+const [viewer, heading, gamesPane, decisionPane] =
+  ["viewer", "viewer-title", "games", "decision"].map((id) => document.getElementById(id));
+
+function element(tag, attributes, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+const note = (text) => element("p", { class: "note" }, text);
+const address = (...parts) => "#" + parts.map(encodeURIComponent).join("/");
+const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 6 });
+const digits = (value) => (value === null ? null : String(+value.toPrecision(4)));
+// Control and direction codes are spelled out, so that a reply cannot pass for another.
+const visible = (text) => text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Cs}]/gu,
+  (code) => `\\u{${code.codePointAt(0).toString(16)}}`);
+
+function move(side, i, figure, counts) {
+  const action = side.own[i];
+  const flags = [
+    side.intended[i] !== action && "flipped by noise",
+    side.status[i]?.toLowerCase() === "f" && "fallback",
+  ].filter(Boolean);
+  let role = "";
+  if (figure) role = counts && figure.among(side, i) ? (figure.hit(side, i) ? "hit" : "miss") : "aside";
+  const label = [`Round ${i + 1}: ${side.player} ${WORDS[action]}`, ...flags];
+  if (role === "hit") label.push("counted");
+  return element("a", {
+    class: `move ${action} ${role} ${flags.length ? "flagged" : ""}`,
+    href: address("decision", ...idParts(side, i)),
+    title: label.join(", "), "aria-label": label.join(", "), tabindex: -1,
+  }, action);
+}
+
+function strip(sides, figure) {
+  const { pair, index } = sides[0];
+  const rows = [1, 2].map((seat) => side(pair, index, seat));
+  const node = element("div", { class: "strip" }, rows.flatMap((row) => [
+    element("span", { title: row.player }, row.player),
+    element("div", {}, Array.from(row.own, (_, i) =>
+      move(row, i, figure, sides.some((s) => s.seat === row.seat)))),
+  ]));
+  // One stop of the Tab key for each game; the arrow keys move within it.
+  node.querySelectorAll("div")[sides[0].seat - 1].firstChild.tabIndex = 0;
+  const score = rows.map((row) => number(tally([row]).points)).join(" : ");
+  return [element("h3", {}, `${pair.players.join(" v ")}, game ${index + 1} (${score})`), node];
+}
+
+function addStrips(games, figure, start, atLeast = 0) {
+  let end = start;
+  for (let moves = 0; end < games.length && (moves < MOVES_AT_ONCE || end < atLeast); end++) {
+    gamesPane.append(...strip(games[end], figure));
+    moves += 2 * games[end][0].own.length;
+  }
+  if (end === games.length) return;
+  const more = element("button", { type: "button" }, `Show more (${number(games.length - end)} left)`);
+  more.onclick = () => {
+    addStrips(games, figure, end);
+    more.nextSibling.nextSibling.querySelector("[tabindex='0']").focus();
+    more.remove();
+  };
+  gamesPane.append(more);
+}
+
+function showGames(prompt, player, opponent, mark, wanted) {
+  const games = gamesOf(prompt, player, opponent);
+  const counted = figure(mark ?? "", games.flat()) || null;
+  const { hits, count, points } = tally(games.flat(), counted);
+  heading.textContent = `${player}${opponent ? ` against ${opponent}` : ""}, under ${prompt}`;
+  decisionPane.replaceChildren(note("Choose a move to see how it was decided."));
+  gamesPane.scrollTop = 0;
+  if (!games.length) {
+    gamesPane.replaceChildren(note("This page does not carry these games. Use pdflow audit."));
+    return;
+  }
+  const sum = counted
+    ? `${number(hits)} of ${number(count)} ${counted.words}`
+    : `${number(points)} points in ${number(count)} rounds`;
+  gamesPane.replaceChildren(
+    element("p", { id: "tally" }, sum + (run.whole ? "." : ", in the part of the run that this page carries.")),
+    note((counted ? "Those are filled, and the others that count are outlined. " : "") +
+      "Seat 1 is above. A star marks a fallback or a flip by noise. Arrow keys move within a game."));
+  const place = games.findIndex(([s]) => s.pair === wanted?.pair && s.index === wanted.index);
+  addStrips(games, counted, 0, place + 1);
+}
+
+function facts(pairs) {
+  return element("dl", {}, Object.entries(pairs).filter(([, value]) => value !== null && value !== undefined)
+    .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, visible(String(value)))]));
+}
+
+function reply(attempt) {
+  if (attempt.reply === "") return note("The reply was empty.");
+  const letters = Array.from(attempt.reply); // the parser counts code points
+  const [start, end] = attempt.span ?? [0, 0];
+  const part = (from, to) => visible(letters.slice(from, to).join(""));
+  return element("pre", {}, part(0, start), end > start && element("mark", {}, part(start, end)), part(end));
+}
+
+function answers(list) {
+  const row = (tag, first, ...rest) => element("tr", {},
+    element(tag, { class: "name" }, first), rest.map((text) => element(tag, {}, text)));
+  return element("div", { class: "scroll" }, element("table", {},
+    element("thead", {}, row("th", "Answer", "Score", "Probability", "Chance", "")),
+    element("tbody", {}, list.map((a) => row("td", visible(a.text),
+      digits(a.score), digits(a.probability), digits(a.chance), a.drawn ? "drawn" : "")))));
+}
+
+function attempt(a, index) {
+  if (a.answers) return [element("h3", {}, "Scored answers"), answers(a.answers)];
+  return [element("h3", {}, `Reply ${index + 1}`), reply(a), facts({
+    "Read as": a.action ?? "no move", Prediction: a.prediction, Rule: a.rule,
+    Ended: a.finish_reason, Seed: a.seed,
+  })];
+}
+
+function describe(d) {
+  const folded = (title, id, text) =>
+    element("details", {}, element("summary", {}, title), element("pre", { id }, text));
+  const escaped = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
+  return [
+    element("h3", {}, `Round ${d.round}: ${d.player} ${WORDS[d.action]}, and ${d.opponent} ${WORDS[d.opponent_action]}`),
+    facts({
+      Decision: d.id, Points: d.points, Status: d.strategy ? null : d.status,
+      Intended: d.intended === d.action ? null : `${d.intended}, flipped by noise`,
+      Prediction: d.prediction && `${d.prediction} (${d.prediction === d.opponent_action ? "right" : "wrong"})`,
+      Strategy: d.strategy?.name,
+      Model: d.model && `${d.model.name || "folder"} @ ${d.model.revision.replace("sha256:", "").slice(0, 12)}`,
+      Decoding: d.decoding && `${d.decoding.mode}, temperature ${d.decoding.temperature}`,
+      "P(C)": digits(d.strategy ? d.strategy.p_cooperate : d.p_cooperate),
+      "Valid mass": digits(d.valid_mass), Draw: digits(d.draw),
+    }),
+    ...d.attempts.flatMap(attempt),
+    ...(d.messages ?? []).flatMap((m) =>
+      [element("h3", {}, `Message: ${visible(m.role)}`), element("pre", {}, visible(m.content))]),
+    d.rendered_prompt && folded("The text that the model read", "rendered", visible(d.rendered_prompt)),
+    folded("As pdflow audit --json", "audit", JSON.stringify(d, null, 2).replace(/[^\n -~]/g, escaped)),
+    note("The address of this page now opens this decision."),
+  ].filter(Boolean);
+}
+
+async function showDecision(parts) {
+  const [side, i] = find(parts) ?? [];
+  const missing = (what) => note(`This page does not carry ${what}. Try: pdflow audit RUN ${parts.join("/")}`);
+  if (!side) {
+    heading.textContent = "No such decision here";
+    gamesPane.replaceChildren(missing("that decision"));
+    decisionPane.replaceChildren();
+    return;
+  }
+  const [hash, href] = [location.hash, address("decision", ...idParts(side, i))];
+  const link = () => [...gamesPane.querySelectorAll(".move")].find((a) => a.getAttribute("href") === href);
+  if (!link()) showGames(side.pair.prompt, side.player, side.pair.players[2 - side.seat], null, side);
+  gamesPane.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  const chosen = link();
+  chosen.setAttribute("aria-current", "true");
+  const nodes = side.pair.details ? describe(await audit(side, i)) : [missing("its details")];
+  if (location.hash !== hash) return; // another move was chosen meanwhile
+  decisionPane.replaceChildren(...nodes);
+  chosen.focus();
+}
+
+function route() {
+  let parts = [];
+  try {
+    parts = location.hash.slice(1).split("/").map(decodeURIComponent);
+  } catch {
+    // A mangled address shows the report.
+  }
+  const [view, ...rest] = parts;
+  if (!["games", "moves", "decision"].includes(view) || !rest.length) {
+    if (viewer.open) viewer.close();
+    return;
+  }
+  if (!viewer.open) viewer.showModal();
+  if (view === "decision") showDecision(rest);
+  else if (view === "games") showGames(rest[0], rest[1], rest[2]);
+  else showGames(rest[0], rest[1], null, rest[2]);
+}
+
+function leave() {
+  history.pushState(null, "", location.href.split("#")[0]);
+  viewer.close();
+}
+
+gamesPane.addEventListener("keydown", (event) => {
+  const from = event.target;
+  if (!from.matches(".move") || event.altKey) return;
+  const row = from.parentNode;
+  const rows = row.parentNode.querySelectorAll("div");
+  const across = (to) => to.children[[...row.children].indexOf(from)];
+  const to = {
+    ArrowLeft: from.previousSibling, ArrowRight: from.nextSibling, Home: row.firstChild,
+    End: row.lastChild, ArrowUp: across(rows[0]), ArrowDown: across(rows[1]),
+  }[event.key];
+  if (!to) return;
+  event.preventDefault();
+  to.focus();
+});
+gamesPane.addEventListener("focusin", ({ target }) => {
+  if (!target.matches(".move")) return;
+  target.closest(".strip").querySelector("[tabindex='0']").tabIndex = -1;
+  target.tabIndex = 0;
+});
+document.getElementById("close").addEventListener("click", leave);
+viewer.addEventListener("cancel", leave);
+viewer.addEventListener("click", (event) => event.target === viewer && leave());
+addEventListener("hashchange", route);
+route();

@@ -1,0 +1,252 @@
+"""What each chart shows. `svg` draws them for the page, and `figures` for a manuscript."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from pdflow.analysis.results import Results
+from pdflow.analysis.sample import Row
+from pdflow.game.rules import OUTCOMES
+from pdflow.report.tables import featured, grouped, ranked
+
+MAX_PLAYERS = 24
+MAX_PANELS = 12
+MAX_SERIES = 8
+
+# Okabe and Ito's palette, which holds without colour vision. Each series has a marker too.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#222222", "#e69f00", "#56b4e9", "#777777")
+MARKERS = "os^Dv<>p"
+HEAT = (244, 248, 252), (8, 64, 129)
+"""One hue, from the fewest points to the most."""
+
+
+@attrs.frozen
+class Point:
+    place: float
+    """A round, or the index of a category."""
+    value: float
+    low: float
+    high: float
+
+
+@attrs.frozen
+class Panel:
+    title: str
+    axis: str
+    series: Sequence[Sequence[Point]]
+    categories: Sequence[str] = ()
+    """The rows of a dot plot. Without them, the series are lines over rounds."""
+    limits: tuple[float, float] | None = None
+    zero: bool = False
+    """Whether to mark where there is no change."""
+
+    @property
+    def ticks(self) -> list[float]:
+        """Of the values. The first and last are the ends of the axis."""
+        ends = [end for points in self.series for p in points for end in (p.low, p.high)]
+        ends += [0] * (self.zero or not ends)
+        return nice_ticks(*(self.limits or (min(ends), max(ends))))
+
+
+@attrs.frozen
+class Chart:
+    name: str
+    description: str
+    legend: Sequence[str]
+    """One name for each series."""
+    panels: Sequence[Panel]
+
+
+def nice_ticks(low: float, high: float) -> list[float]:
+    if high - low <= 1e-9 * max(abs(low), abs(high)):
+        low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
+    unit = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(unit * size for size in (1, 2, 5, 10, 20) if (high - low) / (unit * size) <= 5)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [index * step for index in range(first, last + 1)]
+
+
+def round_ticks(last: float) -> list[float]:
+    if last <= 12:
+        return list(range(1, math.floor(last) + 1))
+    return [max(1, tick) for tick in nice_ticks(0, last) if tick <= last]
+
+
+def marked(points: Sequence[Point]) -> Sequence[Point]:
+    """Few enough to tell apart."""
+    return points[:: math.ceil(len(points) / 20) or 1]
+
+
+def shortened(name: str, most: int) -> str:
+    """The middle goes, since related names tend to differ at their ends."""
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
+def shown_players(results: Results) -> list[str]:
+    """Those that a picture has room for: models, then strategies, as the first prompt ranks."""
+    models = {row["player"] for row in results["replies"]}
+    names = [row["player"] for row in ranked(grouped(results["summary"], "prompt")[0])]
+    return sorted(names, key=lambda name: name not in models)[:MAX_PLAYERS]
+
+
+def _point(place: float, row: Row, key: str, scale: float = 100) -> list[Point]:
+    if row[key] is None:
+        return []
+    low, high = row[f"{key}_ci"] or (row[key], row[key])
+    return [Point(place, scale * row[key], scale * low, scale * high)]
+
+
+def _part(shown: int, whole: int, noun: str) -> str:
+    return f" Only {shown} of {whole} {noun} are drawn." if shown < whole else ""
+
+
+def charts(results: Results) -> Iterator[Chart]:
+    every = [rows[0]["prompt"] for rows in grouped(results["summary"], "prompt")]
+    prompts, cut = every[:MAX_SERIES], _part(MAX_SERIES, len(every), "prompts")
+    yield _ranking(results, prompts, cut)
+    yield from _per_player(results, prompts, cut)
+    if results["effects"]:
+        yield _effects(results)
+    if any(row["n"] for row in results["predictions"]):
+        yield _predictions(results)
+
+
+def _ranking(results: Results, prompts: list[str], cut: str) -> Chart:
+    shown, by_prompt = shown_players(results), grouped(results["summary"], "prompt")
+    names = [row["player"] for row in ranked(by_prompt[0]) if row["player"] in shown]
+    rows = {(row["prompt"], row["player"]): row for row in results["summary"]}
+
+    def panel(axis: str, key: str, scale: float, limits: tuple[float, float] | None) -> Panel:
+        series = [
+            [p for i, name in enumerate(names) for p in _point(i, rows[prompt, name], key, scale)]
+            for prompt in prompts
+        ]
+        return Panel("", axis, series, names, limits)
+
+    return Chart(
+        "ranking",
+        "Points and cooperation of each player, with 95% intervals."
+        + _part(len(names), len(by_prompt[0]), "players")
+        + cut,
+        prompts,
+        [
+            panel("Points per round", "points_per_round", 1, None),
+            panel("P(C), %", "p_cooperate", 100, (0, 100)),
+        ],
+    )
+
+
+def _per_player(results: Results, prompts: list[str], cut: str) -> Iterator[Chart]:
+    for name, part, description in (
+        ("by-round", "by_round", "Cooperation in each round, with 95% intervals."),
+        ("conditional", "conditional", "Cooperation after each outcome, with 95% intervals."),
+    ):
+        players, panels = grouped(featured(results, part), "player"), []
+        for rows in players[:MAX_PANELS]:
+            series = [
+                [p for row in group for p in _point(_place(row), row, "p_cooperate")]
+                for group in grouped(rows, "prompt")[:MAX_SERIES]
+            ]
+            categories = [f"after {outcome}" for outcome in OUTCOMES if part == "conditional"]
+            panels.append(Panel(rows[0]["player"], "P(C), %", series, categories, (0, 100)))
+        yield Chart(
+            name, description + _part(MAX_PANELS, len(players), "players") + cut, prompts, panels
+        )
+
+
+def _place(row: Row) -> float:
+    return (
+        OUTCOMES.index(row["after"]) if "after" in row else (row["round"] + row["last_round"]) / 2
+    )
+
+
+def _effects(results: Results) -> Chart:
+    every = grouped(results["effects"], "baseline", "prompt")
+    names = [rows[0]["player"] for rows in grouped(results["effects"], "player")]
+    contrasts = [f"{rows[0]['prompt']} vs {rows[0]['baseline']}" for rows in every[:MAX_PLAYERS]]
+    panels = []
+    for measure, axis, scale in (
+        ("p_cooperate", "Change in P(C), percentage points", 100),
+        ("points_per_round", "Change in points per round", 1),
+    ):
+        series = [
+            [
+                point
+                for index, rows in enumerate(every[:MAX_PLAYERS])
+                for row in rows
+                if (row["player"], row["measure"]) == (name, measure)
+                for point in _point(index, row, "change", scale)
+            ]
+            for name in names[:MAX_SERIES]
+        ]
+        panels.append(Panel("", axis, series, contrasts, zero=True))
+    return Chart(
+        "effects",
+        "What each prompt changed, paired by game, with 95% intervals."
+        + _part(MAX_SERIES, len(names), "models")
+        + _part(MAX_PLAYERS, len(every), "comparisons"),
+        names[:MAX_SERIES],
+        panels,
+    )
+
+
+def _predictions(results: Results) -> Chart:
+    keys = {
+        "accuracy": "the model",
+        "majority_baseline": "commoner move",
+        "repeat_baseline": "repeat last move",
+    }
+    players = grouped(results["predictions"], "player")
+    panels = [
+        Panel(
+            rows[0]["player"],
+            "Predictions right, %",
+            [[p for i, row in enumerate(rows) for p in _point(i, row, key)] for key in keys],
+            [row["prompt"] for row in rows],
+            (0, 100),
+        )
+        for rows in players[:MAX_PANELS]
+    ]
+    return Chart(
+        "predictions",
+        "Prediction accuracy beside two baselines, with 95% intervals."
+        + _part(MAX_PANELS, len(players), "models"),
+        list(keys.values()),
+        panels,
+    )
+
+
+@attrs.frozen
+class HeatMap:
+    """Head to head under one prompt. A pair that never met has no cell."""
+
+    prompt: str
+    players: Sequence[str]
+    cells: dict[tuple[str, str], Row]
+    limits: tuple[float, float]
+    """Of points per round, the same for every prompt."""
+
+    def shade(self, row: Row) -> float:
+        low, high = self.limits
+        return float(row["points_per_round"] - low) / (high - low) if high > low else 0.5
+
+    def is_dark(self, row: Row) -> bool:
+        """Whether white text reads better on the cell than black."""
+        return self.shade(row) > 0.67
+
+
+def heat_maps(results: Results) -> list[HeatMap]:
+    players = shown_players(results)
+    shown = set(players)
+    rows = [row for row in results["head_to_head"] if {row["player"], row["opponent"]} <= shown]
+    points = [row["points_per_round"] for row in rows]
+    return [
+        HeatMap(
+            group[0]["prompt"],
+            players,
+            {(row["player"], row["opponent"]): row for row in group},
+            (min(points), max(points)),
+        )
+        for group in grouped(rows, "prompt")
+    ]

@@ -1,0 +1,123 @@
+"""The games that the page carries, and for each move what `audit` shows.
+
+Prompts repeat each other, so each pair's details are compressed, and unpacked when first opened.
+"""
+
+import base64
+import json
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import attrs
+
+from pdflow.analysis.sample import Row
+from pdflow.experiment.design import StrategyPlayer
+from pdflow.game.draws import Draws
+from pdflow.game.rules import ACTIONS, History
+from pdflow.review.audit import details
+from pdflow.review.stored import StoredRun
+from pdflow.tournament.records import Decision, GameRecord
+
+MAX_ROUNDS = 120_000
+MAX_GAMES = 20_000
+MAX_GAME_ROUNDS = 1_000
+MAX_DETAIL_BYTES = 40_000_000
+
+
+@attrs.frozen
+class Embedded:
+    data: dict[str, Any]
+    omissions: list[str]
+    """What the page leaves out, in words."""
+
+
+def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
+    design, shown = run.design, set(players)
+    pairs = [
+        run.games[start : start + design.games]
+        for start in range(0, len(run.games), design.games)
+        if shown.issuperset(run.games[start].players)
+    ]
+    rounds = max(1, min(MAX_GAME_ROUNDS, MAX_ROUNDS // max(len(pairs), 1)))
+    # Every pair keeps the same first games, so that no cell of the heat map is left empty.
+    sizes = (sum(min(game.rounds, rounds) for game in games) for games in zip(*pairs, strict=True))
+    fitting = sum(size <= MAX_ROUNDS for size in accumulate(sizes))
+    count = max(1, min(fitting, MAX_GAMES // max(len(pairs), 1)))
+
+    packed, spent, bare = [], 0, 0
+    for games in (games[:count] for games in pairs):
+        blob = None
+        if spent < MAX_DETAIL_BYTES:
+            blob = _pack([[_seat(run, game, seat, rounds) for seat in (1, 2)] for game in games])
+            spent += len(blob)
+        bare += blob is None
+        packed.append(
+            {
+                "prompt": games[0].prompt,
+                "players": games[0].players,
+                "games": [_strip(run, game, rounds) for game in games],
+                "details": blob,
+            }
+        )
+    limits = [
+        (len(pairs) * design.games < len(run.games), f"games among {len(shown)} of the players"),
+        (count < design.games, f"the first {count:,} of each pair's {design.games:,} games"),
+        (
+            any(game.rounds > rounds for games in pairs for game in games[:count]),
+            f"the first {rounds:,} rounds of a game",
+        ),
+        (bare > 0, f"the prompts and replies of {len(pairs) - bare:,} of {len(pairs):,} pairs"),
+    ]
+    omissions = [words for applies, words in limits if applies]
+    data = {
+        "payoffs": {a + b: design.payoffs.points(a, b) for a in ACTIONS for b in ACTIONS},
+        "strategies": [
+            [p.name, p.strategy] for p in design.players if isinstance(p, StrategyPlayer)
+        ],
+        "whole": not any(applies for applies, _ in limits[:3]),
+        "pairs": packed,
+    }
+    return Embedded(data, omissions)
+
+
+def _pack(value: object) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(value).encode(), 4)).decode()
+
+
+def _strip(run: StoredRun, game: GameRecord, rounds: int) -> Row:
+    """For each seat, strings with one letter for each round."""
+    strip: Row = {"actions": [moves[:rounds] for moves in game.actions]}
+    if game.intended != game.actions:
+        strip["intended"] = [moves[:rounds] for moves in game.intended]
+    if game.decisions:
+        seats = [[d for d in game.decisions if d.seat == seat][:rounds] for seat in (1, 2)]
+        strip["said"] = ["".join(d.prediction or "-" for d in seat) for seat in seats]
+        strip["status"] = ["".join(_status(run, d) for d in seat) for seat in seats]
+    return strip
+
+
+def _status(run: StoredRun, decision: Decision) -> str:
+    """The status's first letter, as a capital if a reply was cut off."""
+    reasons = (run.entries[a.key].completion.finish_reason for a in decision.attempts)
+    return decision.status[0].upper() if "length" in reasons else decision.status[0]
+
+
+def _seat(run: StoredRun, game: GameRecord, seat: int, rounds: int) -> list[Any]:
+    """For each round, a model's details, or a strategy's P(C) and draw.
+
+    The page makes the rest from the strips: each move's own history would grow quadratically.
+    """
+    player, rounds = run.design.player[game.players[seat - 1]], min(rounds, game.rounds)
+    if not isinstance(player, StrategyPlayer):
+        return [details(run, game, n, seat) | {"history": None} for n in range(1, rounds + 1)]
+    if not (rule := player.rule):
+        return [(None, None)] * rounds
+    draws, history, found = Draws(run.design.seed, game.players, game.game), History(), []
+    for index in range(rounds):
+        p = rule(history)
+        found.append((p, draws.uniform(index + 1, seat, "move") if 0 < p < 1 else None))
+        own, other = game.actions[seat - 1][index], game.actions[2 - seat][index]
+        history.add(ACTIONS[own == "D"], ACTIONS[other == "D"])
+    return found

@@ -1,0 +1,101 @@
+"""The report's tables for a manuscript, to be `\\input` into a document that loads booktabs."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from pdflow.analysis.results import Results
+from pdflow.report.tables import DASH, Cell, Table, tables
+
+_HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
+_ROWS_PER_FLOAT = 20
+_SPECIAL = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    **{'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"},
+    **{"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ł": r"\l{}"},
+}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0308\u030a\u030c\u0327", "`'^~=\"rvc", strict=True)
+)
+_OTHER_SCRIPTS = (
+    "% pdfLaTeX stops at other scripts, so each such character is shown as its code point. With\n"
+    "% XeLaTeX or LuaLaTeX and a font for them, first define \\newcommand{\\pdflowchar}[2]{#2}.\n"
+    "\\providecommand{\\pdflowchar}[2]{{\\scriptsize[U+#1]}}\n"
+)
+
+
+def _character(character: str) -> str:
+    if character in _SPECIAL or " " <= character <= "~":
+        return _SPECIAL.get(character, character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return f"\\pdflowchar{{{ord(character):04X}}}{{{character if character.isprintable() else ''}}}"
+
+
+def escape(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", "".join(map(_character, text)))
+
+
+def _figure(text: str) -> str:
+    return "--" if text == DASH else re.sub(r"(?<!e)-", "$-$", escape(text))
+
+
+def _rows(table: Table, row: list[Cell]) -> str:
+    """Intervals get a line of their own, which keeps the table narrow."""
+    names, figures = row[: table.labels], row[table.labels :]
+    texts = [escape(cell.text) for cell in names] + [_figure(cell.text) for cell in figures]
+    texts = [f"\\textbf{{{t}}}" if cell.strong else t for t, cell in zip(texts, row, strict=True)]
+    if not any(cell.interval for cell in figures):
+        return " & ".join(texts) + r" \\"
+    ranges = [cell.interval and f"{{\\scriptsize {_figure(cell.interval)}}}" for cell in row]
+    return " & ".join(texts) + " \\\\[-3pt]\n" + " & ".join(ranges) + r" \\[1pt]"
+
+
+def _float(table: Table, start: int, label: str) -> str:
+    rows = table.rows[start : start + _ROWS_PER_FLOAT]
+    caption = f"{table.title}{' (continued)' * (start > 0)}. {table.note}"
+    if any(cell.interval for row in rows for cell in row):
+        caption += " Brackets hold 95% intervals over games."
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\small",
+            f"\\caption{{{escape(caption)}}}",
+            f"\\label{{tab:pdflow-{label}}}",
+            r"\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            f"\\begin{{tabular}}{{{('l' * table.labels).ljust(len(table.columns), 'r')}}}",
+            r"\toprule",
+            " & ".join(map(escape, table.columns)) + r" \\",
+            r"\midrule",
+            # The braces keep a name that opens with "[" or "*" from being read as an option.
+            *("{}" + _rows(table, list(row)) for row in rows),
+            r"\bottomrule",
+            r"\end{tabular}}",
+            "\\end{table}\n",
+        ]
+    )
+
+
+def _paragraph(title: str, text: str) -> str:
+    # TeX cannot break a commit or a digest by itself.
+    breakable = re.sub(r"[0-9a-f]{8}(?=[0-9a-f]{8})", r"\g<0>\\allowbreak{}", escape(text))
+    return f"\\paragraph{{{title}}}\n{{\\sloppy {breakable}\\par}}\n"
+
+
+def latex_report(results: Results) -> str:
+    parts = [_paragraph("Methods.", results["methods"])]
+    if results["warnings"]:
+        parts.append(_paragraph("Warnings.", " ".join(w["message"] for w in results["warnings"])))
+    seen: Counter[str] = Counter()
+    for table in tables(results):
+        for start in range(0, len(table.rows), _ROWS_PER_FLOAT):
+            seen[table.name] += 1
+            parts.append(_float(table, start, f"{table.name}-{seen[table.name]}"))
+            if seen.total() % 16 == 0:
+                parts.append("\\clearpage % LaTeX holds only so many waiting tables\n")
+    body = "\n".join(parts)
+    return _HEADER + _OTHER_SCRIPTS * ("\\pdflowchar" in body) + "\n" + body
