@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 import cattrs
@@ -29,16 +30,47 @@ def loads(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def depth(value: object) -> int:
+    """How deeply a JSON value is nested, found without recursion."""
+    level, levels = [value], 0
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        level = [i for each in level for i in (each.values() if isinstance(each, dict) else each)]
+        levels += 1
+    return levels
+
+
 def _exactly(value: object, kind: type) -> object:
     # cattrs would coerce: "7" to 7, and None to "None".
-    if type(value) is kind or (kind is float and type(value) is int):
+    if kind is float:
+        # json.loads lets NaN, infinity and integers beyond any float through.
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            if abs(value) <= sys.float_info.max:
+                return value
+            raise ValueError
+    elif type(value) is kind:
         return value
     raise TypeError
+
+
+def _from_list(kind: Any) -> Callable[[object, Any], tuple[Any, ...]]:
+    """cattrs would also make a tuple of a text's letters, or of an object's keys."""
+    kinds = [each for each in get_args(kind) if each is not ...]
+    hooks = [(_converter.get_structure_hook(each), each) for each in kinds]
+    repeated = ... in get_args(kind)
+
+    def structure(value: object, _: Any) -> tuple[Any, ...]:
+        if not isinstance(value, list):
+            raise TypeError
+        pairs = zip(hooks * len(value) if repeated else hooks, value, strict=True)
+        return tuple([hook(item, each) for (hook, each), item in pairs])
+
+    return structure
 
 
 _converter = cattrs.Converter(forbid_extra_keys=True, unstruct_collection_overrides={tuple: list})
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
+_converter.register_structure_hook_factory(lambda kind: get_origin(kind) is tuple, _from_list)
 
 
 def to_json(value: object) -> Any:

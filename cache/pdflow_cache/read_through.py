@@ -9,6 +9,7 @@ from pdflow_cache.request import Complete, Completion, Entry, Request
 from pdflow_cache.store import Store
 
 _NEAREST_AMONG = 20_000
+_REMEDY = "Run without --cache-only to compute it."
 
 
 class ReadThrough:
@@ -20,7 +21,7 @@ class ReadThrough:
         self._in_flight: dict[str, asyncio.Task[Completion]] = {}
         self._unsaved: list[Entry] = []
         self._commit: asyncio.Task[dict[str, Completion]] | None = None
-        self._miss: str | None = None
+        self._missed = False
         self.hits = 0
         self.computed = 0
 
@@ -33,11 +34,13 @@ class ReadThrough:
             return entry.completion
         elif self._compute is None:
             # Only the first miss is reported, and explaining one reads much of the store.
-            explained = "" if self._miss else _explain_miss(self._store, request)
-            self._miss = request.key
+            first, self._missed = not self._missed, True
+            explained = _explain_miss(self._store, request) if first else _REMEDY
             raise CacheError(f"its request {request.key} is not in the cache. {explained}")
         else:
             task = asyncio.create_task(self._fill(request, self._compute))
+            # asyncio would print a traceback for a failure that comes after its last waiter left.
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
             self._in_flight[request.key] = task
         # One waiter that gives up must not take the answer from the others.
         return await asyncio.shield(task)
@@ -83,4 +86,4 @@ def _explain_miss(store: Store, request: Request) -> str:
     for difference in nearest[:6]:
         cached, asked = difference.excerpts()
         lines += [f"  {difference.field}", f"    cached: {cached}", f"    wanted: {asked}"]
-    return "\n".join([*lines, "Run without --cache-only to compute it."])
+    return "\n".join([*lines, _REMEDY])

@@ -44,6 +44,19 @@ class _Database(diskcache.Cache):  # type: ignore[misc]
             return super().reset(key, value, update)
         return None
 
+    @property
+    def _con(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection = super()._con
+        # A flipped bit must read as one damaged entry, and not as a failing database.
+        connection.text_factory = lambda data: data.decode(errors="replace")
+        return connection
+
+    def check_pages(self) -> None:
+        """A row that its index has lost would pass for a miss, and no checksum shows that."""
+        ((verdict,),) = self._con.execute("PRAGMA integrity_check(1)").fetchall()
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict)
+
 
 class Store:
     """Entries by key, and a few notes by name. Several processes may share one."""
@@ -53,14 +66,16 @@ class Store:
         self.folder = folder
         if not create and not self.exists(folder):
             raise InputError(f"{folder} holds no cache. Check --cache or PDFLOW_CACHE.")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(f"{folder} cannot hold a cache: {error.strerror}.") from None
         settings = diskcache.DEFAULT_SETTINGS | {"eviction_policy": "none", "cull_limit": 0}
         # A memory map turns a full disk into SIGBUS.
         settings["sqlite_mmap_size"] = 0
         with self._guard():
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except (FileExistsError, NotADirectoryError, PermissionError) as error:
+                raise InputError(
+                    f"{folder} cannot hold a cache: {error.strerror}. Change --cache."
+                ) from None
             self._rows = _Database(folder, disk=_TextDisk, **settings)
         try:
             version = self.note("format") or self.add_note("format", FORMAT_VERSION)
@@ -158,10 +173,12 @@ class Store:
 
     def damaged(self) -> tuple[int, list[Any]]:
         """The number of sound entries, and the keys of all damaged rows."""
+        with self._guard():
+            self._rows.check_pages()
         sound, keys = 0, []
         for key in self._keys():
             try:
-                if str(key).startswith(_NOTE):
+                if isinstance(key, str) and key.startswith(_NOTE):
                     self.note(key.removeprefix(_NOTE))
                 elif self.get(key):
                     sound += 1

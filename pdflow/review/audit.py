@@ -124,7 +124,7 @@ def _attempt(run: StoredRun, attempt: Attempt, decision: Decision, temperature: 
     answers = None
     if request.answers and completion.scores:
         chances = shares(completion.scores, temperature)
-        drawn = pick(chances, min(max(decision.draw or 0, 0), 1 - 2**-53))
+        drawn = pick(chances, decision.draw or 0)
         columns = zip(request.answers, completion.scores, shares(completion.scores), strict=True)
         answers = [
             {

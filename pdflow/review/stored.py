@@ -9,7 +9,7 @@ from typing import Any
 from pdflow.errors import InputError, RecordError
 from pdflow.experiment.design import Design, Game
 from pdflow.language.parser import PARSER_VERSION
-from pdflow.tournament.records import GameRecord
+from pdflow.tournament.records import Decision, GameRecord
 from pdflow_cache.canonical import from_json, loads
 from pdflow_cache.request import Entry, StoredEntry
 from pdflow_replay.folder import COMPLETIONS, GAMES, MANIFEST, RunFolder
@@ -46,9 +46,30 @@ def game_record(stored: object, game: Game, design: Design) -> GameRecord:
         raise ValueError(f"{record.rounds} rounds")
     seats = [seat for seat in (1, 2) if game.players[seat - 1] in design.models]
     places = [(round, seat) for seat in seats for round in range(1, record.rounds + 1)]
-    if [(d.round, d.seat) for d in record.decisions if d.attempts] != sorted(places):
+    if [(d.round, d.seat) for d in record.decisions] != sorted(places):
         raise ValueError("decisions that are not one for each model and round")
+    first, second = record.actions
+    if record.points != (design.payoffs.total(first, second), design.payoffs.total(second, first)):
+        raise ValueError("points that its actions do not give")
+    for decision in record.decisions:
+        if not _is_possible(decision, design.prompt[game.prompt].asks_prediction):
+            place = game.decision_id(decision.round, decision.seat)
+            raise ValueError(f"the fields of {place} contradict each other")
     return record
+
+
+def _is_possible(d: Decision, asks_prediction: bool) -> bool:
+    """What audit and the statistics rely on. Only replay shows that a decision is the right one."""
+    if not d.attempts or not all(attempt.reading for attempt in d.attempts[:-1]):
+        return False
+    if (d.prediction and not asks_prediction) or not 0 <= (d.draw or 0) < 1:
+        return False
+    if d.attempts[-1].reading:
+        return d.p_cooperate is None and d.valid_mass is None
+    if d.draw is None or d.p_cooperate is None or d.valid_mass is None:
+        return False
+    predicted = d.prediction is not None
+    return 0 <= d.p_cooperate <= 1 and 0 <= d.valid_mass <= 4 and predicted == asks_prediction
 
 
 class StoredRun:
@@ -89,9 +110,8 @@ class StoredRun:
             answers = len(self.design.prompt[game.prompt].answers)
             for attempt in (a for decision in game.decisions for a in decision.attempts):
                 found = entries.get(attempt.key)
-                if not found or len(found.completion.scores or ()) != answers * (
-                    not attempt.reading
-                ):
+                scores = 0 if attempt.reading else answers
+                if not found or len(found.completion.scores or ()) != scores:
                     raise self.folder.damaged(COMPLETIONS, f"{attempt.key} of {game} is missing")
         return entries
 

@@ -20,6 +20,8 @@ class DivergenceError(RecordError):
         self.field = field
         self.recorded = recorded
         self.expected = expected
+        self.manifest_edited = False
+        """If so, the fault may lie in what the game was told to expect."""
 
     def summary(self) -> dict[str, str | None]:
         """For JSON. The two values are excerpts, since a damaged record may hold anything."""
@@ -30,9 +32,11 @@ class DivergenceError(RecordError):
     def __str__(self) -> str:
         shown = self.summary()
         where = f" at {self.decision}" if self.decision else ""
+        also = "manifest.json does not match its checksum, so the change may be in that file.\n"
         return (
             f"{self.file} differs{where}, in {self.field}\n"
             f"  recorded: {shown['recorded']}\n"
             f"  expected: {shown['expected']}\n"
+            f"{also * self.manifest_edited}"
             "The run was changed or damaged after it was written. Ask for a fresh copy."
         )

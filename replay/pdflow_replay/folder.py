@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import attrs
 
-from pdflow_cache.canonical import from_json, loads, sha256, to_json
+from pdflow_cache.canonical import depth, from_json, loads, sha256, to_json
 from pdflow_cache.errors import InputError
 from pdflow_cache.request import ModelIdentity
 from pdflow_replay.errors import DivergenceError, RecordError
@@ -19,6 +19,7 @@ COMPLETIONS = "completions.jsonl"
 LOG = "log.jsonl"
 DATA_FILES = (GAMES, COMPLETIONS)
 MAX_LINE = 2**27
+_MAX_DEPTH = 20
 
 
 @attrs.frozen
@@ -58,6 +59,8 @@ class RunFolder:
 
     def __init__(self, path: Path, *, unfinished: bool = False) -> None:
         self.path = path
+        # Files are read later, when a notebook may have changed its working folder.
+        self._root = path.absolute()
         if not any((path / name).exists() for name in (MANIFEST, *DATA_FILES)):
             raise InputError(f"{path} is not a run: no folder with a {MANIFEST} is there.")
         self.manifest, self._checksum = self._read_manifest()
@@ -72,13 +75,15 @@ class RunFolder:
     def _read_manifest(self) -> tuple[Manifest, object]:
         try:
             raw = loads(next(self._pieces(MANIFEST, whole=True), ""))
+            if depth(raw) > _MAX_DEPTH:
+                raise ValueError("it is nested too deeply")
             version = raw.get("format") if isinstance(raw, dict) else None
             if version is None:
                 raise ValueError("it names no format")
             if version != FORMAT_VERSION:
                 raise RecordError(
-                    f"{self.path / MANIFEST} has format {version!r}, and this pdflow reads format "
-                    f"{FORMAT_VERSION}. Upgrade pdflow."
+                    f"{self.path / MANIFEST} has format {version!r:.40}, and this pdflow reads "
+                    f"format {FORMAT_VERSION}. Upgrade pdflow."
                 )
             checksum = raw.pop("checksum", None)
             manifest = from_json(raw, Manifest)
@@ -88,7 +93,7 @@ class RunFolder:
         return manifest, checksum
 
     def _pieces(self, name: str, *, whole: bool = False) -> Iterator[str]:
-        path = self.path / name
+        path = self._root / name
         if path.is_symlink() or not path.is_file():
             raise self.damaged(name, "it is missing, or is not a plain file")
         try:
@@ -100,6 +105,10 @@ class RunFolder:
                     yield piece
         except (OSError, ValueError) as error:
             raise self.damaged(name, error) from None
+
+    @property
+    def manifest_edited(self) -> bool:
+        return self._checksum != self.manifest.checksum
 
     def lines(self, name: str) -> Iterator[str]:
         return self._pieces(name)
@@ -117,7 +126,7 @@ class RunFolder:
         expected = run_digest(self.manifest.subject, files)
         if self.manifest.digest != expected:
             raise DivergenceError(MANIFEST, None, "digest", self.manifest.digest, expected)
-        if self._checksum != self.manifest.checksum:
+        if self.manifest_edited:
             raise DivergenceError(
                 MANIFEST, None, "checksum", self._checksum, self.manifest.checksum
             )

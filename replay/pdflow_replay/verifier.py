@@ -30,16 +30,21 @@ class Recording:
             raise DivergenceError(COMPLETIONS, None, "key", "(end of file)", request.key)
         try:
             stored = StoredEntry.decode(line)
-            for found in differences(to_json(stored.request), to_json(request), "request"):
+            if stored.request != request:
+                found = next(differences(to_json(stored.request), to_json(request), "request"))
                 field = f"{found.field} (line {number})"
                 raise DivergenceError(COMPLETIONS, None, field, found.left, found.right)
             if stored.key != request.key:
                 field = f"key (line {number})"
                 raise DivergenceError(COMPLETIONS, None, field, stored.key, request.key)
-            return stored.checked().completion
+            entry = stored.checked()
         except ValueError as error:
             field = f"line {number}"
             raise DivergenceError(COMPLETIONS, None, field, str(error), "a sound entry") from None
+        # A key that stands twice in a line would show one value to us and another to a reader.
+        if line != (canonical := entry.encode() + "\n"):
+            raise DivergenceError(COMPLETIONS, None, f"the text of line {number}", line, canonical)
+        return entry.completion
 
     def check_used_up(self) -> None:
         for number, line in self._lines:
@@ -56,6 +61,17 @@ async def verify(
     `play` gets each planned game with its recorded line, and returns the record that it expects.
     Digests come last: the games can say which decision is wrong, a digest only that one is.
     """
+    try:
+        await _check_games(folder, games, play)
+    except DivergenceError as error:
+        error.manifest_edited = folder.manifest_edited
+        raise
+    return folder.check_digests()
+
+
+async def _check_games(
+    folder: RunFolder, games: Iterable[G], play: Callable[[G, Any, Recording], Awaitable[object]]
+) -> None:
     recording = Recording(folder)
     for number, (game, line) in enumerate(zip_longest(games, folder.lines(GAMES)), 1):
         if game is None:
@@ -72,4 +88,3 @@ async def verify(
                 raise DivergenceError(GAMES, str(game), found.field, found.left, found.right)
             raise DivergenceError(GAMES, str(game), f"the text of line {number}", line, canonical)
     recording.check_used_up()
-    return folder.check_digests()
