@@ -9,6 +9,7 @@ from typing import Any
 
 from pdflow.errors import InputError
 from pdflow.experiment.experiment import Experiment
+from pdflow.experiment.files import user_path
 from pdflow.generation.execution import Execution
 from pdflow.jobs.run import conduct
 from pdflow.review.replay import Verification
@@ -103,12 +104,12 @@ def run(
 
 def load_run(path: AnyPath) -> Run:
     """Open a run folder, and check its files against their digests."""
-    return Run(StoredRun(Path(path).expanduser()))
+    return Run(StoredRun(user_path(path)))
 
 
 def replay(path: AnyPath) -> Verification:
     """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
-    work = replay_async(Path(path).expanduser())
+    work = replay_async(user_path(path))
     if not _loop_is_running():
         return asyncio.run(work)
     with ThreadPoolExecutor(1) as thread:

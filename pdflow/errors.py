@@ -30,8 +30,9 @@ class TooLongError(InputError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a name that is not among the known ones."""
     names = list(known)
-    if near := get_close_matches(word[:100].casefold(), names, n=1):
-        return f"Did you mean {near[0]!r}?"
+    folded = {name.casefold(): name for name in names}
+    if near := get_close_matches(word[:100].casefold(), folded, n=1):
+        return f"Did you mean {folded[near[0]]!r}?"
     return f"Use one of: {', '.join(names[:30])}{', ...' * (len(names) > 30)}."
 
 

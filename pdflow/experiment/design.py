@@ -49,7 +49,7 @@ PROMPT_KEYS: dict[str, values.Check] = {
     **dict.fromkeys(
         ("system", "user", "answer", "opening", "history_line", "history_separator"), values.prose
     ),
-    "labels": values.several(lambda label: values.prose(values.line(label)), 2, 2),
+    "labels": values.several(values.label, 2, 2),
 }
 PROBABILITIES = values.several(values.probability, 5, 5)
 

@@ -24,7 +24,7 @@ from pdflow.experiment.design import (
     Player,
     StrategyPlayer,
 )
-from pdflow.experiment.files import read_toml
+from pdflow.experiment.files import read_toml, user_path
 from pdflow.experiment.sources import SOURCE_KEYS, Source, locate
 from pdflow.game.strategies import ALIASES, CLASSICS, MEMORY_ONE
 from pdflow.language.builtin import BUILT_IN
@@ -84,17 +84,26 @@ def load(source: str | PathLike[str], models: tuple[str, ...] = ()) -> Setup:
     with values.under(source):
         if models:
             players = values.table(keys, TOP_KEYS, _BELONG_IN_DECODING).get("players", ())
-            # Typed at a prompt, so relative to the working folder and not to the file.
-            entrants = [{"model": locate({"model": m}, Path.cwd()).folder or m} for m in models]
-            keys["players"] = [*entrants, *(each for each in players if "model" not in each)]
+            others = [each for each in players if "model" not in each]
+            # Where the first model stood, since with seats = "first" the order gives the seats.
+            place = next((i for i, each in enumerate(players) if "model" in each), 0)
+            keys["players"] = [*others[:place], *map(_entrant, models), *others[place:]]
         return attrs.evolve(build(keys, path.parent), name=path.stem, origin=str(source))
+
+
+def _entrant(model: str) -> dict[str, Any]:
+    """It was typed at a prompt, so a folder is relative to the working folder, not to the file."""
+    with values.under("--model"):
+        is_folder = locate({"model": values.line(model)}, Path.cwd()).folder
+    return {"model": user_path(model.strip()).absolute() if is_folder else model}
 
 
 def build(given: Mapping[str, Any], base: Path) -> Setup:
     keys = values.table(given, TOP_KEYS, _BELONG_IN_DECODING)
     if "players" not in keys:
         raise InputError('players: there are none. Add [[players]] with, say, strategy = "t4t".')
-    known = _own_prompts(keys.pop("prompt", {}))
+    own_prompts = keys.pop("prompt", {})
+    known = _own_prompts(own_prompts)
     listed = keys.pop("prompts", ("plain", "tom"))
     for name in listed:
         if name not in known:
@@ -117,7 +126,7 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
                     functions[players[-1].name] = table["strategy"]
 
     design = Design(**keys, prompts=tuple(known[name] for name in listed), players=tuple(players))
-    parents = {values.spelling(t.get("extends", "-")) for t in (given.get("prompt") or {}).values()}
+    parents = {values.spelling(table.get("extends") or "-") for table in own_prompts.values()}
     unused = [
         f"The prompt {name!r} is defined but not played. List it in `prompts`."
         for name in known
@@ -165,7 +174,10 @@ def _model_player(
                     f'{key}: "choice" needs the exact probability of each answer, which a chat '
                     f'server does not give. Set {key} = "{default}" for this player.'
                 )
-    last_part = source.folder.name if source.folder else source.model.rpartition("/")[2]
+    # As written: draws go by name, and must not change with where a link points.
+    last_part = Path(source.model).name
+    if source.folder and last_part in ("", ".."):
+        last_part = source.folder.name
     with values.under("name"):
         return ModelPlayer(keys.get("name") or values.name(last_part), Decoding(**decoding)), source
 
@@ -193,5 +205,6 @@ def _strategy_player(table: Mapping[str, Any]) -> StrategyPlayer:
             'probabilities: they go with strategy = "memory-one", which needs five: P(C) at '
             "first, then after CC, CD, DC and DD."
         )
-    keys.setdefault("name", values.name(getattr(table["strategy"], "__name__", keys["strategy"])))
+    if "name" not in keys:
+        keys["name"] = values.name(getattr(table["strategy"], "__name__", keys["strategy"]))
     return StrategyPlayer(**keys)

@@ -20,15 +20,26 @@ _CAUSES = {
     r"= *(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
     r"= *-?\d+,\d": "Write decimals with a point.",
     r"= *\.\d": "Write a 0 before the decimal point.",
-    r"= *[^\W\d]": "Put text in quotes.",
+    r"= *(?!true\b|false\b)[^\W\d]": "Put text in quotes.",
     r"^ *\[players\]": "Each player starts with [[players]], in double brackets.",
 }
+_TWICE = "A key may stand only once in a table. Is a [[players]] line missing above it?"
+# tomllib takes quadratic time and memory over a key such as a.a.a.a and so on.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
+
+
+def user_path(path: str | PathLike[str]) -> Path:
+    """A shell leaves `~` alone in quotes and after `=`, and Python always does."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise InputError(f"{path}: there is no such home folder. Write the path in full.") from None
 
 
 def read_toml(source: str | PathLike[str]) -> tuple[dict[str, Any], Path]:
     """The keys of a file or else of a preset, and its path."""
     try:
-        path = Path(source).expanduser()
+        path = user_path(source)
         if not path.is_file() and not path.is_fifo():
             word = values.spelling(str(source))
             if word not in PRESETS:
@@ -37,7 +48,7 @@ def read_toml(source: str | PathLike[str]) -> tuple[dict[str, Any], Path]:
             path = PRESETS[word]
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise InputError(f"{source} cannot be read: {error}.") from None
     with values.under(source):
         return parse_toml(data), path.absolute()
@@ -54,6 +65,9 @@ def parse_toml(data: bytes) -> dict[str, Any]:
             f"line {line} is not UTF-8, which TOML requires. The file may be UTF-16 or in a "
             "Windows code page: save it as UTF-8."
         ) from None
+    if long_key := _LONG_KEY.search(text):
+        line = text.count("\n", 0, long_key.start()) + 1
+        raise InputError(f"line {line} joins over 30 words by dots, and no key is that long.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -63,4 +77,6 @@ def parse_toml(data: bytes) -> dict[str, Any]:
         )
         causes = (remedy for form, remedy in _CAUSES.items() if re.search(form, culprit[:500]))
         remedy = "It looks like UTF-16: save it as UTF-8." if "\0" in text else next(causes, "")
+        if "Cannot overwrite" in str(error):
+            remedy = _TWICE
         raise InputError(f"it is not valid TOML: {error}. {remedy}".rstrip()) from None

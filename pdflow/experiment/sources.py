@@ -74,12 +74,12 @@ def locate(keys: dict[str, Any], base: Path) -> Source:
         raise InputError("api_key_env: it is for a served model. Add base_url, or remove it.")
     try:
         folder = base / Path(source.model).expanduser()
-        found = folder.is_dir()
-    except (OSError, RuntimeError) as error:
+        found, resolved = folder.is_dir(), folder.resolve()
+    except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"model: it is no usable path: {error}.") from None
     # With its digest given, a folder's cached answers can be used where the folder is absent.
     if found or (source.revision or "").startswith("sha256:"):
-        return attrs.evolve(source, folder=folder.resolve())
+        return attrs.evolve(source, folder=resolved)
     if not HUB_ID.fullmatch(source.model):
         raise InputError(
             f"model: there is no folder {folder}. Give a model's folder, or a Hub id such as "

@@ -5,6 +5,7 @@ import reprlib
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, TypeVar
 
 from pdflow.errors import InputError, suggest
@@ -23,17 +24,18 @@ def under(place: object) -> Iterator[None]:
 
 
 def _wrong(value: object, wanted: str) -> InputError:
-    # Python refuses to print a huge integer.
-    huge = isinstance(value, int) and abs(value) > 10**30
+    try:
+        shown = reprlib.repr(value)
+    except ValueError:  # Python refuses to print a huge integer
+        shown = "this value"
     unquote = isinstance(value, str) and re.fullmatch(r"(?i)\s*(-?[\d.]+|true|false)\s*", value)
-    return InputError(
-        f"{'this number' if huge else reprlib.repr(value)} will not do. "
-        f"Write {wanted}{', without quotes' if unquote else ''}."
-    )
+    return InputError(f"{shown} will not do. Write {wanted}{', without quotes' * bool(unquote)}.")
 
 
 def _in_range(value: Any, low: float, high: float) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and low <= value <= high
+    # Real takes in numpy's numbers, which a sweep in a notebook hands over.
+    is_number: bool = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and low <= value <= high
 
 
 def whole(low: int, high: int) -> Callable[[Any], int]:
@@ -92,6 +94,13 @@ def name(value: Any) -> str:
     checked = prose(line(value))
     if "/" in checked or len(checked) > 100 or not checked.isprintable() or checked[0] == "-":
         raise _wrong(value, "a name of at most 100 printable characters, with no / or leading -")
+    return checked
+
+
+def label(value: Any) -> str:
+    """Short, since a prompt may repeat it thousands of times."""
+    if len(checked := prose(line(value))) > 200:
+        raise _wrong(value, "a label of at most 200 characters")
     return checked
 
 

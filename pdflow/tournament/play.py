@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from pdflow.errors import CacheError, DivergenceError, PlayError
+from pdflow.errors import CacheError, DivergenceError, PdflowError, PlayError
 from pdflow.experiment.design import Design, Game, StrategyPlayer
 from pdflow.game.draws import Draws
 from pdflow.game.rules import ACTIONS, OPPOSITE, Action, History
@@ -106,7 +106,15 @@ def _strategy_seat(
         return lambda seen: (
             "C" if draws.happens(rule(seen), len(seen.own) + 1, seat, "move") else "D"
         )
-    outsider = table.outsider(game, seat)
+    try:
+        outsider = table.outsider(game, seat)
+    except PdflowError:
+        raise
+    except Exception as error:
+        raise PlayError(
+            f"{game.id}: the strategy of {player.name} raised {error!r} before its first move. "
+            "Some strategies work only with certain payoffs."
+        ) from error
 
     def decide(seen: History) -> Action:
         where = f"{game.decision_id(len(seen.own) + 1, seat)}: the strategy of {player.name}"
