@@ -4,6 +4,8 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 from typing import Annotated, NoReturn
 
@@ -50,8 +52,35 @@ def _pdflow(
     """
 
 
-def _interrupt(*_: object) -> NoReturn:
-    raise KeyboardInterrupt
+def _stop(*_: object) -> NoReturn:
+    """End at once: all finished work is on disk, and any moment is safe for a kill.
+
+    A KeyboardInterrupt could strike inside the event loop and leave it hanging, and Python would
+    wait for a model's thread, which cannot be interrupted within a download or a forward pass.
+    """
+    # Clears the progress bar, and shows the cursor that it hid.
+    clear = b"\r\x1b[2K\x1b[?25h" if os.isatty(2) else b""
+    with suppress(OSError):
+        os.write(2, clear + b"Interrupted. Finished work is kept: repeat the command to go on.\n")
+    os._exit(130)
+
+
+def execute(arguments: Sequence[str] | None = None) -> int:
+    """Carry out a command, and return its exit status."""
+    status = 0
+    try:
+        try:
+            app(arguments, prog_name="pdflow")
+        except SystemExit as ending:
+            status = int(ending.code or 0)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        return 1
+    except (PdflowError, OSError) as error:
+        print(f"error: {visible(error, lines=True)}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    return status
 
 
 def main() -> None:
@@ -59,16 +88,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+        signal.signal(number, _stop)
+    status = execute()
     try:
-        app(prog_name="pdflow")
-    except (PdflowError, OSError) as error:
-        print(f"error: {visible(error, lines=True)}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except SystemExit as ending:
-        if ending.code == 130:
-            # A model's thread cannot be interrupted within a download or a forward pass, and
-            # Python would wait for it. Everything that was finished is on disk.
-            sys.stderr.flush()
-            os._exit(130)
-        raise
+        sys.stdout.flush()
+    except OSError:
+        # What could not be written would be tried again at exit, and complained of.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

@@ -63,6 +63,8 @@ def import_run(run: RunPath, cache: CacheFolder = None) -> None:
     result = asyncio.run(upkeep.import_run(run, cache_folder(cache)))
     for key in result["conflicts"]:
         print(f"conflict: {key} has another answer in the cache, which was kept")
+    for pin in result["pinned"]:
+        print(f"notice: in this cache, {visible(pin['model'])} now stands for {pin['revision']}.")
     for other in result["other_commits"]:
         print(
             f"notice: this cache pins another commit of {visible(other['model'])}. To use its "

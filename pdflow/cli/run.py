@@ -75,13 +75,9 @@ def run(
     if dry_run:
         _show_plan(setup, as_json)
         return
-    try:
-        with _progress_bar(setup.design) as show:
-            path, computed = asyncio.run(conduct(setup, out, execution, show))
-        _show_results(StoredRun(path), computed, as_json)
-    except KeyboardInterrupt:
-        print("Interrupted. Finished work is kept: repeat the command to go on.", file=sys.stderr)
-        raise typer.Exit(130) from None
+    with _progress_bar(setup.design) as show:
+        path, computed = asyncio.run(conduct(setup, out, execution, show))
+    _show_results(StoredRun(path), computed, as_json)
 
 
 def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:

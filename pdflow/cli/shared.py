@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from pdflow.experiment import values
+from pdflow.experiment.files import user_path
 from pdflow.game.rules import Action
 
 
@@ -25,8 +26,7 @@ def print_json(value: object) -> None:
 
 
 def expanded(path: Path | None) -> Path | None:
-    """A shell leaves `~` alone in quotes and after `=`."""
-    return path and path.expanduser()
+    return path and user_path(path)
 
 
 RunPath = Annotated[
@@ -38,6 +38,7 @@ CacheFolder = Annotated[
     typer.Option(
         "--cache",
         metavar="DIR",
+        callback=expanded,
         help="The cache. Default: PDFLOW_CACHE, or your user cache folder.",
     ),
 ]

@@ -2,15 +2,17 @@
 
 import platform
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import attrs
 
-from pdflow.errors import InputError, RecordError
+from pdflow.errors import CacheError, InputError, RecordError
 from pdflow.experiment.experiment import Setup
+from pdflow.experiment.files import user_path
 from pdflow.experiment.values import under
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
@@ -45,19 +47,33 @@ async def conduct(
 ) -> tuple[Path, int]:
     """Returns the run's folder, and how many distinct requests reached a model."""
     _check_devices(execution)
-    with Store(execution.cache, create=not (execution.cache_only and setup.sources)) as store:
+    with _cache(execution) as store:
         models = identify_all(setup, store, offline=execution.cache_only)
         identities = {name: model.identity for name, model in models.items()}
         subject = Subject(setup.design.to_json(), identities, PARSER_VERSION)
         # Named after what it holds, so the same command finds it again and no other does.
-        stem = re.sub(r"[^\w.-]+", "-", setup.name)
-        path = out.expanduser() if out else Path("runs", f"{stem}-{sha256(to_json(subject))[:8]}")
-        with claim(path, subject) as finished:
+        stem = re.sub(r"[^\w.-]+", "-", setup.name)[:50]
+        path = user_path(out) if out else Path("runs", f"{stem}-{sha256(to_json(subject))[:8]}")
+        # Offline, a model's commit may be unknown, and the next attempt then another experiment.
+        discard_on = (InputError, CacheError) if execution.cache_only else (InputError,)
+        with claim(path, subject, discard_on) as finished:
             if finished:
                 await _confirm(path, setup)
                 return path, 0
             with RunWriter(path, subject, _versions()) as writer, under(setup.origin):
                 return path, await _play(setup, models, store, execution, writer, show)
+
+
+@contextmanager
+def _cache(execution: Execution) -> Iterator[Store]:
+    """Under --cache-only, a mistyped path reads as an empty cache and is not made into one."""
+    if Store.exists(execution.cache) or not execution.cache_only:
+        with Store(execution.cache) as store:
+            yield store
+    else:
+        with TemporaryDirectory() as empty, Store(Path(empty)) as store:
+            store.folder = execution.cache  # for its messages
+            yield store
 
 
 def _check_devices(execution: Execution) -> None:

@@ -41,17 +41,24 @@ async def import_run(path: Path, folder: Path) -> dict[str, Any]:
     with Store(folder) as store:
         held = {key: entry for key in run.entries if (entry := store.get(key))}
         kept = store.add(run.entries.values())
-        other_commits = []
+        pinned, other_commits = [], []
         for model in dict.fromkeys(run.manifest.models.values()):
             if model.source == "hub" and COMMIT.fullmatch(model.revision):
-                pinned = store.add_note(pin_note(model.name), model.revision)
-                if pinned != model.revision:
-                    other_commits.append({"model": model.name, "revision": model.revision})
+                note, commit = (
+                    pin_note(model.name),
+                    {"model": model.name, "revision": model.revision},
+                )
+                before = store.note(note)
+                if store.add_note(note, model.revision) != model.revision:
+                    other_commits.append(commit)
+                elif before is None:
+                    pinned.append(commit)
     conflicts = [entry.request.key for entry in kept if entry != run.entries[entry.request.key]]
     return {
         "added": len(kept) - len(held.keys() | conflicts),
         "present": len(held.keys() - conflicts),
         "conflicts": conflicts,
+        "pinned": pinned,
         "other_commits": other_commits,
     }
 

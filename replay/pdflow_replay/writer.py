@@ -37,8 +37,14 @@ _DRAFT = ".manifest.part"
 
 
 @contextmanager
-def claim(path: Path, subject: Subject) -> Iterator[RunFolder | None]:
-    """Hold `path` for this process. Yields the finished run of `subject`, if it is there."""
+def claim(
+    path: Path, subject: Subject, discard_on: tuple[type[Exception], ...] = (InputError,)
+) -> Iterator[RunFolder | None]:
+    """Hold `path` for this process. Yields the finished run of `subject`, if it is there.
+
+    After an error in `discard_on`, what is to be run has to change. A run that was begun here is
+    then removed, since it would block the folder.
+    """
     if finished := _finished(path, subject):
         yield finished
         return
@@ -51,22 +57,30 @@ def claim(path: Path, subject: Subject) -> Iterator[RunFolder | None]:
         raise _unwritable(path, error) from error
     try:
         with filelock.FileLock(path / _LOCK, timeout=0):
-            yield _finished(path, subject)
+            # Asked again under the lock: another process may have been here in between.
+            finished, fresh = _finished(path, subject), not (path / MANIFEST).exists()
+            try:
+                yield finished
+            except discard_on:
+                if fresh:
+                    _discard(path, created)
+                raise
     except filelock.Timeout:
         raise InputError(f"Another process is writing {path}. Wait, or change --out.") from None
-    except InputError:
-        # The experiment has to change, and its leftovers would then block the folder.
-        if created:
-            for name in (*DATA_FILES, LOG, MANIFEST, _LOCK):
-                (path / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                path.rmdir()
-        raise
     except OSError as error:
         raise _unwritable(path, error) from error
     # Safe only now: whoever locks a new file of this name will find the run finished.
     with suppress(OSError):
         (path / _LOCK).unlink()
+
+
+def _discard(path: Path, folder_too: bool) -> None:
+    # The manifest goes after the data, so that a kill in between leaves a run to resume.
+    with suppress(OSError):
+        for name in (*DATA_FILES, LOG, MANIFEST, _LOCK):
+            (path / name).unlink(missing_ok=True)
+        if folder_too:
+            path.rmdir()
 
 
 def _unwritable(path: Path, error: OSError) -> RecordError:
