@@ -2,21 +2,26 @@
 
 import asyncio
 import hashlib
+import io
 import json
+import os
 import random
 import subprocess
 import sys
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import attrs
 
 import pdflow
+from pdflow.cli import execute
 from pdflow.language.parser import PARSER_VERSION
 from pdflow.tournament.outsiders import live_outsiders
 from pdflow.tournament.play import Table
 from pdflow.tournament.scheduler import play_all
 from pdflow_cache.canonical import dumps, sha256, to_json
-from pdflow_cache.request import Completion, ModelIdentity, TemplateOptions
+from pdflow_cache.request import Completion, Entry, Message, ModelIdentity, Request, TemplateOptions
 from pdflow_replay.folder import DATA_FILES, RunFolder, Subject, run_digest
 from pdflow_replay.writer import RunWriter
 
@@ -48,6 +53,59 @@ def scripted(request):
     return Completion(rendered, text=chance.choice(REPLIES), finish_reason="stop")
 
 
+def saying(*replies):
+    """A model that gives these replies attempt by attempt, and whose scores favour defecting."""
+
+    def answer(request):
+        if request.answers:
+            return Completion("", tuple(-50.0 * ("Cooperate" in a) for a in request.answers))
+        return Completion("", text=replies[min(request.sampling.attempt or 1, len(replies)) - 1])
+
+    return answer
+
+
+def entry(text="Well?", model="lab/fake"):
+    request = Request(identity(model), (Message("user", text),), "", ("Yes", "No"), None)
+    return Entry(request, scripted(request))
+
+
+def pinned(name="lab/fake", /, **keys):
+    """A model player whose commit is given, so that nothing asks the Hub for it."""
+    return {"model": name, "revision": identity(name).revision, **keys}
+
+
+@contextmanager
+def scripted_service(answer=scripted):
+    """Let `answer` (plain or async) stand behind the cache. Yields the requests that reach it."""
+    asked = []
+
+    class Service:
+        def __init__(self, *_, **__):
+            pass
+
+        async def complete(self, request):
+            asked.append(request)
+            completion = answer(request)
+            return await completion if asyncio.iscoroutine(completion) else completion
+
+        async def aclose(self):
+            pass
+
+    with (
+        mock.patch("pdflow.jobs.live.Service", Service),
+        mock.patch("pdflow.jobs.revisit.Service", Service),
+    ):
+        yield asked
+
+
+def write_toml(path, players, **keys):
+    def lines(table):
+        return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+
+    path.write_text(lines(keys) + "".join(f"[[players]]\n{lines(each)}" for each in players))
+    return path
+
+
 def make_run(path, answer=scripted, concurrency=64, **keys):
     """Play an experiment into `path`, with `answer` (plain or async) for every model."""
     setup = pdflow.Experiment(**keys)._setup
@@ -65,6 +123,18 @@ def make_run(path, answer=scripted, concurrency=64, **keys):
     return path
 
 
+def rows_of(path, **wanted):
+    return [row for row in pdflow.load_run(path).rows() if wanted.items() <= row.items()]
+
+
+def games_of(path):
+    return [json.loads(line) for line in (path / "games.jsonl").read_text().splitlines()]
+
+
+def data_of(path):
+    return [(path / name).read_bytes() for name in DATA_FILES]
+
+
 def edit_lines(path, change):
     """Let `change` alter a JSON-lines file's list of records in place."""
     records = [json.loads(line) for line in path.read_text().splitlines()]
@@ -79,6 +149,23 @@ def reseal(run, **changes):
     manifest = attrs.evolve(manifest, digest=run_digest(manifest.subject, files))
     stored = {**to_json(manifest), "checksum": manifest.checksum}
     (run / "manifest.json").write_text(json.dumps(stored))
+
+
+def fuzz_count(quick):
+    """How many inputs a fuzzer tries. Set PDFLOW_FUZZ for a long search."""
+    return int(os.environ.get("PDFLOW_FUZZ", quick))
+
+
+def call(*arguments, code=0):
+    """Like `cli`, within this process."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        status = execute(list(map(str, arguments)))
+    assert status == code, err.getvalue()
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+
+def call_json(*arguments, code=0):
+    return json.loads(call(*arguments, "--json", code=code).stdout)
 
 
 def command(*arguments):

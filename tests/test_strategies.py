@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import generators as some
+from pdflow.game.strategies import CLASSICS, memory_one
+from support import games_of, make_run
+
+
+@given(some.histories)
+def test_tit_for_tat_repeats_the_opponents_last_action(seen):
+    assert CLASSICS["t4t"](seen) == (seen.other[-1:] != ["D"])
+
+
+@given(some.histories)
+def test_grim_trigger_never_forgives(seen):
+    assert CLASSICS["gt"](seen) == ("D" not in seen.other)
+
+
+@given(st.lists(some.probabilities, min_size=5, max_size=5), some.courses)
+def test_memory_one_goes_by_its_own_action_first(probabilities, course):
+    index = 1 + 2 * (course[-1][0] == "D") + (course[-1][1] == "D") if course else 0
+    assert memory_one(probabilities)(some.history(course)) == probabilities[index]
+
+
+RATES = {"cooperate": 1, "defect": 0, "random": 0.5, "more-cooperate": 0.75, "more-defect": 0.25}
+
+
+@given(some.histories)
+def test_the_others_ignore_the_history(seen):
+    assert {name: CLASSICS[name](seen) for name in RATES} == RATES
+
+
+@pytest.mark.parametrize("name", RATES)
+def test_they_cooperate_at_their_rate_and_each_seat_draws_alone(tmp_path, name):
+    keys = {"rounds": 5000, "games": 1, "prompts": ["plain"]}
+    [game] = games_of(make_run(tmp_path / "run", players=[{"strategy": name}], **keys))
+    first, second = game["actions"]
+    both = list(zip(first, second, strict=True)).count(("C", "C"))
+    assert first.count("C") / 5000 == pytest.approx(RATES[name], abs=0.025)
+    assert both / 5000 == pytest.approx(RATES[name] ** 2, abs=0.025)
+
+
+def test_moves_are_simultaneous_and_games_start_afresh(tmp_path):
+    suspicious = {"strategy": "memory-one", "probabilities": [0, 1, 0, 1, 0]}
+    keys = {"rounds": 4, "games": 2, "prompts": ["plain"], "self_play": False}
+    run = make_run(tmp_path / "run", players=[{"strategy": "t4t"}, suspicious], **keys)
+    assert [g["actions"] for g in games_of(run)] == 2 * [["CDCD", "DCDC"]] + 2 * [["DCDC", "CDCD"]]
