@@ -1,5 +1,6 @@
 """The tree against the reference path, and the reference path against bare forward passes."""
 
+import copy
 import functools
 import io
 import json
@@ -57,7 +58,7 @@ def network(name, device="cpu", dtype=torch.float32):
 
 
 def engine(model, budget, log=None):
-    made = Engine(model, CHAT, budget, logger(log))
+    made = Engine(copy.deepcopy(model), CHAT, budget, logger(log))
     if made.tree:
         with torch.inference_mode():
             for layer in made.tree._pool.values():
@@ -154,9 +155,9 @@ def test_finished_replies_leave_the_batch():
 
 
 def test_a_failed_batch_leaves_no_unfilled_prefix_behind():
-    model = tiny.network()
+    model = network("llama")
     fast, job = engine(model, PLENTY), Job("", list(range(10, 40)), 25, [[4], [5]], None)
-    hook = model.register_forward_pre_hook(lambda *_: 1 / 0)
+    hook = fast.model.register_forward_pre_hook(lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(fast, [[job]])
     hook.remove()

@@ -82,7 +82,11 @@ def network(kind="llama", seed=0, **changes):
         "eos_token_id": 2,
     }
     torch.manual_seed(seed)
-    return AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | changes)).eval()
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | changes))
+    for name, parameter in model.named_parameters():
+        if name.endswith(".bias"):
+            torch.nn.init.normal_(parameter, std=0.1)
+    return model.eval()
 
 
 def save(folder, kind="llama", seed=0, template=CHATML, **changes):

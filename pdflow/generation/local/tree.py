@@ -12,6 +12,7 @@ import torch
 from pdflow.generation.local.architectures import key_shapes
 from pdflow.generation.local.attention import BLOCK, Ints, Run, TreeAttention, attending
 from pdflow.generation.local.chat import Job, Reply
+from pdflow.generation.local.packing import pack_linear_layers
 from pdflow.generation.local.reference import Extend
 from pdflow.generation.local.sampling import next_tokens
 from pdflow.generation.local.trie import Trie
@@ -38,6 +39,7 @@ class Tree:
         self.pass_tokens = pass_tokens
         self.tokens_computed = 0
         shapes = key_shapes(model)
+        pack_linear_layers(model)
         sizes = [2 * shape.numel() * model.dtype.itemsize for shape in shapes.values()]
         self.trie = Trie(budget // sum(sizes))
         self._pool = {
