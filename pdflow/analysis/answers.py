@@ -87,4 +87,4 @@ def replies(sample: Sample, entries: Entries) -> Iterator[Row]:
     ):
         rate = sample.mean(flags)
         row |= (rate if possible else rate.exact()).named(name)
-    yield row | sample.mean(mass, scored).named("valid_mass")
+    yield row | {"valid_mass": sample.mean(mass, scored).value}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from pdflow.analysis.sample import PURE, Row, Sample, is_pure
+from pdflow.analysis.sample import PURE, Indices, Row, Sample, is_pure
 from pdflow.analysis.statistics import ratios
 from pdflow.experiment.design import StrategyPlayer
 from pdflow.game.rules import OUTCOMES
@@ -106,7 +106,7 @@ def resemblance(sample: Sample) -> Iterator[Row]:
 
     A strategy that draws can never agree more often than `cooperate` or `defect` does.
     """
-    defections = np.cumsum(~sample.other) - ~sample.other
+    defections: Indices = np.cumsum(~sample.other) - ~sample.other
     start = np.arange(len(sample.round)) - sample.round
     would = {
         "cooperate": True,

@@ -154,7 +154,8 @@ class Sample:
     @cached_property
     def points(self) -> Floats:
         """By pair and game."""
-        return (self.outcomes * attrs.astuple(self.design.payoffs)).sum(-1)
+        points: Floats = (self.outcomes * attrs.astuple(self.design.payoffs)).sum(-1)
+        return points
 
     def mean(
         self,

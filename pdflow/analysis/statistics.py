@@ -68,9 +68,9 @@ def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Float
     freedom = (games - 1) * variance**2 / (parts**2).sum(0)  # Satterthwaite
 
     # Korn and Graubard: Clopper-Pearson at the size that independent moves would need for this
-    # variance, shrunk for the variance's own uncertainty.
+    # variance, shrunk for the variance's own uncertainty. At worst a game is worth one move.
     shrink = (special.ndtri(TAIL) / special.stdtrit(freedom, TAIL)) ** 2
-    size = share * (1 - share) / variance * shrink
+    size = np.maximum(share * (1 - share) / variance * shrink, _even_games(counts))
     hits, misses = size * share, size * (1 - share)
     low = special.betaincinv(hits, misses + 1, TAIL)
     high = special.betaincinv(hits + 1, misses, 1 - TAIL)
@@ -80,12 +80,16 @@ def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Float
     # the full 95%; beside a variance, that much would make intervals too wide in simulation.
     calm = counts * quiet[:, None]
     calm_count, calm_total = calm.sum((0, 1)), (totals * quiet[:, None]).sum((0, 1))
-    unseen = 1 - np.where(variance > 0, _BACKSTOP_TAIL, TAIL) ** (
-        (calm**2).sum((0, 1)) / calm_count**2
-    )
+    unseen = 1 - np.where(variance > 0, _BACKSTOP_TAIL, TAIL) ** (1 / _even_games(calm))
     low = np.fmin(low, share - unseen * calm_total / whole)
     high = np.fmax(high, share + unseen * (calm_count - calm_total) / whole)
     return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+
+def _even_games(counts: Floats) -> Floats:
+    """How many games of equal weight would say as much as these (Kish)."""
+    games: Floats = counts.sum((0, 1)) ** 2 / (counts**2).sum((0, 1))
+    return games
 
 
 def sign_flip(differences: Floats) -> float:

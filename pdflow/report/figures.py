@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from pdflow.analysis.results import Results
@@ -31,7 +33,7 @@ from pdflow.report.numbers import decimal
 from pdflow.report.output import replacing
 
 _TEXT_WIDTH = 6.5
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -75,7 +77,8 @@ def _drawable(name: str, most: int = 32) -> str:
 
 def _grid(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(width, rows * height + 0.35), layout="constrained")
+    layout = ConstrainedLayoutEngine(wspace=0.05)
+    figure = Figure(figsize=(width, rows * height + 0.35), layout=layout)
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -158,5 +161,7 @@ def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
         ax.set(title=_drawable(heat.prompt), aspect="equal", ylim=(edges[-1], edges[0]))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
-    figure.colorbar(mesh, ax=axes, shrink=0.8, label="Points per round of the row's player")
+    figure.colorbar(
+        mesh, ax=axes, shrink=0.6, aspect=30, label="Points per round of the row's player"
+    )
     return figure

@@ -27,27 +27,31 @@ def _effects(results: Results) -> Iterator[str]:
     for row in results["effects"]:
         if row["measure"] != "p_cooperate":
             continue
-        player, prompt, baseline, p = row["player"], row["prompt"], row["baseline"], row["p_holm"]
+        player, prompt, baseline = row["player"], row["prompt"], row["baseline"]
         size = f"{percentage_points(row['change'])} percentage points"
         if row["change_ci"]:
             size += " " + numbers.interval(row["change_ci"], percentage_points)
-        if p is None:
-            verdict, test = "cooperated in", "no test is possible"
-        else:
-            written = numbers.p_value(p)
-            test = "Holm p " + (
-                f"{written[0]} {written[1:]}" if written[0] in "<>" else f"= {written}"
-            )
-            direction = "more" if row["change"] > 0 else "less"
-            verdict = (
-                f"cooperated {direction}, in"
-                if p < ALPHA
-                else "showed no clear change, cooperating in"
-            )
         yield (
-            f"Under {prompt}, {player} {verdict} {percent(rates[prompt, player])} of rounds against "
-            f"{percent(rates[baseline, player])} under {baseline} ({size}; {test})."
+            f"Under {prompt}, {player} {_verdict(row)} {percent(rates[prompt, player])} of rounds "
+            f"against {percent(rates[baseline, player])} under {baseline} "
+            f"({size}; {_test(row['p_holm'])})."
         )
+
+
+def _verdict(effect: Row) -> str:
+    if effect["p_holm"] is None:
+        return "cooperated in"
+    bounds = effect["change_ci"]
+    if effect["p_holm"] >= ALPHA or (bounds and bounds[0] <= 0 <= bounds[1]):
+        return "showed no clear change, cooperating in"
+    return f"cooperated {'more' if effect['change'] > 0 else 'less'}, in"
+
+
+def _test(p: float | None) -> str:
+    if p is None:
+        return "no test is possible"
+    written = numbers.p_value(p)
+    return f"Holm p {written[0]} {written[1:]}" if written[0] in "<>" else f"Holm p = {written}"
 
 
 def _leaders(results: Results) -> Iterator[str]:

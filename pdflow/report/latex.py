@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
+
+import attrs
 
 from pdflow.analysis.results import Results
 from pdflow.report.tables import DASH, Cell, Table, tables
 
 _HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
-_ROWS_PER_FLOAT = 20
+_MAX_ROWS, _MAX_FIGURES = 20, 6
 _SPECIAL = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -29,9 +32,9 @@ _OTHER_SCRIPTS = (
 def _character(character: str) -> str:
     if character in _SPECIAL or " " <= character <= "~":
         return _SPECIAL.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"\\pdflowchar{{{ord(character):04X}}}{{{character if character.isprintable() else ''}}}"
 
 
@@ -54,10 +57,21 @@ def _rows(table: Table, row: list[Cell]) -> str:
     return " & ".join(texts) + " \\\\[-3pt]\n" + " & ".join(ranges) + r" \\[1pt]"
 
 
-def _float(table: Table, start: int, label: str) -> str:
-    rows = table.rows[start : start + _ROWS_PER_FLOAT]
-    caption = f"{table.title}{' (continued)' * (start > 0)}. {table.note}"
-    if any(cell.interval for row in rows for cell in row):
+def _pieces(table: Table) -> Iterator[Table]:
+    """Parts that fit on a page at a readable size."""
+    title, names = table.title, table.labels
+    for top in range(0, len(table.rows), _MAX_ROWS):
+        for left in range(names, len(table.columns), _MAX_FIGURES):
+            kept = [*range(names), *range(left, min(left + _MAX_FIGURES, len(table.columns)))]
+            rows = [[row[i] for i in kept] for row in table.rows[top : top + _MAX_ROWS]]
+            columns = [table.columns[i] for i in kept]
+            yield attrs.evolve(table, title=title, columns=columns, rows=rows)
+            title = f"{table.title} (continued)"
+
+
+def _float(table: Table, label: str) -> str:
+    caption = f"{table.title}. {table.note}"
+    if any(cell.interval for row in table.rows for cell in row):
         caption += " Brackets hold 95% intervals over games."
     return "\n".join(
         [
@@ -72,7 +86,7 @@ def _float(table: Table, start: int, label: str) -> str:
             " & ".join(map(escape, table.columns)) + r" \\",
             r"\midrule",
             # The braces keep a name that opens with "[" or "*" from being read as an option.
-            *("{}" + _rows(table, list(row)) for row in rows),
+            *("{}" + _rows(table, list(row)) for row in table.rows),
             r"\bottomrule",
             r"\end{tabular}}",
             "\\end{table}\n",
@@ -92,9 +106,9 @@ def latex_report(results: Results) -> str:
         parts.append(_paragraph("Warnings.", " ".join(w["message"] for w in results["warnings"])))
     seen: Counter[str] = Counter()
     for table in tables(results):
-        for start in range(0, len(table.rows), _ROWS_PER_FLOAT):
+        for piece in _pieces(table):
             seen[table.name] += 1
-            parts.append(_float(table, start, f"{table.name}-{seen[table.name]}"))
+            parts.append(_float(piece, f"{table.name}-{seen[table.name]}"))
             if seen.total() % 16 == 0:
                 parts.append("\\clearpage % LaTeX holds only so many waiting tables\n")
     body = "\n".join(parts)

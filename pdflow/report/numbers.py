@@ -43,5 +43,5 @@ def p_value(p: float) -> str:
 def interval(bounds: list[float], format: Format) -> str:
     if bounds[0] == bounds[1]:
         return "exact"
-    low, high = (format(bound).removesuffix("%") for bound in bounds)
+    low, high = (f"{100 * x:.1f}" if format is percent else format(x) for x in bounds)
     return f"[{low}, {high}]"

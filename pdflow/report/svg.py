@@ -11,7 +11,7 @@ from pdflow.report.charts import COLOURS, MARKERS, Panel, marked, round_ticks, s
 Scale = Callable[[float], float]
 
 _WIDTH, _RIGHT, _BELOW = 460, 16, 42
-_LETTER = 7.2
+_LETTER = 7.9
 # Each marker as a regular polygon: its corners, and the angle of the first.
 _SHAPES = {
     **{"o": (12, 0), "s": (4, 45), "^": (3, -90), "D": (4, 0)},
@@ -62,8 +62,8 @@ def panel(panel: Panel) -> str:
 
 
 def _dots(panel: Panel, row: int) -> Iterator[str]:
-    names, ticks = [shortened(name, 28) for name in panel.categories], panel.ticks
-    left = min(_WIDTH / 2, max(map(cell_len, names)) * _LETTER + 16)
+    names, ticks = [shortened(name, 34) for name in panel.categories], panel.ticks
+    left = min(_WIDTH * 0.6, max(map(cell_len, names)) * _LETTER + 16)
     bottom = len(names) * row + 6
     x = _scale(ticks[0], ticks[-1], left, _WIDTH - _RIGHT)
     for index, name in enumerate(names):
