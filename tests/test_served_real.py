@@ -1,0 +1,84 @@
+"""A tournament against a real server: `transformers serve`, with SmolLM2."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import pdflow
+from pdflow.errors import PlayError
+from served_support import free_port
+from support import SMOL
+
+pytest.importorskip("openai")
+pytest.importorskip("uvicorn")
+pytestmark = pytest.mark.model
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    port, log = free_port(), tmp_path_factory.mktemp("serve") / "log"
+    command = [Path(sys.executable).with_name("transformers"), "serve", SMOL]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "400"]
+    command += ["--device", "cpu", "--dtype", "float32"]
+    quiet = {**os.environ, "HF_HUB_DISABLE_UPDATE_CHECK": "1", "OMP_NUM_THREADS": "1"}
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, stdout=file, stderr=file, env=quiet) as server,
+    ):
+        try:
+            deadline = time.monotonic() + 300
+            while True:
+                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            # It has a process of its own for the model, which a kill would leave behind.
+            server.terminate()
+
+
+def test_served_local_and_classic_players_meet_and_the_two_models_reply_alike(url, tmp_path):
+    experiment = pdflow.Experiment(
+        players=[
+            {"name": "served", "model": SMOL, "base_url": url},
+            {"name": "local", "model": SMOL},
+            {"strategy": "defect"},
+        ],
+        decoding={
+            "mode": "generate",
+            "temperature": 0,
+            "max_new_tokens": 4,
+            "on_invalid": "defect",
+        },
+        prompts=["plain"],
+        games=1,
+        rounds=2,
+        seats="first",
+        self_play=False,
+    )
+    run = pdflow.run(experiment, out=tmp_path / "run", device="cpu")
+    pdflow.replay(run)
+    found = {"served": {}, "hub": {}}
+    for line in (run.path / "completions.jsonl").read_text().splitlines():
+        request, completion = (json.loads(line)[part] for part in ("request", "completion"))
+        said = completion["text"].strip(), completion["prompt_tokens"]
+        found[request["model"]["source"]][str(request["messages"])] = said
+        if request["model"]["source"] == "served":
+            assert SMOL in completion["served_model"]
+    both = found["served"].keys() & found["hub"].keys()
+    assert len(both) == 2
+    assert all(found["served"][prompt] == found["hub"][prompt] for prompt in both)
+
+
+def test_a_prompt_beyond_the_servers_context_stops_the_run_at_once(url, tmp_path):
+    experiment = pdflow.Experiment(players=[{"model": SMOL, "base_url": url}], games=1, rounds=40)
+    with pytest.raises(PlayError, match=r"/1/1/[12]: .*The prompt is too long"):
+        pdflow.run(experiment, out=tmp_path / "run")
