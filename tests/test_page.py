@@ -1,0 +1,203 @@
+"""The page, opened from disk in headless Chromium."""
+
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.parse import quote
+
+import attrs
+import pytest
+
+from pdflow.analysis.results import results
+from pdflow.report import embedded, numbers
+from pdflow.report.page import write_page
+from pdflow.review.audit import details
+from pdflow.review.stored import StoredRun
+from support import CLASSICS, cli, make_run, scripted
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+NAME = '<img src=x> "模型" #1 50%'
+MARKUP = "</script><!--<script>document.title='run'</script><img src=x onerror=alert(1)>\u202e😀 "
+
+
+def with_markup(request):
+    completion = scripted(request)
+    if completion.text in ("Hm", "I will defect."):
+        return attrs.evolve(completion, text=MARKUP + completion.text, finish_reason="length")
+    return completion
+
+
+def page_of(folder, **keys):
+    # Playwright keeps an event loop running in this thread.
+    with ThreadPoolExecutor(1) as thread:
+        run = StoredRun(thread.submit(make_run, folder / "run", with_markup, **keys).result())
+    write_page(run, results(run), folder / "page.html")
+    return run, folder / "page.html"
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    return page_of(
+        tmp_path_factory.mktemp("page"),
+        players=[
+            {"name": NAME, "model": "lab/w", "mode": "generate", "retries": 1},
+            {"name": "m", "model": "lab/m", "temperature": 0.7},
+            *(CLASSICS[2], CLASSICS[5]),
+        ],
+        prompts=["plain", "predict-first"],
+        games=2,
+        rounds=6,
+        noise=0.1,
+        end_probability=0.1,
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@contextmanager
+def opened(browser, path, fragment="", width=1200):
+    """Fails on any console message, script error or request besides the file itself."""
+    page, noise = browser.new_page(viewport={"width": width, "height": 800}), []
+    page.on("console", lambda message: noise.append(message.text))
+    page.on("pageerror", lambda error: noise.append(error.message))
+    page.on("request", lambda r: r.url.startswith(path.as_uri()) or noise.append(r.url))
+    page.goto(path.as_uri() + fragment)
+    yield page
+    page.close()
+    assert noise == []
+
+
+def shown(page):
+    return json.loads(page.locator("#audit").text_content())
+
+
+def link(decision):
+    return "#decision/" + quote(decision)
+
+
+def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
+    run, path = written
+    with opened(browser, path) as page:
+        page.locator(f'.heat a[href="#games/predict-first/{quote(NAME)}/gt"]').click()
+        page.locator(".move").first.click()
+        assert page.locator(".strip").count() == 4
+        decision = f"predict-first/{NAME}/gt/1/1/1"
+        expected = json.loads(cli("audit", run.path, decision, "--json").stdout)
+        assert shown(page) == expected
+        fragment = "#" + page.url.partition("#")[2]
+    with opened(browser, path, fragment) as page:
+        assert shown(page) == expected
+
+
+def test_every_decision_is_what_audit_gives(browser, written):
+    run, path = written
+    expected = [
+        details(run, game, round, seat)
+        for game in run.games
+        for round in range(1, game.rounds + 1)
+        for seat in (1, 2)
+    ]
+    script = """async (ids) => {
+        const all = await Promise.all(ids.map((id) => audit(...find(id.split("/")))));
+        all.forEach(describe);
+        return JSON.stringify(all);
+    }"""
+    with opened(browser, path) as page:
+        assert json.loads(page.evaluate(script, [row["id"] for row in expected])) == expected
+
+
+def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, written):
+    script = """() => [...document.querySelectorAll('td a')].map((a) => {
+        history.replaceState(null, "", a.hash);
+        route();
+        const count = (kind) => document.querySelectorAll(kind).length;
+        return [a.closest("table").className, a.parentNode.cellIndex,
+                a.firstChild.textContent.trim(), document.getElementById("tally").textContent,
+                count(".hit"), count(".miss")];
+    })"""
+    # These open the moves that they are a mean over, but are no count of them.
+    means = {("predictions", 6), ("replies", 6)}
+    with opened(browser, written[1]) as page:
+        figures = page.evaluate(script)
+    assert len(figures) > 150
+    for table, column, text, tally, hits, misses in figures:
+        if table in ("effects", "prediction-use") or (table, column) in means:
+            continue
+        a, b = (int(number) for number in re.findall(r"\d+", tally)[:2])
+        if "points" in tally:
+            assert text in (str(a), numbers.decimal(a / b))
+        else:
+            assert (hits, hits + misses) == (a, b)
+            count = str(a if table == "confusion" else b)
+            assert text.lstrip("*") in (numbers.percent(a / b), count), (table, tally)
+
+
+def test_replies_and_names_stay_text(browser, written):
+    run, path = written
+    row = next(row for row in run.rows() if (row["reply"] or "").startswith(MARKUP))
+    with opened(browser, path, link(row["id"])) as page:
+        assert shown(page)["reply"] == row["reply"]
+        assert MARKUP.replace("\u202e", "\\u{202e}") in page.locator("#decision").inner_text()
+        assert page.locator("img").count() == 0
+        assert page.title() == f"pdflow: {NAME} and m"
+
+
+def test_the_keyboard_reaches_a_decision_and_returns(browser, written):
+    with opened(browser, written[1]) as page:
+        cell = page.locator('.heat a[href="#games/plain/m/gt"]')
+        cell.press("Enter")
+        page.wait_for_selector(".strip")
+        for key in "Tab", "ArrowDown", "Home", "Enter":
+            page.keyboard.press(key)
+        assert shown(page)["id"] == "plain/m/gt/1/1/2"
+        page.keyboard.press("Escape")
+        assert not page.locator("dialog").is_visible()
+        assert cell.evaluate("(a) => a === document.activeElement")
+        assert "#" not in page.url
+
+
+def test_a_narrow_window_does_not_scroll_sideways(browser, written):
+    with opened(browser, written[1], width=360) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("fragment", ["#decision/plain/m/gt/9/1/1", "#games/x/y/z", "#moves/plain"])
+def test_a_wrong_address_says_so(browser, written, fragment):
+    with opened(browser, written[1], fragment) as page:
+        assert "does not carry" in page.locator("#games").inner_text()
+
+
+def test_a_large_run_is_carried_in_part_and_the_page_says_so(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(embedded, "MAX_ROUNDS", 100)
+    monkeypatch.setattr(embedded, "MAX_GAME_ROUNDS", 12)
+    monkeypatch.setattr(embedded, "MAX_DETAIL_BYTES", 1)
+    run, path = page_of(tmp_path, players=CLASSICS[3:5], prompts=["plain"], rounds=30)
+    with opened(browser, path, link("plain/t4t/t4t/2/12/1")) as page:
+        assert shown(page) == details(run, run.games[1], 12, 1)
+        said = page.locator("#omissions").inner_text()
+        assert "first 2 of each pair's 5 games" in said and "first 12 rounds" in said
+        assert "in the part of the run" in page.locator("#tally").inner_text()
+    with opened(browser, path, link("plain/random/t4t/1/1/1")) as page:
+        assert "pdflow audit RUN plain/random/t4t/1/1/1" in page.locator("#decision").inner_text()
+
+
+def test_the_page_leads_with_findings_and_is_the_same_each_time(written, tmp_path):
+    run, path = written
+    assert re.findall(r'<section id="([\w-]+)"', path.read_text("utf-8")) == [
+        *("findings", "warnings", "ranking", "by-round", "head-to-head", "conditional"),
+        *("effects", "predictions", "replies", "method"),
+    ]
+    cli("report", run.path, "--html", tmp_path / "again.html")
+    assert (tmp_path / "again.html").read_bytes() == path.read_bytes()
