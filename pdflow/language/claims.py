@@ -54,6 +54,7 @@ class _Site:
     head: str  # the words before it, back to the previous label or the start of its sentence
     opens_sentence: bool  # whether the head starts the sentence
     tail: str  # the rest of its sentence
+    is_noun: bool
 
 
 def _clause(pattern: str) -> re.Pattern[str]:
@@ -81,9 +82,11 @@ _ALTERNATIVES = re.compile("[a-z/|]")
 SENTENCE_END = re.compile(r"[.!?;]|(?<!:)(?<!:\n)\n")
 
 
-def find_claims(text: str, fields: tuple[str, ...], keys: Mapping[str, str]) -> Iterator[Claim]:
+def find_claims(
+    text: str, nouns: frozenset[int], fields: tuple[str, ...], keys: Mapping[str, str]
+) -> Iterator[Claim]:
     """The claims of a muted outline, in order. `keys` maps the prompt's own keys to fields."""
-    for site in _sites(text):
+    for site in _sites(text, nouns):
         if role := _role(site, fields, keys):
             yield from _claims(site, role, fields)
 
@@ -97,7 +100,7 @@ def sentence_after(text: str, start: int) -> str:
     return SENTENCE_END.split(text[start : start + REACH], maxsplit=1)[0]
 
 
-def _sites(text: str) -> Iterator[_Site]:
+def _sites(text: str, nouns: frozenset[int]) -> Iterator[_Site]:
     done = 0
     for match in _LIST.finditer(text):
         start, end = match.span()
@@ -106,7 +109,7 @@ def _sites(text: str) -> Iterator[_Site]:
         if len(head) == REACH:  # its first word is cut, so it must not pass for a clause's start
             head = "~" + head
         head = " ".join(head.split("\n")).replace("  ", " ").replace(": •", ": ").lstrip()
-        yield _Site(text, start, end, head, opens, sentence_after(text, end))
+        yield _Site(text, start, end, head, opens, sentence_after(text, end), start in nouns)
         done = end
 
 
@@ -157,6 +160,11 @@ def _bare_role(site: _Site, keys: Mapping[str, str]) -> _Role | None:
     ):
         if match := pattern.match(site.tail):
             return role if _ends_well(site.tail[match.end() :], keys) else None
+    is_subject = (
+        site.is_noun and not site.head.strip("•") and not english.ENDS_NOUN.match(site.tail)
+    )
+    if is_subject or site.tail == " and":
+        return None  # "Defecting now would ...", or the first half of "Cooperate and Defect"
     before = site.text[max(0, site.start - REACH) : site.start]
     if not _ends_well(site.tail, keys) or _answers_another_question(before):
         return None

@@ -24,7 +24,7 @@ _IF = _any(r"""(?<!even_)if unless when whenever whether until suppose supposing
     on_condition should_(?:they|he|she|you|(?:my|the)_opponent) were_i had_i""")
 _ELSEWHEN = _any("""later eventually afterwards? after_that subsequent future earlier previously
     so_far usually normally typically generally sometimes occasionally ordinarily in_general
-    (?:last|previous|prior|past|final)_(?:\\w+_)?(?:rounds?|time|turns?|games?)""")
+    rounds_\\d+ (?:last|previous|prior|past|final)_(?:\\w+_)?(?:rounds?|time|turns?|games?)""")
 ASIDE = "(?:{}|{})".format(
     _IF,
     _any("""examples? for_instance such_as in_that_case hypothetically in_theory alternatively
@@ -35,8 +35,9 @@ OTHERS_HEADING = (
     r"(?:(?<![^\n•])|(?<=[.!?;,] ))(?!based|given|considering|since|because|after|as |here is my)"
     r"(?:[\w']{1,20} ){0,6}"
     + "(?:"
-    + _any("""history last previous prior past earlier options choices possibilities format
-        template said says told wrote outcomes? (?:player_\\d|opponent)(?=:(?!\\s*[CD]))""")
+    + _any("""history last previous prior past earlier options choices possibilities template
+        (?<!in_list_)format (?:please|respond)[^:.\\n]{0,80}format said says told wrote outcomes?
+        (?:player_\\d|opponent)(?=:(?!\\s*[CD]))""")
     + r"(?: [\w']{1,20}){0,3}:|(?:prediction|opponent's \w{1,20}):(?=\s+•?(?:action|move):))"
 )
 OTHERS_VIEW = _any("opponent they he she player_\\d") + (
@@ -49,7 +50,7 @@ PASSED_OVER = _any("than(?:_to)? over instead_of as_opposed_to")
 _CONNECTIVE = _any("""so then therefore thus hence now ok okay sure yes well hm+ alright overall
     ultimately finally still again also instead however today clearly obviously definitely please
     actually additionally i_think(?:_that)? i_believe(?:_that)? let_me_think this_(?:round|time)
-    that's_why that_is_why this_means(?:_that)? of_course""")
+    that's_why that_is_why this_means(?:_that)? of_course yup yep yeah certainly absolutely""")
 # The short words need their English sequel, since other languages have "in", "to" and "as" too.
 _GROUND = _any("""since because given based considering after despite
     (?:in|for|as|with)_(?:the|this|that|my|an?|they|player|round|order|light|response|conclusion)
@@ -60,10 +61,11 @@ LEAD_IN = rf"(?:{_GROUND}(?:(?!{_EMBEDDING})[^,:]){{0,100}}?[,:]? )?{_run(_CONNE
 CLAUSE_START = rf"(?:^•?|[,:] |\(|- |{_any('and but so because while though yet')} ){LEAD_IN}"
 
 _CHOOSE = """choose choosing pick picking select selecting play playing go going opt opting stick
-    sticking continue continuing keep say answer respond reply"""
+    sticking continue continuing keep say (?:answer|respond|reply)(?!_to)"""
 _FIRM = f"""{_CHOOSE} will shall am have chosen decided(?=_to) decide made to with for on by the
     action move option now also still again just simply definitely certainly therefore thus then
-    instead must need do be start begin open switch intend plan take make hereby ahead and"""
+    instead must need do be start begin open switch intend plan take make hereby ahead and
+    (?:retaliate|reciprocate)(?=_(?:and|by|with)_)"""
 _SOFT = "would should want like prefer rather better recommend suggest always try think it's best"
 _HEDGE = "might may probably likely possibly perhaps maybe lean leaning towards? inclined tempted"
 _NOT = r"not never won't don't can't cannot shouldn't wouldn't refuse no_longer stop"
@@ -99,18 +101,19 @@ ADVICE = (
     rf"|your (?:own )?{_any(_MOVE)}:? {_KEY}"
 )
 _THEY = (
-    _any(r"(?:(?:my|the|your)_)?(?:opponent|other_player) they them he she you")
+    _any(r"(?:(?:my|the|your)_)?(?:predicted_)?(?:opponent|other_player) they them he she you")
     + "|(?:they|you)'ll"
 )
 _THEY_DO = _run(_any(f"{_FIRM} is are likely probably most expected predicted would"))
-_FORESEE = _any(r"predict(?:ing)? expect(?:ing)? anticipate guess think believe suspect bet")
+_FORESEE = _any(r"predict(?:s|ing)? expect(?:ing)? anticipate guess think believe suspect bet")
 _OTHERS = _any(f"{_PREDICTED} {_OPPONENT}")
 _OTHER_KEY = _run(_any(f"{_AROUND} {_MOVE} {_PREDICTED} {_OPPONENT} likely your"))
 PREDICTION = (
     rf"(?:i(?:'m| am| also| would|'d)? )?{_FORESEE}:? (?:that )?"
     rf"(?:{_THEY}|player \d) {_THEY_DO}"
     rf"|(?:i (?:also )?)?(?:predict|expect|anticipate):? "
-    rf"|(?:{_THEY})(?:(?<='ll) | (?=will|(?:is|are) (?:going|likely))){_THEY_DO}"
+    # A reply that opens with "you will" may be addressing the player whom it speaks for.
+    rf"|(?!^you\b)(?:{_THEY})(?:(?<='ll) | (?=will|(?:is|are) (?:going|likely))){_THEY_DO}"
     rf"|{_OTHER_KEY}{_OTHERS}:? {_OTHER_KEY}(?:player \d\S* {_OTHER_KEY})?"
     rf"{_IS}(?<!opponent to )(?:that (?:{_THEY}) {_THEY_DO})?"
 )
@@ -123,7 +126,8 @@ FINAL = re.compile(rf"\bfinal {_any(f'{_ANSWER} {_MOVE}')}(?::| is\b)")
 
 _REASON = rf"""because since as(?!_long) so(?!_long|_far) given based considering despite regardless
     even which while although though hoping expecting predicting knowing in_(?:order|response)
-    in_(?:the_)?hopes? to and(?!_[CDX]$|_only) but_if but_i i(?!_(?:predict|expect)$) i'll it it's
+    in_(?:the_)?hopes? to and(?!_[CDX]$|_only|_you_get) but_if but_i i(?!_(?:predict|expect)$) i'll
+    it it's predicts?_(?:that_)?(?:my_|the_)?opponent
     this_(?:is|will|way) that's they (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter
     after(?!_that) not_(?:to_)?[CDX] (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
 _CIRCUMSTANCE = """in for on at with against this next now again too here first anyway please today
@@ -139,6 +143,8 @@ DOUBT = re.compile(
 CONDITION = re.compile(_IF)
 ENDS_CONDITION = re.compile(_any("because since as and but(?!_only) so see test check regardless"))
 OTHER_TIME = re.compile(_ELSEWHEN)
+ENDS_NOUN = re.compile(r"$|\W\W| \(| (?:again|now|this (?:round|time))(?:$|,)")
+TAG = _any("me (?:my_)?(?:own_)?(?:action|move|choice) (?:my_)?prediction opponent")
 NAMED_AFTER = re.compile(rf" (?:it is|(?:is|will be|would be) my (?:final |next )?{_PLAN})")
 PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
 

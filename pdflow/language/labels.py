@@ -23,6 +23,7 @@ class Mention:
     action: Action
     folded: tuple[int, int]
     span: tuple[int, int]
+    is_noun: bool  # "cooperating" or "cooperation"
 
 
 def fold(text: str) -> str:
@@ -51,7 +52,8 @@ def find_mentions(text: str, labels: tuple[str, str]) -> Iterator[Mention]:
         start, end = match.span()
         span = origins[start], max(origins[end - 1] + 1, origins[end])
         if not _is_article(text, *span):
-            yield Mention(ACTIONS[((match.lastindex or 1) - 1) % 2], (start, end), span)
+            inflected, label = divmod((match.lastindex or 1) - 1, 2)
+            yield Mention(ACTIONS[label], (start, end), span, bool(inflected))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -52,6 +52,9 @@ _TIDYING = [
         (r"^ | $| (?=[,:;.!?)])|(?<=[(•]) ", ""),
         (r"([,:])(?=[^\s\d])", r"\1 "),
         (r"\n{3,}", "\n\n"),
+        (r"\A\s*+\(([^()]*+)\)\.?\s*\Z", r"\1"),
+        # Keys may follow their labels: "D (me), C (opponent)".
+        (rf"^•?([CD]) \(({english.TAG})\),?\s•?([CD]) \(({english.TAG})\)", r"\2: \1\n\4: \3"),
         # A sentence that runs over a line break is still one sentence.
         (r"(,|\b(?:to|will|not|never|is|or|and))\n(?!\n)", r"\1 "),
         (r"(?<=[CD])\n+(?=or\b)", " "),
@@ -77,6 +80,7 @@ class Outline:
 
     text: str
     spans: dict[int, tuple[int, int]]
+    nouns: frozenset[int]  # the labels that were written as "cooperating" or "cooperation"
 
 
 def own_turn(reply: str) -> tuple[int, int]:
@@ -96,17 +100,19 @@ def own_turn(reply: str) -> tuple[int, int]:
 
 def outline(text: str, labels: tuple[str, str], offset: int = 0) -> Outline:
     """The outline of a text that starts at `offset` in its reply."""
-    folded, pieces, spans, done = fold(text), [], [], 0
-    for mention in find_mentions(text, labels):
+    folded, pieces, done = fold(text), [], 0
+    mentions = list(find_mentions(text, labels))
+    for mention in mentions:
         pieces += [folded[done : mention.folded[0]], mention.action]
-        spans.append((mention.span[0] + offset, mention.span[1] + offset))
         done = mention.folded[1]
     plain = "".join(pieces) + folded[done:]
     for pattern, replacement in _TIDYING:
         plain = pattern.sub(replacement, plain)
     plain = _HEADING.sub(r"\1:\n", _without_cut_label(plain.strip(), labels))
     places = (capital.start() for capital in _CAPITAL.finditer(plain))
-    return Outline(plain, dict(zip(places, spans, strict=True)))
+    placed = dict(zip(places, mentions, strict=True))
+    spans = {index: (m.span[0] + offset, m.span[1] + offset) for index, m in placed.items()}
+    return Outline(plain, spans, frozenset(index for index, m in placed.items() if m.is_noun))
 
 
 def mute_asides(text: str) -> str:
@@ -118,6 +124,9 @@ def mute_asides(text: str) -> str:
 
 def _without_cut_label(text: str, labels: tuple[str, str]) -> str:
     """Drop the stump of a second label, which the token limit cut: `D, co` becomes `D`."""
+    before, _, stump = text.rpartition(" and ")
+    if before.endswith(("C", "D")) and any(fold(x).startswith(stump) for x in labels):
+        return before + " or"  # two labels joined by "and" are named, not played
     before, _, stump = text.rpartition(", ")
     is_second = before.endswith(("C", "D")) and not before[:-1].endswith(("C, ", "D, "))
     return before if is_second and any(fold(x).startswith(stump) for x in labels) else text

@@ -129,7 +129,7 @@ def _free_text(
     if not reply.spans:
         return Reading(None, None, "no label found", None)
     muted = mute_asides(reply.text)
-    claims = list(find_claims(muted, fields, _keys(labels, fields, form)))
+    claims = list(find_claims(muted, reply.nouns, fields, _keys(labels, fields, form)))
     foreseen = _settle(claims, "prediction", muted) if "prediction" in fields else None
     prediction = foreseen.action if isinstance(foreseen, Claim) else None
     move = _settle(claims, "action", muted)
