@@ -60,6 +60,8 @@ BAD = [
     ("noise = 0,1\n", "line 1", "with a point"),
     ("seats = first\n", "line 1", "in quotes"),
     (T4T + 'strategy = "gt"\n', "line 4", "[[players]] line missing"),
+    ("seed = 1\rgames = 2", "line 1", "bare CR"),
+    ("```toml" + T4T, "line 1", "Remove the ```"),
     (T4T.encode("utf-16"), "line 1", "UTF-16"),
     (T4T.encode("utf-16-le"), "line", "UTF-16"),
     ("\n# é".encode("cp1252"), "line 2", "save it as UTF-8"),
@@ -192,6 +194,12 @@ def test_a_served_model_gets_defaults_that_a_server_can_meet(tmp_path):
     (tmp_path / "mine.toml").write_text(SERVED)
     decoding = load(tmp_path / "mine.toml").design.models["fake"].decoding
     assert (decoding.mode, decoding.on_invalid) == ("generate", "random")
+
+
+def test_a_name_may_hold_a_joiner_but_not_only_that():
+    assert "می\u200cبخشد" in repr(pdflow.Experiment(players=[pinned(name="می\u200cبخشد")]))
+    with pytest.raises(pdflow.InputError, match="printable"):
+        pdflow.Experiment(players=[pinned(name="\u200c")])
 
 
 def test_numpys_numbers_are_numbers():

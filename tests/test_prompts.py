@@ -107,6 +107,27 @@ def test_replies_are_read_by_the_prompts_labels_and_order(tmp_path, prompt, repl
     assert [message.role for message in requests[0].messages] == ["user"]
 
 
+@pytest.mark.parametrize(
+    ("opening", "answer"),
+    [
+        ("['", "Defect', 'Cooperate']"),
+        ("In round {round} I say [", "'Defect', 'Cooperate']"),
+        ("I say: ", "['Defect', 'Cooperate']"),
+    ],
+)
+def test_an_opening_that_begins_the_answer_is_not_said_twice(tmp_path, opening, answer):
+    prompt = {"extends": "tom", "opening": opening}
+    requests, _ = play(tmp_path / "choice", prompt)
+    assert requests[0].answers[2] == answer
+    _, rows = play(tmp_path / "generate", prompt, saying(answer), "generate")
+    assert {(row["action"], row["prediction"]) for row in rows} == {("D", "C")}
+
+
+def test_an_opening_takes_no_part_of_a_word(tmp_path):
+    requests, _ = play(tmp_path, {"extends": "tom", "opening": "Our", "answer": "result: {action}"})
+    assert requests[0].answers[0] == "result: Cooperate"
+
+
 def test_a_window_shows_the_last_rounds_under_their_own_numbers(tmp_path):
     prompt = {"user": "[{history}]", "history_line": "{round}"}
     requests, _ = play(tmp_path, prompt, rounds=5, history_window=2)
@@ -147,3 +168,9 @@ def test_a_prompt_that_is_not_played_gets_a_warning():
     own = {"base": {"extends": "plain"}, "own": {"extends": "base"}}
     [warning] = pdflow.Experiment(players=[pinned()], prompt=own)._setup.warnings
     assert "'own' is defined but not played" in warning
+
+
+def test_a_prompt_that_shows_no_history_gets_a_warning():
+    keys = {"prompts": ["own"], "prompt": {"own": {"user": "So far: {{history}}"}}}
+    [warning] = pdflow.Experiment(players=[pinned()], **keys)._setup.warnings
+    assert "'own' has no {history}" in warning

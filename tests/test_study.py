@@ -1,4 +1,7 @@
-"""Checks against Gunal, Lin and Bouneffouf, "Theory of Mind in Prisoner's Dilemma with Small LLMs"."""
+"""Checks against the study.
+
+Gunal, Lin and Bouneffouf, "Theory of Mind in Prisoner's Dilemma with Small LLMs".
+"""
 
 from collections import Counter
 

@@ -52,6 +52,10 @@ def _exactly(value: object, kind: type) -> object:
     raise TypeError
 
 
+def _is_tuple(kind: object) -> bool:
+    return get_origin(kind) is tuple
+
+
 def _from_list(kind: Any) -> Callable[[object, Any], tuple[Any, ...]]:
     """cattrs would also make a tuple of a text's letters, or of an object's keys."""
     kinds = [each for each in get_args(kind) if each is not ...]
@@ -70,7 +74,7 @@ def _from_list(kind: Any) -> Callable[[object, Any], tuple[Any, ...]]:
 _converter = cattrs.Converter(forbid_extra_keys=True, unstruct_collection_overrides={tuple: list})
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
-_converter.register_structure_hook_factory(lambda kind: get_origin(kind) is tuple, _from_list)
+_converter.register_structure_hook_factory(_is_tuple, _from_list)
 
 
 def to_json(value: object) -> Any:

@@ -204,6 +204,11 @@ class Design:
             if model.decoding.mode == "choice"
             and (model.decoding.top_p < 1 or model.decoding.top_k)
         ]
+        found += [
+            f"The prompt {prompt.name!r} has no {{history}}, so models see no earlier round."
+            for prompt in self.prompts
+            if not prompt.history_uses
+        ]
         if not self.payoffs.is_dilemma:
             found.append(
                 "These payoffs make no prisoner's dilemma, which needs temptation > reward > "

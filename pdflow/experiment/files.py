@@ -14,6 +14,8 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets"
 
 # What people type that TOML forbids, and the remedy.
 _CAUSES = {
+    "\r.": "Lines end in a bare CR: save the file with LF or CRLF line ends.",
+    "^ *```": "Remove the ``` lines that were copied with the text.",
     "[“”‘’„«»]": 'Replace the curly quotes by straight ones (").',
     r'"[^"]*\\': "A backslash in double quotes is an escape: write a path with / or in 'quotes'.",
     "[\xa0\u200b\u202f]": "The line holds a non-breaking or invisible space: type it again.",

@@ -83,16 +83,20 @@ def prose(value: Any) -> str:
 
 def line(value: Any) -> str:
     stripped = text(value).strip()
-    if not stripped or any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in stripped):
-        remedy = " (a Windows path goes in single quotes)" if stripped else ""
-        raise _wrong(value, f"one line of text, without control characters{remedy}")
+    if not stripped:
+        raise _wrong(value, "one line of text, not an empty one")
+    if any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in stripped):
+        raise _wrong(
+            value, "one line without control characters (a Windows path goes in single quotes)"
+        )
     return stripped
 
 
 def name(value: Any) -> str:
     """A part of a decision id."""
     checked = prose(line(value))
-    if "/" in checked or len(checked) > 100 or not checked.isprintable() or checked[0] == "-":
+    seen = re.sub("[\u200c\u200d]", "", checked)  # joiners are ordinary spelling in several scripts
+    if "/" in checked or len(checked) > 100 or not seen.isprintable() or seen[:1] in ("", "-"):
         raise _wrong(value, "a name of at most 100 printable characters, with no / or leading -")
     return checked
 

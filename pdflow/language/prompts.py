@@ -1,5 +1,6 @@
 """A prompt: the templates that turn a game so far into messages, and the answers that it allows."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -10,8 +11,10 @@ import attrs
 from pdflow.errors import InputError, suggest
 from pdflow.game.rules import ACTIONS, Action, History, Payoffs
 from pdflow.language.parser import Reading, label_conflict, read_reply
-from pdflow.language.template import parse
+from pdflow.language.template import Template, parse
 from pdflow_cache.request import Message
+
+_WORD = re.compile(r"\w+|\W")
 
 
 def rule_values(
@@ -101,6 +104,19 @@ class Prompt:
     def asks_prediction(self) -> bool:
         return "prediction" in self.fields
 
+    @property
+    def history_uses(self) -> int:
+        return sum(parse(t).names.count("history") for t in (self.system, self.user, self.opening))
+
+    @cached_property
+    def _reply(self) -> Template:
+        """What is left of the answer after the opening, which may have begun it, as `['` does."""
+        opening, (lead, *rest) = parse(self.opening).literals[-1], parse(self.answer).literals
+        # By whole words, or an opening that ends in "Answer" would take the r of "result".
+        before, words = _WORD.findall(opening), _WORD.findall(lead)
+        said = max(n for n in range(min(len(words), 100) + 1) if not n or before[-n:] == words[:n])
+        return Template(("".join(words[said:]), *rest), self.fields)
+
     @cached_property
     def answers(self) -> tuple[Answer, ...]:
         """Those that cooperate come first, so a low draw cooperates under every prompt."""
@@ -108,7 +124,7 @@ class Prompt:
         predictions = ACTIONS if self.asks_prediction else (None,)
         return tuple(
             Answer(
-                parse(self.answer).fill({"action": label[own], "prediction": label[other or own]}),
+                self._reply.fill({"action": label[own], "prediction": label[other or own]}),
                 own,
                 other,
             )
@@ -116,8 +132,7 @@ class Prompt:
         )
 
     def read(self, reply: str) -> Reading:
-        form = parse(self.answer).literals
-        return read_reply(reply, labels=self.labels, fields=self.fields, form=form)
+        return read_reply(reply, labels=self.labels, fields=self.fields, form=self._reply.literals)
 
     def _line(self, round: int, seat: int, own: Action, other: Action) -> str:
         action, opponent_action = self.labels[own == "D"], self.labels[other == "D"]
@@ -156,6 +171,5 @@ class Prompt:
 
     def history_length(self, rounds: int) -> int:
         """An upper bound on the characters that a history of this many rounds takes up."""
-        uses = sum(parse(t).names.count("history") for t in (self.system, self.user, self.opening))
         line = max(len(self._line(rounds, 1, action, action)) for action in ACTIONS)
-        return uses * rounds * (line + len(self.history_separator))
+        return self.history_uses * rounds * (line + len(self.history_separator))
