@@ -78,6 +78,17 @@ def test_served_local_and_classic_players_meet_and_the_two_models_reply_alike(ur
     assert all(found["served"][prompt] == found["hub"][prompt] for prompt in both)
 
 
+@pytest.mark.parametrize(("top_k", "distinct"), [(0, 3), (1, 1)])
+def test_the_server_really_samples(url, tmp_path, top_k, distinct):
+    player = {"model": SMOL, "base_url": url, "temperature": 5, "top_k": top_k}
+    experiment = pdflow.Experiment(
+        players=[player | {"max_new_tokens": 2, "retries": 0}, {"strategy": "defect"}],
+        **{"prompts": ["plain"], "games": 3, "rounds": 1, "seats": "first", "self_play": False},
+    )
+    rows = pdflow.run(experiment, out=tmp_path / "run").rows()
+    assert len({row["reply"] for row in rows if row["seat"] == 1}) == distinct
+
+
 def test_a_prompt_beyond_the_servers_context_stops_the_run_at_once(url, tmp_path):
     experiment = pdflow.Experiment(players=[{"model": SMOL, "base_url": url}], games=1, rounds=40)
     with pytest.raises(PlayError, match=r"/1/1/[12]: .*The prompt is too long"):

@@ -1,6 +1,7 @@
 """One request to an OpenAI-compatible server, carrying only what the experiment names."""
 
 import asyncio
+import json
 import os
 from typing import Any
 
@@ -9,7 +10,7 @@ import attrs
 from pdflow.errors import InputError, missing_extra
 from pdflow.experiment.sources import Source
 from pdflow.generation.served_replies import Failure, hide, read_answer, read_refusal
-from pdflow_cache.request import Completion, Request
+from pdflow_cache.request import Completion, Request, Sampling
 
 try:
     import openai
@@ -44,6 +45,7 @@ class Endpoint:
         self._source = source
         self._key = _key(source.api_key_env)
         self._limit_name = "max_tokens"
+        self._is_transformers = False
         self._client = openai.AsyncOpenAI(
             base_url=source.base_url,
             api_key="set by _set_headers",
@@ -86,9 +88,16 @@ class Endpoint:
             "n": 1,
             "seed": sampling.seed or 0,
             self._limit_name: sampling.max_new_tokens,
-            # It is not in the protocol, and strict servers refuse it.
-            **({"top_k": sampling.top_k} if sampling.top_k else {}),
+            **self._beyond_protocol(sampling),
         }
+
+    def _beyond_protocol(self, sampling: Sampling) -> dict[str, Any]:
+        """Only what is needed, since strict servers refuse a field that they do not know."""
+        if not self._is_transformers:
+            return {"top_k": sampling.top_k} if sampling.top_k else {}
+        # Without this, `transformers serve` ignores the temperature for most small models.
+        own = {"do_sample": True, "top_k": sampling.top_k, "repetition_penalty": 1.0}
+        return {"generation_config": json.dumps(own)}
 
     async def send(self, request: Request) -> Completion | Failure:
         body = self._body(request)
@@ -110,8 +119,19 @@ class Endpoint:
             if "max_tokens" in body and "max_completion_tokens" in failure.cause:
                 self._limit_name = "max_completion_tokens"
                 return attrs.evolve(failure, passing=True)
+            if "top_k" in body and "Unexpected fields in the request" in failure.cause:
+                return self._turn_to_transformers()
             return failure
-        return read_answer(text, self._key)
+        outcome = read_answer(text, self._key)
+        # That server alone names a model with its branch.
+        named = outcome.served_model if isinstance(outcome, Completion) else None
+        if named and named.endswith("@main") and "generation_config" not in body:
+            return self._turn_to_transformers()
+        return outcome
+
+    def _turn_to_transformers(self) -> Failure:
+        self._is_transformers = True
+        return Failure("needs the settings of `transformers serve`", "Try again.", passing=True)
 
     async def aclose(self) -> None:
         await self._client.close()
