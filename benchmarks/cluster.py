@@ -7,6 +7,7 @@ Each measurement is a whole run with an empty cache, on workers that have their 
 
 import argparse
 import json
+import logging
 import math
 import tempfile
 import time
@@ -35,7 +36,7 @@ def workers(count: int) -> Iterator[Client]:
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
-            silence_logs="critical",
+            silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
