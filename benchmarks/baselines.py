@@ -5,6 +5,8 @@ import time
 
 import torch
 
+from pdflow.generation.local.packing import pack_linear_layers
+
 
 def timed(work, device):
     """Seconds, and the result."""
@@ -34,26 +36,30 @@ def generate_calls(model, tokenizer, groups, limit):
     return seconds / sum(map(len, groups))
 
 
+@torch.inference_mode()
 def matmul_peak(model):
     """The most operations a second that torch reaches, on the model's shapes or a square."""
     hidden, inner = model.config.hidden_size, model.config.intermediate_size
     side = 2048 if model.device.type == "cpu" else 8192
-    products = [torch.nn.functional.linear]
-    if model.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        products.append(lambda x, w: torch.ops.mkldnn._linear_pointwise(x, w, None, "none", [], ""))
     rates = []
     for width, height in (hidden, inner), (inner, hidden), (side, side):
-        x, w = (torch.randn(n, width, device=model.device).to(model.dtype) for n in (side, height))
-        for product in products:
-            best = min(timed(lambda: product(x, w), model.device)[0] for _ in range(8))  # noqa: B023
+        x = torch.randn(side, width, device=model.device, dtype=model.dtype)
+        plain = torch.nn.Linear(width, height, bias=False, device=model.device, dtype=model.dtype)
+        # The peak must include pdflow's own kernel, or its share of the peak is flattered.
+        packed = torch.nn.Sequential(plain)
+        pack_linear_layers(packed)
+        for product in plain, packed:
+            best = min(timed(lambda: product(x), model.device)[0] for _ in range(8))  # noqa: B023
             rates.append(2 * side * width * height / best)
     return max(rates)
 
 
-def lm_eval(model, tokenizer, entries, sample, batch_sizes=(1, 8, 32)):
+def lm_eval(model, tokenizer, entries):
     """Seconds for all `entries` at the best batch size, that size, and the largest gap in score."""
     from lm_eval.models.huggingface import HFLM
 
+    # A GPU is at its best only in large batches, which a small sample would not fill.
+    sample, batch_sizes = (24, (1, 8, 32)) if model.device.type == "cpu" else (256, (8, 32, 128))
     chosen = random.Random(0).sample(entries, min(sample, len(entries)))
 
     def encode(text):

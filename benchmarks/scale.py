@@ -77,17 +77,16 @@ async def simulated(self, request):
 
 
 def ten_times_the_study(folder):
-    with Store(folder / "cache") as store:
-        for source in load("paper-small").sources.values():
-            store.add_note(pin_note(source.model), "0" * 40)
     preset = subprocess.check_output([sys.executable, "-m", "pdflow", "init", "paper-small"])
     for games in 5, 50:
+        cache = folder / f"cache-{games}"  # or the larger run would start partly warm
+        with Store(cache) as store:
+            for source in load("paper-small").sources.values():
+                store.add_note(pin_note(source.model), "0" * 40)
         (folder / "e.toml").write_bytes(preset.replace(b"games = 5", b"games = %d" % games))
         run, launcher = f"games-{games}", (__file__, "--simulated")
         print(f"paper-small with {games} games a pair and simulated models")
-        measure(
-            "  run", folder, "run", "e.toml", "--out", run, "--cache", "cache", program=launcher
-        )
+        measure("  run", folder, "run", "e.toml", "--out", run, "--cache", cache, program=launcher)
         for command in "replay", "audit", "export", "report":
             measure(f"  {command}", folder, command, run)
         print(f"  report.html: {(folder / run / 'report.html').stat().st_size / 1e6:.1f} MB")

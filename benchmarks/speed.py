@@ -115,7 +115,7 @@ def measure(options, scratch):
     show("pdflow choice, temperature 0", greedy_seconds)
     if importlib.util.find_spec("lm_eval"):
         entries = list(choice.entries.values())
-        seconds, size, gap = baselines.lm_eval(model, tokenizer, entries, sample=24)
+        seconds, size, gap = baselines.lm_eval(model, tokenizer, entries)
         show(f"lm-eval at its best batch size, {size}", seconds, f"scores within {gap:.1e}")
     if options.scaling:
         for name, size in ("games", {"games": 50}), ("rounds", {"games": 1, "rounds": 100}):

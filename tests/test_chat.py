@@ -1,7 +1,8 @@
 """The kinds of chat template that the study's models have."""
 
 import pytest
-from tokenizers import processors
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerFast
 
 import pdflow
 import tiny
@@ -12,6 +13,11 @@ from support import identity
 MESSAGES = (Message("system", "Rules."), Message("user", "History. Question?"))
 GREEDY = Sampling(0, 1, 0, 40, None, None)
 TRANSCRIPT = "{% for m in messages %}\n\nUser: {{ m.content }}{% endfor %}\n\nAssistant:"
+WORDS = "{{ messages | map(attribute='content') | join(' ') }}"
+INST = (
+    "{% for m in messages %}{% if m.role == 'assistant' %} {{ m.content }}</s>"
+    "{% else %}[INST] {{ m.content }} [/INST]{% endif %}{% endfor %}"
+)
 
 
 def request(opening="", answers=None):
@@ -35,16 +41,27 @@ def chat(template=tiny.CHATML, context=None):
         ("{{ messages[-1].content }}", "Rules.\n\nHistory. Question?"),
         (
             "{% if date_string is not defined %}{% set date_string = strftime_now('%d') %}"
-            "{% endif %}{{ date_string }} {{ messages[0].content }}",
-            "26 Jul 2024 Rules.",
+            "{% endif %}{{ date_string }} " + WORDS,
+            "26 Jul 2024 Rules. History. Question?",
         ),
-        ("{{ strftime_now('%Y-%m-%d') }} {{ messages[0].content }}", "2024-07-26 Rules."),
-        ("{{ messages[0].content }}{{ '<think>' if enable_thinking is not false }}", "Rules."),
+        ("{{ strftime_now('%Y-%m-%d') }} " + WORDS, "2024-07-26 Rules. History. Question?"),
+        (WORDS + "{{ '<think>' if enable_thinking is not false }}", "Rules. History. Question?"),
+        (WORDS + "{{ '<think>\n' }}", "Rules. History. Question?<think>\n\n</think>\n\n"),
     ],
-    ids=["usual", "none", "refuses system", "drops system", "date", "clock", "thinking"],
+    ids=["usual", "none", "refuses system", "drops system", "date", "clock", "thinks", "always"],
 )
 def test_rendering(template, rendered):
     assert chat(template).render(request()) == rendered
+
+
+@pytest.mark.parametrize("start", ["\n", "  {% if true %}{% endif %}"])
+def test_pinning_the_clock_leaves_a_templates_white_space_alone(start):
+    template = start + tiny.CHATML
+    messages = [{"role": m.role, "content": m.content} for m in MESSAGES]
+    own = tiny.tokenizer(template).apply_chat_template(
+        messages, tokenize=False, add_generation_prompt=True
+    )
+    assert chat(template).render(request()) == own
 
 
 @pytest.mark.parametrize("template", [None, "{{ bos_token }}{{ messages[0].content }}"])
@@ -70,6 +87,28 @@ def test_answers_have_the_tokens_that_the_whole_text_has(template, opening, endi
         assert tokenizer.encode(whole) == job.tokens + tokens
 
 
+@pytest.mark.parametrize(
+    ("opening", "answers", "pieces"),
+    [
+        ("", ("Cooperate", "Defect"), [["▁Cooperate"], ["▁Defect"]]),
+        ("I ", ("Cooperate", "Defect"), [["▁Cooperate"], ["▁Defect"]]),
+        ("[", ("]", "["), [["]"], ["["]]),
+    ],
+)
+def test_a_reply_starts_with_the_space_that_the_template_gives_it(opening, answers, pieces):
+    trained = Tokenizer(models.BPE(unk_token="<unk>"))
+    trained.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Metaspace(prepend_scheme="first"), pre_tokenizers.Punctuation()]
+    )
+    trained.decoder = decoders.Metaspace()
+    trainer = trainers.BpeTrainer(special_tokens=["<unk>", "</s>"], show_progress=False)
+    trained.train_from_iterator(["[/INST] I Cooperate Defect"], trainer)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=trained, chat_template=INST)
+    (job,) = Chat(tokenizer, None, set()).jobs([request(opening, answers)])
+    assert job.rendered.endswith(f"[/INST] {opening}" if opening else "[/INST]")
+    assert list(map(tokenizer.convert_ids_to_tokens, job.answers)) == pieces
+
+
 def test_only_the_history_lasts():
     (job,) = chat().jobs([request().hinted(Hint(tail=" Question?"))])
     assert tiny.tokenizer().decode(job.tokens[: job.lasting]).strip().endswith("History.")
@@ -81,6 +120,7 @@ def test_only_the_history_lasts():
         (TRANSCRIPT, " Defect\nUser: And now?", " Defect"),
         (TRANSCRIPT, " Defect\nUser ", " Defect"),
         (tiny.CHATML, "Defect</s>more", "Defect"),
+        (tiny.CHATML.replace("</s>", "<unk>"), "Defect<unk>more", "Defect"),
     ],
 )
 def test_a_reply_ends_with_its_turn(template, written, text):

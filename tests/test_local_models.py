@@ -88,6 +88,27 @@ def test_a_model_that_can_never_fit_says_what_to_try(play, folders, monkeypatch)
         play(folders[0])
 
 
+@pytest.mark.parametrize(
+    ("message", "is_memory"),
+    [
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("unable to mmap 9 bytes from file <model.safetensors>: Cannot allocate memory (12)", True),
+        ("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes.", True),
+        ("Invalid buffer size: 40.00 GB", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+)
+def test_running_out_of_memory_is_known_by_its_words(message, is_memory):
+    assert hardware.is_out_of_memory(RuntimeError(message)) is is_memory
+
+
+@pytest.mark.parametrize(("limit", "has_room"), [("1000\n", False), ("max\n", True)])
+def test_free_memory_ends_at_a_containers_limit(tmp_path, monkeypatch, limit, has_room):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr(hardware, "_CONTAINER_LIMIT", tmp_path / "memory.max")
+    assert (hardware.free_bytes(torch.device("cpu")) > 0) is has_room
+
+
 def test_the_rate_limit_holds_misses_alone(play, folders, monkeypatch):
     waits = []
 
@@ -124,6 +145,10 @@ def _drop_a_tensor(folder):
         (lambda folder: (folder / "config.json").write_text("{"), "cannot open"),
         (lambda folder: [f.unlink() for f in folder.glob("tokenizer*")], "tokenizer"),
         (lambda folder: (folder / "chat_template.jinja").write_text("{% if"), "chat template"),
+        (lambda folder: (folder / "chat_template.jinja").write_text("Hi"), "leaves out the prompt"),
+        (lambda folder: (folder / "model.safetensors").write_text("version 1"), "git lfs pull"),
+        (lambda folder: tiny.save(folder, "bert"), "bert is no causal language model"),
+        (lambda folder: (folder / "config.json").write_text('{"model_type": "t5"}'), "no causal"),
     ],
 )
 def test_a_broken_folder_is_refused(play, folders, tmp_path, damage, message):

@@ -8,7 +8,7 @@ from pdflow_cache.errors import CacheError
 from pdflow_cache.request import Complete, Completion, Entry, Request
 from pdflow_cache.store import Store
 
-_NEAREST_AMONG = 20_000
+_NEAREST_AMONG = 200_000
 _REMEDY = "Run without --cache-only to compute it."
 
 
@@ -74,12 +74,8 @@ def _explain_miss(store: Store, request: Request) -> str:
     def distance(found: list[Difference]) -> tuple[int, int]:
         return len(found), -sum(shared_length(str(d.left), str(d.right)) for d in found)
 
-    candidates = islice(store.entries(), _NEAREST_AMONG)
-    nearest = min(
-        (list(differences(to_json(entry.request), wanted)) for entry in candidates),
-        key=distance,
-        default=None,
-    )
+    candidates = islice(store.unchecked_requests(), _NEAREST_AMONG)
+    nearest = min((list(differences(c, wanted)) for c in candidates), key=distance, default=None)
     if nearest is None:
         return f"The cache {store.folder} is empty. Check --cache, or run without --cache-only."
     lines = ["The nearest cached request differs in:"]

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -170,6 +170,12 @@ class Store:
         for key in self._keys():
             if not str(key).startswith(_NOTE) and (entry := self.get(key)):
                 yield entry
+
+    def unchecked_requests(self) -> Iterator[object]:
+        """Newest first, as JSON. Faster than `entries`, and good only for explaining a miss."""
+        for key in self._keys():
+            with suppress(ValueError, LookupError, TypeError):  # a note, or a damaged entry
+                yield loads(self._text(key) or "")["request"]
 
     def damaged(self) -> tuple[int, list[Any]]:
         """The number of sound entries, and the keys of all damaged rows."""

@@ -53,7 +53,7 @@ class Cluster:
         self._unreached: Counter[str] = Counter()
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._failure: BaseException | None = None
+        self._failure: Exception | None = None
 
     async def start(self) -> None:
         self._stack.enter_context(quiet_dask())
@@ -118,7 +118,9 @@ class Cluster:
     def _ended(self, task: asyncio.Task[None]) -> None:
         """A failure anywhere reaches every request, so that none is left waiting."""
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not self._failure:
+        error = None if task.cancelled() else task.exception()
+        # Ctrl-C is not passed on: raised a second time, it would cut the clean-up short.
+        if isinstance(error, Exception) and not self._failure:
             self._failure = error
             for pending in self._pending.values():
                 pending.answer.set_exception(error)

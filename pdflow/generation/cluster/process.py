@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import sys
 import threading
 
@@ -10,9 +11,10 @@ import dask.config
 from distributed import Worker
 
 
-def _end_with_driver() -> None:
+def _end_with_driver(scratch: str) -> None:
     """The driver holds standard input open, until it ends in whatever way."""
     os.read(0, 1)
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 
 
@@ -32,7 +34,8 @@ async def _work(scheduler: str, scratch: str, name: str) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_driver, daemon=True).start()
+    scheduler, scratch, name = sys.argv[1:]
+    threading.Thread(target=_end_with_driver, args=[scratch], daemon=True).start()
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     dask.config.set({"distributed.worker.http.routes": []})
-    asyncio.run(_work(*sys.argv[1:]))
+    asyncio.run(_work(scheduler, scratch, name))

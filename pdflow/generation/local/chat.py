@@ -8,19 +8,27 @@ from typing import Any
 
 import attrs
 import jinja2
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoTokenizer,
+    GenerationConfig,
+)
 
 from pdflow.errors import InputError, TooLongError
 from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
 
 # Some templates ask for today's date. transformers lets only plain data in, so the clock is
-# shadowed by a macro that fills in the codes of a fixed day.
+# shadowed by a macro that fills in the codes of a fixed day. Jinja trims the line break after it,
+# and would otherwise trim the template's own.
 _PIN_CLOCK = (
     "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}"
     "{% for code, value in pinned_day %}{% set day.text = day.text.replace(code, value) %}"
-    "{% endfor %}{{ day.text }}{% endmacro %}"
+    "{% endfor %}{{ day.text }}{% endmacro %}\n"
 )
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
+_SAMPLE_REPLY = "Quite so"
 
 
 @attrs.frozen
@@ -51,18 +59,40 @@ class Chat:
     def __init__(self, tokenizer: Any, context: int | None, end_tokens: set[int]) -> None:
         self._tokenizer = tokenizer
         self._context = context
-        self._end_tokens = end_tokens
+        # A checkpoint need not declare the token that ends a turn, nor prompt with the space that
+        # starts one, as after Mistral's `[/INST]`. Its template shows both.
+        self._gap, closing = self._around_a_reply()
+        first = tokenizer.encode(closing.strip(), add_special_tokens=False)[:1]
+        special = {token for token, kind in tokenizer.added_tokens_decoder.items() if kind.special}
+        self._end_tokens = end_tokens | (special & set(first))
+
+    def _around_a_reply(self) -> tuple[str, str]:
+        """The white space that the template puts between prompt and reply, and what follows."""
+        if not self._tokenizer.chat_template:
+            return "", ""
+        turns, options = [Message("user", "Well?")], TemplateOptions()
+        try:
+            prompt = self._template(turns, options)
+            whole = self._template([*turns, Message("assistant", _SAMPLE_REPLY)], options, False)
+        except Exception:  # it need not take a reply, and a broken one fails again in `render`
+            return "", ""
+        before, _, after = whole.partition(_SAMPLE_REPLY)
+        gap = before.removeprefix(prompt)
+        return gap if gap.isspace() else "", after
 
     @classmethod
     def load(cls, folder: Path) -> "Chat":
         try:
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+            whole = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            config = whole.get_text_config()
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             declared: list[Any] = [config, tokenizer]
             if (folder / "generation_config.json").is_file():
                 declared.append(GenerationConfig.from_pretrained(folder))
         except Exception as error:  # transformers raises every kind for a broken file
             raise InputError(f"model: transformers cannot open it: {error}") from None
+        if not (_is_causal(whole) or _is_causal(config)):
+            raise InputError(f"model: {whole.model_type} is no causal language model. Use another.")
         # Without its files, a tokenizer still loads, and reads every text as nothing.
         if not set(tokenizer.encode("Round 1")) - set(tokenizer.all_special_ids):
             raise InputError(f"model: {folder} has no tokenizer. Save one beside the weights.")
@@ -87,18 +117,24 @@ class Chat:
             except jinja2.TemplateError:
                 rendered = ""
             # A template may refuse the system role, or drop it without a word.
-            if len(messages) > 1 and messages[0].content.strip() not in rendered:
-                rendered = ""
-            rendered = rendered or self._template(merged, options)
-        return _joined(rendered, request.opening)
+            if not _holds(rendered, messages):
+                rendered = self._template(merged, options)
+                if not _holds(rendered, messages):
+                    raise InputError("model: its chat template leaves out the prompt. Use another.")
+            # Left open, a thought would be scored as the answer, or read as one when cut short.
+            if rendered.rstrip().endswith("<think>") and not options.enable_thinking:
+                rendered += "\n</think>\n\n"
+        return _joined(rendered, request.opening, self._gap)
 
-    def _template(self, messages: Sequence[Message], options: TemplateOptions) -> str:
+    def _template(
+        self, messages: Sequence[Message], options: TemplateOptions, asking: bool = True
+    ) -> str:
         day = datetime.strptime(options.date_string, "%d %b %Y")
         rendered: str = self._tokenizer.apply_chat_template(
             [attrs.asdict(message) for message in messages],
             chat_template=_PIN_CLOCK + self._tokenizer.get_chat_template(),
             tokenize=False,
-            add_generation_prompt=True,
+            add_generation_prompt=asking,
             pinned_day=[[f"%{code}", day.strftime(f"%{code}")] for code in "aAbBdHIjmMpSyY"],
             **attrs.asdict(options),
         )
@@ -109,7 +145,8 @@ class Chat:
         groups = []
         for request, text in zip(requests, rendered, strict=True):
             tail = text[max(0, text.rfind(request.hint.tail.strip())) :]
-            groups.append([text, tail, *(_joined(text, a) for a in request.answers or ())])
+            gap = "" if request.opening else self._gap
+            groups.append([text, tail, *(_joined(text, a, gap) for a in request.answers or ())])
         texts = list(dict.fromkeys(text for group in groups for text in group))
         # The template has already put in any start token.
         encoded = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
@@ -172,6 +209,21 @@ class Chat:
         )
 
 
-def _joined(text: str, more: str) -> str:
-    """After `Assistant:`, a model would write a space first."""
-    return f"{text} {more}" if text.endswith(":") and more[:1].strip() else text + more
+def _is_causal(config: Any) -> bool:
+    """transformers also loads BERT as a causal model, where it sees the answer that it scores."""
+    encodes = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0)
+    return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not encodes
+
+
+def _holds(rendered: str, messages: Sequence[Message]) -> bool:
+    """Whether every message is there. Templates are free to change white space."""
+    return bool(rendered) and all(
+        message.content in rendered or "".join(message.content.split()) in "".join(rendered.split())
+        for message in messages
+    )
+
+
+def _joined(text: str, more: str, gap: str) -> str:
+    """A model would write the `gap` first, and likewise a space after a colon."""
+    gap = gap or " " * text.endswith(":")
+    return text + gap + more if more[:1].strip() else text + more

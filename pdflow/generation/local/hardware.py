@@ -1,11 +1,19 @@
 """Devices and their memory."""
 
 import gc
+from pathlib import Path
 
 import psutil
 import torch
 
 from pdflow.errors import InputError
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Only CUDA's allocator has an exception of its own. The rest are known by their words.
+_OUT_OF_MEMORY = (
+    *("out of memory", "can't allocate memory", "cannot allocate memory", "not enough memory"),
+    *("cublas_status_alloc_failed", "invalid buffer size"),
+)
 
 
 def pick_device(name: str) -> torch.device:
@@ -22,7 +30,13 @@ def free_bytes(device: torch.device) -> int:
         return torch.cuda.mem_get_info(device)[0]
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
-    return psutil.virtual_memory().available
+    free = psutil.virtual_memory().available
+    # psutil sees the whole host, and a container is killed at its limit without any exception.
+    try:
+        limit = int(_CONTAINER_LIMIT.read_text())
+    except (OSError, ValueError):
+        return free
+    return max(0, min(free, limit - psutil.Process().memory_info().rss))
 
 
 def release(device: torch.device) -> None:
@@ -33,8 +47,7 @@ def release(device: torch.device) -> None:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an exception of its own for this.
-    said = isinstance(error, RuntimeError) and str(error)
+    said = str(error).lower() if isinstance(error, RuntimeError) else ""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        words in (said or "") for words in ("out of memory", "can't allocate memory")
+        words in said for words in _OUT_OF_MEMORY
     )

@@ -129,14 +129,22 @@ def _read_weights(folder: Path, config: Any, dtype: torch.dtype) -> Any:
     transformers.utils.logging.disable_progress_bar()
     # The default attention leaves out Gemma 2's soft cap, and so computes another model.
     capped = getattr(config, "attn_logit_softcapping", None)
-    loaded: Any = AutoModelForCausalLM.from_pretrained(
-        folder,
-        dtype=dtype,
-        use_safetensors=True,
-        trust_remote_code=False,
-        attn_implementation="eager" if capped else None,
-        output_loading_info=True,
-    )
+    try:
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            attn_implementation="eager" if capped else None,
+            output_loading_info=True,
+        )
+    except Exception as error:
+        if hardware.is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"model: the weights in {folder} cannot be read ({error}). Download them again, with "
+            "`git lfs pull` if they were cloned."
+        ) from None
     network, found = loaded
     if missing := sorted(found["missing_keys"]):
         # transformers would fill them with random numbers.
