@@ -11,6 +11,7 @@ import pytest
 
 import pdflow
 from pdflow.analysis import play, study
+from pdflow.report.tables import tables
 from pdflow_cache.request import Completion
 from support import CLASSICS, make_run
 
@@ -297,7 +298,16 @@ def test_the_study_is_recognised_by_its_models_and_protocol(tmp_path):
     assert (points["table"], points["published"]) == (1, 2555)
     assert points["ours_ci"][0] < points["ours"] < points["ours_ci"][1]
     assert one(small, player="llama3b", measure="after_CD")["published"] == 0.71
-    large = report(tmp_path / "b", **preset("paper-large"))["study"]
+    found = report(tmp_path / "b", **preset("paper-large"))
+    large, table_3 = found["study"], tables(found)[-2]
+    assert table_3.columns[4] == "After CD"
+    assert [cell.text for cell in table_3.rows[1][:5]] == [
+        "llama8b",
+        "plain",
+        "study",
+        "100%",
+        "11%",
+    ]
     assert {row["player"] for row in large} == {"llama8b", "qwen7b", "falcon7b"}
     assert one(large, player="llama8b", measure="cooperate_precision")["published"] == 0.9
     assert report(tmp_path / "c", **preset("paper-large", games=1))["study"] == []

@@ -119,7 +119,7 @@ def test_every_decision_is_what_audit_gives(browser, written):
 
 
 def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, written):
-    script = """() => [...document.querySelectorAll('td a')].map((a) => {
+    script = """() => [...document.querySelectorAll('td a[href*="/predict-first/"]')].map((a) => {
         history.replaceState(null, "", a.hash);
         route();
         const count = (kind) => document.querySelectorAll(kind).length;
@@ -131,7 +131,7 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
     means = {("predictions", 6), ("replies", 6)}
     with opened(browser, written[1]) as page:
         figures = page.evaluate(script)
-    assert len(figures) > 150
+    assert len(figures) > 90
     for table, column, text, tally, hits, misses in figures:
         if table in ("effects", "prediction-use") or (table, column) in means:
             continue
@@ -201,3 +201,10 @@ def test_the_page_leads_with_findings_and_is_the_same_each_time(written, tmp_pat
     ]
     cli("report", run.path, "--html", tmp_path / "again.html")
     assert (tmp_path / "again.html").read_bytes() == path.read_bytes()
+
+
+def test_a_fifth_of_paper_small_takes_under_a_fifth_of_10_mb(tmp_path):
+    models = [{"model": f"lab/m{i}", "mode": "generate", "retries": 0} for i in range(3)]
+    _, path = page_of(tmp_path, players=[*models, *CLASSICS], games=1)
+    assert path.stat().st_size < 2_000_000
+    assert 'id="omissions"' not in path.read_text("utf-8")

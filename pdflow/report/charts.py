@@ -8,7 +8,7 @@ import attrs
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.game.rules import OUTCOMES
-from pdflow.report.tables import featured, grouped, ranked
+from pdflow.report.cells import featured, grouped, ranked
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
@@ -56,6 +56,8 @@ class Chart:
     legend: Sequence[str]
     """One name for each series."""
     panels: Sequence[Panel]
+    omitted: str
+    """What there was no room for, if anything."""
 
 
 def nice_ticks(low: float, high: float) -> list[float]:
@@ -126,21 +128,20 @@ def _ranking(results: Results, prompts: list[str], cut: str) -> Chart:
 
     return Chart(
         "ranking",
-        "Points and cooperation of each player, with 95% intervals."
-        + _part(len(names), len(by_prompt[0]), "players")
-        + cut,
+        "Points and cooperation of each player.",
         prompts,
         [
             panel("Points per round", "points_per_round", 1, None),
             panel("P(C), %", "p_cooperate", 100, (0, 100)),
         ],
+        _part(len(names), len(by_prompt[0]), "players") + cut,
     )
 
 
 def _per_player(results: Results, prompts: list[str], cut: str) -> Iterator[Chart]:
     for name, part, description in (
-        ("by-round", "by_round", "Cooperation in each round, with 95% intervals."),
-        ("conditional", "conditional", "Cooperation after each outcome, with 95% intervals."),
+        ("by-round", "by_round", "Cooperation in each round."),
+        ("conditional", "conditional", "Cooperation after each outcome."),
     ):
         players, panels = grouped(featured(results, part), "player"), []
         for rows in players[:MAX_PANELS]:
@@ -151,7 +152,7 @@ def _per_player(results: Results, prompts: list[str], cut: str) -> Iterator[Char
             categories = [f"after {outcome}" for outcome in OUTCOMES if part == "conditional"]
             panels.append(Panel(rows[0]["player"], "P(C), %", series, categories, (0, 100)))
         yield Chart(
-            name, description + _part(MAX_PANELS, len(players), "players") + cut, prompts, panels
+            name, description, prompts, panels, _part(MAX_PANELS, len(players), "players") + cut
         )
 
 
@@ -183,17 +184,16 @@ def _effects(results: Results) -> Chart:
         panels.append(Panel("", axis, series, contrasts, zero=True))
     return Chart(
         "effects",
-        "What each prompt changed, paired by game, with 95% intervals."
-        + _part(MAX_SERIES, len(names), "models")
-        + _part(MAX_PLAYERS, len(every), "comparisons"),
+        "What each prompt changed, paired by game.",
         names[:MAX_SERIES],
         panels,
+        _part(MAX_SERIES, len(names), "models") + _part(MAX_PLAYERS, len(every), "comparisons"),
     )
 
 
 def _predictions(results: Results) -> Chart:
     keys = {
-        "accuracy": "the model",
+        "accuracy": "model",
         "majority_baseline": "commoner move",
         "repeat_baseline": "repeat last move",
     }
@@ -210,10 +210,10 @@ def _predictions(results: Results) -> Chart:
     ]
     return Chart(
         "predictions",
-        "Prediction accuracy beside two baselines, with 95% intervals."
-        + _part(MAX_PANELS, len(players), "models"),
+        "Prediction accuracy beside two baselines.",
         list(keys.values()),
         panels,
+        _part(MAX_PANELS, len(players), "models"),
     )
 
 

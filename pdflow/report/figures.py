@@ -62,10 +62,18 @@ def write_figures(results: Results, folder: Path) -> list[Path]:
 
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    for chart in charts(results):
-        yield chart.name, _chart(chart)
+    drawn = list(charts(results))
+    for chart in drawn:
+        yield chart.name, _noted(_chart(chart), chart.omitted)
     if maps := heat_maps(results):
-        yield "head-to-head", _heat_maps(maps[:MAX_SERIES])
+        # It has room for the same players and prompts as the ranking, which comes first.
+        yield "head-to-head", _noted(_heat_maps(maps[:MAX_SERIES]), drawn[0].omitted)
+
+
+def _noted(figure: Figure, omitted: str) -> Figure:
+    if omitted:
+        figure.supxlabel(omitted.strip(), fontsize=7)
+    return figure
 
 
 def _drawable(name: str, most: int = 32) -> str:

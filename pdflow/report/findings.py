@@ -6,8 +6,8 @@ from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.report import numbers
+from pdflow.report.cells import grouped, ranked
 from pdflow.report.numbers import decimal, percent, percentage_points
-from pdflow.report.tables import grouped, ranked
 
 ALPHA = 0.05
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import attrs
 
 from pdflow.analysis.results import Results
-from pdflow.report.tables import DASH, Cell, Table, tables
+from pdflow.report.cells import DASH, Cell, Table
+from pdflow.report.tables import tables
 
 _HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
 _MAX_ROWS, _MAX_FIGURES = 20, 6

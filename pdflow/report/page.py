@@ -14,11 +14,12 @@ from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.report import numbers, svg
+from pdflow.report.cells import Table
 from pdflow.report.charts import HEAT, HeatMap, charts, heat_maps, shortened, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.findings import findings
 from pdflow.report.output import replacing
-from pdflow.report.tables import LEGEND, Table, tables
+from pdflow.report.tables import LEGEND, tables
 from pdflow.review.stored import StoredRun
 
 MAX_TABLE_ROWS = 400

@@ -8,80 +8,26 @@ from pdflow.analysis.results import Results
 from pdflow.analysis.sample import PURE, Row
 from pdflow.game.rules import OUTCOMES
 from pdflow.report import numbers
+from pdflow.report.cells import DASH, Cell, Table, by_player, featured, figure, grouped, ranked
 from pdflow.report.numbers import Format, decimal, percent, percentage_points, total
 
-DASH = "-"
 LEGEND = (
-    "Ranges are 95% intervals over games. Exact: the rules allow no other value. "
+    "Ranges are 95% intervals over games; none is possible where no repeated games of chance "
+    "lie behind a figure. Exact: the rules allow no other value. "
     "A dash marks what never occurred or does not apply."
 )
 _ROUNDS_SHOWN = 10
-
-
-@attrs.frozen
-class Cell:
-    text: str
-    interval: str = ""
-    trace: tuple[str, str, str] | None = None
-    """The decisions behind it: prompt, player, and the page's name for those that count."""
-    strong: bool = False
-
-
-@attrs.frozen
-class Table:
-    name: str
-    """Tables of one kind share it."""
-    title: str
-    note: str
-    labels: int
-    """How many of the first columns name the row."""
-    columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-
-
-def _cell(row: Row, key: str, format: Format, mark: str | None = None) -> Cell:
-    if row[key] is None:
-        return Cell(DASH)
-    bounds = row.get(f"{key}_ci")
-    return Cell(
-        format(row[key]),
-        numbers.interval(bounds, format) if bounds else "",
-        (row["prompt"], row["player"], mark) if mark else None,
-    )
 
 
 def _names(row: Row) -> list[Cell]:
     return [Cell(row["player"]), Cell(row["prompt"])]
 
 
-def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
-    """In order of first appearance."""
-    groups: dict[tuple[object, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
-    return list(groups.values())
-
-
-def _by_player(rows: Iterable[Row]) -> list[Row]:
-    return [row for group in grouped(rows, "player") for row in group]
-
-
-def featured(results: Results, part: str) -> list[Row]:
-    """The models' rows, or everyone's in a run without models."""
-    models = {row["player"] for row in results["replies"]}
-    return _by_player(row for row in results[part] if row["player"] in models or not models)
-
-
-def ranked(rows: Iterable[Row]) -> list[Row]:
-    """By points per round, since players can play different numbers of rounds."""
-    return sorted(rows, key=lambda row: -row["points_per_round"])
-
-
 def _figures(
     name: str, title: str, note: str, rows: Iterable[Row], *columns: tuple[str, str, Format, str]
 ) -> Table:
     """A table with a row for each player and prompt, from heading, key, format and mark."""
-    cells = [[*_names(row), *(_cell(row, *c[1:]) for c in columns)] for row in _by_player(rows)]
+    cells = [[*_names(row), *(figure(row, *c[1:]) for c in columns)] for row in by_player(rows)]
     return Table(name, title, note, 2, ["Player", "Prompt", *(c[0] for c in columns)], cells)
 
 
@@ -108,7 +54,7 @@ def _ranking(results: Results) -> Iterator[Table]:
             [
                 [
                     Cell(row["player"], strong=row["player"] in models),
-                    *(_cell(row, *column[1:]) for column in columns),
+                    *(figure(row, *column[1:]) for column in columns),
                 ]
                 for row in ranked(rows)
             ],
@@ -139,7 +85,7 @@ def _by_round(results: Results) -> Iterator[Table]:
         [
             _names(rows[0])
             + [
-                _cell(row[name], "p_cooperate", percent, f"round-{name}")
+                figure(row[name], "p_cooperate", percent, f"round-{name}")
                 if name in row
                 else Cell(DASH)
                 for name in names
@@ -158,14 +104,14 @@ def _conditional(results: Results) -> Iterator[Table]:
         ["Player", "Prompt", *(f"After {outcome}" for outcome in OUTCOMES)],
         [
             _names(rows[0])
-            + [_cell(r, "p_cooperate", percent, f"after-{r['after']}") for r in rows]
+            + [figure(r, "p_cooperate", percent, f"after-{r['after']}") for r in rows]
             for rows in grouped(featured(results, "conditional"), "player", "prompt")
         ],
     )
 
 
 def _agreement(row: Row) -> Cell:
-    cell = _cell(row, "agreement", percent, f"like-{row['strategy']}")
+    cell = figure(row, "agreement", percent, f"like-{row['strategy']}")
     return attrs.evolve(cell, text=f"*{cell.text}", strong=True) if row["closest"] else cell
 
 
@@ -196,10 +142,10 @@ def _effects(results: Results) -> Iterator[Table]:
             [
                 [
                     *_names(rate),
-                    _cell(rate, "change", percentage_points, "C"),
-                    _cell(rate, "p_holm", numbers.p_value),
-                    _cell(points, "change", numbers.change, "points"),
-                    _cell(points, "p_holm", numbers.p_value),
+                    figure(rate, "change", percentage_points, "C"),
+                    figure(rate, "p_holm", numbers.p_value),
+                    figure(points, "change", numbers.change, "points"),
+                    figure(points, "p_holm", numbers.p_value),
                 ]
                 for rate, points in grouped(rows, "player", "prompt")
             ],
@@ -268,34 +214,46 @@ def _replies(results: Results) -> Iterator[Table]:
     )
 
 
+_STUDY_COLUMNS = {
+    "points": ("Points", "points"),
+    "win_rate": ("Win", "DC"),
+    "tie_cooperate_rate": ("Tie C", "CC"),
+    "tie_defect_rate": ("Tie D", "DD"),
+    "p_cooperate": ("P(C)", "C"),
+    **{f"after_{outcome}": (f"After {outcome}", f"after-{outcome}") for outcome in OUTCOMES},
+    "accuracy": ("Accuracy", "right"),
+    "cooperate_precision": ("C right", "right-C"),
+    "defect_precision": ("D right", "right-D"),
+    "cooperate_frequency": ("Said C", "said-C"),
+    "defect_frequency": ("Said D", "said-D"),
+}
+
+
 def _study(results: Results) -> Iterator[Table]:
-    headings = {
-        1: ["Points", "Win", "Tie C", "Tie D", "P(C)"],
-        3: [f"After {outcome}" for outcome in OUTCOMES],
-        4: ["Accuracy", "C right", "D right", "Said C", "Said D"],
-    }
     for rows in grouped(results["study"], "table"):
-        number, cells = rows[0]["table"], []
-        for group in grouped(_by_player(rows), "player", "prompt"):
-            for source, key in ("this run", "ours"), ("study", "published"):
-                figures = [_cell(row, key, _study_format(row, key)) for row in group]
-                cells.append([*_names(group[0]), Cell(source), *figures])
+        groups, cells = grouped(by_player(rows), "player", "prompt"), []
+        for group in groups:
+            ours, theirs = zip(*map(_both, group), strict=True)
+            cells.append([*_names(group[0]), Cell("this run"), *ours])
+            cells.append([*_names(group[0]), Cell("study"), *theirs])
         yield Table(
             "study",
-            f"Beside the study's Table {number}",
+            f"Beside the study's Table {rows[0]['table']}",
             "Published by Gunal, Lin and Bouneffouf, who state no decoding settings.",
             3,
-            ["Player", "Prompt", "Source", *headings.get(number, headings[1])],
+            ["Player", "Prompt", "Source", *(_STUDY_COLUMNS[r["measure"]][0] for r in groups[0])],
             cells,
         )
 
 
-def _study_format(row: Row, key: str) -> Format:
-    if row["measure"] == "points":
-        return lambda points: total(round(points))
+def _both(row: Row) -> tuple[Cell, Cell]:
+    format: Format = "{:z,.0f}".format if row["measure"] == "points" else percent
     # The study gives these to two decimals, and a third would be made up.
-    coarse = key == "published" and row["table"] > 2 and "frequency" not in row["measure"]
-    return "{:.0%}".format if coarse else percent
+    coarse = row["table"] > 2 and "frequency" not in row["measure"]
+    return (
+        figure(row, "ours", format, _STUDY_COLUMNS[row["measure"]][1]),
+        figure(row, "published", "{:.0%}".format if coarse else format),
+    )
 
 
 _KINDS: Sequence[Callable[[Results], Iterator[Table]]] = (

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from pdflow.analysis.results import Results
+from pdflow.report.cells import Cell, Table
 from pdflow.report.findings import findings
-from pdflow.report.tables import LEGEND, Cell, Table, tables
+from pdflow.report.tables import LEGEND, tables
 from pdflow.report.text import visible
 
 _GAP = 2

@@ -1,7 +1,7 @@
 // The viewer. Its state is the address: #games/PROMPT/PLAYER/OPPONENT, #moves/PROMPT/PLAYER/FIGURE
 // or #decision/ID. Replies are untrusted, so text only ever enters the page as text nodes.
 
-const MOVES_AT_ONCE = 4000;
+const MOVES_AT_ONCE = 1500;
 const WORDS = { C: "cooperated", D: "defected" };
 const [viewer, heading, gamesPane, decisionPane] =
   ["viewer", "viewer-title", "games", "decision"].map((id) => document.getElementById(id));
@@ -30,6 +30,7 @@ function move(side, i, figure, counts) {
   let role = "";
   if (figure) role = counts && figure.among(side, i) ? (figure.hit(side, i) ? "hit" : "miss") : "aside";
   const label = [`Round ${i + 1}: ${side.player} ${WORDS[action]}`, ...flags];
+  if (WORDS[side.said[i]]) label.push(`predicted ${side.said[i]}`);
   if (role === "hit") label.push("counted");
   return element("a", {
     class: `move ${action} ${role} ${flags.length ? "flagged" : ""}`,
