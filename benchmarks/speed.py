@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+import logging
 import random
 import tempfile
 from datetime import datetime
@@ -76,8 +77,7 @@ def prompts_by_round(run):
 
 
 def measure(options, scratch):
-    # Random weights would always pick the shorter answer, and so play few distinct games.
-    warm = 100 if options.random_3b else 1
+    warm = options.temperature
     if options.device != "cpu":
         play(options, scratch, games=1, rounds=2)  # the first kernels load slowly
     choice, choice_seconds = play(options, scratch, temperature=warm)
@@ -117,12 +117,15 @@ def measure(options, scratch):
         entries = list(choice.entries.values())
         seconds, size, gap = baselines.lm_eval(model, tokenizer, entries)
         show(f"lm-eval at its best batch size, {size}", seconds, f"scores within {gap:.1e}")
-    if options.scaling:
-        for name, size in ("games", {"games": 50}), ("rounds", {"games": 1, "rounds": 100}):
-            run, seconds = play(options, scratch, temperature=warm, **size)
-            print(
-                f"ten times the {name} {size}: {seconds:.1f} s, {share(run, seconds)}", flush=True
-            )
+
+
+def scaling(options, scratch):
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    for games, rounds in (1, 10), (10, 10), (1, 100):
+        run, seconds = play(options, scratch, games, rounds, temperature=options.temperature)
+        tokens = distinct_tokens(run, tokenizer)
+        cost = f"{tokens:,} distinct tokens, {1000 * seconds / tokens:.2f} ms each"
+        print(f"{games} games a pair, of {rounds} rounds: {seconds:.1f} s, {cost}", flush=True)
 
 
 def main():
@@ -130,9 +133,12 @@ def main():
     parser.add_argument("--model", default=SMOL, help="with --random-3b, only its tokenizer")
     parser.add_argument("--random-3b", action="store_true", help="Llama 3.2 3B's shape, in bf16")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--scaling", action="store_true", help="also ten times the games or rounds")
+    parser.add_argument("--scaling", action="store_true", help="only ten times the games or rounds")
     options = parser.parse_args()
     options.dtype = "bfloat16" if options.random_3b else "float32"
+    # Random weights would always pick the shorter answer, and so play few distinct games.
+    options.temperature = 100 if options.random_3b else 1
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     on = f"{torch.get_num_threads()} threads"
@@ -141,7 +147,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         if options.random_3b:
             options.model = build_3b(Path(scratch, "model"), options.model, options.device)
-        measure(options, scratch)
+        (scaling if options.scaling else measure)(options, scratch)
 
 
 if __name__ == "__main__":

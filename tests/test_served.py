@@ -12,12 +12,13 @@ import pytest
 
 import pdflow
 from pdflow.errors import InputError, PlayError
-from pdflow.generation.served_replies import read_refusal
+from pdflow.generation.served.replies import read_refusal
 from served_support import HANG_UP, answer, first, honest, refusal, scripted_server, tokens
 
 pytest.importorskip("openai")
 
-from pdflow.generation import served, served_endpoint
+from pdflow.generation.served import endpoint
+from pdflow.generation.served import model as served
 
 KEY = "sk-4f9Qx27Lm0Zr81Tt5Vb3"
 SMALL = {"prompts": ["plain"], "games": 1, "rounds": 1, "seats": "first", "self_play": False}
@@ -119,7 +120,7 @@ def test_a_passing_fault_is_tried_again_and_never_played(server, fault):
 
 
 def test_a_time_out_is_tried_again(server, monkeypatch):
-    monkeypatch.setattr(served_endpoint, "TIMEOUT", 1)
+    monkeypatch.setattr(endpoint, "TIMEOUT", 1)
     retried = threading.Event()
 
     def script(body):

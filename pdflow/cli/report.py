@@ -1,6 +1,5 @@
 """`report` and `export`. Their imports wait until they run, so that `--help` answers at once."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -30,7 +29,7 @@ def report(
 ) -> None:
     """Show a run's tables, findings and warnings, or write them for a paper.
 
-    Example: pdflow report runs/quickstart --html report.html
+    Example: pdflow report runs/first --html report.html
     """
     from pdflow.analysis.results import results
     from pdflow.review.stored import StoredRun
@@ -54,7 +53,6 @@ def report(
     elif latex:
         from pdflow.report.latex import latex_report
 
-        _use_utf8()
         print(latex_report(found), end="")
     elif not written:
         from pdflow.report.terminal import print_report
@@ -79,7 +77,7 @@ def export(
 ) -> None:
     """Write one row for each player and round.
 
-    Example: pdflow export runs/quickstart --out rounds.csv
+    Example: pdflow export runs/first --out rounds.csv
     """
     from pdflow.report.export import write_csv, write_jsonl
     from pdflow.report.output import replacing
@@ -95,11 +93,4 @@ def export(
         with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             write(run.rows(), file)
     else:
-        _use_utf8()
         write(run.rows(), sys.stdout)
-
-
-def _use_utf8() -> None:
-    """A redirected file must not depend on the locale or the platform's line ends."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -15,7 +15,7 @@ from pdflow.generation.throttle import Throttle
 from pdflow_cache.request import Completion, ModelIdentity, Request
 
 if TYPE_CHECKING:
-    from pdflow.generation.served import ServedModel
+    from pdflow.generation.served.model import ServedModel
 
 
 class Backend(Protocol):
@@ -73,7 +73,7 @@ class Service:
 
     def _served_model(self, identity: ModelIdentity) -> "ServedModel":
         if identity not in self._served:
-            from pdflow.generation.served import ServedModel
+            from pdflow.generation.served.model import ServedModel
 
             names = [name for name, model in self._players.items() if model.identity == identity]
             with under(f"player {names[0]}"):

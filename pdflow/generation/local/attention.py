@@ -91,12 +91,8 @@ class _Group:
             count, places = len(run.tokens), len(run.slots)
             keys[:, row, :places] = run.slots, run.positions, run.ends
             keys[0, row, places:] = run.slots[0]
-            queries[:, row] = np.minimum(np.arange(height), count - 1) + np.array(
-                [
-                    [offset],
-                    [places - count],
-                ]
-            )
+            steps = np.minimum(np.arange(height), count - 1)
+            queries[:, row] = offset + steps, places - count + steps
             real[row, :count] = True
         self.slots, self._positions, self._ends = torch.from_numpy(keys).to(device)
         self.queries, self._places = torch.from_numpy(queries).to(device)

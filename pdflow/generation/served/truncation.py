@@ -10,7 +10,7 @@ import attrs
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PlayError
-from pdflow.generation.served_replies import SHORTEN
+from pdflow.generation.served.replies import SHORTEN
 from pdflow_cache.request import Complete, Completion, Message, Request
 
 _LONG = 1500

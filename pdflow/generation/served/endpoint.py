@@ -9,7 +9,7 @@ import attrs
 
 from pdflow.errors import InputError, missing_extra
 from pdflow.experiment.sources import Source
-from pdflow.generation.served_replies import Failure, hide, read_answer, read_refusal
+from pdflow.generation.served.replies import Failure, hide, read_answer, read_refusal
 from pdflow_cache.request import Completion, Request, Sampling
 
 try:

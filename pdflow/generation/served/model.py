@@ -9,9 +9,9 @@ from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PlayError
 from pdflow.experiment.sources import Source
-from pdflow.generation.served_endpoint import Endpoint
-from pdflow.generation.served_replies import Failure
-from pdflow.generation.served_truncation import TruncationCheck
+from pdflow.generation.served.endpoint import Endpoint
+from pdflow.generation.served.replies import Failure
+from pdflow.generation.served.truncation import TruncationCheck
 from pdflow.generation.throttle import Throttle
 from pdflow_cache.request import Completion, Request
 
