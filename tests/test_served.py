@@ -73,6 +73,35 @@ def test_top_k_is_sent_when_it_is_set(server):
     assert server.seen[0].body["top_k"] == 5
 
 
+@pytest.mark.parametrize(
+    ("name", "number", "action"),
+    [("lab/model@main", "", "C"), ("/a/folder", "7e57", "C"), ("/a/folder", "chatcmpl-7e57", "D")],
+)
+def test_a_reply_that_transformers_serve_did_not_sample_is_never_played(
+    server, name, number, action
+):
+    def script(body):
+        sampled = json.loads(body.get("generation_config", "{}")).get("do_sample")
+        text = str(body["seed"]) if body["temperature"] > 2 else "Cooperate"
+        status, content, _ = answer(text if sampled else "Defect", model=name)
+        return status, content | {"id": number}, {"X_Request_ID": "7e57"}
+
+    server.script = script
+    assert moves(play(server, rounds=2)) == [(action, "ok")] * 2
+
+
+def test_a_transformers_serve_that_cannot_sample_plays_only_greedy_moves(server):
+    def script(body):
+        status, content, headers = answer(model="lab/model@main")
+        return status, content | {"id": "7e57"}, headers
+
+    server.script = script
+    for _ in range(2):  # nothing was cached the first time
+        with pytest.raises(PlayError, match=r"ignores the temperature.*--continuous-batching"):
+            play(server, games=3)
+    assert moves(play(server, {"temperature": 0})) == [("D", "ok")]
+
+
 def test_a_model_that_wants_max_completion_tokens_gets_it_from_then_on(server):
     wanted = refusal(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
     server.script = lambda body: wanted if "max_tokens" in body else honest(body)

@@ -9,7 +9,13 @@ import attrs
 
 from pdflow.errors import InputError, missing_extra
 from pdflow.experiment.sources import Source
-from pdflow.generation.served.replies import Failure, hide, read_answer, read_refusal
+from pdflow.generation.served.replies import (
+    Failure,
+    hide,
+    is_from_transformers,
+    read_answer,
+    read_refusal,
+)
 from pdflow_cache.request import Completion, Request, Sampling
 
 try:
@@ -45,7 +51,7 @@ class Endpoint:
         self._source = source
         self._key = _key(source.api_key_env)
         self._limit_name = "max_tokens"
-        self._is_transformers = False
+        self.is_transformers = False
         self._client = openai.AsyncOpenAI(
             base_url=source.base_url,
             api_key="set by _set_headers",
@@ -93,7 +99,7 @@ class Endpoint:
 
     def _beyond_protocol(self, sampling: Sampling) -> dict[str, Any]:
         """Only what is needed, since strict servers refuse a field that they do not know."""
-        if not self._is_transformers:
+        if not self.is_transformers:
             return {"top_k": sampling.top_k} if sampling.top_k else {}
         # Without this, `transformers serve` ignores the temperature for most small models.
         own = {"do_sample": True, "top_k": sampling.top_k, "repetition_penalty": 1.0}
@@ -104,7 +110,10 @@ class Endpoint:
         try:
             async with asyncio.timeout(TIMEOUT):
                 # As text, since the client's types would accept any shape without a word.
-                text = await self._client.post("/chat/completions", body=body, cast_to=str)
+                response = await self._client.post(
+                    "/chat/completions", body=body, cast_to=openai.AsyncAPIResponse[str]
+                )
+                text = await response.text()
         except TimeoutError:
             remedy = "Check the server, or lower --batch-size."
             return Failure(f"gave no answer in {TIMEOUT} seconds", remedy, passing=True)
@@ -122,15 +131,12 @@ class Endpoint:
             if "top_k" in body and "Unexpected fields in the request" in failure.cause:
                 return self._turn_to_transformers()
             return failure
-        outcome = read_answer(text, self._key)
-        # That server alone names a model with its branch.
-        named = outcome.served_model if isinstance(outcome, Completion) else None
-        if named and named.endswith("@main") and "generation_config" not in body:
+        if "generation_config" not in body and is_from_transformers(text, response.headers):
             return self._turn_to_transformers()
-        return outcome
+        return read_answer(text, self._key)
 
     def _turn_to_transformers(self) -> Failure:
-        self._is_transformers = True
+        self.is_transformers = True
         return Failure("needs the settings of `transformers serve`", "Try again.", passing=True)
 
     async def aclose(self) -> None:

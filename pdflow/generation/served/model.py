@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Sequence
 
+import attrs
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PlayError
@@ -13,7 +14,7 @@ from pdflow.generation.served.endpoint import Endpoint
 from pdflow.generation.served.replies import Failure
 from pdflow.generation.served.truncation import TruncationCheck
 from pdflow.generation.throttle import Throttle
-from pdflow_cache.request import Completion, Request
+from pdflow_cache.request import Completion, Request, Sampling
 
 IN_FLIGHT = 16
 TRIES = 7
@@ -39,6 +40,8 @@ class ServedModel:
         self._truncation = TruncationCheck(self._where, self._ask, longest, log)
         self._quiet_until = 0.0
         self._answered = 0
+        self._samples: bool | None = None
+        self._probing = asyncio.Lock()
 
     async def complete(self, request: Request) -> Completion:
         # A slot is kept through pauses, so a server in trouble gets fewer requests and not more.
@@ -46,7 +49,22 @@ class ServedModel:
             await self._truncation.before(request)
             completion = await self._ask(request)
             await self._truncation.after(request, completion)
+            if self._endpoint.is_transformers and request.sampling and request.sampling.temperature:
+                await self._require_sampling(request)
         return completion
+
+    async def _require_sampling(self, request: Request) -> None:
+        """With continuous batching, that server can ignore all that a request says of sampling."""
+        async with self._probing:
+            if self._samples is None:
+                wild = (Sampling(100, 1, 0, 8, seed, 1) for seed in (1, 2))
+                one, other = [await self._ask(attrs.evolve(request, sampling=s)) for s in wild]
+                self._samples = one.text != other.text
+        if not self._samples:
+            raise PlayError(
+                f"{self._where} ignores the temperature. Start `transformers serve` without "
+                "--continuous-batching, or set temperature = 0."
+            )
 
     async def _ask(self, request: Request) -> Completion:
         tries = 0

@@ -116,6 +116,14 @@ def read_answer(body: str, key: str) -> Completion | Failure:
     )
 
 
+def is_from_transformers(body: str, headers: Mapping[str, str]) -> bool:
+    """`transformers serve` gives an answer its request's id, and a Hub model's name its branch."""
+    match _parsed(body):
+        case {"id": str(number), "model": str(name)}:
+            return number == headers.get("x-request-id") or name.endswith("@main")
+    return False
+
+
 def _text(content: Any) -> str | None:
     if isinstance(content, list) and all(isinstance(part, dict) for part in content):
         parts = [part.get("text") for part in content if part.get("type") == "text"]
