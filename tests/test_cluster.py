@@ -242,6 +242,7 @@ def test_each_devices_process_sees_only_its_gpu():
 
     assert [visible("cuda"), visible("cuda:1")] == ["0", "1"]
     assert visible("cuda:1", CUDA_VISIBLE_DEVICES="4,6") == "6"
+    assert [visible("cuda:1", CUDA_VISIBLE_DEVICES=given) for given in ("4", "")] == ["", ""]
 
 
 def test_a_cluster_takes_one_device(experiment, out):

@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import math
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny
-from pdflow.generation.local import architectures
+from pdflow.generation.local import architectures, attention
 from pdflow.generation.local.chat import Chat, Job
 from pdflow.generation.local.engine import Engine
 from pdflow.jobs.live import logger
@@ -94,6 +95,20 @@ def test_the_tree_equals_the_reference(name, device, batches, slots, pass_tokens
     assert_same(run(fast, batches), run(engine(model, 0), batches))
 
 
+def shaped_as_on_a_gpu():
+    shapes, gpu = attention._shapes, torch.device("cuda")
+    return mock.patch.object(attention, "_shapes", lambda runs, _, step: shapes(runs, gpu, step))
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma3"])
+@settings(max_examples=12)
+@given(batches)
+def test_padding_all_runs_to_one_shape_as_on_a_gpu_changes_no_result(name, batches):
+    with shaped_as_on_a_gpu():
+        found = run(engine(network(name), PLENTY), batches)
+    assert_same(found, run(engine(network(name), 0), batches))
+
+
 @settings(max_examples=25)
 @given(batches, st.sampled_from([160, 5000]))
 def test_on_a_cpu_not_one_bit_depends_on_the_batch(batches, slots):
@@ -169,22 +184,37 @@ def _many(count):
     return [Job("", prompt, 70, [[4, 5, 6], [8, 9]], None) for prompt in prompts]
 
 
-@pytest.mark.gpu
-def test_in_bf16_the_tree_is_as_near_to_fp32_as_the_reference_is():
+@pytest.mark.parametrize("device", DEVICES)
+def test_in_bf16_the_tree_is_as_near_to_fp32_as_the_reference_is(device):
     def scores(dtype, budget):
-        return torch.tensor(run(engine(network("llama", "cuda", dtype), budget), [_many(200)]))
+        return torch.tensor(run(engine(network("llama", device, dtype), budget), [_many(100)]))
 
     exact = scores(torch.float32, 0)
     tree, reference = ((scores(torch.bfloat16, b) - exact).abs().mean() for b in (PLENTY, 0))
     assert 0 < tree < 1.5 * reference
 
 
-@pytest.mark.gpu
-def test_on_a_gpu_more_prompts_take_no_more_operations():
-    def operations(count):
-        fast = engine(network("llama", "cuda", torch.bfloat16), PLENTY)
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            run(fast, [_many(count)])
-        return sum(event.name.startswith("aten::") for event in profile.events())
+class Calls(torch.overrides.TorchFunctionMode):
+    count = 0
 
-    assert operations(300) < 1.1 * operations(10)
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        self.count += 1
+        return function(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("sampled", [False, True])
+def test_on_a_gpu_more_prompts_take_no_more_operations(device, sampled):
+    def operations(count):
+        fast, jobs = engine(network("llama", device, torch.bfloat16), PLENTY), _many(count)
+        fast.tree.pass_tokens = fast.tree._gathered = 2**20
+        if sampled:
+            jobs = [
+                Job("", job.tokens, job.lasting, [], Sampling(1.0, 0.9, 0, 3, seed, 1))
+                for seed, job in enumerate(jobs)
+            ]
+        with shaped_as_on_a_gpu(), Calls() as calls:
+            run(fast, [jobs])
+        return calls.count
+
+    assert operations(300) == operations(10) > 0

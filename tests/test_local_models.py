@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -67,8 +68,14 @@ def test_models_that_do_not_fit_together_take_turns(play, folders, monkeypatch):
     assert in_turn.digest == together.digest
 
 
+def test_a_pool_that_is_not_filled_yet_is_not_free_memory(play, folders, monkeypatch):
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: 1024 * 2**20)
+    run = play(*folders, keys={"rounds": 1})
+    assert [event["pool_mb"] for event in events(run, "model_loaded")] == [256, 192, 144]
+
+
 def test_out_of_memory_shrinks_the_batch_and_goes_on(play, folders, monkeypatch):
-    unbroken, answer = play(folders[0]), Engine.answer
+    unbroken, answer = play(folders[0], keys={"rounds": 8}), Engine.answer
 
     def cramped(self, requests):
         if len(requests) > 2:
@@ -77,8 +84,9 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(play, folders, monkeypatch)
 
     monkeypatch.setattr(Engine, "answer", cramped)
     monkeypatch.setattr(hardware, "release", lambda device: None)
-    squeezed = play(folders[0], name="squeezed")
-    assert events(squeezed, "out_of_memory")
+    squeezed = play(folders[0], name="squeezed", keys={"rounds": 8})
+    # From 128 requests to 2, and never again.
+    assert len(events(squeezed, "out_of_memory")) == 6
     assert squeezed.digest == unbroken.digest
 
 
@@ -92,6 +100,7 @@ def test_a_model_that_can_never_fit_says_what_to_try(play, folders, monkeypatch)
     ("message", "is_memory"),
     [
         ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
         ("unable to mmap 9 bytes from file <model.safetensors>: Cannot allocate memory (12)", True),
         ("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes.", True),
         ("Invalid buffer size: 40.00 GB", True),
@@ -107,6 +116,33 @@ def test_free_memory_ends_at_a_containers_limit(tmp_path, monkeypatch, limit, ha
     (tmp_path / "memory.max").write_text(limit)
     monkeypatch.setattr(hardware, "_CONTAINER_LIMIT", tmp_path / "memory.max")
     assert (hardware.free_bytes(torch.device("cpu")) > 0) is has_room
+
+
+@pytest.mark.parametrize(("allocated", "free"), [(7, 3), (1, 5), (12, 0)])
+def test_free_memory_on_mps_is_within_both_limits(monkeypatch, allocated, free):
+    monkeypatch.setattr(hardware.psutil, "virtual_memory", lambda: Mock(available=5))
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 10)
+    monkeypatch.setattr(torch.mps, "driver_allocated_memory", lambda: allocated)
+    assert hardware.free_bytes(torch.device("mps")) == free
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "picked"),
+    [(True, False, "cuda:0"), (False, True, "mps"), (False, False, "cpu")],
+)
+def test_only_a_gpu_that_torch_can_use_is_picked(monkeypatch, cuda, mps, picked):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert hardware.pick_device("auto") == torch.device(picked)
+
+
+def test_a_model_runs_on_no_code_from_the_hub(tmp_path):
+    config = tiny.save(tmp_path) / "config.json"
+    wish = {"attn_implementation": "lab/kernel"}
+    config.write_text(json.dumps(json.loads(config.read_text()) | wish))
+    network = host._read_weights(tmp_path, None, torch.float32)
+    assert (network.use_kernels, network.config._attn_implementation) == (False, "sdpa")
 
 
 def test_the_rate_limit_holds_misses_alone(play, folders, monkeypatch):

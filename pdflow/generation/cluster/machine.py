@@ -50,7 +50,8 @@ def environment(device: str, count: int, inherited: Mapping[str, str]) -> dict[s
     if kind == "cuda":
         # cuda:1 is the second of the GPUs that this process was given.
         given, number = inherited.get("CUDA_VISIBLE_DEVICES"), int(index or 0)
-        variables["CUDA_VISIBLE_DEVICES"] = given.split(",")[number] if given else str(number)
+        own = [str(number)] if given is None else given.split(",")[number : number + 1]
+        variables["CUDA_VISIBLE_DEVICES"] = "".join(own)
     return variables
 
 

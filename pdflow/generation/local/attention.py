@@ -117,7 +117,7 @@ def _round_up(number: int, step: int) -> int:
     return -(-number // step) * step
 
 
-def _groups(runs: Sequence[Run], device: torch.device, decoding: bool, most: int) -> list[_Group]:
+def _shapes(runs: Sequence[Run], device: torch.device, decoding: bool) -> list[tuple[int, int]]:
     """On a CPU, a run's shape depends on that run alone, and so does the rounding of its sums.
 
     Accelerators round differently by batch size anyway, so there all runs share one shape, and a
@@ -127,10 +127,14 @@ def _groups(runs: Sequence[Run], device: torch.device, decoding: bool, most: int
         (1 if decoding else _round_up(len(run.tokens), 8), _round_up(len(run.slots), BLOCK))
         for run in runs
     ]
-    if device.type != "cpu":
-        shapes = [(max(h for h, _ in shapes), max(w for _, w in shapes))] * len(runs)
+    if device.type == "cpu":
+        return shapes
+    return [(max(h for h, _ in shapes), max(w for _, w in shapes))] * len(runs)
+
+
+def _groups(runs: Sequence[Run], device: torch.device, decoding: bool, most: int) -> list[_Group]:
     alike, offset = defaultdict(list), 0
-    for shape, run in zip(shapes, runs, strict=True):
+    for shape, run in zip(_shapes(runs, device, decoding), runs, strict=True):
         alike[shape].append((offset, run))
         offset += len(run.tokens)
     groups = []

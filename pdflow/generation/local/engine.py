@@ -23,6 +23,7 @@ class Engine:
         self._pass_tokens = 1024 if model.device.type == "cpu" else 8192
         self._reference = Reference(model, chat.extend, self._pass_tokens)
         self._budget = budget
+        self.halvings = 0
 
     @cached_property
     @torch.inference_mode()
@@ -42,8 +43,16 @@ class Engine:
             return False
         self._reference.pass_tokens = self._pass_tokens = self._pass_tokens // 2
         self._budget //= 2
+        self.halvings += 1
         vars(self).pop("tree", None)
         return True
+
+    def unfilled_bytes(self) -> int:
+        """What the pool may yet take. Only on a CPU is memory not taken until it is written."""
+        tree = vars(self).get("tree")
+        if self.model.device.type != "cpu" or not (tree and tree.trie.capacity):
+            return 0
+        return int(self._budget * (1 - len(tree.trie) / tree.trie.capacity))
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Completion]:

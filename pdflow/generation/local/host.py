@@ -55,7 +55,6 @@ class Host:
             raise InputError(f"model: its chat template or tokenizer fails: {error}") from None
 
     def answer(self, model: Model, requests: Sequence[Request]) -> list[Completion]:
-        size = len(requests)
         completions: list[Completion] = []
         short_of_memory = False
         while len(completions) < len(requests):
@@ -63,14 +62,16 @@ class Host:
                 if short_of_memory:
                     self._make_do(model.identity)
                     short_of_memory = False
-                completions += self._engine(model).answer(requests[len(completions) :][:size])
+                engine = self._engine(model)
+                size = max(1, max(len(requests), self.batch_size) >> engine.halvings)
+                completions += engine.answer(requests[len(completions) :][:size])
             except (PdflowError, CancelledError):
                 raise
             except Exception as error:
                 if not hardware.is_out_of_memory(error):
                     raise PlayError(f"{model.identity} failed: {error!r}") from error
                 # Mended outside this block, whose traceback keeps the batch's tensors alive.
-                short_of_memory, size = True, max(1, size // 2)
+                short_of_memory = True
         return completions
 
     def _make_do(self, identity: ModelIdentity) -> None:
@@ -89,6 +90,10 @@ class Host:
         hardware.release(self.device)
         self._log.info("model_unloaded", model=str(identity))
 
+    def _free_bytes(self) -> int:
+        promised = sum(engine.unfilled_bytes() for engine in self.engines.values())
+        return max(0, hardware.free_bytes(self.device) - promised)
+
     def _engine(self, model: Model) -> Engine:
         engine = self.engines.pop(model.identity, None) or self._load(model)
         self.engines[model.identity] = engine
@@ -104,7 +109,7 @@ class Host:
         stored = sum(file.stat().st_size for file in folder.glob(WEIGHTS))
         needed = stored * dtype.itemsize / (config.dtype or torch.float16).itemsize * _HEADROOM
         hardware.release(self.device)
-        while self.engines and hardware.free_bytes(self.device) < needed:
+        while self.engines and self._free_bytes() < needed:
             self._unload(next(iter(self.engines)))
 
         network = _read_weights(folder, config, dtype).to(self.device)
@@ -116,7 +121,7 @@ class Host:
 
         network.register_forward_pre_hook(end_if_stopped)
         # A quarter leaves room for other models. No run needs more than the cap to stay fast.
-        budget = min(hardware.free_bytes(self.device) // 4, 16 * 2**30)
+        budget = min(self._free_bytes() // 4, 16 * 2**30)
         budget = budget if self._pool_mb is None else self._pool_mb * 2**20
         log = self._log.bind(model=str(model.identity))
         engine = Engine(network, self._chat(model), budget, log)
@@ -135,6 +140,8 @@ def _read_weights(folder: Path, config: Any, dtype: torch.dtype) -> Any:
             dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
+            # Or it would fetch code from the Hub, whose version no key holds.
+            use_kernels=False,
             attn_implementation="eager" if capped else None,
             output_loading_info=True,
         )
