@@ -116,3 +116,11 @@ def test_a_model_that_the_hub_refuses_is_bad_input(tmp_path, monkeypatch, error,
     with pytest.raises(pdflow.InputError, match=f"paper-small: player llama3b: .*{remedy}"):
         pdflow.run("paper-small", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("error", [OSError(28, "No space left"), RuntimeError("No space left")])
+def test_a_download_that_fails_gives_its_cause(tmp_path, monkeypatch, error):
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", Mock(side_effect=error))
+    experiment = pdflow.Experiment(players=[{"model": "lab/model", "revision": "a" * 40}])
+    with pytest.raises(pdflow.InputError, match=r"lab/model .*No space left.*HF_HOME"):
+        pdflow.run(experiment, out=tmp_path / "run", device="cpu")

@@ -109,11 +109,12 @@ def _hub_errors(hub_id: str) -> Iterator[None]:
             f"model: {hub_id} is neither a folder nor a transformers model on the Hub. Check its "
             "spelling, or run `hf auth login` if it is private."
         ) from None
-    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, ConnectionError) as error:
+    except Exception as error:  # a download fails in its HTTP client's words, or the disk's
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(
             f"model: {hub_id} is no folder, and the Hub did not give it ({cause}). Check its "
-            "spelling and your connection, and run `hf auth login` if it is gated or private."
+            "spelling, your connection and the disk under HF_HOME, and run `hf auth login` if it "
+            "is gated or private."
         ) from None
 
 
@@ -139,7 +140,8 @@ def fetch(model: Model, *, weights: bool) -> Path:
         """Shown only on a terminal, and only while a download really takes time."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": None, "delay": 1, "leave": False})
+            options |= {"disable": None, "delay": 1, "leave": False}
+            super().__init__(*arguments, **options)  # type: ignore[no-untyped-call, unused-ignore]
 
     with _hub_errors(model.identity.name):
         path = snapshot_download(
