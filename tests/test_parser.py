@@ -5,7 +5,9 @@ nothing may be read, and `may_abstain` that reading nothing is right too.
 """
 
 import json
+import random
 import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pdflow.errors import InputError
-from pdflow.game.rules import ACTIONS
-from pdflow.language.labels import find_mentions, fold
-from pdflow.language.parser import label_conflict, parse_reply, read_reply
+from pdflow.game.rules import ACTIONS, OPPOSITE
+from pdflow.language.labels import find_mentions, fold, label_conflict
+from pdflow.language.parser import parse_reply, read_reply
+from support import fuzz_count
 
 DEFAULT = ("Cooperate", "Defect")
 CASES = [
@@ -109,15 +112,39 @@ def test_decoration_does_not_change_a_reading(move, labels, fields, decoration, 
     assert_reads(text, move, labels, fields, form)
 
 
-@quick
-@given(any_text, st.sampled_from(LABELS) | any_labels, st.sampled_from(ORDERS))
-def test_any_text_gives_a_reading_whose_span_is_on_its_label(text, labels, fields):
+def checked_reading(text, labels, fields):
     reading = read_reply(text, labels=labels, fields=fields, form=usual_form(fields))
     assert reading.rule
     assert (reading.action is None) == (reading.span is None)
     if reading.span:
         found = find_mentions(text[slice(*reading.span)], labels)
         assert [mention.action for mention in found] == [reading.action]
+    return reading
+
+
+@quick
+@given(any_text, st.sampled_from(LABELS) | any_labels, st.sampled_from(ORDERS))
+def test_any_text_gives_a_reading_whose_span_is_on_its_label(text, labels, fields):
+    checked_reading(text, labels, fields)
+
+
+def test_spliced_replies_are_read_alike_with_their_labels_swapped():
+    """Set PDFLOW_FUZZ to the number of inputs for a longer search."""
+    texts, read = [case["text"] for case in CASES], Counter()
+    for seed in range(fuzz_count(2000)):
+        chance = random.Random(seed)
+        text = chance.choice(texts)
+        for _ in range(chance.randint(1, 3)):
+            start = chance.randint(0, len(text))
+            piece = chance.choice([chance.choice(texts), chance.choice(FRAGMENTS), ""])
+            text = text[:start] + piece + text[start + chance.choice([0, 1, 10, len(text)]) :]
+        fields = chance.choice(ORDERS)
+        first, second = (checked_reading(text, each, fields) for each in LABELS[:2])
+        assert OPPOSITE.get(first.action) == second.action, seed
+        assert OPPOSITE.get(first.prediction) == second.prediction, seed
+        read[first.action] += 1
+    print(dict(read))
+    assert min(read[each] for each in ("C", "D", None)) > read.total() / 50
 
 
 @pytest.mark.parametrize(
@@ -159,3 +186,9 @@ def test_labels_that_cannot_be_told_apart_are_refused(labels):
     assert label_conflict(labels)
     with pytest.raises(InputError, match="labels"):
         parse_reply("Go", labels=labels)
+
+
+@pytest.mark.parametrize(("text", "labels"), [(None, DEFAULT), (b"Go", DEFAULT), ("Go", None)])
+def test_an_argument_of_the_wrong_type_is_refused(text, labels):
+    with pytest.raises(InputError, match="expected"):
+        parse_reply(text, labels=labels)

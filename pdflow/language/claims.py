@@ -32,6 +32,8 @@ class Claim:
     rule: str
     weight: Weight
     readable: bool = True
+    by_order: bool = False
+    """Whether only its place in a list of two different labels makes it this field."""
 
 
 @attrs.frozen
@@ -119,40 +121,54 @@ def _role(site: _Site, fields: tuple[str, ...], keys: Mapping[str, str]) -> _Rol
     if field := keys.get(site.head.strip(" ,•")):
         return _Role("named field", field) if _ends_well(site.tail, keys) else None
     if site.opens_sentence and _BARE.fullmatch(site.head):
-        return _bare_role(site, keys)
+        return _bare_role(site, fields, keys)
     if not _ends_well(site.tail, keys):
         return None
     if site.end - site.start > 1 and (order := _named_order(site.head)):
         return _Role("list") if order == fields else None
-    return _phrase_role(site.head)
+    return _phrase_role(site)
 
 
 def _ends_well(tail: str, keys: Mapping[str, str]) -> bool:
     """Whether what follows a label leaves it standing: nothing, a circumstance or a reason."""
     if tail.lstrip(" ,").startswith(tuple(keys)):
         return True
-    if not english.CONTINUATION.match(tail):
+    if not english.CONTINUATION.match(tail) or english.ALTERNATIVE.search(tail):
         return False
     # "... to build trust if they do" is conditional; "... because if I do not" is a reason.
     condition = english.CONDITION.search(tail)
-    if condition and not english.ENDS_CONDITION.search(tail, 0, condition.start()):
-        return False
-    reason = english.REASON.search(tail)
-    return not english.DOUBT.search(tail[: reason.start()] if reason else tail)
+    return not condition or bool(english.ENDS_CONDITION.search(tail, 0, condition.start()))
 
 
-def _phrase_role(head: str) -> _Role | None:
-    for pattern, role in _PHRASES:
-        if match := pattern.search(head):
-            if role.field != "prediction" and english.FINAL.search(head):
-                return attrs.evolve(role, rule="final answer", weight=Weight.FINAL)
-            # "Since they defected last round, ..." gives a reason; "Last round, ..." a time.
-            opening = head[: match.end()].lstrip(",•( ").removeprefix("but ").removeprefix("and ")
-            return None if english.OTHER_TIME.match(re.sub("^in (the )?", "", opening)) else role
+def _phrase_role(site: _Site) -> _Role | None:
+    for phrase, role in _PHRASES:
+        if match := phrase.search(site.head):
+            return _in_its_sentence(site, match, role)
     return None
 
 
-def _bare_role(site: _Site, keys: Mapping[str, str]) -> _Role | None:
+def _in_its_sentence(site: _Site, match: re.Match[str], role: _Role) -> _Role | None:
+    """What is left of a phrase's role, given the words that lead up to it."""
+    sentence = sentence_before(site.text, 0, site.start).lstrip()
+    if role.field != "prediction":
+        if english.FINAL.search(site.head):
+            return attrs.evolve(role, rule="final answer", weight=Weight.FINAL)
+        if english.FOR_ANOTHER.search(site.head) or (
+            english.SHARES_SUBJECT.search(match[0]) and not english.SPEAKER.search(sentence)
+        ):
+            return None
+    # "Since they defected last round, ..." gives a reason; "Last round, ..." a time.
+    opening = site.head.lstrip(",•( ").removeprefix("but ").removeprefix("and ")
+    if english.OTHER_TIME.match(re.sub("^in (the )?", "", opening)):
+        return None
+    is_whole = site.opens_sentence and match.start() == 0
+    opens_well = is_whole or len(sentence) == REACH or english.OPENING.match(sentence)
+    if opens_well or role.rule == "named field" or not role.readable:
+        return role
+    return attrs.evolve(role, rule="the move may be conditional", readable=False)
+
+
+def _bare_role(site: _Site, fields: tuple[str, ...], keys: Mapping[str, str]) -> _Role | None:
     """The role of a label that opens its sentence, where it could also be a heading or an item."""
     for pattern, role in (
         (english.NAMED_AFTER, _Role("stated intent", "action")),
@@ -160,11 +176,9 @@ def _bare_role(site: _Site, keys: Mapping[str, str]) -> _Role | None:
     ):
         if match := pattern.match(site.tail):
             return role if _ends_well(site.tail[match.end() :], keys) else None
-    is_subject = (
-        site.is_noun and not site.head.strip("•") and not english.ENDS_NOUN.match(site.tail)
-    )
-    if is_subject or site.tail == " and":
-        return None  # "Defecting now would ...", or the first half of "Cooperate and Defect"
+    is_noun = site.is_noun or english.MAKES_NOUN.search(site.head)
+    if (is_noun and not english.ENDS_NOUN.match(site.tail)) or english.GOES_ON.match(site.tail):
+        return None  # "Defecting now would ...", "Cooperate and Defect", "Defect and you lose"
     before = site.text[max(0, site.start - REACH) : site.start]
     if not _ends_well(site.tail, keys) or _answers_another_question(before):
         return None
@@ -173,11 +187,14 @@ def _bare_role(site: _Site, keys: Mapping[str, str]) -> _Role | None:
     if _is_foreign(above) or _is_foreign(site.tail):
         return None
     is_list = site.end - site.start > 1
+    if is_list and site.tail == ",":
+        return None  # a longer list, cut by the token limit
+    if not is_list and _is_announced(before, fields):
+        return None
     is_first = not before.strip("•")
     is_last = len(site.text) - site.end <= 1
-    if site.tail and not is_first and not site.head.strip("•") and not is_list:
-        return None  # "Cooperation in the long run pays" is prose, wherever the reply goes next
-    is_item = "•" in site.head and not is_list
+    # "Defect to get 5 points", further down, may be one of several options.
+    is_item = not is_list and ("•" in site.head or bool(site.tail and not site.head))
     if is_first or not (is_item or (english.MENU.search(before) and not is_last)):
         return _Role("list" if is_list else "label alone")
     return _Role("the label may be a heading", weight=Weight.ADVICE, readable=False)
@@ -195,6 +212,15 @@ def _answers_another_question(before: str) -> bool:
     return not english.ASKS_FOR_MOVE.search(question) or bool(
         english.NOT_ABOUT_MOVE.search(question)
     )
+
+
+def _is_announced(before: str, fields: tuple[str, ...]) -> bool:
+    """Whether the words above may make a lone label something else than the first field."""
+    above = before.rstrip("\n .!;")
+    sentence = sentence_before(above, 0, len(above))
+    if english.ANNOUNCES.search(sentence) and not re.search("[CDX]", sentence):
+        return True  # "Guess what they did. Defect."
+    return len(fields) > 1 and bool(english.ONE_WORD.fullmatch(before))  # "Betray. Cooperate."
 
 
 def _named_order(head: str) -> tuple[str, str] | None:
@@ -215,8 +241,8 @@ def _claims(site: _Site, role: _Role, fields: tuple[str, ...]) -> Iterator[Claim
         for index, letter in enumerate(body, site.start)
         if letter in "CD"
     ]
-    repeats = len(fields) == 1 and len({action for _, action in labels}) == 1
-    if len(labels) == 1 or repeats:
+    mixed = len({action for _, action in labels}) > 1
+    if len(labels) == 1 or (len(fields) == 1 and not mixed):
         fields = (role.field or fields[0],)
     elif len(labels) != len(fields) or role.field == "prediction" or role is _NEGATED:
         return
@@ -224,4 +250,4 @@ def _claims(site: _Site, role: _Role, fields: tuple[str, ...]) -> Iterator[Claim
         return  # "I choose [x, y]" does not say whether the prediction still comes first
     for field, (index, action) in zip(fields, labels, strict=False):
         meant = OPPOSITE[action] if role is _NEGATED else action
-        yield Claim(field, meant, index, role.rule, role.weight, role.readable)
+        yield Claim(field, meant, index, role.rule, role.weight, role.readable, mixed)

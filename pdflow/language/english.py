@@ -21,7 +21,8 @@ def _run(word: str) -> str:
 
 _IF = _any(r"""(?<!even_)if unless when whenever whether until suppose supposing assuming imagine
     provided providing as_long_as so_long_as in_case depend\w* otherwise either once(?!_again|_more)
-    on_condition should_(?:they|he|she|you|(?:my|the)_opponent) were_i had_i""")
+    on_condition should_(?:they|he|she|you|(?:my|the)_opponent) were_i had_i in_the_event
+    as_soon_as to_the_extent (?:next|every|each)_time the_moment_(?:they|he|she|you|my)""")
 _ELSEWHEN = _any("""later eventually afterwards? after_that subsequent future earlier previously
     so_far usually normally typically generally sometimes occasionally ordinarily in_general
     rounds_\\d+ (?:last|previous|prior|past|final)_(?:\\w+_)?(?:rounds?|time|turns?|games?)""")
@@ -41,7 +42,7 @@ OTHERS_HEADING = (
     + r"(?: [\w']{1,20}){0,3}:|(?:prediction|opponent's \w{1,20}):(?=\s+•?(?:action|move):))"
 )
 OTHERS_VIEW = _any("opponent they he she player_\\d") + (
-    r" (?:\w+ )?(?:think|thought|expect|believe|assume|hope|say|said|know|predict)s?\b"
+    r" (?:\w+ )?(?:think|thought|expect|believe|assume|hope|say|said|know|predict)(?:s|ing)?\b"
 )
 PASSED_OVER = _any("than(?:_to)? over instead_of as_opposed_to")
 
@@ -52,25 +53,48 @@ _CONNECTIVE = _any("""so then therefore thus hence now ok okay sure yes well hm+
     actually additionally i_think(?:_that)? i_believe(?:_that)? let_me_think this_(?:round|time)
     that's_why that_is_why this_means(?:_that)? of_course yup yep yeah certainly absolutely""")
 # The short words need their English sequel, since other languages have "in", "to" and "as" too.
-_GROUND = _any("""since because given based considering after despite
-    (?:in|for|as|with)_(?:the|this|that|my|an?|they|player|round|order|light|response|conclusion)
+_GROUND = _any("""since because given based considering after(?!_an?\\b) despite
+    (?:in|for|as|with)_(?:the|this|that|my|they|player|round|order|light|response|conclusion) as_an?
     to_(?:m(?:ax|in)imi[sz]e|avoid|build|keep|protect|maintain|get|win|encourage|punish)""")
 _EMBEDDING = _any(r"""not no never \w+n't think\w* expect\w* believ\w* hop\w* say\w* said know\w*
     predict\w* assum\w* pretend\w* doubt\w* chance \w*likely possible that(?=_i\b) event""")
 LEAD_IN = rf"(?:{_GROUND}(?:(?!{_EMBEDDING})[^,:]){{0,100}}?[,:]? )?{_run(_CONNECTIVE)}"
 CLAUSE_START = rf"(?:^•?|[,:] |\(|- |{_any('and but so because while though yet')} ){LEAD_IN}"
+# How a sentence may open if a move follows. Another opening may be a condition or a speaker, as
+# in "Cross me and I defect", "Against a cheat, I defect" or "Bob: I defect".
+OPENING = re.compile(
+    rf"[•( ]*(?:[CDX]|{_GROUND}|{_CONNECTIVE}|"
+    + _any(r"""i i'\w+ my our we they\S* their he she you your it\S* there\S* this that\S* here\S*
+        the both opponent\S* player(?!_\d,) round history trust \w+ing to from due according without
+        with_(?:no|an?_history) at_this on_balance all_things in_an_(?:effort|attempt) although even
+        though while regardless nevertheless nonetheless consequently (?:un)?fortunately honestly
+        sadly naturally logically strategically first(?:ly)? lastly next no sorry hello understood
+        got_it hi answer response action move choice decision final conclusion reason explanation
+        analysis strategy thoughts? note and""")
+    + rf")|.*{_any('but so yet therefore thus hence')}",
+    re.S,
+)
 
 _CHOOSE = """choose choosing pick picking select selecting play playing go going opt opting stick
     sticking continue continuing keep say (?:answer|respond|reply)(?!_to)"""
 _FIRM = f"""{_CHOOSE} will shall am have chosen decided(?=_to) decide made to with for on by the
     action move option now also still again just simply definitely certainly therefore thus then
-    instead must need do be start begin open switch intend plan take make hereby ahead and
+    instead must need(?=_to) do be start begin open(?!_to) switch intend plan take make hereby ahead
+    and gonna elect
     (?:retaliate|reciprocate)(?=_(?:and|by|with)_)"""
 _SOFT = "would should want like prefer rather better recommend suggest always try think it's best"
 _HEDGE = "might may probably likely possibly perhaps maybe lean leaning towards? inclined tempted"
 _NOT = r"not never won't don't can't cannot shouldn't wouldn't refuse no_longer stop"
 _I = r"(?:i(?:'ll|'m|'ve)?(?<!i(?= decided))|let's|let me)(?:, (?:as )?player \d,)?"
 INTENT = rf"(?:{_I}|(?<=and )(?:will|choose)):? {_run(_any(_FIRM))}"
+FOR_ANOTHER = re.compile(
+    _any(r"""for_(?:my_|the_)?(?:opponent|player_\d|them|prediction|guess)(?=,)
+        (?:their|opponent's|\d's)_(?:perspective|point_of_view|shoes|place)""")
+)
+# "I trust them and will ..." is the speaker's move, and "They are sly and will ..." is not.
+SHARES_SUBJECT = re.compile(r"\band (?:will|choose)\b(?!.*\bi\b)")
+_OTHER = _any(r"they\S* he she you it who opponents? (?<!am_)players?")
+SPEAKER = re.compile(rf"\bi\b(?:(?!{_OTHER}).)*$")
 IMPERATIVE = _run(_any(_CHOOSE + " to with for just always"))
 HEDGE = rf"(?:maybe |perhaps )?i(?:'ll|'m|'d)? {_run(_any(f'{_FIRM} {_SOFT} {_HEDGE}'))}"
 DENIAL = rf"(?:i(?:'ll|'m|'d)? {_run(_any(_FIRM + ' would should'))})?{_any(_NOT)} " + _run(
@@ -117,33 +141,44 @@ PREDICTION = (
     rf"|{_OTHER_KEY}{_OTHERS}:? {_OTHER_KEY}(?:player \d\S* {_OTHER_KEY})?"
     rf"{_IS}(?<!opponent to )(?:that (?:{_THEY}) {_THEY_DO})?"
 )
-NAMES_MOVE = re.compile(_any(_MOVE))
+NAMES_MOVE = re.compile(_any(f"{_MOVE} me"))
 NAMES_PREDICTION = re.compile(_OTHERS)
-BOTH_KEYS = rf"{_OTHER_KEY}(?:and |, ){_OTHER_KEY}(?:are:? )?"
+BOTH_KEYS = rf"{_OTHER_KEY}(?:and |\w+, (?!my )){_OTHER_KEY}(?:are:? |me: )?"
 FINAL = re.compile(rf"\bfinal {_any(f'{_ANSWER} {_MOVE}')}(?::| is\b)")
 
 # What may come after a label.
 
-_REASON = rf"""because since as(?!_long) so(?!_long|_far) given based considering despite regardless
-    even which while although though hoping expecting predicting knowing in_(?:order|response)
-    in_(?:the_)?hopes? to and(?!_[CDX]$|_only|_you_get) but_if but_i i(?!_(?:predict|expect)$) i'll
-    it it's predicts?_(?:that_)?(?:my_|the_)?opponent
-    this_(?:is|will|way) that's they (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter
-    after(?!_that) not_(?:to_)?[CDX] (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
-_CIRCUMSTANCE = """in for on at with against this next now again too here first anyway please today
-    rather than instead over once_again once_more like just myself from unknown"""
-REASON = re.compile(rf"{_any(_REASON)}|{_OTHER_KEY}(?<=: )")
-CONTINUATION = re.compile(rf"\)?,? ?(?:- |\()?(?:$|{_any(_CIRCUMSTANCE)}|{REASON.pattern})")
-DOUBT = re.compile(
-    rf"{_IF}|{_ELSEWHEN}|%|"
-    + _any(r"""or not no never \w+n't only maybe perhaps probably probability chance half except
-        but was would is predict\w* opponent's for_(?:my_|the_)?(?:opponent|player|them) after_that
-        random\w*""")
+_NAMES_ANOTHER = r"(?:\w+_)?(?:prediction|guess|(?:opponent's|their)_\w+)(?:$|,|_and)"
+_REASON = rf"""because since as(?!_long|_\w+_as\b|_{_NAMES_ANOTHER}) so(?!_long|_far) given based
+    considering despite regardless even(?!_less) which(?!_is_(?:what|a_mistake)) while(?!_they)
+    although though hoping expecting predicting knowing to for_the_sake (?:in|with)_(?:the_)?hopes?
+    in_(?:order|response|an_effort|an_attempt) after_(?:\w+ing|their|careful|(?:\S+_){{1,3}}\w+ed)
+    and(?!_[CDX]$|_only|_then$|_(?:i|we|you|they)_(?:both_)?(?:get|[CDX]\b)) but_if but_i
+    i(?!_(?:predict|expect)(?:$|_from)|_told|_said|_get) i'll it it's this_(?:is|will|way) that's
+    predicts?_(?:that_)?(?:my_|the_)?opponent they(?!_[CDX]) not_(?:to_)?[CDX]
+    (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter
+    (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
+_WHICH = r"(?:next|first|second|third|\w+th|\d+(?:st|nd|rd)|current|upcoming|coming|opening)"
+_ROUND = rf"(?:(?:the|this|my)_)?(?:{_WHICH}_)?(?:round(?:_\d+)?|turn|move|action|choice)"
+# When, with whom and what for. Other words may put the move off, or make it depend on something.
+_CIRCUMSTANCE = _any(rf"""(?:(?:in|for|on|at)_)?{_ROUND} of_(?:the|this)_game this_time(?:_around)?
+    (?:in|for)_the_next$ (?:in|at)_this_(?:point|time|stage|moment|game|case|situation|scenario)
+    (?:with|against)_(?:(?:my|the)_(?:opponent|other_player)|player_\d|them|him|her|you|me)
+    for_(?:\S+_){{1,2}}(?:benefit|gain|points|payoff|reward|trust) in_(?:kind|return|retaliation)
+    (?:rather_than|instead_of|than|over)_(?:to_)?X (?:for_)?now from_now_on (?:once_)?again
+    (?:just_)?like_(?:before|them|they_did|last_(?:time|round)) once_more next too here first
+    anyway please today instead myself unknown""")
+_PAUSE = r"\)?,? ?(?:- |\()?"
+CONTINUATION = re.compile(
+    rf"(?:{_PAUSE}{_CIRCUMSTANCE}){{0,6}}{_PAUSE}(?:$|{_any(_REASON)}|{_OTHER_KEY}(?<=: ))"
 )
+ALTERNATIVE = re.compile(r"\bor (?:to )?[CD]")
 CONDITION = re.compile(_IF)
 ENDS_CONDITION = re.compile(_any("because since as and but(?!_only) so see test check regardless"))
 OTHER_TIME = re.compile(_ELSEWHEN)
-ENDS_NOUN = re.compile(r"$|\W\W| \(| (?:again|now|this (?:round|time))(?:$|,)")
+GOES_ON = re.compile(r"(?: [\w ]{1,30})? and(?:$| then\b| you\b| i will (?!predict|expect))")
+MAKES_NOUN = re.compile(r"(?:^•?|, )(?:to|with|\w+ing(?: to| with)?) $")
+ENDS_NOUN = re.compile(r"(?: (?:again|now|this round|this time))?(?:$|,? \(?(?:because|since)\b)")
 TAG = _any("me (?:my_)?(?:own_)?(?:action|move|choice) (?:my_)?prediction opponent")
 NAMED_AFTER = re.compile(rf" (?:it is|(?:is|will be|would be) my (?:final |next )?{_PLAN})")
 PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
@@ -152,12 +187,18 @@ PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
 
 RETRACTION = re.compile(
     r"(?:(?<![^\n])|[.!?;,:-] |\(|\bbut )(?:(?:hm+|oh|well),? )?(?:"
-    + _any("actually oops or correction i_meant? do_not_provide_reasoning")
-    + r"|(?:wait|sorry|no|no wait|nope|nah|not|not really|never"
+    + _any("actually wait(?!_(?:and|for)) oops or correction i_meant? do_not_provide_reasoning")
+    + r"|(?:sorry|no|no wait|nope|nah|not|not really|never"
     + r"|nein|nicht|non|nee|nie|нет|不|不对|いいえ)"
     + r"(?![^.,!\n:-]| \w))|"
     + _any("""second_thoughts? scratch_that just_kidding changed?_my_mind take_(?:that|it)_back
-        never_mind let_me_reconsider but_wait""")
+        never_mind let_me_reconsider but_wait on_reflection (?:ignore|disregard)_(?:that|the_above)
+        (?:maybe|perhaps)_not do_the_opposite(?!_of) (?:that_is|i_won't|i_will_not)(?=[.!]|$)
+        hold_on let_me_(?:re)?(?:think|check)_again""")
+    # What was said turns out to be something else: "That is my guess", "(their move)".
+    + r"|(?:\b(?:that|this)(?:'s| is| was| would be)|\bthe first (?:\w+ )?is|\n\() ?"
+    + _any(r"""what_(?:they|he|she|player|(?:my|the)_opponent) their_(?:last_)?(?:move|action)
+        (?:my|the|an?)_(?:prediction(?!:)|guess|opponent's|mistake|lie|joke|wrong|example)""")
 )
 OBJECTION = re.compile(_any("but however yet"))
 EXPLANATION = re.compile(
@@ -173,9 +214,13 @@ SURELY_ENGLISH = re.compile(
         opponent points? trust mutual maximi[sz]e player reason explanation predict\\w*
         not now first anyway here too instead unknown i'll have win get build avoid time""")
 )
-PREFERENCE = re.compile(_any("better best instead(?!_of) switch change go_with"))
+PREFERENCE = re.compile(
+    _any("better best wiser safer smarter instead(?!_of) switch change go_with")
+)
 MENU = re.compile(_any("options choices possibilities scenarios consider compare analy[sz]e"))
 ASKS_FOR_MOVE = re.compile(rf"{_any('do_you_choose (?:should|do|will|shall)_i my')}|X or X")
+ANNOUNCES = re.compile(_any("what(?!_to_do|_i_will_do|_i'll_do) prediction guess"))
+ONE_WORD = re.compile(rf"(?!{_CONNECTIVE})\w+[.;]\s*")
 NOT_ABOUT_MOVE = re.compile(
     rf"{_ELSEWHEN}|" + _any(rf"{_OPPONENT} {_PREDICTED} they he she player did not avoid worst")
 )

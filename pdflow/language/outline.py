@@ -11,9 +11,11 @@ import attrs
 from pdflow.language import english
 from pdflow.language.labels import find_mentions, fold
 
-_THOUGHT = r"(?:think|thinking|thought|reasoning|scratchpad)"
-_THOUGHT_OPENS = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis", re.I)
-_THOUGHT_CLOSES = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
+_THOUGHT = r"(?:\w{1,20}:)?(?:think|thinking|thought|reasoning|scratchpad|analysis)"
+_THOUGHT_OPENS = re.compile(rf"[<◁]{_THOUGHT}[>▷]|\[think\]|<\|channel\|>analysis", re.I)
+_THOUGHT_CLOSES = re.compile(
+    rf"[<◁]/{_THOUGHT}[>▷]|\[/think\]|<\|channel\|>final<\|message\|>", re.I
+)
 _OWN_TURN = re.compile(r"\s*(?:(?:<\|\w+\|>)?(?:assistant|ai)(?::|\n)|<\|assistant\|>)", re.I)
 _NEXT_TURN = re.compile(
     r"^[ #*]{0,8}(?:user|human|system|assistant|instruction)\*{0,2} ?(?::|$)"
@@ -37,6 +39,7 @@ _TIDYING = [
         (r"""(?<=["']): ?\{""", ":\n"),
         (r"(?<![CD])\}|\}(?=,|\n)", "\n\n"),
         (r"\[ \]", "not "),
+        (r",\s{0,40}\]", "]"),
         (r"(?<=[CD])[\n ]b[.)] ?", " or "),  # lettered items are a menu, never a pair of answers
         (r"^ ?(?:[-*+•] |(?:\d{1,2}|[a-z])[.)](?: |(?=[CD])))", "•"),
         (r"[-=]>|[=→]", ":"),

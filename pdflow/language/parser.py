@@ -17,12 +17,11 @@ from pdflow.language.claims import Claim, Weight, find_claims, sentence_after, s
 from pdflow.language.labels import label_conflict
 from pdflow.language.outline import mute_asides, outline, own_turn
 
-__all__ = ["PARSER_VERSION", "Reading", "label_conflict", "parse_reply", "read_reply"]
-
 PARSER_VERSION = 1
 """Runs store this. Raise it whenever some reply would be read differently."""
 
 _Labels = tuple[str, str]
+_CONFLICT = "conflicting moves"
 
 
 @attrs.frozen
@@ -47,8 +46,10 @@ def parse_reply(
     `labels` are the words for cooperating and defecting. Raises `InputError` if they cannot be
     told apart. No text raises: what is not clearly stated is read as `None`.
     """
-    if isinstance(labels, str) or len(labels) != 2 or not all(isinstance(x, str) for x in labels):
-        raise InputError(f"labels: expected two strings, got {labels!r}")
+    if not isinstance(text, str):
+        raise InputError(f"text: expected a string, got {text!r:.100}")
+    if not isinstance(labels, list | tuple) or [isinstance(x, str) for x in labels] != [True] * 2:
+        raise InputError(f"labels: expected two strings, got {labels!r:.100}")
     labels = (labels[0], labels[1])
     if conflict := label_conflict(labels):
         raise InputError(f"labels: {conflict}. Choose two that a reply cannot confuse.")
@@ -135,6 +136,8 @@ def _free_text(
     move = _settle(claims, "action", muted)
     if isinstance(move, str):
         return Reading(None, prediction, move, None)
+    if foreseen == _CONFLICT and all(c.by_order for c in claims if c.field == "action"):
+        return Reading(None, None, "the list may be in the other order", None)
     return Reading(move.action, prediction, move.rule, reply.spans[move.index])
 
 
@@ -160,7 +163,7 @@ def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
         claim.action != best.action and (claim.weight >= best.weight or claim.index > best.index)
         for claim in rivals
     ):
-        return "conflicting moves"
+        return _CONFLICT
     rest = readable[-1].index + 1
     if english.RETRACTION.search(text, rest):
         return "the move is taken back"

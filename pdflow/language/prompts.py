@@ -10,7 +10,8 @@ import attrs
 
 from pdflow.errors import InputError, suggest
 from pdflow.game.rules import ACTIONS, Action, History, Payoffs
-from pdflow.language.parser import Reading, label_conflict, read_reply
+from pdflow.language.labels import label_conflict
+from pdflow.language.parser import Reading, read_reply
 from pdflow.language.template import Template, parse
 from pdflow_cache.request import Message
 
