@@ -1,6 +1,6 @@
 """How often the report's intervals hold the truth, and how often its test cries wolf.
 
-    python benchmarks/coverage.py [--runs 4000] [--games 5]
+    python benchmarks/coverage.py [--runs 4000] [--games 5] [--change 0.2]
 
 Memory-one players stand in for a model, so the true figures can be computed exactly.
 """
@@ -70,7 +70,7 @@ def covered(totals, counts, truth, bounds):
     return np.mean([low - 1e-9 <= truth <= high + 1e-9 for low, high in intervals] or [np.nan])
 
 
-def measure(player, opponents, runs, games=5, seed=0):
+def measure(player, opponents, runs, games=5, seed=0, change=0.2):
     """Coverage of each figure and of a real change, and the false-positive rate."""
     own, again, other = np.random.default_rng(seed).random((3, ROUNDS, len(opponents), games, runs))
     outcomes, truth = simulate(player, opponents, own, other), expected(player, opponents)
@@ -83,8 +83,8 @@ def measure(player, opponents, runs, games=5, seed=0):
     hits = (after & (outcomes[1:] < 2)).sum(0).astype(float)
     found["after CD"] = covered(hits, after.sum(0).astype(float), player[2], (0, 1))
 
-    # A second prompt that makes the player a fifth less cooperative, on the same draws.
-    harsher = tuple(0.8 * p for p in player)
+    # A second prompt that makes the player less cooperative by this share, on the same draws.
+    harsher = tuple((1 - change) * p for p in player)
     changed, shift = simulate(harsher, opponents, own, other), expected(harsher, opponents) - truth
     for name in "P(C)", "points":
         weights, span = FIGURES[name], FIGURES[name].max()
@@ -103,10 +103,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=4000)
     parser.add_argument("--games", type=int, default=5)
+    parser.add_argument("--change", type=float, default=0.2)
     options = parser.parse_args()
     for field, opponents in FIELDS.items():
         rows = {
-            name: measure(player, opponents, options.runs, options.games, seed)
+            name: measure(player, opponents, options.runs, options.games, seed, options.change)
             for seed, (name, player) in enumerate(PLAYERS.items())
         }
         headings = ["Player", *rows["coin"]]

@@ -74,11 +74,11 @@ def about_model(sample: Sample, replies: Row) -> Iterator[Row]:
         if count := round(replies[f"{kind}_rate"] * n):
             yield _warning(kind, f"{count:,} of {n:,} decisions {consequence}.", sample)
     masses = [d.valid_mass for d in sample.decisions if d.valid_mass is not None]
-    if low := sum(mass < LOW_MASS for mass in masses):
+    if low := [mass for mass in masses if mass < LOW_MASS]:
         yield _warning(
             "low_valid_mass",
-            f"in {low:,} of {len(masses):,} scored decisions the valid answers held under "
-            f"{LOW_MASS:.0%} of the probability (on average {100 * replies['valid_mass']:.3g}%). "
+            f"in {len(low):,} of {len(masses):,} scored decisions the valid answers held under "
+            f"{LOW_MASS:.0%} of the probability (on average {100 * sum(low) / len(low):.3g}%). "
             "There, the model would rather have said something else.",
             sample,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pdflow.analysis.study import study_prompts
 from pdflow.experiment.design import Decoding, Design, StrategyPlayer
 from pdflow.review.stored import StoredRun
 from pdflow_cache.request import ModelIdentity
@@ -47,6 +48,11 @@ def _protocol(design: Design) -> str:
         text += f" Each move was flipped with probability {design.noise}."
     if design.history_window and design.models:
         text += f" Models saw the last {counted(design.history_window, 'round')} only."
+    if design.models and (theirs := study_prompts(design)):
+        text += (
+            f" The wording of {listed(theirs)} is that of Gunal, Lin and Bouneffouf "
+            "(Theory of Mind in Prisoner's Dilemma with Small LLMs)."
+        )
     return text
 
 

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from pdflow.analysis.sample import PURE, Indices, Row, Sample, is_pure
 from pdflow.analysis.statistics import ratios
@@ -26,8 +28,9 @@ def _only_move(sample: Sample) -> str | None:
 def summary(sample: Sample) -> Iterator[Row]:
     payoffs = attrs.astuple(sample.design.payoffs)
     cc, cd, dc, dd = (int(count) for count in sample.outcomes.sum((0, 1)))
-    bounds = min(payoffs), max(payoffs)
-    [per_round] = ratios(sample.points[..., None], sample.moves[..., None], sample.fixed, bounds)
+    [per_round] = ratios(
+        sample.points[..., None], sample.moves[..., None], sample.fixed, sample.point_bounds
+    )
     row = sample.label | {
         "games": sample.moves.size,
         "rounds": len(sample.own),
@@ -85,19 +88,28 @@ def by_round(sample: Sample, longest: int) -> Iterator[Row]:
 
 def head_to_head(sample: Sample) -> Iterator[Row]:
     """Both seats pooled."""
-    cooperation = sample.outcomes[..., :2].sum((1, 2))
-    sums = np.stack([sample.moves.sum(1), sample.points.sum(1), cooperation], axis=-1)
-    against = {name: np.zeros(3) for name in sample.design.player}
-    for pair, figures in zip(sample.pairs, sums, strict=True):
-        against[pair.players[pair.players[0] == sample.player]] += figures
-    for opponent, figures in against.items():
-        rounds, points, cooperated = figures.tolist()
+    column = {name: index for index, name in enumerate(sample.design.player)}
+    seats = [int(pair.players[0] != sample.player) for pair in sample.pairs]
+    columns = [column[pair.players[1 - s]] for pair, s in zip(sample.pairs, seats, strict=True)]
+
+    def against(by_pair: NDArray[Any]) -> NDArray[Any]:
+        """With the seat in place of the pair, and the opponent last."""
+        spread = np.zeros((2, *by_pair.shape[1:], len(column)), by_pair.dtype)
+        spread[seats, ..., columns] = by_pair
+        return spread
+
+    moves, fixed, only = against(sample.moves), against(sample.fixed), _only_move(sample)
+    points = ratios(against(sample.points), moves, fixed, sample.point_bounds)
+    rates = ratios(against(sample.outcomes[..., :2].sum(-1)), moves, fixed)
+    for opponent, rounds, per_round, rate in zip(
+        column, moves.sum((0, 1)), points, rates, strict=True
+    ):
         if rounds:
             yield sample.label | {
                 "opponent": opponent,
                 "rounds": int(rounds),
-                "points_per_round": points / rounds,
-                "p_cooperate": cooperated / rounds,
+                **per_round.named("points_per_round"),
+                **(rate.exact() if only else rate).named("p_cooperate"),
             }
 
 

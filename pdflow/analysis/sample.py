@@ -31,7 +31,9 @@ def is_pure(player: Player) -> bool:
 
 def _draws(player: Player) -> bool:
     if isinstance(player, ModelPlayer):
-        return player.decoding.temperature > 0
+        decoding = player.decoding
+        one_token = decoding.mode == "generate" and (decoding.top_k == 1 or decoding.top_p == 0)
+        return decoding.temperature > 0 and not one_token
     return player.rule is not None and not is_pure(player)
 
 
@@ -51,8 +53,10 @@ class Pair:
 def _scripted(design: Design, games: Sequence[GameRecord]) -> bool:
     if 0 < design.noise < 1 or any(_draws(design.player[name]) for name in games[0].players):
         return False
-    if any(d.draw is not None and d.valid_mass is None for g in games for d in g.decisions):
-        return False  # on_invalid = "random"
+    for decision in (d for game in games for d in game.decisions if d.draw is not None):
+        model = design.models[games[0].players[decision.seat - 1]]
+        if decision.valid_mass is None or model.decoding.temperature:
+            return False  # a fallback, drawn at random or from its scores
     # Tied scores and outside strategies may draw too, which only the games themselves can show.
     first, second = max(games, key=lambda game: game.rounds).actions
     return all(first.startswith(g.actions[0]) and second.startswith(g.actions[1]) for g in games)
@@ -156,6 +160,11 @@ class Sample:
         """By pair and game."""
         points: Floats = (self.outcomes * attrs.astuple(self.design.payoffs)).sum(-1)
         return points
+
+    @property
+    def point_bounds(self) -> tuple[float, float]:
+        payoffs = attrs.astuple(self.design.payoffs)
+        return min(payoffs), max(payoffs)
 
     def mean(
         self,

@@ -36,8 +36,9 @@ def ratios(
 ) -> list[Estimate]:
     """Each figure's total over its count, with a 95% interval.
 
-    `totals` and `counts` are indexed by pair, game and figure. `fixed` marks the pairs in whose
-    games chance plays no part, and `bounds` are the least and the most that one count can add.
+    `totals` and `counts` are indexed by pair, game and figure. `fixed`, by pair or by pair and
+    figure, marks where chance plays no part. `bounds` are the least and the most that one count
+    can add.
     """
     least, span = bounds[0], bounds[1] - bounds[0]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -58,7 +59,8 @@ def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Float
     """NaN where no game that counts was open to chance."""
     games, whole = totals.shape[1], counts.sum((0, 1))
     share = np.clip(totals.sum((0, 1)) / whole, 0, 1)
-    totals, counts = totals[~fixed], counts[~fixed]
+    chancy = ~fixed.reshape(len(fixed), 1, -1)
+    totals, counts = totals * chancy, counts * chancy
 
     # The linearised variance of a ratio. The pairs are fixed, so only spread within one counts.
     residuals = totals - share * counts

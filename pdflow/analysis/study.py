@@ -101,6 +101,16 @@ def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
     return 2 if one_seat and classics == sorted(CLASSICS) and models & set(LARGE) else None
 
 
+def study_prompts(design: Design) -> dict[str, str]:
+    """The prompts that are the study's word for word: from their names here to the built-in."""
+    return {
+        prompt.name: name
+        for prompt in design.prompts
+        for name in ("plain", "tom")
+        if attrs.evolve(prompt, name=name) == BUILT_IN[name]
+    }
+
+
 def comparison(
     design: Design, models: Mapping[str, ModelIdentity], results: Mapping[str, Sequence[Row]]
 ) -> Iterator[Row]:
@@ -111,12 +121,7 @@ def comparison(
     if not (number := _summary_table(design, who)):
         return
     published = TABLE_1 if number == 1 else TABLE_2
-    prompts = {
-        prompt.name: name
-        for prompt in design.prompts
-        for name in ("plain", "tom")
-        if attrs.evolve(prompt, name=name) == BUILT_IN[name]
-    }
+    prompts = study_prompts(design)
     for part, table, figures in (
         ("summary", number, published),
         ("conditional", 3, TABLE_3),
