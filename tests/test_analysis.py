@@ -13,7 +13,7 @@ import pdflow
 from pdflow.analysis import play, study
 from pdflow.report.tables import tables
 from pdflow_cache.request import Completion
-from support import CLASSICS, make_run
+from support import CLASSICS, make_run, saying
 
 MODEL = {"name": "m", "model": "lab/m"}
 WRITER = {"name": "w", "model": "lab/w", "mode": "generate", "retries": 0}
@@ -190,6 +190,7 @@ def test_results_are_plain_json_wherever_the_run_lies(messy, tmp_path):
     assert json.loads(json.dumps(moved.report(), allow_nan=False)) == found
     for fact in run.digest, "lab/w at commit", "seed was 0", "probability 0.1", "T = 4":
         assert fact in found["methods"]
+    assert "The wording of plain and tom is that of Gunal" in found["methods"]
 
 
 def test_brier_and_acting_on_a_prediction_come_from_the_four_scores(tmp_path):
@@ -228,6 +229,42 @@ def test_greedy_duplicates_are_no_evidence(tmp_path, games):
     warning = one(found["warnings"], kind="duplicates", prompt="tom")
     assert f"{9 * (games - 1)} of {9 * games} games" in warning["message"]
     assert where(found["warnings"], kind="no_interval")
+
+
+@pytest.mark.parametrize("narrowed", [{"top_k": 1}, {"top_p": 0}])
+def test_sampling_from_one_token_is_greedy_unless_a_fallback_is_drawn(tmp_path, narrowed):
+    keys = {"players": [WRITER | narrowed], "prompts": ["plain"]}
+    found = report(tmp_path / "a", answer=saying("Defect"), **keys)
+    assert "4 of 5 games" in one(found["warnings"], kind="duplicates")["message"]
+    assert found["summary"][0]["p_cooperate_ci"] is None
+    found = report(tmp_path / "b", answer=saying("Hm"), **keys)
+    assert not where(found["warnings"], kind="duplicates")
+    assert found["summary"][0]["p_cooperate_ci"] == pytest.approx([0, 1 - 0.025 ** (1 / 5)])
+
+
+def test_a_pairs_intervals_are_those_of_a_run_of_that_pair_alone(tmp_path):
+    keys = {"prompts": ["plain"], "games": 4}
+    met = report(tmp_path / "all", players=CLASSICS, **keys)["head_to_head"]
+    for number, players in enumerate([CLASSICS[4:5], CLASSICS[3:5], CLASSICS[1:3]]):
+        names = [player["strategy"] for player in players]
+        alone = report(tmp_path / str(number), players=players, self_play=not number, **keys)
+        for row, opponent in zip(alone["summary"], reversed(names), strict=True):
+            cell = one(met, player=row["player"], opponent=opponent)
+            for key in "points_per_round_ci", "p_cooperate_ci":
+                assert cell[key] == pytest.approx(row[key])
+    assert one(met, player="t4t", opponent="random")["points_per_round_ci"]
+    assert one(met, player="gt", opponent="defect")["points_per_round_ci"] is None
+
+
+def test_the_low_mass_warning_averages_the_decisions_that_it_counts(tmp_path):
+    def answer(request):
+        each = 0.45 if "Round 1" in request.messages[-1].content else 0.05
+        return Completion("", (math.log(each),) * 2)
+
+    found = report(tmp_path, answer=answer, players=[MODEL], prompts=["plain"])
+    message = one(found["warnings"], kind="low_valid_mass")["message"]
+    assert "10 of 100" in message and "on average 10%" in message
+    assert found["replies"][0]["valid_mass"] == pytest.approx(0.82)
 
 
 def test_duplicates_count_once_beside_games_of_chance(tmp_path):
@@ -301,7 +338,7 @@ def test_the_study_is_recognised_by_its_models_and_protocol(tmp_path):
     found = report(tmp_path / "b", **preset("paper-large"))
     large, table_3 = found["study"], tables(found)[-2]
     assert table_3.columns[4] == "After CD"
-    assert [cell.text for cell in table_3.rows[1][:5]] == [
+    assert [cell.text for cell in table_3.rows[0][:5]] == [
         "llama8b",
         "plain",
         "study",

@@ -93,6 +93,10 @@ def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
         page.locator(f'.heat a[href="#games/predict-first/{quote(NAME)}/gt"]').click()
         page.locator(".move").first.click()
         assert page.locator(".strip").count() == 4
+        cell = {"prompt": "predict-first", "player": NAME, "opponent": "gt"}
+        [row] = [row for row in results(run)["head_to_head"] if cell.items() <= row.items()]
+        bounds = numbers.interval(row["points_per_round_ci"], numbers.decimal)
+        assert bounds in page.locator("#meeting").inner_text()
         decision = f"predict-first/{NAME}/gt/1/1/1"
         expected = json.loads(cli("audit", run.path, decision, "--json").stdout)
         assert shown(page) == expected
@@ -123,25 +127,45 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
         history.replaceState(null, "", a.hash);
         route();
         const count = (kind) => document.querySelectorAll(kind).length;
-        return [a.closest("table").className, a.parentNode.cellIndex,
-                a.firstChild.textContent.trim(), document.getElementById("tally").textContent,
-                count(".hit"), count(".miss")];
+        return [a.closest("table").className, a.firstChild.textContent.trim(),
+                document.getElementById("tally").textContent, count(".hit"), count(".miss")];
     })"""
-    # These open the moves that they are a mean over, but are no count of them.
-    means = {("predictions", 6), ("replies", 6)}
     with opened(browser, written[1]) as page:
         figures = page.evaluate(script)
     assert len(figures) > 90
-    for table, column, text, tally, hits, misses in figures:
-        if table in ("effects", "prediction-use") or (table, column) in means:
+    for table, text, tally, hits, misses in figures:
+        if table == "effects":
             continue
-        a, b = (int(number) for number in re.findall(r"\d+", tally)[:2])
-        if "points" in tally:
+        a, b = [*map(int, re.findall(r"\d+", tally)), None][:2]
+        if b is None:
+            assert (hits, misses) == (a, 0)
+            assert "a mean over" in tally or text == str(a)
+        elif "points" in tally:
             assert text in (str(a), numbers.decimal(a / b))
         else:
             assert (hits, hits + misses) == (a, b)
-            count = str(a if table == "confusion" else b)
-            assert text.lstrip("*") in (numbers.percent(a / b), count), (table, tally)
+            assert text.lstrip("*") == (str(a) if table == "confusion" else numbers.percent(a / b))
+
+
+def test_a_mean_of_scores_opens_the_decisions_that_were_scored(browser, written):
+    run, path = written
+    for name in NAME, "m":
+        rows = [r for r in run.rows() if (r["prompt"], r["player"]) == ("plain", name)]
+        scored = sum(row["valid_mass"] is not None for row in rows)
+        with opened(browser, path) as page:
+            page.locator(f'.replies a[href="#moves/plain/{quote(name)}/scored"]').click()
+            assert page.locator("#tally").inner_text().startswith(f"{scored} decisions were scored")
+
+
+def test_a_change_opens_the_counts_under_both_prompts(browser, written):
+    with opened(browser, written[1]) as page:
+        change = page.locator('.effects a[href^="#moves/predict-first/m/C/"]')
+        change.click()
+        after, before = (page.locator(part).inner_text() for part in ("#tally", "#versus"))
+        a, b, c, d = map(int, re.findall(r"\d+", after + before))
+        assert change.inner_text() == numbers.percentage_points(a / b - c / d)
+        page.locator("#versus a").click()
+        assert page.locator("#versus", has_text="Under predict-first").inner_text().endswith(after)
 
 
 def test_replies_and_names_stay_text(browser, written):

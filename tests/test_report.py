@@ -14,7 +14,7 @@ from rich.console import Console
 import pdflow
 from pdflow.analysis.results import results
 from pdflow.report import numbers
-from pdflow.report.charts import charts, nice_ticks
+from pdflow.report.charts import charts, nice_ticks, shortened
 from pdflow.report.figures import write_figures
 from pdflow.report.findings import findings
 from pdflow.report.latex import escape, latex_report
@@ -126,6 +126,43 @@ def test_a_finding_claims_only_what_test_and_interval_both_support(odd, p, bound
     found = odd.report()
     found["effects"][0] |= {"change": -0.2, "change_ci": bounds, "p_holm": p}
     assert claim in findings(found)[0]
+
+
+def test_models_that_met_only_strategies_are_ranked_among_themselves(tmp_path):
+    players = [MODEL, {"name": "n", "model": "lab/n"}, *CLASSICS[:2]]
+    keys = {"pairings": "models-vs-classics", "prompts": ["plain"]}
+    found = pdflow.load_run(make_run(tmp_path / "run", players=players, **keys)).report()
+    first, second = sorted(found["summary"][:2], key=lambda row: -row["points"])
+    order = [first["player"], second["player"], "defect", "cooperate"]
+    assert [(t.title, [row[0].text for row in t.rows]) for t in tables(found)[:2]] == [
+        ("Ranking of the models under plain", order[:2]),
+        ("Ranking of the strategies under plain", order[2:]),
+    ]
+    assert next(charts(found)).panels[0].categories == order
+    [said] = [sentence for sentence in findings(found) if "scored most" in sentence]
+    assert f"{order[0]} scored most of the models" in said
+    assert f"{order[1]} was number 2 of 2" in said
+
+
+def test_a_leader_is_named_with_all_whom_the_intervals_leave_near_it(odd):
+    found = odd.report()
+    spans = (3, [2.8, 3.2]), (2.9, None), (2.7, [2.65, 2.75]), (2.6, [2.3, 2.9])
+    for row, (points, bounds) in zip(found["summary"], spans, strict=False):
+        row |= {"points_per_round": points, "points_per_round_ci": bounds}
+    said = next(sentence for sentence in findings(found) if "scored most" in sentence)
+    assert f"apart from {ODD_NAMES[1]} and {ODD_NAMES[3]})" in said
+
+
+def test_acting_on_a_prediction_is_stated_with_its_interval(odd):
+    found = odd.report()
+    found["prediction_use"][0] |= {"difference": 0.3, "difference_ci": [-0.1, 0.5]}
+    assert "defection (+30.0 percentage points [-10.0, +50.0])." in " ".join(findings(found))
+
+
+def test_shortened_names_stay_apart():
+    sizes = [f"DeepSeek-R1-Distill-{size}B-Instruct-abliterated-v2" for size in (7, 8)]
+    names = [*sizes, "SmolLM2-135M-Instruct", "a" * 50 + "b" * 50]
+    assert shortened(names) == [*names[:3], "a" * 16 + "…" + "b" * 17]
 
 
 def test_charts_plot_the_results(odd):

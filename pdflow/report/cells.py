@@ -1,6 +1,6 @@
 """What a table is made of, and the ways in which rows of results are arranged."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -16,8 +16,9 @@ DASH = "-"
 class Cell:
     text: str
     interval: str = ""
-    trace: tuple[str, str, str] | None = None
-    """The decisions behind it: prompt, player, and the page's name for those that count."""
+    trace: tuple[str, ...] = ()
+    """The decisions behind it: prompt, player, the page's name for those that count, and for a
+    change its baseline."""
     strong: bool = False
 
 
@@ -33,14 +34,14 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
 
-def figure(row: Row, key: str, format: Format, mark: str | None = None) -> Cell:
+def figure(row: Row, key: str, format: Format, *mark: str) -> Cell:
     if row[key] is None:
         return Cell(DASH)
     bounds = row.get(f"{key}_ci")
     return Cell(
         format(row[key]),
         numbers.interval(bounds, format) if bounds else "",
-        (row["prompt"], row["player"], mark) if mark else None,
+        (row["prompt"], row["player"], *mark) if mark else (),
     )
 
 
@@ -56,12 +57,30 @@ def by_player(rows: Iterable[Row]) -> list[Row]:
     return [row for group in grouped(rows, "player") for row in group]
 
 
+def model_names(results: Results) -> set[str]:
+    return {row["player"] for row in results["replies"]}
+
+
 def featured(results: Results, part: str) -> list[Row]:
     """The models' rows, or everyone's in a run without models."""
-    models = {row["player"] for row in results["replies"]}
+    models = model_names(results)
     return by_player(row for row in results[part] if row["player"] in models or not models)
 
 
-def ranked(rows: Iterable[Row]) -> list[Row]:
-    """By points per round, since players can play different numbers of rounds."""
-    return sorted(rows, key=lambda row: -row["points_per_round"])
+def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:
+    """Each prompt's players by points per round, since their numbers of rounds can differ.
+
+    Where models met only strategies, the two kinds' points say nothing about each other, so each
+    is ranked alone and its kind is named.
+    """
+    models = model_names(results)
+    apart = all(
+        (row["player"] in models) != (row["opponent"] in models) for row in results["head_to_head"]
+    )
+    for rows in grouped(results["summary"], "prompt"):
+        rows.sort(key=lambda row: -row["points_per_round"])
+        if apart and len(rows) > 2:
+            yield "models", [row for row in rows if row["player"] in models]
+            yield "strategies", [row for row in rows if row["player"] not in models]
+        else:
+            yield "", rows

@@ -1,6 +1,7 @@
 """What each chart shows. `svg` draws them for the page, and `figures` for a manuscript."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -8,7 +9,7 @@ import attrs
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.game.rules import OUTCOMES
-from pdflow.report.cells import featured, grouped, ranked
+from pdflow.report.cells import featured, grouped, model_names, rankings
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
@@ -80,16 +81,22 @@ def marked(points: Sequence[Point]) -> Sequence[Point]:
     return points[:: math.ceil(len(points) / 20) or 1]
 
 
-def shortened(name: str, most: int) -> str:
-    """The middle goes, since related names tend to differ at their ends."""
-    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+def shortened(names: Sequence[str]) -> list[str]:
+    """A long name loses its middle, unless it would then read like another."""
+    cut = [name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names]
+    alike = Counter(cut)
+    return [short if alike[short] == 1 else name for name, short in zip(names, cut, strict=True)]
+
+
+def _ranked_players(results: Results) -> list[str]:
+    """As the first prompt ranks them."""
+    return list(dict.fromkeys(row["player"] for _, rows in rankings(results) for row in rows))
 
 
 def shown_players(results: Results) -> list[str]:
-    """Those that a picture has room for: models, then strategies, as the first prompt ranks."""
-    models = {row["player"] for row in results["replies"]}
-    names = [row["player"] for row in ranked(grouped(results["summary"], "prompt")[0])]
-    return sorted(names, key=lambda name: name not in models)[:MAX_PLAYERS]
+    """Those that a picture has room for: models, then strategies."""
+    models = model_names(results)
+    return sorted(_ranked_players(results), key=lambda name: name not in models)[:MAX_PLAYERS]
 
 
 def _point(place: float, row: Row, key: str, scale: float = 100) -> list[Point]:
@@ -115,8 +122,8 @@ def charts(results: Results) -> Iterator[Chart]:
 
 
 def _ranking(results: Results, prompts: list[str], cut: str) -> Chart:
-    shown, by_prompt = shown_players(results), grouped(results["summary"], "prompt")
-    names = [row["player"] for row in ranked(by_prompt[0]) if row["player"] in shown]
+    shown, every = shown_players(results), _ranked_players(results)
+    names = [name for name in every if name in shown]
     rows = {(row["prompt"], row["player"]): row for row in results["summary"]}
 
     def panel(axis: str, key: str, scale: float, limits: tuple[float, float] | None) -> Panel:
@@ -134,7 +141,7 @@ def _ranking(results: Results, prompts: list[str], cut: str) -> Chart:
             panel("Points per round", "points_per_round", 1, None),
             panel("P(C), %", "p_cooperate", 100, (0, 100)),
         ],
-        _part(len(names), len(by_prompt[0]), "players") + cut,
+        _part(len(names), len(every), "players") + cut,
     )
 
 

@@ -1,6 +1,7 @@
 """The charts as PDF and PNG files for a manuscript. The only module that imports matplotlib."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -76,17 +77,31 @@ def _noted(figure: Figure, omitted: str) -> Figure:
     return figure
 
 
-def _drawable(name: str, most: int = 32) -> str:
+def _drawable(name: str) -> str:
     """A character that the font lacks is written as its code point, so that names still differ."""
     font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
-    spelled = (c if font.get_char_index(ord(c)) else f"[U+{ord(c):04X}]" for c in name)
-    return shortened("".join(spelled), most)
+    return "".join(c if font.get_char_index(ord(c)) else f"[U+{ord(c):04X}]" for c in name)
 
 
-def _grid(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+def _labels(names: Sequence[str]) -> list[str]:
+    return shortened([_drawable(name) for name in names])
+
+
+def _title(name: str) -> str:
+    return textwrap.fill(_drawable(name), 24)
+
+
+def _inches(names: Sequence[str]) -> float:
+    """About how wide the longest is."""
+    return 0.062 * max(map(len, names), default=0)
+
+
+def _grid(
+    count: int, columns: int, width: float, height: float, legend_rows: int = 1
+) -> tuple[Figure, list[Axes]]:
     rows = math.ceil(count / columns)
     layout = ConstrainedLayoutEngine(wspace=0.05)
-    figure = Figure(figsize=(width, rows * height + 0.35), layout=layout)
+    figure = Figure(figsize=(width, rows * height + 0.18 * (legend_rows + 1)), layout=layout)
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -95,18 +110,24 @@ def _chart(chart: Chart) -> Figure:
     columns = 2 if count == 4 else min(count, 3)
     row = max(0.2, 0.075 * len(chart.legend) + 0.07)
     height = len(first.categories) * row + 0.7 if first.categories else 2.1
-    figure, axes = _grid(count, columns, _TEXT_WIDTH if count > 1 else 3.6, height)
+    height += 0.15 * max(_title(panel.title).count("\n") for panel in chart.panels)
+    names = _labels(chart.legend)
+    width = max(
+        _TEXT_WIDTH if count > 1 else 3.6,
+        _inches(_labels(first.categories)) + 1.5 * columns,
+        _inches(names) + 0.6,
+    )
+    room = max(1, int(width / (0.4 + _inches(names))))
+    figure, axes = _grid(count, columns, width, height, math.ceil(len(names) / room))
     for index, (ax, panel) in enumerate(zip(axes, chart.panels, strict=True)):
-        ax.set_title(_drawable(panel.title))
+        ax.set_title(_title(panel.title))
         (_dots if panel.categories else _lines)(ax, panel)
         if index % columns:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
     keys = [Line2D([], [], color=COLOURS[i], marker=MARKERS[i]) for i in range(len(chart.legend))]
-    names = [_drawable(name) for name in chart.legend]
-    room = int(figure.get_figwidth() / (0.4 + 0.062 * max(map(len, names))))
     figure.legend(
-        keys, names, loc="outside upper center", ncols=max(1, room), frameon=False, columnspacing=1
+        keys, names, loc="outside upper center", ncols=room, frameon=False, columnspacing=1
     )
     return figure
 
@@ -124,7 +145,7 @@ def _dots(ax: Axes, panel: Panel) -> None:
         ax.axvline(0, color="black", linewidth=0.8)
     margin = (ticks[-1] - ticks[0]) / 40
     ax.set_xticks(ticks)
-    ax.set_yticks(range(len(panel.categories)), [_drawable(name) for name in panel.categories])
+    ax.set_yticks(range(len(panel.categories)), _labels(panel.categories))
     ax.set(xlabel=panel.axis, xlim=(ticks[0] - margin, ticks[-1] + margin))
     ax.set_ylim(len(panel.categories) - 0.5, -0.5)
     ax.spines["left"].set_visible(False)
@@ -148,10 +169,13 @@ def _lines(ax: Axes, panel: Panel) -> None:
 
 def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
     players = maps[0].players
-    names = [_drawable(name, 20) for name in players]
+    names = _labels(players)
     columns = min(len(maps), 2 if len(players) <= 10 else 1)
     side = max(1.2, 0.28 * len(players))
-    figure, axes = _grid(len(maps), columns, columns * side + 2, side + 1)
+    margin = max(0.9, _inches(names))
+    figure, axes = _grid(
+        len(maps), columns, columns * side + margin + 1.1, side + 0.7 * margin + 0.4
+    )
     colours = LinearSegmentedColormap.from_list("points", np.array(HEAT) / 255)
     for index, (ax, heat) in enumerate(zip(axes, maps, strict=True)):
         points = np.full((len(players), len(players)), np.nan)
@@ -166,7 +190,7 @@ def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
         mesh = ax.pcolormesh(edges, edges, points, cmap=colours, vmin=low, vmax=high)
         ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
         ax.set_yticks(range(len(names)), [""] * len(names) if index % columns else names)
-        ax.set(title=_drawable(heat.prompt), aspect="equal", ylim=(edges[-1], edges[0]))
+        ax.set(title=_title(heat.prompt), aspect="equal", ylim=(edges[-1], edges[0]))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
     figure.colorbar(

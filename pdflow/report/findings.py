@@ -6,7 +6,7 @@ from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.report import numbers
-from pdflow.report.cells import grouped, ranked
+from pdflow.report.cells import grouped, model_names, rankings
 from pdflow.report.numbers import decimal, percent, percentage_points
 
 ALPHA = 0.05
@@ -28,14 +28,16 @@ def _effects(results: Results) -> Iterator[str]:
         if row["measure"] != "p_cooperate":
             continue
         player, prompt, baseline = row["player"], row["prompt"], row["baseline"]
-        size = f"{percentage_points(row['change'])} percentage points"
-        if row["change_ci"]:
-            size += " " + numbers.interval(row["change_ci"], percentage_points)
         yield (
             f"Under {prompt}, {player} {_verdict(row)} {percent(rates[prompt, player])} of rounds "
             f"against {percent(rates[baseline, player])} under {baseline} "
-            f"({size}; {_test(row['p_holm'])})."
+            f"({_size(row, 'change')}; {_test(row['p_holm'])})."
         )
+
+
+def _size(row: Row, key: str) -> str:
+    size, bounds = f"{percentage_points(row[key])} percentage points", row[f"{key}_ci"]
+    return f"{size} {numbers.interval(bounds, percentage_points)}" if bounds else size
 
 
 def _verdict(effect: Row) -> str:
@@ -55,16 +57,18 @@ def _test(p: float | None) -> str:
 
 
 def _leaders(results: Results) -> Iterator[str]:
-    models = {row["player"] for row in results["replies"]}
-    for rows in map(ranked, grouped(results["summary"], "prompt")):
-        if len(rows) < 2:
+    models = model_names(results)
+    for kind, rows in rankings(results):
+        if len(rows) < 2 or kind == "strategies":
             continue
         best = rows[0]["points_per_round"]
         leaders = [row["player"] for row in rows if row["points_per_round"] == best]
-        who = listed(leaders) if len(leaders) < 5 else f"{len(leaders)} players"
-        text = f"Under {rows[0]['prompt']}, {who} scored most, {decimal(best)} per round"
-        if len(leaders) == 1 and _overlap(rows[0], rows[1]):
-            text += f" (its interval overlaps that of {rows[1]['player']})"
+        who = _few(leaders)
+        among = kind and f" of the {kind}"
+        text = f"Under {rows[0]['prompt']}, {who} scored most{among}, {decimal(best)} per round"
+        close = [row["player"] for row in rows[1:] if _span(row)[1] >= _span(rows[0])[0]]
+        if len(leaders) == 1 and close:
+            text += f" (the intervals do not set it apart from {_few(close)})"
         places = [
             f"{row['player']} was number "
             f"{1 + sum(r['points_per_round'] > row['points_per_round'] for r in rows)} "
@@ -75,9 +79,12 @@ def _leaders(results: Results) -> Iterator[str]:
         yield "; ".join([text, *places]) + "."
 
 
-def _overlap(first: Row, second: Row) -> bool:
-    upper, lower = first["points_per_round_ci"], second["points_per_round_ci"]
-    return bool(upper and lower and upper[0] <= lower[1])
+def _few(players: list[str]) -> str:
+    return listed(players) if len(players) < 5 else f"{len(players)} players"
+
+
+def _span(row: Row) -> list[float]:
+    return row["points_per_round_ci"] or [row["points_per_round"]] * 2
 
 
 def _predictions(results: Results) -> Iterator[str]:
@@ -96,7 +103,8 @@ def _prediction_use(results: Results) -> Iterator[str]:
         yield (
             f"Under {row['prompt']}, {row['player']} cooperates with probability "
             f"{percent(row['p_cooperate_if_c'])} after predicting cooperation, and "
-            f"{percent(row['p_cooperate_if_d'])} after predicting defection."
+            f"{percent(row['p_cooperate_if_d'])} after predicting defection "
+            f"({_size(row, 'difference')})."
         )
 
 

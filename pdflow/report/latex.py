@@ -9,6 +9,7 @@ import attrs
 
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table
+from pdflow.report.numbers import EXACT
 from pdflow.report.tables import tables
 
 _HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
@@ -72,8 +73,11 @@ def _pieces(table: Table) -> Iterator[Table]:
 
 def _float(table: Table, label: str) -> str:
     caption = f"{table.title}. {table.note}"
-    if any(cell.interval for row in table.rows for cell in row):
+    intervals = {cell.interval for row in table.rows for cell in row}
+    if intervals - {"", EXACT}:
         caption += " Brackets hold 95% intervals over games."
+    if EXACT in intervals:
+        caption += " Exact: the rules allow no other value."
     return "\n".join(
         [
             r"\begin{table}[htbp]",

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 Format = Callable[[float], str]
 
+EXACT = "exact"
+
 
 def percent(rate: float) -> str:
     text = f"{100 * rate:.1f}"
@@ -42,6 +44,6 @@ def p_value(p: float) -> str:
 
 def interval(bounds: list[float], format: Format) -> str:
     if bounds[0] == bounds[1]:
-        return "exact"
+        return EXACT
     low, high = (f"{100 * x:.1f}" if format is percent else format(x) for x in bounds)
     return f"[{low}, {high}]"

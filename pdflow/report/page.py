@@ -14,7 +14,7 @@ from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.report import numbers, svg
-from pdflow.report.cells import Table
+from pdflow.report.cells import Table, figure
 from pdflow.report.charts import HEAT, HeatMap, charts, heat_maps, shortened, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.findings import findings
@@ -37,6 +37,16 @@ def _heat(heat: HeatMap, row: Row) -> str:
     shade = heat.shade(row)
     colour = "".join(f"{round(a + (b - a) * shade):02x}" for a, b in zip(*HEAT, strict=True))
     return f"background:#{colour};color:{'#fff' if heat.is_dark(row) else '#000'}"
+
+
+def _meeting(row: Row) -> str:
+    """A cell of the heat map in words, with the intervals that it has no room for."""
+    cells = (
+        figure(row, "points_per_round", numbers.decimal),
+        figure(row, "p_cooperate", numbers.percent),
+    )
+    points, rate = (f"{cell.text} {cell.interval}".strip() for cell in cells)
+    return f"Points per round: {points}. P(C): {rate}."
 
 
 def _capped(table: Table) -> Table:
@@ -78,7 +88,8 @@ def write_page(run: StoredRun, results: Results, path: Path) -> None:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         link=_link,
         heat=_heat,
-        shortened=shortened,
+        meeting=_meeting,
+        short=dict(zip(players, shortened(players), strict=True)),
         numbers=numbers,
         svg=svg,
     )

@@ -62,7 +62,7 @@ def panel(panel: Panel) -> str:
 
 
 def _dots(panel: Panel, row: int) -> Iterator[str]:
-    names, ticks = [shortened(name, 34) for name in panel.categories], panel.ticks
+    names, ticks = shortened(panel.categories), panel.ticks
     left = min(_WIDTH * 0.6, max(map(cell_len, names)) * _LETTER + 16)
     bottom = len(names) * row + 6
     x = _scale(ticks[0], ticks[-1], left, _WIDTH - _RIGHT)

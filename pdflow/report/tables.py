@@ -8,7 +8,17 @@ from pdflow.analysis.results import Results
 from pdflow.analysis.sample import PURE, Row
 from pdflow.game.rules import OUTCOMES
 from pdflow.report import numbers
-from pdflow.report.cells import DASH, Cell, Table, by_player, featured, figure, grouped, ranked
+from pdflow.report.cells import (
+    DASH,
+    Cell,
+    Table,
+    by_player,
+    featured,
+    figure,
+    grouped,
+    model_names,
+    rankings,
+)
 from pdflow.report.numbers import Format, decimal, percent, percentage_points, total
 
 LEGEND = (
@@ -40,13 +50,13 @@ def _ranking(results: Results) -> Iterator[Table]:
         ("Tie D", "tie_defect_rate", percent, "DD"),
         ("P(C)", "p_cooperate", percent, "C"),
     ]
-    models = {row["player"] for row in results["replies"]}
-    for rows in grouped(results["summary"], "prompt"):
+    models = model_names(results)
+    for kind, rows in rankings(results):
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield Table(
             "ranking",
-            f"Ranking under {rows[0]['prompt']}",
+            f"Ranking{kind and f' of the {kind}'} under {rows[0]['prompt']}",
             f"Rounds per player: {rounds}. Win: it defected and its opponent cooperated. "
             "Tie C, Tie D: both cooperated, both defected.",
             1,
@@ -56,7 +66,7 @@ def _ranking(results: Results) -> Iterator[Table]:
                     Cell(row["player"], strong=row["player"] in models),
                     *(figure(row, *column[1:]) for column in columns),
                 ]
-                for row in ranked(rows)
+                for row in rows
             ],
         )
 
@@ -142,9 +152,9 @@ def _effects(results: Results) -> Iterator[Table]:
             [
                 [
                     *_names(rate),
-                    figure(rate, "change", percentage_points, "C"),
+                    figure(rate, "change", percentage_points, "C", rate["baseline"]),
                     figure(rate, "p_holm", numbers.p_value),
-                    figure(points, "change", numbers.change, "points"),
+                    figure(points, "change", numbers.change, "points", points["baseline"]),
                     figure(points, "p_holm", numbers.p_value),
                 ]
                 for rate, points in grouped(rows, "player", "prompt")
@@ -160,11 +170,11 @@ def _predictions(results: Results) -> Iterator[Table]:
         "Baselines, on the same rounds: always predict the opponents' commoner move; predict "
         "that they repeat their last (C at first). Brier: 0 is perfect, 0.25 is a coin.",
         rows,
-        ("n", "n", total, "right"),
+        ("n", "n", total, "predicted"),
         ("Accuracy", "accuracy", percent, "right"),
         ("Commoner", "majority_baseline", percent, "commoner"),
         ("Repeat", "repeat_baseline", percent, "repeat"),
-        ("Brier", "brier", numbers.fine, "right"),
+        ("Brier", "brier", numbers.fine, "scored"),
     )
     yield _figures(
         "predicted-moves",
@@ -193,9 +203,9 @@ def _predictions(results: Results) -> Iterator[Table]:
         "The model's probability of cooperating once it has written each prediction, averaged "
         "over its decisions. The difference is in percentage points.",
         results["prediction_use"],
-        ("If it predicts C", "p_cooperate_if_c", percent, "C"),
-        ("If it predicts D", "p_cooperate_if_d", percent, "C"),
-        ("Difference", "difference", percentage_points, "C"),
+        ("If it predicts C", "p_cooperate_if_c", percent, "scored"),
+        ("If it predicts D", "p_cooperate_if_d", percent, "scored"),
+        ("Difference", "difference", percentage_points, "scored"),
     )
 
 
@@ -206,11 +216,11 @@ def _replies(results: Results) -> Iterator[Table]:
         "Shares of decisions. Fallback: no readable move. Partial: no prediction. Valid mass: the "
         "mean probability of the valid answers, where they were scored.",
         results["replies"],
-        ("n", "n", total, "C"),
+        ("n", "n", total, "all"),
         ("Fallback", "fallback_rate", percent, "fallback"),
         ("Partial", "partial_rate", percent, "partial"),
         ("Truncated", "truncated_rate", percent, "truncated"),
-        ("Valid mass", "valid_mass", percent, "C"),
+        ("Valid mass", "valid_mass", percent, "scored"),
     )
 
 
@@ -234,8 +244,8 @@ def _study(results: Results) -> Iterator[Table]:
         groups, cells = grouped(by_player(rows), "player", "prompt"), []
         for group in groups:
             ours, theirs = zip(*map(_both, group), strict=True)
-            cells.append([*_names(group[0]), Cell("this run"), *ours])
             cells.append([*_names(group[0]), Cell("study"), *theirs])
+            cells.append([*_names(group[0]), Cell("this run"), *ours])
         yield Table(
             "study",
             f"Beside the study's Table {rows[0]['table']}",

@@ -65,6 +65,7 @@ async function audit(side, i) {
 }
 
 // A figure as the moves behind it: `among` picks those that count, and `hit` those counted for it.
+// A figure that is no share of them has no `hit`.
 function figure(mark, sides) {
   const [kind, a, b] = mark.split("-");
   const all = () => true;
@@ -74,6 +75,14 @@ function figure(mark, sides) {
   const before = (s, i) => (i ? s.other[i - 1] : "C");
   const make = (words, among, hit) => ({ words, among, hit });
   switch (kind) {
+    case "all":
+      return make("decisions", all);
+    case "predicted":
+      return make("decisions had a prediction", predicted);
+    case "scored":
+      // A model either scores every decision, or only its fallbacks.
+      return make("decisions were scored. The figure is a mean over their scores",
+        sides.some((s) => /f/i.test(s.status)) ? (s, i) => /f/i.test(s.status[i]) : all);
     case "C":
       return make("moves were C", all, cooperated);
     case "CC": case "DC": case "DD":
@@ -120,7 +129,7 @@ function tally(sides, figure) {
     for (let i = 0; i < side.own.length; i++) {
       if (figure && !figure.among(side, i)) continue;
       sums.count += 1;
-      sums.hits += figure?.hit(side, i) ? 1 : 0;
+      sums.hits += figure?.hit?.(side, i) ? 1 : 0;
       sums.points += run.payoffs[side.own[i] + side.other[i]];
     }
   }

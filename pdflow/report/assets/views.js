@@ -1,5 +1,6 @@
-// The viewer. Its state is the address: #games/PROMPT/PLAYER/OPPONENT, #moves/PROMPT/PLAYER/FIGURE
-// or #decision/ID. Replies are untrusted, so text only ever enters the page as text nodes.
+// The viewer. Its state is the address: #games/PROMPT/PLAYER/OPPONENT, #decision/ID or
+// #moves/PROMPT/PLAYER/FIGURE, which for a change ends in the other prompt.
+// Replies are untrusted, so text only ever enters the page as text nodes.
 
 const MOVES_AT_ONCE = 1500;
 const WORDS = { C: "cooperated", D: "defected" };
@@ -28,7 +29,7 @@ function move(side, i, figure, counts) {
     side.status[i]?.toLowerCase() === "f" && "fallback",
   ].filter(Boolean);
   let role = "";
-  if (figure) role = counts && figure.among(side, i) ? (figure.hit(side, i) ? "hit" : "miss") : "aside";
+  if (figure) role = counts && figure.among(side, i) ? (figure.hit?.(side, i) === false ? "miss" : "hit") : "aside";
   const label = [`Round ${i + 1}: ${side.player} ${WORDS[action]}`, ...flags];
   if (WORDS[side.said[i]]) label.push(`predicted ${side.said[i]}`);
   if (role === "hit") label.push("counted");
@@ -69,10 +70,24 @@ function addStrips(games, figure, start, atLeast = 0) {
   gamesPane.append(more);
 }
 
-function showGames(prompt, player, opponent, mark, wanted) {
+function inWords(sides, mark) {
+  const counted = figure(mark, sides);
+  const { hits, count, points } = tally(sides, counted);
+  let sum = `${number(points)} points in ${number(count)} rounds`;
+  if (counted) sum = `${counted.hit ? `${number(hits)} of ` : ""}${number(count)} ${counted.words}`;
+  return sum + (run.whole ? "." : ", in the part of the run that this page carries.");
+}
+
+// The heat map's cell holds the pair's intervals.
+function meeting(...names) {
+  const cells = [...document.querySelectorAll(".heat a")];
+  const cell = cells.find((a) => decodeURIComponent(a.hash) === ["#games", ...names].join("/"));
+  return cell ? [element("p", { id: "meeting" }, cell.title)] : [];
+}
+
+function showGames({ prompt, player, opponent, mark = "", versus, wanted }) {
   const games = gamesOf(prompt, player, opponent);
-  const counted = figure(mark ?? "", games.flat()) || null;
-  const { hits, count, points } = tally(games.flat(), counted);
+  const counted = figure(mark, games.flat());
   heading.textContent = `${player}${opponent ? ` against ${opponent}` : ""}, under ${prompt}`;
   decisionPane.replaceChildren(note("Choose a move to see how it was decided."));
   gamesPane.scrollTop = 0;
@@ -80,12 +95,15 @@ function showGames(prompt, player, opponent, mark, wanted) {
     gamesPane.replaceChildren(note("This page does not carry these games. Use pdflow audit."));
     return;
   }
-  const sum = counted
-    ? `${number(hits)} of ${number(count)} ${counted.words}`
-    : `${number(points)} points in ${number(count)} rounds`;
+  const others = gamesOf(versus, player).flat();
+  const comparison = () => element("p", { id: "versus" },
+    element("a", { href: address("moves", versus, player, mark, prompt) }, `Under ${versus}`),
+    `: ${inWords(others, mark)}`);
   gamesPane.replaceChildren(
-    element("p", { id: "tally" }, sum + (run.whole ? "." : ", in the part of the run that this page carries.")),
-    note((counted ? "Those are filled, and the others that count are outlined. " : "") +
+    element("p", { id: "tally" }, inWords(games.flat(), mark)),
+    ...(others.length ? [comparison()] : []),
+    ...(opponent ? meeting(prompt, player, opponent) : []),
+    note((counted ? `Those are filled${counted.hit ? ", and the others that count are outlined" : ""}. ` : "") +
       "Seat 1 is above. A star marks a fallback or a flip by noise. Arrow keys move within a game."));
   const place = games.findIndex(([s]) => s.pair === wanted?.pair && s.index === wanted.index);
   addStrips(games, counted, 0, place + 1);
@@ -157,7 +175,8 @@ async function showDecision(parts) {
   }
   const [hash, href] = [location.hash, address("decision", ...idParts(side, i))];
   const link = () => [...gamesPane.querySelectorAll(".move")].find((a) => a.getAttribute("href") === href);
-  if (!link()) showGames(side.pair.prompt, side.player, side.pair.players[2 - side.seat], null, side);
+  const { prompt, players } = side.pair;
+  if (!link()) showGames({ prompt, player: side.player, opponent: players[2 - side.seat], wanted: side });
   gamesPane.querySelector("[aria-current]")?.removeAttribute("aria-current");
   const chosen = link();
   chosen.setAttribute("aria-current", "true");
@@ -180,9 +199,10 @@ function route() {
     return;
   }
   if (!viewer.open) viewer.showModal();
+  const [prompt, player] = rest;
   if (view === "decision") showDecision(rest);
-  else if (view === "games") showGames(rest[0], rest[1], rest[2]);
-  else showGames(rest[0], rest[1], null, rest[2]);
+  else if (view === "games") showGames({ prompt, player, opponent: rest[2] });
+  else showGames({ prompt, player, mark: rest[2], versus: rest[3] });
 }
 
 function leave() {
