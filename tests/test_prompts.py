@@ -113,9 +113,12 @@ def test_replies_are_read_by_the_prompts_labels_and_order(tmp_path, prompt, repl
         ("['", "Defect', 'Cooperate']"),
         ("In round {round} I say [", "'Defect', 'Cooperate']"),
         ("I say: ", "['Defect', 'Cooperate']"),
+        ("I say:", " ['Defect', 'Cooperate']"),
+        ("In round {round}", " ['Defect', 'Cooperate']"),
+        ("答案：", "['Defect', 'Cooperate']"),
     ],
 )
-def test_an_opening_that_begins_the_answer_is_not_said_twice(tmp_path, opening, answer):
+def test_the_answer_follows_the_opening_as_one_would_write_it(tmp_path, opening, answer):
     prompt = {"extends": "tom", "opening": opening}
     requests, _ = play(tmp_path / "choice", prompt)
     assert requests[0].answers[2] == answer
@@ -125,7 +128,7 @@ def test_an_opening_that_begins_the_answer_is_not_said_twice(tmp_path, opening, 
 
 def test_an_opening_takes_no_part_of_a_word(tmp_path):
     requests, _ = play(tmp_path, {"extends": "tom", "opening": "Our", "answer": "result: {action}"})
-    assert requests[0].answers[0] == "result: Cooperate"
+    assert requests[0].answers[0] == " result: Cooperate"
 
 
 def test_a_window_shows_the_last_rounds_under_their_own_numbers(tmp_path):
@@ -147,6 +150,10 @@ def test_a_model_is_shown_the_actions_that_noise_left(tmp_path):
         ({"user": "{histroy}"}, r"user: \{histroy\} is not a placeholder.*'history'"),
         ({"user": "{seat.__class__}"}, "not a placeholder"),
         ({"user": "{seat!r}"}, "not a placeholder"),
+        ({"user": "{opponent seat}"}, "Did you mean 'opponent_seat'"),
+        ({"user": "{round + 1}"}, "not a placeholder"),
+        ({"extends": "predict-first", "opening": "['{defect}', '"}, "already answers 'Defect'"),
+        ({"extends": "plain", "opening": "I will Cooperate"}, "already answers 'Cooperate'"),
         ({"user": "{0}"}, "not a placeholder"),
         ({"user": " "}, "user: it is empty"),
         ({"history_line": "{history}"}, "history_line: .* not a placeholder"),

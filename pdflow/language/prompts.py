@@ -16,6 +16,8 @@ from pdflow.language.template import Template, parse
 from pdflow_cache.request import Message
 
 _WORD = re.compile(r"\w+|\W")
+# Latin, Greek and Cyrillic. Other scripts may join their words.
+_WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
 
 
 def rule_values(
@@ -95,6 +97,20 @@ class Prompt:
             raise InputError("answer: put some text between {action} and {prediction}.")
         if reason := label_conflict(self.labels):
             raise InputError(f"labels: {reason.rstrip('.')}. Choose two that differ clearly.")
+        lead, gap, *_ = parse(self.answer).literals
+        for label in self.labels:
+            _, given, rest = self._sample_opening.rpartition(lead + label)
+            if given and gap.startswith(rest):
+                raise InputError(
+                    f"opening: it already answers {label!r}, so what the model adds would be taken "
+                    "for the wrong field. End it before the answer's first label."
+                )
+
+    @property
+    def _sample_opening(self) -> str:
+        values = dict.fromkeys(_MESSAGE_NAMES, "1")
+        labels = {"cooperate": self.labels[0], "defect": self.labels[1]}
+        return parse(self.opening).fill(values | labels)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -116,7 +132,11 @@ class Prompt:
         # By whole words, or an opening that ends in "Answer" would take the r of "result".
         before, words = _WORD.findall(opening), _WORD.findall(lead)
         said = max(n for n in range(min(len(words), 100) + 1) if not n or before[-n:] == words[:n])
-        return Template(("".join(words[said:]), *rest), self.fields)
+        left = "".join(words[said:])
+        # Or "I choose to" would be scored with "toCooperate".
+        if not said and not left[:1].isspace() and _WANTS_SPACE.search(self._sample_opening):
+            left = " " + left
+        return Template((left, *rest), self.fields)
 
     @cached_property
     def answers(self) -> tuple[Answer, ...]:

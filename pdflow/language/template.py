@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import attrs
 
-# Wider than a name, so that `{seat!r}` and `{ seat }` are refused rather than shown to a model.
-_TOKEN = re.compile(r"\{( {0,3}[^\W\d][^{}\"',\s]{0,60} {0,3}|\d{1,3})\}|\{\{|[{}]")
+# Wider than a name, so that `{seat!r}` and `{opponent seat}` are refused, not shown to a model.
+_NAME = r" {0,3}[^\W\d](?:[^{}\"',\s]{0,60} {0,3}|[\w +-]{0,60})|\d{1,3}"
+_TOKEN = re.compile(rf"\{{({_NAME})\}}|\{{\{{|[{{}}]")
 
 
 @attrs.frozen
