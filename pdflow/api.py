@@ -70,7 +70,7 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    path, computed = await conduct(experiment._setup, Path(out) if out else None, execution)
+    path, computed = await conduct(experiment._setup, out, execution)
     return Run(StoredRun(path), computed)
 
 

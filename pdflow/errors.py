@@ -23,6 +23,10 @@ class PlayError(PdflowError):
     """A model or a strategy failed to give a move. Nothing was played or cached in its place."""
 
 
+for _error in (PdflowError, InputError, PlayError, CacheError, RecordError, DivergenceError):
+    _error.__module__ = "pdflow"  # a traceback should show the name to catch, not a private one
+
+
 class TooLongError(InputError):
     """A prompt and its answer exceed a model's context."""
 

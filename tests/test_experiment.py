@@ -182,6 +182,11 @@ def test_the_model_flag_takes_the_models_place_and_so_their_seat(tmp_path):
     assert list(load(file, ("lab/a", "lab/b")).design.player) == ["t4t", "a", "b", "gt"]
 
 
+def test_models_of_one_name_are_sent_to_a_file():
+    said = call("run", "--model", "a/final", "--model", "b/Final", "--dry-run", code=2).stderr
+    assert "--model: two end in the same name" in said
+
+
 def test_the_model_flag_is_relative_to_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "tuned").mkdir()
     monkeypatch.chdir(tmp_path)

@@ -38,6 +38,11 @@ def test_anything_but_c_or_d_is_an_error_and_no_move(tmp_path, wrong):
         play(tmp_path / "run", lambda own, *_: wrong if len(own) == 2 else "C")
 
 
+def test_a_function_of_other_arguments_is_refused_before_play():
+    with pytest.raises(pdflow.InputError, match=r"players\[1\]: strategy: .*own, opponent, draw"):
+        pdflow.Experiment(players=[{"strategy": lambda history: "C"}])
+
+
 def test_its_exception_names_the_decision_and_is_kept_as_the_cause(tmp_path):
     with pytest.raises(pdflow.PlayError, match="plain/mine/random/1/1/1") as caught:
         play(tmp_path / "run", lambda own, other, draw: other[-1])
@@ -47,7 +52,7 @@ def test_its_exception_names_the_decision_and_is_kept_as_the_cause(tmp_path):
 def test_changed_code_does_not_pass_for_the_finished_run(tmp_path):
     digest = play(tmp_path / "run", lambda *_: "C").digest
     assert play(tmp_path / "run", lambda *_: "C").digest == digest
-    with pytest.raises(pdflow.InputError, match="never overwritten"):
+    with pytest.raises(pdflow.InputError, match=r"never overwritten.*/1/1/1, in action$"):
         play(tmp_path / "run", lambda *_: "D")
     assert pdflow.replay(tmp_path / "run").digest == digest
 

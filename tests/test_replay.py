@@ -160,6 +160,16 @@ def test_an_edit_to_the_manifest_names_the_manifest(run, edit):
     assert MANIFEST in call("audit", run, code=1).stderr
 
 
+def test_a_manifest_cannot_show_a_reader_another_value(run):
+    text = (run / MANIFEST).read_text()
+    (run / MANIFEST).write_text(text.replace('"seed": 0', '"seed": 7, "seed": 0'))
+    assert "a key stands twice" in call("replay", run, code=1).stderr
+
+
+def test_an_experiment_file_is_not_taken_for_checked(run):
+    assert "only --regenerate" in call("replay", run, "--experiment", "e.toml", code=2).stderr
+
+
 @pytest.mark.parametrize("file", [MANIFEST, *DATA_FILES])
 def test_truncation_anywhere_or_a_missing_file(run, file):
     data = (run / file).read_bytes()

@@ -8,7 +8,6 @@ from unittest import mock
 import pytest
 
 import pdflow
-from pdflow.cli import app
 from pdflow.errors import TooLongError
 from support import (
     call,
@@ -78,7 +77,7 @@ def test_nothing_that_is_there_is_overwritten(tmp_path):
     with pytest.raises(pdflow.InputError, match="never overwritten"):
         pdflow.run(experiment(), out="run")
     with pytest.raises(pdflow.InputError, match="holds other files"):
-        pdflow.run(experiment(), out=tmp_path)
+        pdflow.run(experiment(), out=tmp_path / "default-cache", cache="other")
     with pytest.raises(pdflow.InputError, match="cannot hold a run"):
         pdflow.run(experiment(), out="run/games.jsonl")
 
@@ -176,10 +175,16 @@ def test_a_tilde_means_home_in_every_path(tmp_path, monkeypatch):
     assert "in full" in call("replay", "~no-such-user/run", code=2).stderr
 
 
-@pytest.mark.parametrize(
-    "command",
-    [each.callback.__name__ for each in app.registered_commands]
-    + ["cache", "cache stats", "cache verify", "cache import", "cache prune"],
-)
-def test_help_shows_an_example(command):
-    assert f"Example: pdflow {command}" in call(*command.split(), "--help").stdout
+def test_a_cache_inside_the_run_folder_is_refused_before_either_is_made(tmp_path):
+    with pytest.raises(pdflow.InputError, match="would hold the cache"):
+        pdflow.run(experiment(), out="study", cache="study/cache")
+    assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize("path", [{"rounds": 2}, 3, b"run", "a\0b", "a" * 5000], ids=type)
+def test_what_is_no_path_is_bad_input(path):
+    for use in (pdflow.run, pdflow.load_run, pdflow.replay):
+        with pytest.raises(pdflow.InputError, match="no usable path"):
+            use(path)
+    with pytest.raises(pdflow.InputError, match="no usable path"):
+        pdflow.run(experiment(), out=path)

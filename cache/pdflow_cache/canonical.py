@@ -22,10 +22,10 @@ def sha256(value: object) -> str:
     return hashlib.sha256(dumps(value).encode()).hexdigest()
 
 
-def loads(text: str) -> Any:
+def loads(text: str, **options: Any) -> Any:
     """Parse JSON; all that is wrong with it is a `ValueError`."""
     try:
-        return json.loads(text)
+        return json.loads(text, **options)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

@@ -17,7 +17,7 @@ from pdflow.cli.shared import (
     parse_action,
     print_json,
 )
-from pdflow.errors import DivergenceError, PlayError
+from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.experiment import load
 from pdflow.generation.execution import Execution
 from pdflow.jobs import revisit
@@ -36,10 +36,12 @@ def replay(
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Verify a run: play every game again from its records, with no model.
+    """Verify a run by playing it again, with no model.
 
     Example: pdflow replay runs/first --regenerate 20
     """
+    if experiment and not regenerate:
+        raise InputError("--experiment: only --regenerate uses it. Add that, or leave it out.")
     execution = Execution(cache=cache, device=device)
     try:
         verified = api.replay(run)
@@ -82,7 +84,7 @@ def whatif(
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Force one move, play on with the same draws, and compare the two games.
+    """Force one move, and play on with the same draws.
 
     Example: pdflow whatif runs/first tom/smol/t4t/1/3/1 --play D
     """

@@ -1,5 +1,6 @@
 """From the keys that a user writes to a checked experiment."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -63,7 +64,7 @@ class Setup:
 class Experiment:
     """A checked experiment. Its keyword arguments are the keys of an experiment file."""
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, /, **keys: Any) -> None:
         self._setup = build(keys, Path.cwd())
 
     @classmethod
@@ -88,6 +89,11 @@ def load(source: str | PathLike[str], models: tuple[str, ...] = ()) -> Setup:
             # Where the first model stood, since with seats = "first" the order gives the seats.
             place = next((i for i, each in enumerate(players) if "model" in each), 0)
             keys["players"] = [*others[:place], *map(_entrant, models), *others[place:]]
+            if len({Path(model.strip()).name.casefold() for model in models}) < len(models):
+                raise InputError(
+                    "--model: two end in the same name, which would be their players'. List "
+                    "them in an experiment file, each with a `name`."
+                )
         return attrs.evolve(build(keys, path.parent), name=path.stem, origin=str(source))
 
 
@@ -184,6 +190,12 @@ def _model_player(
 
 def _strategy(value: Any) -> str:
     if callable(value):
+        try:
+            inspect.signature(value).bind("", "", 0.0)
+        except (TypeError, ValueError):
+            raise InputError(
+                'a function must take (own, opponent, draw). For Axelrod\'s, write "axelrod:Name".'
+            ) from None
         return PYTHON
     if values.line(value).casefold().startswith(AXELROD):
         # Imported here: it loads the Axelrod library, which takes seconds.

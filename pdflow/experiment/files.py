@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,15 @@ _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+
 def user_path(path: str | PathLike[str]) -> Path:
     """A shell leaves `~` alone in quotes and after `=`, and Python always does."""
     try:
-        return Path(path).expanduser()
+        expanded = Path(path).expanduser()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            expanded.stat()
     except RuntimeError:
         raise InputError(f"{path}: there is no such home folder. Write the path in full.") from None
+    except (TypeError, ValueError, OSError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"{path!r:.100} is no usable path: {reason}.") from None
+    return expanded
 
 
 def read_toml(source: str | PathLike[str]) -> tuple[dict[str, Any], Path]:

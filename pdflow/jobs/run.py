@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,12 +42,17 @@ class Progress:
 
 async def conduct(
     setup: Setup,
-    out: Path | None,
+    out: str | PathLike[str] | None,
     execution: Execution,
     show: Callable[[Progress], None] = lambda progress: None,
 ) -> tuple[Path, int]:
     """Returns the run's folder, and how many distinct requests reached a model."""
     _check_devices(execution)
+    if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
+        raise InputError(
+            f"The run folder {out} would hold the cache {execution.cache}, and must hold only "
+            "the run. Change --out or --cache."
+        )
     with _cache(execution) as store:
         models = identify_all(setup, store, offline=execution.cache_only)
         identities = {name: model.identity for name, model in models.items()}
@@ -91,9 +97,11 @@ async def _confirm(path: Path, setup: Setup) -> None:
     try:
         await replay(path, live_outsiders(setup))
     except RecordError as error:
+        # Only what differs: the cause may be a strategy's new code, and not damage.
+        found = str(error).partition("\n")[0]
         raise InputError(
             f"{path} holds a run that this experiment does not give. A run is never overwritten, "
-            f"so change --out. {error}"
+            f"so change --out. {found}"
         ) from None
 
 

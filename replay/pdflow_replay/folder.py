@@ -54,6 +54,13 @@ def run_digest(subject: Subject, files: dict[str, str]) -> str:
     return "sha256:" + sha256({**to_json(subject), "files": files})
 
 
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key that stands twice would show one value to us and another to a reader."""
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("a key stands twice")
+    return table
+
+
 class RunFolder:
     """A run on disk. Opening it reads the manifest alone."""
 
@@ -74,7 +81,7 @@ class RunFolder:
 
     def _read_manifest(self) -> tuple[Manifest, object]:
         try:
-            raw = loads(next(self._pieces(MANIFEST, whole=True), ""))
+            raw = loads(next(self._pieces(MANIFEST, whole=True), ""), object_pairs_hook=_once)
             if depth(raw) > _MAX_DEPTH:
                 raise ValueError("it is nested too deeply")
             version = raw.get("format") if isinstance(raw, dict) else None
