@@ -11,7 +11,17 @@ import pytest
 
 import pdflow
 from pdflow_cache.store import Store
-from support import CLASSICS, call, command, data_of, make_run, pinned, scripted_service, write_toml
+from support import (
+    CLASSICS,
+    call,
+    cli,
+    command,
+    data_of,
+    make_run,
+    pinned,
+    scripted_service,
+    write_toml,
+)
 
 if os.name != "posix":
     pytest.skip("needs POSIX signals and limits", allow_module_level=True)
@@ -137,6 +147,13 @@ def test_a_reader_that_leaves_early_causes_no_complaint(tmp_path, arguments):
     with subprocess.Popen(command(*words), env=buffered, **PIPES) as process:
         process.stdout.close()
         assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_run_needs_no_open_stream(tmp_path, stream):
+    file = write_toml(tmp_path / "study.toml", CLASSICS[:1])
+    cli("run", file, "--out", tmp_path / "run", preexec_fn=lambda: os.close(stream))
+    assert pdflow.replay(tmp_path / "run").games == 10
 
 
 def test_a_warm_run_imports_no_back_end(start, unbroken):

@@ -2,21 +2,18 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich import progress as bars
 
+from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json
 from pdflow.experiment import values
-from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS
 from pdflow.generation.execution import Execution
-from pdflow.jobs.run import Progress, conduct
+from pdflow.jobs.run import conduct
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun
 
@@ -75,7 +72,7 @@ def run(
     if dry_run:
         _show_plan(setup, as_json)
         return
-    with _progress_bar(setup.design) as show:
+    with progress_bar(setup.design) as show:
         path, computed = asyncio.run(conduct(setup, out, execution, show))
     _show_results(StoredRun(path), computed, as_json)
 
@@ -132,36 +129,6 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
         print(visible(f"model      {each['player']}: {each['model']}, {each['mode']} mode{served}"))
-
-
-@contextmanager
-def _progress_bar(design: Design) -> Iterator[Callable[[Progress], None]]:
-    if not sys.stderr.isatty():
-        yield lambda progress: None
-        return
-    columns = (
-        bars.SpinnerColumn(),
-        bars.BarColumn(20),
-        bars.TaskProgressColumn(),
-        bars.TextColumn("{task.description}"),
-        bars.TimeRemainingColumn(),
-    )
-    # Games advance side by side and end together, so time is told by the models' decisions.
-    total = design.model_decisions or design.game_count
-    with bars.Progress(
-        *columns, console=console(stderr=True), transient=True, speed_estimate_period=600
-    ) as bar:
-        task = bar.add_task("starting", total=total)
-
-        def show(progress: Progress) -> None:
-            bar.update(
-                task,
-                completed=progress.model_decisions if design.models else progress.games,
-                description=f"{progress.games}/{design.game_count} games, "
-                f"{progress.hits} cache hits, time left",
-            )
-
-        yield show
 
 
 def init(

@@ -1,0 +1,34 @@
+"""The progress bar's estimate, on a clock that the test sets."""
+
+from datetime import timedelta
+
+import pytest
+
+import pdflow
+from pdflow.cli.progress import Estimate
+from pdflow.jobs.run import Progress
+from support import pinned
+
+
+def estimate(players, **keys):
+    experiment = pdflow.Experiment(players=players, prompts=["plain"], **keys)
+    return Estimate(experiment._setup.design, now=0)
+
+
+def test_the_pace_is_that_of_the_batches_after_the_first():
+    resumed = estimate([pinned()], games=50)
+    assert resumed.at(Progress(model_decisions=400), now=1) == (0.4, None)
+    for decisions in (401, 500):
+        assert resumed.at(Progress(model_decisions=decisions, computed=100), now=300)[1] is None
+    second_batch = Progress(model_decisions=600, computed=200)
+    assert resumed.at(second_batch, now=310) == (0.6, timedelta(seconds=40))
+
+
+def test_games_that_end_by_chance_count_at_their_expected_length():
+    short = estimate([pinned()], games=50, rounds=1000, end_probability=0.5)
+    assert short.at(Progress(model_decisions=100), now=1)[0] == pytest.approx(0.5)
+
+
+def test_without_a_model_games_tell_the_time():
+    classic = estimate([{"strategy": "t4t"}], games=10)
+    assert classic.at(Progress(games=2), now=5) == (0.2, timedelta(seconds=20))
