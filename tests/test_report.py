@@ -162,7 +162,12 @@ def test_acting_on_a_prediction_is_stated_with_its_interval(odd):
 def test_shortened_names_stay_apart():
     sizes = [f"DeepSeek-R1-Distill-{size}B-Instruct-abliterated-v2" for size in (7, 8)]
     names = [*sizes, "SmolLM2-135M-Instruct", "a" * 50 + "b" * 50]
-    assert shortened(names) == [*names[:3], "a" * 16 + "…" + "b" * 17]
+    assert shortened(names) == [
+        "DeepSeek…Distill-7B-Instruct-abli…",
+        "DeepSeek…Distill-8B-Instruct-abli…",
+        "SmolLM2-135M-Instruct",
+        "a" * 16 + "…" + "b" * 17,
+    ]
 
 
 def test_charts_plot_the_results(odd):

@@ -1,8 +1,8 @@
 """What each chart shows. `svg` draws them for the page, and `figures` for a manuscript."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 
 import attrs
 
@@ -82,10 +82,17 @@ def marked(points: Sequence[Point]) -> Sequence[Point]:
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    """A long name loses its middle, unless it would then read like another."""
-    cut = [name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names]
-    alike = Counter(cut)
-    return [short if alike[short] == 1 else name for name, short in zip(names, cut, strict=True)]
+    """A long name keeps its ends, or the part that tells it from another with the same ends."""
+    cut = {name: name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names}
+
+    def short(name: str) -> str:
+        twins = [other for other in names if other != name and cut[other] == cut[name]]
+        if not twins:
+            return cut[name]
+        start = max(len(commonprefix([name, twin])) for twin in twins) - 8
+        return f"{name[:8]}…{name[start : start + 24]}…"
+
+    return [short(name) for name in names]
 
 
 def _ranked_players(results: Results) -> list[str]:

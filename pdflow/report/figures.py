@@ -93,7 +93,7 @@ def _title(name: str) -> str:
 
 def _inches(names: Sequence[str]) -> float:
     """About how wide the longest is."""
-    return 0.062 * max(map(len, names), default=0)
+    return 0.062 * max(map(len, names))
 
 
 def _grid(
@@ -112,11 +112,7 @@ def _chart(chart: Chart) -> Figure:
     height = len(first.categories) * row + 0.7 if first.categories else 2.1
     height += 0.15 * max(_title(panel.title).count("\n") for panel in chart.panels)
     names = _labels(chart.legend)
-    width = max(
-        _TEXT_WIDTH if count > 1 else 3.6,
-        _inches(_labels(first.categories)) + 1.5 * columns,
-        _inches(names) + 0.6,
-    )
+    width = _TEXT_WIDTH if count > 1 else 3.6
     room = max(1, int(width / (0.4 + _inches(names))))
     figure, axes = _grid(count, columns, width, height, math.ceil(len(names) / room))
     for index, (ax, panel) in enumerate(zip(axes, chart.panels, strict=True)):
@@ -190,10 +186,10 @@ def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
         mesh = ax.pcolormesh(edges, edges, points, cmap=colours, vmin=low, vmax=high)
         ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
         ax.set_yticks(range(len(names)), [""] * len(names) if index % columns else names)
-        ax.set(title=_title(heat.prompt), aspect="equal", ylim=(edges[-1], edges[0]))
+        ax.set(title=_title(heat.prompt), ylim=(edges[-1], edges[0]))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
     figure.colorbar(
-        mesh, ax=axes, shrink=0.6, aspect=30, label="Points per round of the row's player"
+        mesh, ax=axes, shrink=0.6, aspect=30, label="The row's points per round"
     )
     return figure
