@@ -1,4 +1,4 @@
-"""A real Dask cluster on loopback, started by Dask's own commands, and tiny models for it."""
+"""A real Dask cluster on loopback, started by Dask's own commands."""
 
 import json
 import os
@@ -9,30 +9,7 @@ from contextlib import ExitStack
 
 from distributed import Client
 
-from support import SMOL
-
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def tiny_model(folder, seed):
-    import torch
-    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
-
-    tokenizer = AutoTokenizer.from_pretrained(SMOL)
-    config = LlamaConfig(
-        vocab_size=len(tokenizer),
-        hidden_size=32,
-        intermediate_size=64,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        max_position_embeddings=1024,
-        initializer_range=0.3,
-    )
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        LlamaForCausalLM(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
 
 
 def wait_until(condition):

@@ -12,17 +12,16 @@ import psutil
 import pytest
 
 import pdflow
+import tiny
 from pdflow.errors import InputError, PlayError, TooLongError
 from served_support import free_port
 from support import command
 
 pytest.importorskip("distributed")
 
-from cluster_support import Dask, events, tiny_model, wait_until
+from cluster_support import Dask, events, wait_until
 from pdflow.generation.cluster import backend, link
 from pdflow.generation.cluster.machine import environment
-
-pytestmark = pytest.mark.model
 
 # A host without torch, for faults that need no model. It starts seconds sooner.
 STAND_IN = """
@@ -37,7 +36,7 @@ remote.open_host = lambda *_: host
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    return [tiny_model(tmp_path_factory.mktemp("model"), seed) for seed in (1, 2)]
+    return [tiny.save(tmp_path_factory.mktemp("model"), seed=seed) for seed in (1, 2)]
 
 
 @pytest.fixture(scope="module")
@@ -107,8 +106,8 @@ def test_free_replies_are_the_local_ones_too(models, pair, tmp_path):
 
 
 def test_a_game_too_long_for_the_model_is_refused_before_any_batch(models, pair, out):
-    with pytest.raises(TooLongError, match="context holds 1,024"):
-        play(pdflow.Experiment(players=[{"model": models[0]}], rounds=100), out, pair)
+    with pytest.raises(TooLongError, match="context holds 2,048"):
+        play(pdflow.Experiment(players=[{"model": models[0]}], rounds=300), out, pair)
     assert not events(out, "batch")
 
 
@@ -163,6 +162,8 @@ def test_no_scheduler_is_an_error(experiment, out, monkeypatch):
         pdflow.run(experiment, out=out, cluster=f"tcp://127.0.0.1:{free_port()}")
     with pytest.raises(InputError, match="--cluster: Dask cannot use"):
         pdflow.run(experiment, out=out, cluster="pigeon://127.0.0.1:1")
+    with pytest.raises(InputError, match="Name the certificates"):
+        pdflow.run(experiment, out=out, cluster=f"tls://127.0.0.1:{free_port()}")
 
 
 def test_a_lost_scheduler_is_an_error(experiment, empty, out, tmp_path):

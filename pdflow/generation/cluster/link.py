@@ -124,9 +124,10 @@ def _connecting_to(address: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"--cluster: Dask cannot use {address} ({error}). Write one such as tcp://node1:8786."
-        ) from None
+        remedy = "Write one such as tcp://node1:8786."
+        if address.startswith("tls://"):
+            remedy = "Name the certificates in Dask's settings, under distributed.comm.tls."
+        raise InputError(f"--cluster: Dask cannot use {address} ({error}). {remedy}") from None
     except Exception as error:
         raise PlayError(
             f"no Dask scheduler answers at {address} ({str(error) or 'timed out'}). "
