@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 
-from pdflow.analysis.statistics import ratios, sign_flip
+from pdflow.analysis.statistics import paired_test, ratios
 
 ROUNDS = 10
 PAYOFFS = np.array([3.0, 0, 5, 1])
@@ -94,8 +94,9 @@ def measure(player, opponents, runs, games=5, seed=0, change=0.2):
     # A second prompt that changes nothing. Only the opponents' draws repeat, as in generate mode.
     same = simulate(player, opponents, again, other)
     for name in "P(C)", "points":
-        differences = (FIGURES[name][same] - FIGURES[name][outcomes]).sum(0).reshape(-1, runs)
-        found[f"false positives, {name}"] = np.mean([sign_flip(d) < 0.05 for d in differences.T])
+        differences = (FIGURES[name][same] - FIGURES[name][outcomes]).sum(0)
+        tests = (paired_test(d.T, np.zeros(len(opponents), bool)) for d in differences.T)
+        found[f"false positives, {name}"] = np.mean([p < 0.05 for p in tests])
     return found
 
 

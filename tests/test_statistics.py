@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from pdflow.analysis.statistics import holm, ratios, sign_flip
+from pdflow.analysis.statistics import holm, paired_test, ratios
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "coverage.py"))
 
@@ -77,19 +77,31 @@ def test_an_interval_holds_its_estimate_and_stays_in_bounds(numbers, bounds):
         assert low < high
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(arrays(float, st.integers(2, 9), elements=st.integers(-10, 10)))
-def test_the_sign_flip_test_is_scipys_exact_permutation_test(differences):
-    exact = stats.permutation_test((differences,), np.sum, permutation_type="samples").pvalue
-    assert sign_flip(differences) == pytest.approx(exact)
+def p_value(differences, scripted=None):
+    scripted = np.array(scripted or [False] * len(differences))
+    return paired_test(np.array(differences, float), scripted)
 
 
-def test_the_sign_flip_test_takes_fractions_and_many_games():
-    fractions = np.random.default_rng(0).normal(0.5, 1, 12)
-    exact = stats.permutation_test((fractions,), np.sum, permutation_type="samples").pvalue
-    assert sign_flip(fractions) == pytest.approx(exact, abs=0.002)
-    many = np.repeat([1.0, -1.0], [2570, 2430])
-    assert sign_flip(many) == pytest.approx(stats.binomtest(2570, 5000).pvalue, abs=0.002)
+def test_the_paired_test_is_students_for_one_pair_and_welchs_for_two():
+    first, second = np.random.default_rng(0).normal(0.4, [[1], [3]], (2, 12))
+    assert p_value([first]) == pytest.approx(stats.ttest_1samp(first, 0).pvalue)
+    assert p_value(first[:, None]) == pytest.approx(p_value([first]))
+    welch = stats.ttest_ind(first, -second, equal_var=False)
+    assert p_value([first, second]) == pytest.approx(welch.pvalue)
+
+
+def test_a_change_that_depends_on_the_opponent_is_as_clear_as_its_interval():
+    differences = np.array([[20], [-16]] * 4) + np.array([-1, 0, 1])
+    assert estimate(differences, bounds=(-5, 5)).interval[0] > 0.1
+    assert p_value(differences) < 1e-6
+
+
+def test_few_or_equal_differences_prove_no_more_than_their_signs():
+    assert p_value([[9, 10, 9, 10, 9]]) == stats.binomtest(5, 5).pvalue
+    assert p_value([[3, 3, 3], [0, 0, 0]]) == stats.binomtest(3, 3).pvalue
+    assert p_value([[3] * 3, [5] * 3, [4] * 3], [False, True, True]) == stats.binomtest(4, 4).pvalue
+    assert p_value([[0.1] * 5, [0.2] * 5, [-0.3] * 5]) == p_value([[0, 0]]) == p_value([[7]]) == 1
+    assert p_value([[3, 3]], [True]) is None
 
 
 def test_holm_steps_down_and_leaves_out_tests_that_were_not_made():

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
-import numpy as np
 
 from pdflow.analysis.sample import Row, Sample
-from pdflow.analysis.statistics import holm, ratios, sign_flip
+from pdflow.analysis.statistics import holm, paired_test, ratios
 
 
 def contrasts(prompts: Sequence[str]) -> list[tuple[str, str]]:
@@ -26,14 +25,12 @@ def changes(before: Sample, after: Sample) -> Iterator[Row]:
     for measure, weights in ("p_cooperate", (1, 1, 0, 0)), ("points_per_round", payoffs):
         differences, span = (shift * weights).sum(-1), max(weights) - min(weights)
         [change] = ratios(differences[..., None], before.moves[..., None], fixed, (-span, span))
-        # Greedy games repeat each other, across pairs too, so together they are one observation.
-        units = np.append(differences[~scripted], differences[scripted].sum())
         yield after.label | {
             "baseline": before.prompt,
             "measure": measure,
             "games": differences.size,
             **change.named("change"),
-            "p_value": None if scripted.all() else sign_flip(units),
+            "p_value": paired_test(differences, scripted),
         }
 
 

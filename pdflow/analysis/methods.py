@@ -106,9 +106,11 @@ def methods(run: StoredRun, *, tests: int) -> str:
             "as fixed strata, widened where a pair's games showed no variation."
         )
     if tests:
+        strata = ", stratified by pair of players" * (design.games > 1)
         parts.append(
-            "Prompts were compared by a sign-flip test on games paired by their random draws, "
-            f"with Holm's correction over {counted(tests, 'test')}."
+            f"Prompts were compared by a t-test on games paired by their random draws{strata}, "
+            "with p no lower than a sign test could give and Holm's correction over "
+            f"{counted(tests, 'test')}."
         )
     parts.append(f"The seed was {design.seed}, and the run's digest is {run.digest}.")
     return " ".join(parts)

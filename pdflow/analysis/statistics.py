@@ -13,8 +13,6 @@ Flags = NDArray[np.bool_]
 
 TAIL = 0.025
 _BACKSTOP_TAIL = 0.2
-_GRID = 20_000
-_MAX_EXACT = 2_000
 
 
 @attrs.frozen
@@ -94,25 +92,28 @@ def _even_games(counts: Floats) -> Floats:
     return games
 
 
-def sign_flip(differences: Floats) -> float:
-    """The two-sided p-value of a paired permutation test of the differences' sum."""
-    differences = differences[differences != 0]
-    if not len(differences):
+def paired_test(differences: Floats, scripted: Flags) -> float | None:
+    """The two-sided p-value of a t-test that the differences, by pair and game, average to zero.
+
+    `scripted` marks the pairs whose moves owe nothing to chance. With no others there is no test.
+    """
+    if scripted.all():
+        return None
+    total = abs(differences.sum())
+    if total <= 1e-9 * np.abs(differences).sum():
         return 1.0
-    if len(differences) > _MAX_EXACT:
-        z = abs(differences.sum()) / math.sqrt((differences**2).sum())
-        return float(2 * special.ndtr(-z))
-    sizes = np.abs(differences)
-    if sizes.sum() > _GRID or (sizes % 1).any():
-        # The test stays exact under any weights that ignore the signs.
-        sizes = np.rint(sizes * (_GRID / sizes.sum()))
-    chances = np.zeros(int(sizes.sum()) + 1)  # of each sum of the positive differences
-    chances[0] = 1
-    for size in sizes[sizes > 0].astype(int):
-        chances[size:] = chances[size:] + chances[:-size]
-        chances /= 2
-    smaller = int(min(sizes[differences > 0].sum(), sizes[differences < 0].sum()))
-    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
+    # Few or equal differences can show no spread by luck, so p stays at or above the chance that
+    # all would lean one way. Scripted games repeat each other, and count as one between them.
+    changed = differences != 0
+    least = min(1.0, 2.0 ** (1 - int(changed[~scripted].sum() + changed[scripted].any())))
+    # As in the intervals, only spread within a pair is chance, if there are games to show it.
+    strata = differences if differences.shape[1] > 1 else differences.T
+    games = strata.shape[1]
+    if not np.ptp(strata, axis=1).any():
+        return least
+    parts = games * strata.var(axis=1, ddof=1)
+    freedom = (games - 1) / ((parts / parts.sum()) ** 2).sum()
+    return max(least, 2 * float(special.stdtr(freedom, -total / math.sqrt(parts.sum()))))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -189,7 +189,5 @@ def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
         ax.set(title=_title(heat.prompt), ylim=(edges[-1], edges[0]))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
-    figure.colorbar(
-        mesh, ax=axes, shrink=0.6, aspect=30, label="The row's points per round"
-    )
+    figure.colorbar(mesh, ax=axes, shrink=0.6, aspect=30, label="The row's points per round")
     return figure
