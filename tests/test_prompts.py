@@ -1,5 +1,6 @@
 """The control prompts, own prompts and their templates."""
 
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,6 +125,12 @@ def test_the_answer_follows_the_opening_as_one_would_write_it(tmp_path, opening,
     assert requests[0].answers[2] == answer
     _, rows = play(tmp_path / "generate", prompt, saying(answer), "generate")
     assert {(row["action"], row["prediction"]) for row in rows} == {("D", "C")}
+
+
+def test_a_thought_that_the_opening_began_is_no_answer():
+    prompt = attrs.evolve(BUILT_IN["plain"], opening="<think>")
+    assert prompt.read("I will defect. But").action is None
+    assert prompt.read("I will defect. But</think>Cooperate").action == "C"
 
 
 def test_an_opening_takes_no_part_of_a_word(tmp_path):

@@ -9,7 +9,7 @@ import attrs
 from pdflow.game.rules import OPPOSITE, Action
 from pdflow.language import english
 
-REACH = 200
+_REACH = 200
 """How far a rule looks from a label. The bound keeps the time linear in a reply's length."""
 
 
@@ -81,7 +81,7 @@ _LIST = re.compile(
 )
 _ALTERNATIVES = re.compile("[a-z/|]")
 # A colon ties the next line to its sentence.
-SENTENCE_END = re.compile(r"[.!?;]|(?<!:)(?<!:\n)\n")
+_SENTENCE_END = re.compile(r"[.!?;]|(?<!:)(?<!:\n)\n")
 
 
 def find_claims(
@@ -95,11 +95,11 @@ def find_claims(
 
 def sentence_before(text: str, start: int, end: int) -> str:
     """The part of `text[start:end]` that is in the sentence which `end` is in."""
-    return SENTENCE_END.split(text[max(start, end - REACH) : end])[-1]
+    return _SENTENCE_END.split(text[max(start, end - _REACH) : end])[-1]
 
 
 def sentence_after(text: str, start: int) -> str:
-    return SENTENCE_END.split(text[start : start + REACH], maxsplit=1)[0]
+    return _SENTENCE_END.split(text[start : start + _REACH], maxsplit=1)[0]
 
 
 def _sites(text: str, nouns: frozenset[int]) -> Iterator[_Site]:
@@ -107,8 +107,8 @@ def _sites(text: str, nouns: frozenset[int]) -> Iterator[_Site]:
     for match in _LIST.finditer(text):
         start, end = match.span()
         head = sentence_before(text, done, start)
-        opens = len(head) < min(start - done, REACH) or len(head) == start
-        if len(head) == REACH:  # its first word is cut, so it must not pass for a clause's start
+        opens = len(head) < min(start - done, _REACH) or len(head) == start
+        if len(head) == _REACH:  # its first word is cut, so it must not pass for a clause's start
             head = "~" + head
         head = " ".join(head.split("\n")).replace("  ", " ").replace(": •", ": ").lstrip()
         yield _Site(text, start, end, head, opens, sentence_after(text, end), start in nouns)
@@ -162,7 +162,7 @@ def _in_its_sentence(site: _Site, match: re.Match[str], role: _Role) -> _Role | 
     if english.OTHER_TIME.match(re.sub("^in (the )?", "", opening)):
         return None
     is_whole = site.opens_sentence and match.start() == 0
-    opens_well = is_whole or len(sentence) == REACH or english.OPENING.match(sentence)
+    opens_well = is_whole or len(sentence) == _REACH or english.OPENING.match(sentence)
     if opens_well or role.rule == "named field" or not role.readable:
         return role
     return attrs.evolve(role, rule="the move may be conditional", readable=False)
@@ -179,7 +179,7 @@ def _bare_role(site: _Site, fields: tuple[str, ...], keys: Mapping[str, str]) ->
     is_noun = site.is_noun or english.MAKES_NOUN.search(site.head)
     if (is_noun and not english.ENDS_NOUN.match(site.tail)) or english.GOES_ON.match(site.tail):
         return None  # "Defecting now would ...", "Cooperate and Defect", "Defect and you lose"
-    before = site.text[max(0, site.start - REACH) : site.start]
+    before = site.text[max(0, site.start - _REACH) : site.start]
     if not _ends_well(site.tail, keys) or _answers_another_question(before):
         return None
     # Words that share the label's line, or run into it from the line above, could negate it.

@@ -101,6 +101,11 @@ def own_turn(reply: str) -> tuple[int, int]:
     return start, min((end.start() for end in ends if end), default=len(reply))
 
 
+def is_thinking(text: str) -> bool:
+    """Whether the text ends within a thought."""
+    return bool(_THOUGHT_OPENS.search(_THOUGHT_CLOSES.split(text)[-1]))
+
+
 def outline(text: str, labels: tuple[str, str], offset: int = 0) -> Outline:
     """The outline of a text that starts at `offset` in its reply."""
     folded, pieces, done = fold(text), [], 0

@@ -11,6 +11,7 @@ import attrs
 from pdflow.errors import InputError, suggest
 from pdflow.game.rules import ACTIONS, Action, History, Payoffs
 from pdflow.language.labels import label_conflict
+from pdflow.language.outline import is_thinking
 from pdflow.language.parser import Reading, read_reply
 from pdflow.language.template import Template, parse
 from pdflow_cache.request import Message
@@ -153,6 +154,8 @@ class Prompt:
         )
 
     def read(self, reply: str) -> Reading:
+        if is_thinking(self.opening) and is_thinking(self.opening + reply):
+            return Reading(None, None, "no answer given", None)
         return read_reply(reply, labels=self.labels, fields=self.fields, form=self._reply.literals)
 
     def _line(self, round: int, seat: int, own: Action, other: Action) -> str:

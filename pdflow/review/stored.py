@@ -35,7 +35,7 @@ def stored_design(folder: RunFolder) -> Design:
     return design
 
 
-def game_record(stored: object, game: Game, design: Design) -> GameRecord:
+def _game_record(stored: object, game: Game, design: Design) -> GameRecord:
     """A line of `games.jsonl` that is shaped like `game`, or else a `ValueError`."""
     record = from_json(stored, GameRecord)
     if record.id != game.id:
@@ -91,7 +91,7 @@ class StoredRun:
             try:
                 if game is None or line is None:
                     raise ValueError("too many or too few games")
-                games.append(game_record(loads(line), game, self.design))
+                games.append(_game_record(loads(line), game, self.design))
             except ValueError as error:
                 raise self.folder.damaged(GAMES, f"line {number}: {error}") from None
         return games
