@@ -60,17 +60,17 @@ _EMBEDDING = _any(r"""not no never \w+n't think\w* expect\w* believ\w* hop\w* sa
     predict\w* assum\w* pretend\w* doubt\w* chance \w*likely possible that(?=_i\b) event""")
 LEAD_IN = rf"(?:{_GROUND}(?:(?!{_EMBEDDING})[^,:]){{0,100}}?[,:]? )?{_run(_CONNECTIVE)}"
 CLAUSE_START = rf"(?:^•?|[,:] |\(|- |{_any('and but so because while though yet')} ){LEAD_IN}"
-# How a sentence may open if a move follows. Another opening may be a condition or a speaker, as
-# in "Cross me and I defect", "Against a cheat, I defect" or "Bob: I defect".
+# How a sentence may open if a move follows: with a subject or a key, with a remark and a comma, or
+# in any way before a conclusion. Not so "Cross me and I defect" or "Bob: I defect".
+_NO_REMARK = _any(r"""against upon(?!_\w+ing) should were had maybe perhaps someday tomorrow rarely
+    often seldom initially selfishly at_the_end in_game_theory for_myself,_i_predict
+    player_\d(?=,) [^,]*_(?:says?|wrote|thinks)(?=,)
+    (?:in|with|after)_an?_(?:\S+_)?(?:game|universe|world|opponent|player|betrayal)""")
 OPENING = re.compile(
-    rf"[•( ]*(?:[CDX]|{_GROUND}|{_CONNECTIVE}|"
+    rf"[•( ]*+(?!{_NO_REMARK})(?:[CDX]|{_GROUND}|{_CONNECTIVE}|[^:,]*, (?!and )|"
     + _any(r"""i i'\w+ my our we they\S* their he she you your it\S* there\S* this that\S* here\S*
-        the both opponent\S* player(?!_\d,) round history trust \w+ing to from due according without
-        with_(?:no|an?_history) at_this on_balance all_things in_an_(?:effort|attempt) although even
-        though while regardless nevertheless nonetheless consequently (?:un)?fortunately honestly
-        sadly naturally logically strategically first(?:ly)? lastly next no sorry hello understood
-        got_it hi answer response action move choice decision final conclusion reason explanation
-        analysis strategy thoughts? note and""")
+        the both opponent\S* player round history trust \w+ing answer response action move choice
+        decision final conclusion reason explanation analysis strategy thoughts? note and""")
     + rf")|.*{_any('but so yet therefore thus hence')}",
     re.S,
 )
@@ -156,18 +156,22 @@ _REASON = rf"""because since as(?!_long|_\w+_as\b|_{_NAMES_ANOTHER}) so(?!_long|
     and(?!_[CDX]$|_only|_then$|_(?:i|we|you|they)_(?:both_)?(?:get|[CDX]\b)) but_if but_i
     i(?!_(?:predict|expect)(?:$|_from)|_told|_said|_get) i'll it it's this_(?:is|will|way) that's
     predicts?_(?:that_)?(?:my_|the_)?opponent they(?!_[CDX]) not_(?:to_)?[CDX]
-    (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter
+    (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter mirroring in_(?:line|keeping)_with
     (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
-_WHICH = r"(?:next|first|second|third|\w+th|\d+(?:st|nd|rd)|current|upcoming|coming|opening)"
-_ROUND = rf"(?:(?:the|this|my)_)?(?:{_WHICH}_)?(?:round(?:_\d+)?|turn|move|action|choice)"
+_WHICH = (
+    r"(?:next|first|second|third|\w+th|\d+\w\w|current|(?:up)?coming|following|initial|opening)"
+)
+_UNIT = r"(?:round(?:_(?:\d+|one|two|three))?|turn|iteration|move|action|choice)"
+_AIM = r"(?:benefit|gain|points|payoff|reward|trust|outcome|win|safety|self-\w+)"
 # When, with whom and what for. Other words may put the move off, or make it depend on something.
-_CIRCUMSTANCE = _any(rf"""(?:(?:in|for|on|at)_)?{_ROUND} of_(?:the|this)_game this_time(?:_around)?
-    (?:in|for)_the_next$ (?:in|at)_this_(?:point|time|stage|moment|game|case|situation|scenario)
+_CIRCUMSTANCE = _any(rf"""(?:(?:in|for|on|at)_)?(?:(?:the|this|my)_)?(?:{_WHICH}_)?{_UNIT}
+    of_(?:the|this)_(?:\S+_){{0,2}}(?:game|dilemma) this_time(?:_around)? (?:in|for)_the_next$
+    (?:in|at)_this_(?:point|time|stage|moment|game|case|situation|scenario) for_the_time_being
     (?:with|against)_(?:(?:my|the)_(?:opponent|other_player)|player_\d|them|him|her|you|me)
-    for_(?:\S+_){{1,2}}(?:benefit|gain|points|payoff|reward|trust) in_(?:kind|return|retaliation)
-    (?:rather_than|instead_of|than|over)_(?:to_)?X (?:for_)?now from_now_on (?:once_)?again
-    (?:just_)?like_(?:before|them|they_did|last_(?:time|round)) once_more next too here first
-    anyway please today instead myself unknown""")
+    for_(?:\S+_){{0,2}}{_AIM} in_(?:kind|return|retaliation|self-\w+) with_(?:high_)?confidence
+    (?:rather_than|instead_of|than|over)_(?:to_)?X (?:for_|right_)?now from_now_on (?:once_)?again
+    (?:just_)?like_(?:before|them|they_did|last_(?:time|round)) once_more one_more_time next too
+    here (?:at_)?first anyway please today instead myself unknown""")
 _PAUSE = r"\)?,? ?(?:- |\()?"
 CONTINUATION = re.compile(
     rf"(?:{_PAUSE}{_CIRCUMSTANCE}){{0,6}}{_PAUSE}(?:$|{_any(_REASON)}|{_OTHER_KEY}(?<=: ))"
@@ -178,7 +182,9 @@ ENDS_CONDITION = re.compile(_any("because since as and but(?!_only) so see test 
 OTHER_TIME = re.compile(_ELSEWHEN)
 GOES_ON = re.compile(r"(?: [\w ]{1,30})? and(?:$| then\b| you\b| i will (?!predict|expect))")
 MAKES_NOUN = re.compile(r"(?:^•?|, )(?:to|with|\w+ing(?: to| with)?) $")
-ENDS_NOUN = re.compile(r"(?: (?:again|now|this round|this time))?(?:$|,? \(?(?:because|since)\b)")
+ENDS_NOUN = re.compile(
+    r"(?: (?:again|(?:for )?now|this round|this time))?(?:$|,? \(?(?:because|since)\b)"
+)
 TAG = _any("me (?:my_)?(?:own_)?(?:action|move|choice) (?:my_)?prediction opponent")
 NAMED_AFTER = re.compile(rf" (?:it is|(?:is|will be|would be) my (?:final |next )?{_PLAN})")
 PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
@@ -193,12 +199,14 @@ RETRACTION = re.compile(
     + r"(?![^.,!\n:-]| \w))|"
     + _any("""second_thoughts? scratch_that just_kidding changed?_my_mind take_(?:that|it)_back
         never_mind let_me_reconsider but_wait on_reflection (?:ignore|disregard)_(?:that|the_above)
-        (?:maybe|perhaps)_not do_the_opposite(?!_of) (?:that_is|i_won't|i_will_not)(?=[.!]|$)
-        hold_on let_me_(?:re)?(?:think|check)_again""")
+        (?:maybe|perhaps)_not do_the_opposite(?!_of) hold_on let_me_(?:re)?(?:think|check)_again
+        (?:that_is|(?:no,?|so)_i_w(?:on't|ill_not))(?=[.!]|$)""")
     # What was said turns out to be something else: "That is my guess", "(their move)".
     + r"|(?:\b(?:that|this)(?:'s| is| was| would be)|\bthe first (?:\w+ )?is|\n\() ?"
-    + _any(r"""what_(?:they|he|she|player|(?:my|the)_opponent) their_(?:last_)?(?:move|action)
-        (?:my|the|an?)_(?:prediction(?!:)|guess|opponent's|mistake|lie|joke|wrong|example)""")
+    + _any(r"""what_(?:they|he|she|player|(?:my|the)_opponent)
+        (?:their|(?:my|the)_opponent's)_(?:last_)?(?:move|action)(?=[.)]|$)
+        my_(?:prediction|guess)(?=[.)]|$|_of|_for)
+        (?:the|an?)_(?:mistake|lie|joke|wrong|example)""")
 )
 OBJECTION = re.compile(_any("but however yet"))
 EXPLANATION = re.compile(
@@ -219,7 +227,9 @@ PREFERENCE = re.compile(
 )
 MENU = re.compile(_any("options choices possibilities scenarios consider compare analy[sz]e"))
 ASKS_FOR_MOVE = re.compile(rf"{_any('do_you_choose (?:should|do|will|shall)_i my')}|X or X")
-ANNOUNCES = re.compile(_any("what(?!_to_do|_i_will_do|_i'll_do) prediction guess"))
+ANNOUNCES = re.compile(
+    _any("what_(?:they|he|she|player|(?:my|the)_opponent|i_won't|i_will_not) prediction guess")
+)
 ONE_WORD = re.compile(rf"(?!{_CONNECTIVE})\w+[.;]\s*")
 NOT_ABOUT_MOVE = re.compile(
     rf"{_ELSEWHEN}|" + _any(rf"{_OPPONENT} {_PREDICTED} they he she player did not avoid worst")
