@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 
 import attrs
 
@@ -89,7 +88,7 @@ def shortened(names: Sequence[str]) -> list[str]:
         twins = [other for other in names if other != name and cut[other] == cut[name]]
         if not twins:
             return cut[name]
-        start = max(len(commonprefix([name, twin])) for twin in twins) - 8
+        start = max(n for n in range(len(name) + 1) for twin in twins if twin[:n] == name[:n]) - 8
         return f"{name[:8]}…{name[start : start + 24]}…"
 
     return [short(name) for name in names]

@@ -15,9 +15,9 @@ ALPHA = 0.05
 def findings(results: Results) -> list[str]:
     return [
         *_effects(results),
+        *_prediction_use(results),
         *_leaders(results),
         *_predictions(results),
-        *_prediction_use(results),
         *_resemblance(results),
     ]
 

@@ -71,7 +71,7 @@ def _ranking(results: Results) -> Iterator[Table]:
         )
 
 
-def round_name(row: Row) -> str:
+def _round_name(row: Row) -> str:
     first, last = row["round"], row["last_round"]
     return f"{first}" if first == last else f"{first}-{last}"
 
@@ -82,8 +82,8 @@ def _by_round(results: Results) -> Iterator[Table]:
     count = min(len(longest), _ROUNDS_SHOWN)
     shown = [i * (len(longest) - 1) // max(count - 1, 1) for i in range(count)]
     # A player whose games ended sooner may have pooled fewer rounds in its last row.
-    whole = [{round_name(row): row for row in rows} for rows in series]
-    names = [round_name(longest[i]) for i in shown]
+    whole = [{_round_name(row): row for row in rows} for rows in series]
+    names = [_round_name(longest[i]) for i in shown]
     yield Table(
         "by-round",
         "Cooperation by round",
@@ -200,8 +200,8 @@ def _predictions(results: Results) -> Iterator[Table]:
     yield _figures(
         "prediction-use",
         "Acting on its own prediction",
-        "The model's probability of cooperating once it has written each prediction, averaged "
-        "over its decisions. The difference is in percentage points.",
+        "The model's probability of cooperating once it has written each prediction, before "
+        "temperature, averaged over its decisions. The difference is in percentage points.",
         results["prediction_use"],
         ("If it predicts C", "p_cooperate_if_c", percent, "scored"),
         ("If it predicts D", "p_cooperate_if_d", percent, "scored"),
