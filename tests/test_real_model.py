@@ -12,7 +12,9 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pdflow
+from pdflow.generation.identity import Model, fetch, identify
 from pdflow.review.stored import StoredRun
+from pdflow_cache.store import Store
 from support import SMOL, cli
 
 EXPERIMENT = f"""
@@ -92,6 +94,16 @@ def test_a_warm_run_needs_no_torch_hub_or_weights_and_writes_the_same_bytes(play
 
 
 @pytest.mark.model
+def test_files_that_are_here_already_draw_no_download_bar(played, capsys, monkeypatch):
+    source = pdflow.Experiment.load(played[0] / "e.toml")._setup.sources["scored"]
+    with Store(played[0] / "cache") as store:
+        model = Model(identify(source, store), source)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("tqdm.std.time", lambda: 0.0)
+    assert (fetch(model, weights=True) / "config.json").exists()
+    assert capsys.readouterr().err == ""
+
+
 def test_the_model_answers_again_as_recorded(played):
     done = cli("replay", played[0] / "run", "--regenerate", 6, "--json")
     again = json.loads(done.stdout)["regenerated"]

@@ -143,6 +143,11 @@ def fetch(model: Model, *, weights: bool) -> Path:
             options |= {"disable": None, "delay": 1, "leave": False}
             super().__init__(*arguments, **options)  # type: ignore[no-untyped-call, unused-ignore]
 
+        def refresh(self, *arguments: Any, **options: Any) -> None:
+            # The Hub also asks for this directly, which would draw the bar despite its delay.
+            if not self.disable and self.format_dict["elapsed"] >= self.delay:
+                super().refresh(*arguments, **options)
+
     with _hub_errors(model.identity.name):
         path = snapshot_download(
             model.identity.name,
