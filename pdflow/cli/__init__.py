@@ -1,5 +1,6 @@
 """The `pdflow` command: its subcommands, and how it ends."""
 
+import gc
 import io
 import os
 import signal
@@ -85,6 +86,8 @@ def execute(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
+    # Modules and records hold few cycles, and searching them, now or at exit, slows a warm run.
+    gc.set_threshold(50_000)
     # A stream that was closed is None, and its number would go to the next file that is opened.
     sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
@@ -99,4 +102,5 @@ def main() -> None:
     except OSError:
         # What could not be written would be tried again at exit, and complained of.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()
     sys.exit(status)
