@@ -37,6 +37,11 @@ def test_stats_go_by_model(cache, monkeypatch):
     assert f"{identity()} (float32)" in call("cache", "stats").stdout
 
 
+def test_a_cache_in_no_ones_home_is_bad_input(monkeypatch):
+    monkeypatch.setenv("PDFLOW_CACHE", "~nobody-of-this-name/cache")
+    assert "no such home folder" in call("cache", "stats", code=2).stderr
+
+
 @pytest.mark.parametrize("command", ["stats", "verify", "prune --model lab/fake"])
 def test_a_mistyped_cache_is_not_created(tmp_path, command):
     call("cache", *command.split(), "--cache", tmp_path / "typo", code=2)

@@ -27,7 +27,7 @@ def report(
         bool, typer.Option("--latex", help="Print booktabs tables and a methods paragraph.")
     ] = False,
 ) -> None:
-    """Show a run's tables, findings and warnings, or write them for a paper.
+    """Show a run's results, or write them for a paper.
 
     Example: pdflow report runs/first --html report.html
     """

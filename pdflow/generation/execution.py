@@ -10,11 +10,12 @@ import platformdirs
 
 from pdflow.errors import InputError
 from pdflow.experiment import values
+from pdflow.experiment.files import user_path
 
 
 def cache_folder(given: str | PathLike[str] | None) -> Path:
     folder = given or os.environ.get("PDFLOW_CACHE") or platformdirs.user_cache_path("pdflow")
-    return Path(folder).expanduser()
+    return user_path(folder)
 
 
 @attrs.frozen(kw_only=True)
