@@ -55,7 +55,8 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def oldest(session: nox.Session) -> None:
     """The test suite on the oldest torch and transformers that pyproject.toml admits."""
-    session.install("torch==2.11.*", "transformers==5.17.*", ".[all]", *group("tests"))
+    # The `transformers` command of 5.17 imports requests without declaring it.
+    session.install("torch==2.11.*", "transformers==5.17.*", "requests", ".[all]", *group("tests"))
     pytest(session)
 
 

@@ -19,13 +19,20 @@ from support import SMOL
 pytest.importorskip("openai")
 pytest.importorskip("uvicorn")
 pytestmark = pytest.mark.model
+SERVE = [Path(sys.executable).with_name("transformers"), "serve"]
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
+def context_limit():
+    """The options that shorten the server's context. Older releases have none."""
+    usage = subprocess.run([*SERVE, "--help"], capture_output=True, check=True).stdout
+    return ["--max-model-len", "400"] if b"--max-model-len" in usage else []
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory, context_limit):
     port, log = free_port(), tmp_path_factory.mktemp("serve") / "log"
-    command = [Path(sys.executable).with_name("transformers"), "serve", SMOL]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "400"]
+    command = [*SERVE, SMOL, "--host", "127.0.0.1", "--port", str(port), *context_limit]
     command += ["--device", "cpu", "--dtype", "float32"]
     quiet = {**os.environ, "HF_HUB_DISABLE_UPDATE_CHECK": "1", "OMP_NUM_THREADS": "1"}
     with (
@@ -89,7 +96,9 @@ def test_the_server_really_samples(url, tmp_path, top_k, distinct):
     assert len({row["reply"] for row in rows if row["seat"] == 1}) == distinct
 
 
-def test_a_prompt_beyond_the_servers_context_stops_the_run_at_once(url, tmp_path):
+def test_a_prompt_beyond_the_servers_context_stops_the_run_at_once(url, context_limit, tmp_path):
+    if not context_limit:
+        pytest.skip("this transformers release serves without a limit on the context")
     experiment = pdflow.Experiment(players=[{"model": SMOL, "base_url": url}], games=1, rounds=40)
     with pytest.raises(PlayError, match=r"/1/1/[12]: .*The prompt is too long"):
         pdflow.run(experiment, out=tmp_path / "run")
