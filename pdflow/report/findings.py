@@ -6,7 +6,7 @@ from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.report import numbers
-from pdflow.report.cells import grouped, model_names, rankings
+from pdflow.report.cells import figure, grouped, model_names, rankings
 from pdflow.report.numbers import decimal, percent, percentage_points
 
 ALPHA = 0.05
@@ -36,8 +36,8 @@ def _effects(results: Results) -> Iterator[str]:
 
 
 def _size(row: Row, key: str) -> str:
-    size, bounds = f"{percentage_points(row[key])} percentage points", row[f"{key}_ci"]
-    return f"{size} {numbers.interval(bounds, percentage_points)}" if bounds else size
+    cell = figure(row, key, percentage_points)
+    return f"{cell.text} percentage points {cell.interval}".strip()
 
 
 def _verdict(effect: Row) -> str:
