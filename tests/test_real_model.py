@@ -104,6 +104,7 @@ def test_files_that_are_here_already_draw_no_download_bar(played, capsys, monkey
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.model
 def test_the_model_answers_again_as_recorded(played):
     done = cli("replay", played[0] / "run", "--regenerate", 6, "--json")
     again = json.loads(done.stdout)["regenerated"]
