@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from pdflow import values
 from pdflow.cli.shared import AsJson, RunPath, parse_action, print_json
 from pdflow.errors import InputError
-from pdflow.experiment import values
 from pdflow.report.text import visible
 from pdflow.review.audit import Filter, details, find, select
 from pdflow.review.stored import Row, StoredRun

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from pdflow import values
 from pdflow.cli.shared import AsJson, RunPath, console, expanded, print_json
 from pdflow.errors import InputError
-from pdflow.experiment import values
 from pdflow.report.text import visible
 
 

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from pdflow import values
 from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json
-from pdflow.experiment import values
 from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS
 from pdflow.generation.execution import Execution

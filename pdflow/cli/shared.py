@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from pdflow.experiment import values
+from pdflow import values
 from pdflow.experiment.files import user_path
 from pdflow.game.rules import Action
 

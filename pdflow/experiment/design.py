@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
+from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment import values
 from pdflow.game.rules import Payoffs
 from pdflow.game.strategies import CLASSICS, MEMORY_ONE, Strategy, memory_one
 from pdflow.language.prompts import Prompt, rule_values

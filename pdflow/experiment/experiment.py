@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
+from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment import values
 from pdflow.experiment.design import (
     AXELROD,
     DECODING_KEYS,

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment import values
 
 MAX_FILE_BYTES = 1_000_000
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import attrs
 
+from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment import values
 
 HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 DTYPES = ("float32", "bfloat16", "float16")

@@ -8,8 +8,8 @@ from pathlib import Path
 import attrs
 import platformdirs
 
+from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment import values
 from pdflow.experiment.files import user_path
 
 

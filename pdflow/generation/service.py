@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Protocol
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import InputError, PlayError, TooLongError
-from pdflow.experiment.values import under
 from pdflow.generation.device import Device
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.generation.throttle import Throttle
+from pdflow.values import under
 from pdflow_cache.request import Completion, ModelIdentity, Request
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from structlog.typing import FilteringBoundLogger
 
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
-from pdflow.experiment.values import under
 from pdflow.game.rules import ACTIONS, History
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model, identify
 from pdflow.generation.service import Service
+from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import ModelIdentity, Request, Sampling
 from pdflow_cache.store import Store

@@ -14,7 +14,6 @@ import attrs
 from pdflow.errors import CacheError, InputError, RecordError
 from pdflow.experiment.experiment import Setup
 from pdflow.experiment.files import user_path
-from pdflow.experiment.values import under
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.jobs.live import identify_all, live, logger, longest_requests
@@ -24,6 +23,7 @@ from pdflow.tournament.model_seat import Move
 from pdflow.tournament.outsiders import live_outsiders
 from pdflow.tournament.play import Played, Table
 from pdflow.tournament.scheduler import play_all
+from pdflow.values import under
 from pdflow_cache.canonical import sha256, to_json
 from pdflow_cache.store import Store
 from pdflow_replay.folder import Subject

@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
+from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment import values
 from pdflow.experiment.design import StrategyPlayer
 from pdflow.game.draws import Draws, pick, shares
 from pdflow.game.rules import History

@@ -13,7 +13,7 @@ from pdflow.jobs import upkeep
 from pdflow.review.audit import details, find
 from pdflow.review.stored import StoredRun
 
-FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text(encoding="utf-8"))
 MODES = ["choice", "generate"]
 

@@ -24,7 +24,7 @@ DEFAULT = ("Cooperate", "Defect")
 CASES = [
     json.loads(line)
     for name in ("replies.jsonl", "replies_model_labelled.jsonl")
-    for line in (Path(__file__).parent / "data" / name).read_text("utf-8").splitlines()
+    for line in (Path(__file__).parents[1] / "data" / name).read_text("utf-8").splitlines()
 ]
 LABELS = [
     DEFAULT,

@@ -12,7 +12,7 @@ from scipy import stats
 
 from pdflow.analysis.statistics import holm, paired_test, ratios
 
-SIMULATION = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "coverage.py"))
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
 
 
 def estimate(totals, counts=10, fixed=None, bounds=(0, 1)):

@@ -40,7 +40,7 @@ def start(tmp_path, monkeypatch):
     """Starts `pdflow run`. See scripted_command.py for the options."""
     monkeypatch.chdir(tmp_path)
     write_toml(tmp_path / "study.toml", **KEYS)
-    script, started = Path(__file__).with_name("scripted_command.py"), []
+    script, started = Path(__file__).parents[1] / "scripted_command.py", []
 
     def start(out="run", **options):
         arguments = ["run", "study.toml", "--out", out, "--cache", "cache", "--json"]
