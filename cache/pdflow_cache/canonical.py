@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 import cattrs
+from cattrs.gen import make_dict_unstructure_fn, override
 
 T = TypeVar("T")
 
@@ -71,10 +72,25 @@ def _from_list(kind: Any) -> Callable[[object, Any], tuple[Any, ...]]:
     return structure
 
 
+def added(default: Any) -> Any:
+    """A field that came after a release. It is left out at its default, so released hashes hold."""
+    return attrs.field(default=default, metadata={"added": True})
+
+
+def _added_fields(kind: Any) -> list[str]:
+    return [f.name for f in attrs.fields(kind) if "added" in f.metadata] if attrs.has(kind) else []
+
+
+def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:
+    sparse: dict[str, Any] = dict.fromkeys(_added_fields(kind), override(omit_if_default=True))
+    return make_dict_unstructure_fn(kind, _converter, **sparse)
+
+
 _converter = cattrs.Converter(forbid_extra_keys=True, unstruct_collection_overrides={tuple: list})
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
 _converter.register_structure_hook_factory(_is_tuple, _from_list)
+_converter.register_unstructure_hook_factory(lambda kind: bool(_added_fields(kind)), _to_dict)
 
 
 def to_json(value: object) -> Any:
