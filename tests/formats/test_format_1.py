@@ -2,16 +2,14 @@
 
 import hashlib
 import json
+import math
 import shutil
 from pathlib import Path
 
 import pytest
 
 import pdflow
-from pdflow.game.draws import Draws
-from pdflow.jobs import upkeep
-from pdflow.review.audit import details, find
-from pdflow.review.stored import StoredRun
+from support import call, call_json
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text(encoding="utf-8"))
@@ -26,10 +24,10 @@ def cache(tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_run_replays_and_opens(mode):
     assert pdflow.replay(FIXTURES / mode).digest == GOLDEN["digests"][mode]
-    run, stored = pdflow.load_run(FIXTURES / mode), StoredRun(FIXTURES / mode)
+    run = pdflow.load_run(FIXTURES / mode)
     for row, golden in zip(run.rows(), GOLDEN["rows"][mode], strict=True):
         assert golden.items() <= row.items()
-        assert details(stored, *find(stored, row["id"]))["key"] == row["key"]
+        assert call_json("audit", run.path, row["id"])["key"] == row["key"]
     points = sum(row["points"] for row in GOLDEN["rows"][mode])
     assert sum(row["points"] for row in run.report()["summary"]) == points
 
@@ -43,7 +41,8 @@ def test_the_cache_answers_the_same_experiment_with_the_same_keys(mode, cache, t
 
 def test_the_cache_is_whole(cache):
     lines = [(FIXTURES / mode / "completions.jsonl").read_text().splitlines() for mode in MODES]
-    assert upkeep.verify(cache, repair=False) == (len({*lines[0], *lines[1]}), [])
+    said = call("cache", "verify", "--cache", cache).stdout
+    assert f"{len({*lines[0], *lines[1]})} entries are sound" in said
 
 
 def test_a_forged_move_with_recomputed_digests_diverges():
@@ -62,13 +61,23 @@ def test_keys_are_made_as_documented(mode):
         assert hashlib.sha256(text.encode()).hexdigest() == entry["key"]
 
 
-def test_draws_are_made_as_documented():
-    bits = int.from_bytes(hashlib.sha256(b'[0,"smol","t4t",3]/7/1/move').digest()[:8], "big")
-    draws = Draws(0, ("Smol", "t4t"), 3)
-    assert (draws.uniform(7, 1, "move"), draws.seed(7, 1, "move")) == (
-        (bits >> 11) / 2**53,
-        bits >> 33,
-    )
-    for place, uniform in GOLDEN["draws"]:
-        seed, first, second, game, *rest = place
-        assert Draws(seed, (first, second), game).uniform(*rest) == uniform
+@pytest.mark.parametrize(("place", "uniform"), GOLDEN["draws"])
+def test_draws_are_made_as_documented(place, uniform, tmp_path):
+    seed, first, second, game, round, seat, purpose = place
+    text = json.dumps(place[:4], separators=(",", ":")) + f"/{round}/{seat}/{purpose}"
+    bits = int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "big")
+    assert (bits >> 11) / 2**53 == uniform
+
+    def decision(noise):
+        players = [{"name": name, "strategy": "random"} for name in dict.fromkeys([first, second])]
+        experiment = pdflow.Experiment(
+            seed=seed, games=game, rounds=round, noise=noise, prompts=["plain"], players=players
+        )
+        run = pdflow.run(experiment, out=tmp_path / str(noise))
+        return call_json("audit", run.path, f"plain/{first}/{second}/{game}/{round}/{seat}")
+
+    if purpose == "move":
+        assert decision(0)["draw"] == uniform
+    else:
+        kept, flipped = decision(uniform), decision(math.nextafter(uniform, 1))
+        assert kept["action"] == kept["intended"] == flipped["intended"] != flipped["action"]
