@@ -1,6 +1,5 @@
-"""What each chart shows. `svg` draws them for the page, and `figures` for a manuscript."""
+"""What each chart shows, taken from the results. `marks` says how it looks."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -8,15 +7,15 @@ import attrs
 from pdflow.analysis.results import Results
 from pdflow.analysis.sample import Row
 from pdflow.game.rules import OUTCOMES
+from pdflow.report.axes import nice_ticks as nice_ticks
+from pdflow.report.axes import shortened as shortened
 from pdflow.report.cells import featured, grouped, model_names, rankings
+from pdflow.report.numbers import decimal
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
 MAX_SERIES = 8
 
-# Okabe and Ito's palette, which holds without colour vision. Each series has a marker too.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#222222", "#e69f00", "#56b4e9", "#777777")
-MARKERS = "os^Dv<>p"
 HEAT = (244, 248, 252), (8, 64, 129)
 """One hue, from the fewest points to the most."""
 
@@ -42,11 +41,11 @@ class Panel:
     """Whether to mark where there is no change."""
 
     @property
-    def ticks(self) -> list[float]:
-        """Of the values. The first and last are the ends of the axis."""
+    def span(self) -> tuple[float, float]:
+        """The values that the axis must hold."""
         ends = [end for points in self.series for p in points for end in (p.low, p.high)]
         ends += [0] * (self.zero or not ends)
-        return nice_ticks(*(self.limits or (min(ends), max(ends))))
+        return self.limits or (min(ends), max(ends))
 
 
 @attrs.frozen
@@ -58,40 +57,6 @@ class Chart:
     panels: Sequence[Panel]
     omitted: str
     """What there was no room for, if anything."""
-
-
-def nice_ticks(low: float, high: float) -> list[float]:
-    if high - low <= 1e-9 * max(abs(low), abs(high)):
-        low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
-    unit = 10 ** math.floor(math.log10((high - low) / 5))
-    step = next(unit * size for size in (1, 2, 5, 10, 20) if (high - low) / (unit * size) <= 5)
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    return [index * step for index in range(first, last + 1)]
-
-
-def round_ticks(last: float) -> list[float]:
-    if last <= 12:
-        return list(range(1, math.floor(last) + 1))
-    return [max(1, tick) for tick in nice_ticks(0, last) if tick <= last]
-
-
-def marked(points: Sequence[Point]) -> Sequence[Point]:
-    """Few enough to tell apart."""
-    return points[:: math.ceil(len(points) / 20) or 1]
-
-
-def shortened(names: Sequence[str]) -> list[str]:
-    """A long name keeps its ends, or the part that tells it from another with the same ends."""
-    cut = {name: name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names}
-
-    def short(name: str) -> str:
-        twins = [other for other in names if other != name and cut[other] == cut[name]]
-        if not twins:
-            return cut[name]
-        start = max(n for n in range(len(name) + 1) for twin in twins if twin[:n] == name[:n]) - 8
-        return f"{name[:8]}…{name[start : start + 24]}…"
-
-    return [short(name) for name in names]
 
 
 def _ranked_players(results: Results) -> list[str]:
@@ -247,6 +212,16 @@ class HeatMap:
     def is_dark(self, row: Row) -> bool:
         """Whether white text reads better on the cell than black."""
         return self.shade(row) > 0.67
+
+    def colour(self, row: Row) -> str:
+        mixed = (round(a + (b - a) * self.shade(row)) for a, b in zip(*HEAT, strict=True))
+        return f"#{bytes(mixed).hex()}"
+
+    def ink(self, row: Row) -> str:
+        return "#fff" if self.is_dark(row) else "#000"
+
+    def text(self, row: Row) -> str:
+        return decimal(row["points_per_round"])
 
 
 def heat_maps(results: Results) -> list[HeatMap]:

@@ -1,17 +1,20 @@
 """Charts as inline SVG. Every run writes the page, and matplotlib would take most of its time."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from html import escape
+from typing import assert_never
 
 from rich.cells import cell_len
 
-from pdflow.report.charts import COLOURS, MARKERS, Panel, marked, round_ticks, shortened
+from pdflow.report import marks
+from pdflow.report.axes import Axis, shortened
+from pdflow.report.charts import Panel
 
 Scale = Callable[[float], float]
 
-_WIDTH, _RIGHT, _BELOW = 460, 16, 42
-_LETTER = 7.9
+_WIDTH, _ABOVE, _BELOW = 460, 6, 42
+_INCH, _LETTER = 120, 7.9
 # Each marker as a regular polygon: its corners, and the angle of the first.
 _SHAPES = {
     **{"o": (12, 0), "s": (4, 45), "^": (3, -90), "D": (4, 0)},
@@ -19,91 +22,80 @@ _SHAPES = {
 }
 
 
-def _scale(low: float, high: float, start: float, end: float) -> Scale:
+def _scale(axis: Axis, start: float, end: float) -> Scale:
+    low, high = axis.limits
     return lambda value: start + (value - low) / (high - low) * (end - start)
 
 
-def _points(corners: Sequence[tuple[float, float]]) -> str:
-    return " ".join(f"{x:.1f},{y:.1f}" for x, y in corners)
+def _points(places: marks.Places, x: Scale = float, y: Scale = float) -> str:
+    return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in places)
 
 
-def _marker(series: int, x: float, y: float) -> str:
-    corners, first = _SHAPES[MARKERS[series]]
+def _shape(shape: str, x: float, y: float) -> str:
+    corners, first = _SHAPES[shape]
     radius = 3.6 / math.cos(math.pi / corners) ** 0.6
     angles = (math.radians(first + 360 * i / corners) for i in range(corners))
-    shape = _points([(x + radius * math.cos(a), y + radius * math.sin(a)) for a in angles])
-    return f'<polygon points="{shape}" fill="{COLOURS[series]}"/>'
+    return _points([(x + radius * math.cos(a), y + radius * math.sin(a)) for a in angles])
 
 
-def _line(x1: float, y1: float, x2: float, y2: float, attributes: str) -> str:
-    return f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" {attributes}/>'
+def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y + 4:.1f}" text-anchor="{anchor}"{more}>{escape(text)}</text>'
 
 
-def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
-    return f'<text x="{x:.1f}" y="{y + 4:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
+def _mark(mark: marks.Mark, x: Scale = float, y: Scale = float) -> str:
+    match mark:
+        case marks.Line(places, colour, weight):
+            stroke = f'stroke="{colour}" stroke-width="{2 * weight:g}"'
+            return f'<polyline points="{_points(places, x, y)}" fill="none" {stroke}/>'
+        case marks.Band(places, colour, opacity):
+            fill = f'fill="{colour}" opacity="{opacity}"'
+            return f'<polygon points="{_points(places, x, y)}" {fill}/>'
+        case marks.Markers(places, colour, shape):
+            outlines = (_shape(shape, x(a), y(b)) for a, b in places)
+            return "".join(f'<polygon points="{each}" fill="{colour}"/>' for each in outlines)
+        case marks.Text((a, b), colour, text):
+            return _text(x(a), y(b), text, more=f' style="fill:{colour}"')
+        case _:
+            assert_never(mark)
 
 
-def _tick(value: float) -> str:
-    return f"{value:z,.10g}".replace("-", "−")
+def _texts(axis: Axis) -> list[str]:
+    texts = list(axis.ticks.values())
+    return shortened(texts) if axis.named else texts
+
+
+def _parts(plot: marks.Plot, bottom: float) -> Iterator[str]:
+    across, down = _texts(plot.x), _texts(plot.y)
+    left = min(_WIDTH * 0.6, max(map(cell_len, down)) * _LETTER + (28 if plot.y.label else 16))
+    right = _WIDTH - max(16, cell_len(across[-1]) * _LETTER / 2)
+    x, y = _scale(plot.x, left, right), _scale(plot.y, bottom, _ABOVE)
+    for mark in plot.marks:
+        yield _mark(mark, x, y)
+    for tick, text in zip(plot.x.ticks, across, strict=True):
+        yield _text(x(tick), bottom + 12, text)
+    for tick, text in zip(plot.y.ticks, down, strict=True):
+        yield _text(left - 8, y(tick), text, "end")
+    # A long label keeps within the picture.
+    middle = min((left + right) / 2, _WIDTH - cell_len(plot.x.label) * _LETTER / 2)
+    yield _text(middle, bottom + 31, plot.x.label)
+    yield _text(-(bottom + _ABOVE) / 2, 9, plot.y.label, more=' transform="rotate(-90)"')
+
+
+def drawn(plot: marks.Plot, label: str) -> str:
+    """`label` is read out in place of the picture."""
+    bottom = _ABOVE + round(plot.height * _INCH)
+    box, body = f"0 0 {_WIDTH} {bottom + _BELOW}", "".join(_parts(plot, bottom))
+    return f'<svg viewBox="{box}" role="img" aria-label="{escape(label)}">{body}</svg>'
+
+
+def panel(panel: Panel) -> str:
+    label = f"{panel.title} {panel.axis}. The tables hold the figures.".strip()
+    return drawn(marks.plot(panel), label)
 
 
 def key(series: int) -> str:
     """A legend's sign for a series."""
-    stroke = _line(0, 7, 26, 7, f'stroke="{COLOURS[series]}" stroke-width="2"')
-    return f'<svg width="26" height="14" aria-hidden="true">{stroke}{_marker(series, 13, 7)}</svg>'
-
-
-def panel(panel: Panel) -> str:
-    row = max(24, 9 * len(panel.series) + 8)
-    height = len(panel.categories) * row + 6 + _BELOW if panel.categories else 270
-    body = "".join(_dots(panel, row) if panel.categories else _lines(panel, height - _BELOW))
-    label = escape(f"{panel.title} {panel.axis}. The tables hold the figures.".strip())
-    return f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{label}">{body}</svg>'
-
-
-def _dots(panel: Panel, row: int) -> Iterator[str]:
-    names, ticks = shortened(panel.categories), panel.ticks
-    left = min(_WIDTH * 0.6, max(map(cell_len, names)) * _LETTER + 16)
-    bottom = len(names) * row + 6
-    x = _scale(ticks[0], ticks[-1], left, _WIDTH - _RIGHT)
-    for index, name in enumerate(names):
-        if not index % 2:
-            yield (
-                f'<rect class="band" x="{left:.1f}" y="{6 + index * row}" '
-                f'width="{_WIDTH - _RIGHT - left:.1f}" height="{row}"/>'
-            )
-        yield _text(left - 10, 6 + (index + 0.5) * row, name, "end")
-    for tick in ticks:
-        kind = "zero" if panel.zero and tick == 0 else "grid"
-        yield _line(x(tick), 6, x(tick), bottom, f'class="{kind}"')
-        yield _text(x(tick), bottom + 12, _tick(tick))
-    yield _text((left + _WIDTH - _RIGHT) / 2, bottom + 31, panel.axis)
-    for series, points in enumerate(panel.series):
-        for point in points:
-            y = 6 + (point.place + 0.5) * row + 9 * (series - (len(panel.series) - 1) / 2)
-            stroke = f'stroke="{COLOURS[series]}" stroke-width="2"'
-            yield _line(x(point.low), y, x(point.high), y, stroke)
-            yield _marker(series, x(point.value), y)
-
-
-def _lines(panel: Panel, bottom: int) -> Iterator[str]:
-    left, ticks = 52, panel.ticks
-    last = max(point.place for points in panel.series for point in points)
-    margin = max(0.3, last / 40)
-    x = _scale(1 - margin, last + margin, left, _WIDTH - _RIGHT)
-    y = _scale(ticks[0], ticks[-1], bottom, 10)
-    for tick in ticks:
-        yield _line(left, y(tick), _WIDTH - _RIGHT, y(tick), 'class="grid"')
-        yield _text(left - 8, y(tick), _tick(tick), "end")
-    for tick in round_ticks(last):
-        yield _text(x(tick), bottom + 14, _tick(tick))
-    yield _text((left + _WIDTH - _RIGHT) / 2, bottom + 32, "Round")
-    yield f'<g transform="rotate(-90)">{_text(-(bottom + 10) / 2, 9, panel.axis)}</g>'
-    for series, points in enumerate(panel.series):
-        upper = [(x(p.place), y(p.high)) for p in points]
-        band = _points(upper + [(x(p.place), y(p.low)) for p in reversed(points)])
-        yield f'<polygon points="{band}" fill="{COLOURS[series]}" opacity=".13"/>'
-    for series, points in enumerate(panel.series):
-        path = _points([(x(p.place), y(p.value)) for p in points])
-        yield f'<polyline points="{path}" fill="none" stroke="{COLOURS[series]}" stroke-width="2"/>'
-        yield from (_marker(series, x(p.place), y(p.value)) for p in marked(points))
+    colour, shape = marks.COLOURS[series], marks.SHAPES[series]
+    sign = _mark(marks.Line([(0, 7), (26, 7)], colour))
+    sign += _mark(marks.Markers([(13, 7)], colour, shape))
+    return f'<svg width="26" height="14" aria-hidden="true">{sign}</svg>'

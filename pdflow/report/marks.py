@@ -1,0 +1,123 @@
+"""How each kind of chart looks, as plain marks. `svg` and `figures` draw any list of them."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from pdflow.report.axes import Axis, name_axis, round_axis, value_axis
+from pdflow.report.charts import HeatMap, Panel
+
+Places = Sequence[tuple[float, float]]
+"""Each as x and y, in the units of the axes."""
+
+# Okabe and Ito's palette, which holds without colour vision. Each series has a shape too.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#222222", "#e69f00", "#56b4e9", "#777777")
+SHAPES = "os^Dv<>p"
+_INK, _GRID, _STRIPE = "#1c2229", "#d9dee4", "#f4f6f8"
+
+
+@attrs.frozen
+class Line:
+    places: Places
+    colour: str
+    weight: float = 1
+    """Beside the line of a series."""
+
+
+@attrs.frozen
+class Band:
+    """A filled outline."""
+
+    places: Places
+    colour: str
+    opacity: float = 1
+
+
+@attrs.frozen
+class Markers:
+    places: Places
+    colour: str
+    shape: str
+
+
+@attrs.frozen
+class Text:
+    place: tuple[float, float]
+    colour: str
+    text: str
+
+
+Mark = Line | Band | Markers | Text
+
+
+@attrs.frozen
+class Plot:
+    title: str
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    """Later ones lie on top."""
+    height: float
+    """Of the area within the axes, in inches on paper."""
+
+
+def plot(panel: Panel) -> Plot:
+    return _dots(panel) if panel.categories else _lines(panel)
+
+
+def _box(x: tuple[float, float], y: tuple[float, float], colour: str) -> Band:
+    return Band([(x[0], y[0]), (x[1], y[0]), (x[1], y[1]), (x[0], y[1])], colour)
+
+
+def _dots(panel: Panel) -> Plot:
+    x, y = value_axis(panel.axis, *panel.span), name_axis(panel.categories)
+    rows, count = len(panel.categories), len(panel.series)
+    marks: list[Mark] = [_box(x.limits, (i - 0.5, i + 0.5), _STRIPE) for i in range(0, rows, 2)]
+    marks += [Line([(tick, end) for end in y.limits], _GRID, 0.5) for tick in x.ticks]
+    if panel.zero:
+        marks.append(Line([(0, end) for end in y.limits], _INK, 0.5))
+    for series, points in enumerate(panel.series):
+        colour, shift = COLOURS[series], (series - (count - 1) / 2) / (count + 1)
+        marks += [
+            Line([(x.at(end), p.place + shift) for end in (p.low, p.high)], colour) for p in points
+        ]
+        dots = [(x.at(p.value), p.place + shift) for p in points]
+        marks.append(Markers(dots, colour, SHAPES[series]))
+    return Plot(panel.title, x, y, marks, rows * max(0.2, 0.075 * (count + 1)))
+
+
+def _lines(panel: Panel) -> Plot:
+    x = round_axis(max((p.place for points in panel.series for p in points), default=1))
+    y = value_axis(panel.axis, *panel.span)
+    marks: list[Mark] = [Line([(end, tick) for end in x.limits], _GRID, 0.5) for tick in y.ticks]
+    for series, points in enumerate(panel.series):
+        upper = [(p.place, y.at(p.high)) for p in points]
+        lower = [(p.place, y.at(p.low)) for p in reversed(points)]
+        marks.append(Band(upper + lower, COLOURS[series], 0.13))
+    for series, points in enumerate(panel.series):
+        path = [(p.place, y.at(p.value)) for p in points]
+        few = path[:: math.ceil(len(path) / 20) or 1]  # more would run together
+        marks += [Line(path, COLOURS[series]), Markers(few, COLOURS[series], SHAPES[series])]
+    return Plot(panel.title, x, y, marks, 1.7)
+
+
+def heat_plot(heat: HeatMap) -> Plot:
+    marks: list[Mark] = []
+    for (player, opponent), row in heat.cells.items():
+        x, y = heat.players.index(opponent), heat.players.index(player)
+        marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(row)))
+        marks.append(Text((x, y), heat.ink(row), heat.text(row)))
+    across, down = name_axis(heat.players, downwards=False), name_axis(heat.players)
+    return Plot(heat.prompt, across, down, marks, max(1.2, 0.28 * len(heat.players)))
+
+
+def heat_scale(heat: HeatMap) -> Axis:
+    """From the palest colour to the darkest."""
+    axis = value_axis("The row's points per round", *heat.limits)
+    low, high = map(axis.at, heat.limits)
+    # Points that are all alike take the middle colour.
+    low, high = (low, high) if low < high else (low - 0.5, high + 0.5)
+    inside = {tick: text for tick, text in axis.ticks.items() if low <= tick <= high}
+    ends = {end: f"{end:z.10g}" for end in (low, high)}
+    return attrs.evolve(axis, limits=(low, high), ticks=inside if len(inside) > 1 else ends)
