@@ -3,19 +3,7 @@
 The names in `__all__` are the whole public API. Every submodule is private.
 """
 
-from pdflow.api import Run, load_run, replay, run, run_async
-from pdflow.errors import (
-    CacheError,
-    DivergenceError,
-    InputError,
-    PdflowError,
-    PlayError,
-    RecordError,
-)
-from pdflow.experiment.experiment import Experiment
-from pdflow.language.parser import Reading, parse_reply
-from pdflow.review.replay import Verification
-
+# ruff: noqa: F405
 __all__ = [
     "CacheError",
     "DivergenceError",
@@ -33,3 +21,20 @@ __all__ = [
     "run",
     "run_async",
 ]
+
+# Nothing is imported until a name is used, not even `typing`: the command passes through here
+# before it can handle Ctrl-C.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pdflow.public import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from pdflow import public
+
+        return getattr(public, name)
+
+    def __dir__():
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -1,15 +1,13 @@
-"""The `pdflow` command: its subcommands, and how it ends."""
+"""The `pdflow` command: its subcommands, streams and exit status."""
 
 import gc
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -54,19 +52,6 @@ def _pdflow(
     """
 
 
-def _stop(*_: object) -> NoReturn:
-    """End at once: all finished work is on disk, and any moment is safe for a kill.
-
-    A KeyboardInterrupt could strike inside the event loop and leave it hanging, and Python would
-    wait for a model's thread, which cannot be interrupted within a download or a forward pass.
-    """
-    # Clears the progress bar, and shows the cursor that it hid.
-    clear = b"\r\x1b[2K\x1b[?25h" if os.isatty(2) else b""
-    with suppress(OSError):
-        os.write(2, clear + b"Interrupted. Finished work is kept: repeat the command to go on.\n")
-    os._exit(130)
-
-
 def execute(arguments: Sequence[str] | None = None) -> int:
     """Carry out a command, and return its exit status."""
     status = 0
@@ -94,8 +79,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
     status = execute()
     try:
         sys.stdout.flush()
