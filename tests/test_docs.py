@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run and print what it shows, and its links lead somewhere."""
 
 import re
 import shlex
@@ -7,54 +7,93 @@ from pathlib import Path
 
 import pytest
 
-import pdflow
-from support import cli
+from support import call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(language):
+    """Each example, with the output that a `text` block directly below it shows, if one does."""
+    body = r"((?:(?!```).*\n)*)```\n"
+    pattern = rf"(?m)^```{language}\n{body}(?:\s*```text\n{body})?"
     return [
-        pytest.param(block, id=f"{page.stem}-{number}")
+        pytest.param(*found.groups(), id=f"{page.stem}-{number}")
         for page in PAGES
-        for number, block in enumerate(
-            re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-        )
+        for number, found in enumerate(re.finditer(pattern, page.read_text("utf-8")))
     ]
+
+
+COMMANDS = [example for example in blocks("sh") if re.search("(?m)^pdflow", example.values[0])]
+
+
+def matches(shown, printed):
+    """`...` stands for the rest of a line, or any part of it. Alone, it stands for any lines."""
+    pattern = "".join(
+        r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r"\n"
+        for line in map(str.rstrip, shown.splitlines())
+    )
+    return bool(re.fullmatch(pattern, "".join(f"{x.rstrip()}\n" for x in printed.splitlines())))
+
+
+@pytest.mark.parametrize(
+    ("shown", "same"),
+    [
+        ("a 1.5\n\nb\n", True),
+        ("a ...\n...\n", True),
+        ("...\na 1.5\n...\nb\n", True),
+        ("a 1.5\n", False),
+        ("a ...\nb\n", False),
+        ("a ..5\n...\n", False),
+        ("...\nb\n...\na 1.5\n", False),
+    ],
+)
+def test_shown_output_must_match_but_for_its_dots(shown, same):
+    assert matches(shown, "a 1.5  \n\nb\n") == same
+
+
+def test_all_shown_output_is_compared():
+    below = [re.findall(r"```\s*```text\n", page.read_text("utf-8")) for page in PAGES]
+    shown = [example for example in (*COMMANDS, *blocks("python")) if example.values[1]]
+    assert len(shown) == sum(map(len, below)) > 0
 
 
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-@pytest.mark.parametrize("block", blocks("toml"))
-def test_an_experiment_file_loads(block, clone):
+@pytest.mark.parametrize(("block", "_"), blocks("toml"))
+def test_an_experiment_file_loads(block, _, clone):
     (clone / "e.toml").write_text(block, encoding="utf-8")
-    assert pdflow.Experiment.load("e.toml")._setup.warnings == []
+    assert call("run", "e.toml", "--dry-run").stderr == ""
 
 
-@pytest.mark.parametrize("block", blocks("python"))
-def test_python_runs(block, clone):
+@pytest.mark.parametrize(("block", "shown"), blocks("python"))
+def test_python_runs(block, shown, clone, capsys):
     exec(block, {})
+    printed = capsys.readouterr().out
+    assert shown is None or matches(shown, printed), printed
 
 
-@pytest.mark.parametrize(
-    "block", [b for b in blocks("sh") if re.search("(?m)^pdflow", b.values[0])]
-)
-def test_commands_run(block, clone):
-    """Whatever would need a model, a GPU or a cluster is only planned."""
+@pytest.mark.parametrize(("block", "shown"), COMMANDS)
+def test_commands_run(block, shown, clone):
+    """`run` could need a model, a GPU or a cluster, so it is only planned."""
     (clone / "experiment.toml").write_text('[[players]]\nstrategy = "t4t"\n')
+    printed = ""
     for line in re.findall("(?m)^pdflow (.*)", block):
         typed, _, target = line.partition(" > ")
         words = shlex.split(typed, comments=True)
-        done = cli(*words, *["--dry-run"] * (words[0] == "run"))
+        done = call(*words, *["--dry-run"] * (words[0] == "run"))
         assert done.stdout or done.stderr
         if target:
             (clone / target.split()[0]).write_text(done.stdout, encoding="utf-8")
+        else:
+            printed += done.stdout
+    assert shown is None or matches(shown, printed), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
