@@ -5,7 +5,7 @@ import os
 import nox
 
 nox.options.default_venv_backend = "venv"
-nox.options.sessions = ["lint", "layers", "types", "tests"]
+nox.options.sessions = ["lint", "layers", "checks"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 TORCH = "torch==2.13.0"
 
@@ -14,11 +14,11 @@ def group(*names: str) -> list[str]:
     return list(nox.project.dependency_groups(PROJECT, *names))
 
 
-def pytest(session: nox.Session) -> None:
+def pytest(session: nox.Session, *extra: str) -> None:
     """The `pytest` script leaves this folder off the path, so the installed package is tested."""
     # Each worker gets one thread: torch's threads wait for each other by spinning.
     workers = str(min(4, os.cpu_count() or 1))
-    options = ["-n", workers, "--dist", "loadfile"]
+    options = [*extra, "-n", workers, "--dist", "loadfile"]
     session.run("pytest", *options, *session.posargs, env={"OMP_NUM_THREADS": "1"})
 
 
@@ -36,6 +36,14 @@ def layers(session: nox.Session) -> None:
     session.install(*group("layers"))
     session.install("--no-deps", "--editable", ".")
     session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def checks(session: nox.Session) -> None:
+    """`types`, then `tests` with branch coverage, in one environment: torch is slow to install."""
+    session.install(TORCH, ".[all]", *group("types", "tests"))
+    session.run("mypy")
+    pytest(session, "--cov")
 
 
 @nox.session
