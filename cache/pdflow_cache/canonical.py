@@ -20,7 +20,11 @@ def dumps(value: object) -> str:
 
 
 def sha256(value: object) -> str:
-    return hashlib.sha256(dumps(value).encode()).hexdigest()
+    return text_sha256(dumps(value))
+
+
+def text_sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def loads(text: str, **options: Any) -> Any:
@@ -79,6 +83,13 @@ def added(default: Any) -> Any:
 
 def _added_fields(kind: Any) -> list[str]:
     return [f.name for f in attrs.fields(kind) if "added" in f.metadata] if attrs.has(kind) else []
+
+
+def uses_added_field(value: object) -> bool:
+    """Whether a release from before some field of this value would fail to read it."""
+    kind: Any = type(value)
+    defaults = ((name, attrs.fields_dict(kind)[name].default) for name in _added_fields(kind))
+    return any(getattr(value, name) != default for name, default in defaults)
 
 
 def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:

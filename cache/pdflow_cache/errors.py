@@ -11,3 +11,11 @@ class InputError(PdflowError, ValueError):
 
 class CacheError(PdflowError):
     """The cache is damaged or cannot be written, or lacks a request that may not be computed."""
+
+
+class LockedError(CacheError):
+    """Another process is writing to the cache."""
+
+
+class ReadOnlyError(CacheError):
+    """This user may not write to the cache."""

@@ -1,15 +1,18 @@
 """The cache in front of a model: each distinct request is computed once."""
 
 import asyncio
-from itertools import islice
+import time
+from typing import NoReturn
 
-from pdflow_cache.canonical import Difference, differences, shared_length, to_json
-from pdflow_cache.errors import CacheError
+from pdflow_cache.database import PATIENCE
+from pdflow_cache.errors import CacheError, LockedError
+from pdflow_cache.misses import REMEDY, explain
 from pdflow_cache.request import Complete, Completion, Entry, Request
 from pdflow_cache.store import Store
+from pdflow_cache.threads import off_loop
 
-_NEAREST_AMONG = 200_000
-_REMEDY = "Run without --cache-only to compute it."
+_HEAD_START = 64
+"""Turns of the loop, for the error of the first miss to end the run before any other does."""
 
 
 class ReadThrough:
@@ -21,7 +24,9 @@ class ReadThrough:
         self._in_flight: dict[str, asyncio.Task[Completion]] = {}
         self._unsaved: list[Entry] = []
         self._commit: asyncio.Task[dict[str, Completion]] | None = None
-        self._missed = False
+        self._opening: asyncio.Task[object] | None = None
+        self._explaining: asyncio.Task[str] | None = None
+        self._closing = False
         self.hits = 0
         self.computed = 0
 
@@ -29,14 +34,11 @@ class ReadThrough:
         task = self._in_flight.get(request.key)
         if task is not None:
             self.hits += 1
-        elif entry := self._store.get(request.key):
+        elif completion := self._store.get(request):
             self.hits += 1
-            return entry.completion
+            return completion
         elif self._compute is None:
-            # Only the first miss is reported, and explaining one reads much of the store.
-            first, self._missed = not self._missed, True
-            explained = _explain_miss(self._store, request) if first else _REMEDY
-            raise CacheError(f"its request {request.key} is not in the cache. {explained}")
+            await self._refuse(request)
         else:
             task = asyncio.create_task(self._fill(request, self._compute))
             # asyncio would print a traceback for a failure that comes after its last waiter left.
@@ -45,8 +47,24 @@ class ReadThrough:
         # One waiter that gives up must not take the answer from the others.
         return await asyncio.shield(task)
 
+    async def _refuse(self, request: Request) -> NoReturn:
+        """Only the first miss is explained, since that reads much of the store."""
+        first = self._explaining is None
+        self._explaining = self._explaining or asyncio.create_task(explain(self._store, request))
+        why = await asyncio.shield(self._explaining)
+        for _ in range(0 if first else _HEAD_START):
+            await asyncio.sleep(0)
+        raise CacheError(
+            f"its request {request.key} is not in the cache. {why if first else REMEDY}"
+        )
+
     async def _fill(self, request: Request, compute: Complete) -> Completion:
         try:
+            # No model is loaded or paid for an answer that could not be kept.
+            self._opening = self._opening or asyncio.create_task(
+                off_loop(self._store.open_for_writing, daemon=True)
+            )
+            await asyncio.shield(self._opening)
             completion = await compute(request)
             self._unsaved.append(Entry(request, completion))
             self.computed += 1
@@ -57,29 +75,24 @@ class ReadThrough:
             del self._in_flight[request.key]
 
     async def _save(self) -> dict[str, Completion]:
-        entries, self._unsaved, self._commit = self._unsaved, [], None
-        return {entry.request.key: entry.completion for entry in self._store.add(entries)}
+        deadline = time.monotonic() + PATIENCE
+        try:
+            while True:
+                try:
+                    kept = self._store.add(self._unsaved, patience=0.5 * self._closing)
+                    return {entry.request.key: entry.completion for entry in kept}
+                except LockedError:
+                    if self._closing or time.monotonic() > deadline:
+                        raise
+                await asyncio.sleep(0.05)
+        finally:
+            self._unsaved, self._commit = [], None
 
     async def aclose(self) -> None:
         """Give up what is in flight, and keep what has been answered."""
-        tasks = list(self._in_flight.values())
+        self._closing = True
+        tasks = [*self._in_flight.values(), *filter(None, [self._opening, self._explaining])]
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, *filter(None, [self._commit]), return_exceptions=True)
-
-
-def _explain_miss(store: Store, request: Request) -> str:
-    wanted = to_json(request)
-
-    def distance(found: list[Difference]) -> tuple[int, int]:
-        return len(found), -sum(shared_length(str(d.left), str(d.right)) for d in found)
-
-    candidates = islice(store.unchecked_requests(), _NEAREST_AMONG)
-    nearest = min((list(differences(c, wanted)) for c in candidates), key=distance, default=None)
-    if nearest is None:
-        return f"The cache {store.folder} is empty. Check --cache, or run without --cache-only."
-    lines = ["The nearest cached request differs in:"]
-    for difference in nearest[:6]:
-        cached, asked = difference.excerpts()
-        lines += [f"  {difference.field}", f"    cached: {cached}", f"    wanted: {asked}"]
-    return "\n".join([*lines, _REMEDY])
+        left = [task for task in (*tasks, self._commit) if task and not task.done()]
+        await asyncio.gather(*left, return_exceptions=True)

@@ -1,7 +1,7 @@
 """What a model is asked and what it answers.
 
-Every field of `Request` is hashed. A change to these classes changes every key, so it needs a new
-`KEY_VERSION` and a migration.
+A request's JSON is what its key hashes, and released keys hold. So no field may change or go, and a
+later one is `added`, here and in wire.py.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Literal
 
 import attrs
 
-from pdflow_cache.canonical import dumps, from_json, loads, sha256, to_json
+from pdflow_cache.canonical import added, dumps, from_json, loads, sha256, text_sha256, to_json
 
 KEY_VERSION = 1
 
@@ -35,6 +35,10 @@ class ModelIdentity:
     """The Hub commit, the digest of a folder's files, or a served model's stand-in for one."""
     dtype: str | None
     template: TemplateOptions | None
+    renderer: int = added(1)
+    """The version of pdflow's code that renders a chat for a local model."""
+    sampler: int = added(1)
+    """The version of the code that samples its tokens."""
 
     def __str__(self) -> str:
         return f"{self.name or 'folder'}@{self.revision.removeprefix('sha256:')[:12]}"
@@ -88,7 +92,10 @@ class Request:
 
     @cached_property
     def key(self) -> str:
-        return sha256({"version": KEY_VERSION, "request": to_json(self)})
+        fields = to_json(self)
+        if self.sampling is None:
+            fields["model"].pop("sampler", None)  # scores outlive a sampler
+        return sha256({"version": KEY_VERSION, "request": fields})
 
 
 @attrs.frozen
@@ -118,14 +125,16 @@ Complete = Callable[[Request], Awaitable[Completion]]
 
 @attrs.frozen
 class Entry:
-    """A request with its completion: a row of the cache, and a line of a run's completions."""
+    """A request with its completion: in the cache, and in a run."""
 
     request: Request
     completion: Completion
 
     def encode(self) -> str:
-        body = {"key": self.request.key, **to_json(self)}
-        return dumps({**body, "checksum": sha256(body)})
+        """One line of canonical JSON, with the whole text."""
+        body = dumps({"key": self.request.key, **to_json(self)})
+        # The checksum sorts before the other keys.
+        return f'{{"checksum":"{text_sha256(body)}",{body[1:]}'
 
 
 @attrs.frozen

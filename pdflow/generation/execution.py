@@ -2,8 +2,10 @@
 
 import os
 import re
+from numbers import Real
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import attrs
 import platformdirs
@@ -18,20 +20,59 @@ def cache_folder(given: str | PathLike[str] | None) -> Path:
     return user_path(folder)
 
 
+def _cache(value: Any) -> Path:
+    with values.under("cache"):
+        # False would otherwise mean the default cache, though it was meant as none.
+        if not isinstance(value, str | PathLike | None):
+            raise InputError(f"{value!r:.100} is no usable path. Give a folder, or leave it out.")
+        return cache_folder(value)
+
+
+def _switch(value: Any) -> bool:
+    """Any text is true to Python, so only one that also reads as true is taken."""
+    if isinstance(value, str):
+        if value.lower() in ("", "1", "true", "yes", "on"):
+            return bool(value)
+    elif value is None or isinstance(value, Real) or getattr(value, "shape", None) == ():
+        return bool(value)
+    raise InputError(f"{value!r:.100} will not do. Write True or False.")
+
+
+def _address(value: Any) -> str | None:
+    address = getattr(value, "scheduler_address", value)  # of one of Dask's cluster objects
+    if address is None or address is False:
+        return None
+    if not isinstance(address, str):
+        raise InputError(f"{value!r:.100} is no address. Write one such as tcp://node1:8786.")
+    return address or None
+
+
+def _option(name: str, default: object, check: values.Check) -> Any:
+    """A field that holds what `check` returns, and that is named if `check` refuses."""
+
+    def convert(value: Any) -> Any:
+        with values.under(name):
+            return check(value)
+
+    return attrs.field(default=default, converter=convert)
+
+
+def _whole_or_none(low: int, high: int) -> values.Check:
+    return lambda value: None if value is None else values.whole(low, high)(value)
+
+
 @attrs.frozen(kw_only=True)
 class Execution:
-    cache: Path = attrs.field(default=None, converter=cache_folder)
-    cache_only: bool = False
-    device: str = "auto"
-    cluster: str | None = None
-    batch_size: int | None = None
+    cache: Path = attrs.field(default=None, converter=_cache)
+    cache_only: bool = _option("cache_only", False, _switch)
+    device: str = _option("device", "auto", str)
+    cluster: str | None = _option("cluster", None, _address)
+    batch_size: int | None = _option("batch_size", None, _whole_or_none(1, 100_000))
     """Requests per batch. By default, what suits the device."""
-    pool_mb: int | None = None
+    pool_mb: int | None = _option("pool_mb", None, _whole_or_none(0, 10**7))
     """Memory for each model's shared prefixes. 0 shares none: the reference path."""
 
     def __attrs_post_init__(self) -> None:
-        limits = {"batch_size": values.whole(1, 100_000), "pool_mb": values.whole(0, 10**7)}
-        values.table({"batch_size": self.batch_size, "pool_mb": self.pool_mb}, limits)
         for device in self.devices:
             if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
                 raise InputError(f"--device: {device!r} is unknown. Use auto, cpu, mps or cuda:N.")
@@ -40,4 +81,4 @@ class Execution:
 
     @property
     def devices(self) -> list[str]:
-        return [device.strip().lower() for device in str(self.device).split(",")]
+        return [device.strip().lower() for device in self.device.split(",")]

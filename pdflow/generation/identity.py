@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
 from pdflow.errors import InputError
 from pdflow.experiment.sources import Source
+from pdflow.generation import versions
 from pdflow_cache.canonical import sha256
+from pdflow_cache.errors import ReadOnlyError
 from pdflow_cache.request import ModelIdentity, TemplateOptions
 from pdflow_cache.store import Store
 
@@ -38,6 +40,7 @@ def place_note(digest: str) -> str:
 
 
 def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIdentity:
+    """It may ask the Hub or hash gigabytes, so a coroutine calls it through `off_loop`."""
     if source.base_url:
         revision = source.revision or "sha256:" + sha256(source.base_url)
         return ModelIdentity("served", source.model, revision, None, None)
@@ -48,7 +51,7 @@ def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIde
                 f"revision: the files in {source.folder} have the digest {digest}. "
                 "Write that, or remove the key."
             )
-        return ModelIdentity("folder", "", str(digest), source.dtype, TemplateOptions())
+        return _local("folder", "", str(digest), source)
     if COMMIT.fullmatch(source.revision or ""):
         commit = source.revision
     else:
@@ -56,8 +59,25 @@ def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIde
         commit = store.note(note)
         if commit is None:
             # Offline, the request is left to miss, which tells what the cache holds instead.
-            commit = "unknown" if offline else store.add_note(note, _hub_commit(source))
-    return ModelIdentity("hub", source.model, str(commit), source.dtype, TemplateOptions())
+            commit = "unknown" if offline else _pin(note, _hub_commit(source), store)
+    return _local("hub", source.model, str(commit), source)
+
+
+def _local(
+    kind: Literal["hub", "folder"], name: str, revision: str, source: Source
+) -> ModelIdentity:
+    options = TemplateOptions()
+    return ModelIdentity(
+        kind, name, revision, source.dtype, options, versions.RENDERER, versions.SAMPLER
+    )
+
+
+def _pin(note: str, commit: str, store: Store) -> str:
+    """A read-only cache may hold every answer all the same. If not, the first miss says so."""
+    try:
+        return str(store.add_note(note, commit))
+    except ReadOnlyError:
+        return commit
 
 
 def _folder_files(folder: Path) -> list[Path]:
@@ -82,8 +102,9 @@ def _known_digest(folder: Path, store: Store) -> str:
     """Gigabytes are hashed again only when a file has been touched."""
     stats = ((str(file), file.stat()) for file in _folder_files(folder))
     note = "files/" + sha256([(f, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in stats])
-    digest: str = store.note(note) or store.add_note(note, folder_digest(folder))
-    store.add_note(place_note(digest), str(folder), replace=True)
+    digest: str = store.note(note) or folder_digest(folder)
+    store.remember(note, digest)
+    store.remember(place_note(digest), str(folder))
     return digest
 
 

@@ -11,8 +11,10 @@ from pdflow.generation.device import Device
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.generation.throttle import Throttle
+from pdflow.generation.versions import require_versions
 from pdflow.values import under
 from pdflow_cache.request import Completion, ModelIdentity, Request
+from pdflow_cache.threads import off_loop
 
 if TYPE_CHECKING:
     from pdflow.generation.served.model import ServedModel
@@ -50,7 +52,8 @@ class Service:
         self._execution = execution
         self._log = log
         # Each is made at its first miss, so a warm cache needs no key, server or extra.
-        self._served: dict[ModelIdentity, ServedModel] = {}
+        # That is done off the loop, since their imports take seconds.
+        self._served: dict[ModelIdentity, asyncio.Task[ServedModel]] = {}
         self._backend: Backend | None = None
         self._ready: asyncio.Task[dict[ModelIdentity, InputError]] | None = None
 
@@ -59,32 +62,34 @@ class Service:
         return [source.rate_limit for source in sources if source.rate_limit]
 
     async def complete(self, request: Request) -> Completion:
-        if request.model.source == "served":
-            return await self._served_model(request.model).complete(request)
-        self._backend = self._backend or self._new_backend()
-        self._ready = self._ready or asyncio.create_task(self._prepare(self._backend))
+        model = request.model
+        if model.source == "served":
+            if model not in self._served:
+                self._served[model] = asyncio.create_task(off_loop(lambda: self._new_served(model)))
+            return await (await asyncio.shield(self._served[model])).complete(request)
+        require_versions(request)
+        self._ready = self._ready or asyncio.create_task(self._prepare())
         if error := (await asyncio.shield(self._ready)).get(request.model):
             raise error
         await self._throttles[request.model].wait()
+        assert self._backend
         completion = await self._backend.complete(request)
         if not completion.fits(request):
             raise PlayError(f'{request.model} gave no usable answer. Try dtype = "float32".')
         return completion
 
-    def _served_model(self, identity: ModelIdentity) -> "ServedModel":
-        if identity not in self._served:
-            from pdflow.generation.served.model import ServedModel
+    def _new_served(self, identity: ModelIdentity) -> "ServedModel":
+        from pdflow.generation.served.model import ServedModel
 
-            names = [name for name, model in self._players.items() if model.identity == identity]
-            with under(f"player {names[0]}"):
-                self._served[identity] = ServedModel(
-                    self._players[names[0]].source,
-                    self._throttles[identity],
-                    self._execution.batch_size,
-                    [request for name in names for request in self._longest.get(name, ())],
-                    self._log.bind(model=str(identity)),
-                )
-        return self._served[identity]
+        names = [name for name, model in self._players.items() if model.identity == identity]
+        with under(f"player {names[0]}"):
+            return ServedModel(
+                self._players[names[0]].source,
+                self._throttles[identity],
+                self._execution.batch_size,
+                [request for name in names for request in self._longest.get(name, ())],
+                self._log.bind(model=str(identity)),
+            )
 
     def _new_backend(self) -> Backend:
         if self._execution.cluster or len(self._execution.devices) > 1:
@@ -93,11 +98,12 @@ class Service:
             return Cluster(self._models, self._execution, self._log)
         return Device(self._models, self._execution, self._log)
 
-    async def _prepare(self, backend: Backend) -> dict[ModelIdentity, InputError]:
+    async def _prepare(self) -> dict[ModelIdentity, InputError]:
         """Check every model before the first is run.
 
         Returns those out of reach, which matters only if the cache lacks one of their answers.
         """
+        backend = self._backend = await off_loop(self._new_backend)
         await backend.start()
         unreachable = {}
         for name, model in self._players.items():
@@ -113,10 +119,12 @@ class Service:
         return unreachable
 
     async def aclose(self) -> None:
-        if self._ready:
-            self._ready.cancel()
-            await asyncio.gather(self._ready, return_exceptions=True)
+        starts = [*self._served.values(), *filter(None, [self._ready])]
+        for start in starts:
+            start.cancel()
+        await asyncio.gather(*starts, return_exceptions=True)
         if self._backend:
             await self._backend.aclose()
         for served in self._served.values():
-            await served.aclose()
+            if not (served.cancelled() or served.exception()):
+                await served.result().aclose()

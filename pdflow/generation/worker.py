@@ -9,13 +9,24 @@ AnswerBatch = Callable[[Sequence[Request]], Awaitable[Sequence[Completion]]]
 _Waiting = tuple[Request, asyncio.Future[Completion]]
 
 # An answer takes about eight turns of the loop to become its game's next request.
-_SETTLING_TURNS = 16
+_QUIET_TURNS = 24
 
 
-async def settle() -> None:
-    """Let the games that can go on make their requests."""
-    for _ in range(_SETTLING_TURNS):
-        await asyncio.sleep(0)
+class Arrivals:
+    """Tells when the games that can go on have all made their requests, over however many turns."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self) -> None:
+        self._count += 1
+
+    async def settle(self) -> None:
+        quiet = 0
+        while quiet < _QUIET_TURNS:
+            before = self._count
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if self._count == before else 0
 
 
 class Worker:
@@ -25,6 +36,7 @@ class Worker:
         self._answer = answer
         self._batch_size = batch_size
         self._queues: dict[ModelIdentity, list[_Waiting]] = {}
+        self._arrivals = Arrivals()
         self._model: ModelIdentity | None = None
         self._task: asyncio.Task[None] | None = None
         self._failure: Exception | None = None
@@ -34,6 +46,7 @@ class Worker:
             raise self._failure
         future = asyncio.get_running_loop().create_future()
         self._queues.setdefault(request.model, []).append((request, future))
+        self._arrivals.add()
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._work())
         completion: Completion = await future
@@ -55,7 +68,7 @@ class Worker:
 
     async def _work(self) -> None:
         while True:
-            await settle()
+            await self._arrivals.settle()
             if not self._queues:
                 return
             if not (batch := self._next_batch()):

@@ -13,15 +13,17 @@ from pdflow_cache.store import Store
 
 
 def stats(folder: Path) -> list[dict[str, Any]]:
-    counts: dict[ModelIdentity, Counter[str]] = {}
+    counts: dict[tuple[str, str | None], Counter[str]] = {}
     with Store(folder, create=False) as store:
-        for entry in store.entries():
-            kind = "scored" if entry.request.answers else "replies"
-            count = counts.setdefault(entry.request.model, Counter(scored=0, replies=0, bytes=0))
-            count.update({"entries": 1, kind: 1, "bytes": len(entry.encode())})
+        for row in store.entries():
+            model, kind = row.request.model, "scored" if row.request.answers else "replies"
+            count = counts.setdefault(
+                (str(model), model.dtype), Counter(scored=0, replies=0, bytes=0)
+            )
+            count.update({"entries": 1, kind: 1, "bytes": row.size})
     return [
-        {"model": str(model), "dtype": model.dtype, **counts[model]}
-        for model in sorted(counts, key=lambda model: (str(model), str(model.dtype)))
+        {"model": model, "dtype": dtype, **counts[model, dtype]}
+        for model, dtype in sorted(counts, key=lambda pair: (pair[0], str(pair[1])))
     ]
 
 
@@ -39,7 +41,7 @@ async def import_run(path: Path, folder: Path) -> dict[str, Any]:
     await replay(path)
     run = StoredRun(path)
     with Store(folder) as store:
-        held = {key: entry for key in run.entries if (entry := store.get(key))}
+        held = {key for key, entry in run.entries.items() if store.get(entry.request)}
         kept = store.add(run.entries.values())
         pinned, other_commits = [], []
         for model in dict.fromkeys(run.manifest.models.values()):
@@ -55,8 +57,8 @@ async def import_run(path: Path, folder: Path) -> dict[str, Any]:
                     pinned.append(commit)
     conflicts = [entry.request.key for entry in kept if entry != run.entries[entry.request.key]]
     return {
-        "added": len(kept) - len(held.keys() | conflicts),
-        "present": len(held.keys() - conflicts),
+        "added": len(kept) - len(held.union(conflicts)),
+        "present": len(held.difference(conflicts)),
         "conflicts": conflicts,
         "pinned": pinned,
         "other_commits": other_commits,
@@ -67,8 +69,8 @@ def prune(folder: Path, model: str) -> int:
     """Drop a model's entries, by its name or as `stats` shows it. Returns their number."""
     with Store(folder, create=False) as store:
         keys: dict[ModelIdentity, list[str]] = {}
-        for entry in store.entries():
-            keys.setdefault(entry.request.model, []).append(entry.request.key)
+        for row in store.entries():
+            keys.setdefault(row.request.model, []).append(row.request.key)
         chosen = [each for each in keys if model and model in (each.name, str(each))]
         if not chosen:
             remedy = suggest(model, map(str, keys)) if keys else "It is empty."

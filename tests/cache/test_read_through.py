@@ -1,10 +1,12 @@
 import asyncio
 import gc
-from contextlib import aclosing
+import sqlite3
+from contextlib import aclosing, closing
 from unittest import mock
 
 import pytest
 
+from pdflow import CacheError
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import Completion, Entry
 from pdflow_cache.store import Store
@@ -41,7 +43,7 @@ def test_a_failure_reaches_every_waiter_and_is_not_remembered(store):
     error = RuntimeError("out of memory")
     cache = ReadThrough(store, mock.AsyncMock(side_effect=[error, scripted(REQUEST)]))
     assert ask(cache, [REQUEST] * 3) == [error] * 3
-    assert store.get(REQUEST.key) is None
+    assert store.get(REQUEST) is None
     assert ask(cache, [REQUEST]) == [scripted(REQUEST)]
 
 
@@ -87,10 +89,49 @@ def test_a_waiter_that_gives_up_leaves_the_answer_to_the_others(store):
 
 def test_closing_keeps_what_was_answered(store):
     asyncio.run(abandon(store, scripted, 1))
-    assert store.get(REQUEST.key) == entry()
+    assert store.get(REQUEST) == scripted(REQUEST)
 
 
 def test_a_failure_that_nobody_waits_for_prints_nothing(store, caplog):
     asyncio.run(abandon(store, lambda request: 1 / 0, 1))
     gc.collect()
     assert caplog.text == ""
+
+
+def test_the_loop_runs_while_another_process_holds_the_lock(store):
+    async def wait_for_lock(rival):
+        async def compute(request):
+            rival.execute("BEGIN IMMEDIATE")
+            asyncio.get_running_loop().call_later(0.1, rival.rollback)
+            return scripted(request)
+
+        return await ReadThrough(store, compute).complete(REQUEST)
+
+    store.open_for_writing()
+    with closing(sqlite3.connect(store.folder / "cache.db")) as rival:
+        assert asyncio.run(wait_for_lock(rival)) == store.get(REQUEST) == scripted(REQUEST)
+
+
+def test_explaining_a_miss_can_be_cancelled_half_way(store, monkeypatch):
+    store.add(entry(str(number)) for number in range(200))
+    monkeypatch.setattr("pdflow_cache.misses._SLICE", -1)
+    rows = store.unchecked_requests()
+    monkeypatch.setattr(store, "unchecked_requests", lambda: rows)
+
+    async def cancel():
+        async with aclosing(ReadThrough(store, None)) as cache:
+            miss = asyncio.create_task(cache.complete(REQUEST))
+            for _ in range(10):
+                await asyncio.sleep(0)
+            miss.cancel()
+
+    asyncio.run(cancel())
+    assert 180 < len(list(rows)) < 200
+
+
+def test_a_long_miss_is_explained_by_the_nearest_long_request(store):
+    rounds = "Round. " * 500
+    store.add([entry(rounds + "Your move?"), entry(rounds * 2 + "Go?"), entry("Round. ")])
+    first, second = ask(ReadThrough(store, None), [entry(rounds + "Your turn?").request, REQUEST])
+    assert isinstance(second, CacheError) and "nearest" not in str(second)
+    assert all(words in str(first) for words in ("messages.end", "Your move?", "Your turn?"))

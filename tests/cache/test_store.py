@@ -33,8 +33,8 @@ def test_the_first_answer_stays_and_the_loser_is_given_it(folder):
     rival = Entry(ENTRY.request, Completion(scores=(-1.0, -2.0)))
     with Store(folder) as one, Store(folder) as other:
         assert one.add([rival, entry("New")]) == [ENTRY, entry("New")]
-        assert other.get(KEY) == ENTRY
-        assert other.get(entry("Absent").request.key) is None
+        assert other.get(ENTRY.request) == ENTRY.completion
+        assert other.get(entry("Absent").request) is None
 
 
 def test_nothing_is_evicted_whatever_the_database_says(folder):
@@ -42,7 +42,7 @@ def test_nothing_is_evicted_whatever_the_database_says(folder):
     for key, value in settings.items():
         sql(folder, "UPDATE Settings SET value = ? WHERE key = ?", value, key)
     with Store(folder) as store:
-        store._rows.size_limit = 1
+        store.open_for_writing().size_limit = 1
         store.add(entry(str(number)) for number in range(30))
         assert len(list(store.entries())) == 32
 
@@ -52,14 +52,14 @@ def test_stored_settings_are_not_applied(folder, setting):
     sql(folder, "INSERT INTO Settings VALUES (?, 1)", setting)
     with Store(folder) as store:
         store.add([entry("New")])
-        assert store.get(KEY) == ENTRY
+        assert store.get(ENTRY.request) == ENTRY.completion
 
 
 def test_a_long_odd_text_is_kept_exactly_and_inline(folder):
     long = entry("é\r\n\ud83d\0" * 20_000)
     with Store(folder) as store:
         store.add([long])
-        assert store.get(long.request.key) == long
+        assert store.get(long.request) == long.completion
     assert [path.name for path in folder.iterdir()] == ["cache.db"]
 
 
@@ -87,7 +87,7 @@ def test_a_rows_file_name_is_neither_read_nor_removed(folder, tmp_path):
     sql(folder, "UPDATE Cache SET mode = 3, filename = '../outside' WHERE key = ?", KEY)
     with Store(folder) as store:
         with pytest.raises(CacheError, match="damaged"):
-            store.get(KEY)
+            store.get(ENTRY.request)
         store.drop([KEY])
     assert (tmp_path / "outside").exists()
 
@@ -112,7 +112,7 @@ def test_a_rows_file_name_is_neither_read_nor_removed(folder, tmp_path):
 def test_damage_is_an_error_that_names_the_entry_and_the_repair(folder, value):
     sql(folder, "UPDATE Cache SET value = CAST(? AS TEXT) WHERE key = ?", value, KEY)
     with Store(folder) as store, pytest.raises(CacheError, match=f"{KEY} is damaged.*--repair"):
-        store.get(KEY)
+        store.get(ENTRY.request)
 
 
 def test_a_row_that_the_index_has_lost_is_found_by_verifying(folder):
@@ -137,12 +137,12 @@ def test_a_batch_is_stored_whole_or_not_at_all(folder):
     with Store(folder) as store:
         with pytest.raises(CacheError, match="No space left"):
             store.add(batch())
-        assert store.get(entry("New").request.key) is None
+        assert store.get(entry("New").request) is None
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
     with Store(folder) as store:
-        store.add_note("format", 2, replace=True)
+        store.add_note("format", 3, replace=True)
     with pytest.raises(CacheError, match="Upgrade pdflow"):
         Store(folder)
 
@@ -156,3 +156,47 @@ def test_looking_at_a_mistyped_path_creates_nothing(tmp_path):
 def test_a_file_in_the_caches_place(folder):
     with pytest.raises(InputError, match="cannot hold a cache"):
         Store(folder / "cache.db")
+
+
+def test_a_cache_is_created_by_its_first_entry_and_not_by_reading(tmp_path):
+    with Store(tmp_path / "new") as store:
+        store.remember("place", "here")
+        assert (store.get(ENTRY.request), store.note("place")) == (None, "here")
+    assert not (tmp_path / "new").exists()
+    with Store(tmp_path / "new") as early, Store(tmp_path / "new") as store:
+        store.remember("place", "here")
+        store.add([ENTRY])
+        assert (early.get(ENTRY.request), early.note("place")) == (ENTRY.completion, "here")
+
+
+def test_a_cache_whose_creation_was_cut_short_is_empty(tmp_path):
+    sql(tmp_path, "CREATE TABLE Settings (key TEXT NOT NULL UNIQUE, value)")
+    with Store(tmp_path) as store:
+        assert (store.get(ENTRY.request), store.damaged()) == (None, (0, []))
+        assert store.add([ENTRY]) == [ENTRY]
+
+
+@pytest.mark.parametrize(
+    "newer",
+    [
+        entry("Long. " * 500),
+        Entry(
+            attrs.evolve(ENTRY.request, model=attrs.evolve(ENTRY.request.model, renderer=2)),
+            ENTRY.completion,
+        ),
+    ],
+    ids=["abridged", "with a later field"],
+)
+def test_the_format_rises_with_the_first_row_that_needs_it_and_outlasts_a_repair(folder, newer):
+    def repaired():
+        sql(folder, "UPDATE Cache SET value = '' WHERE key = 'note/format'")
+        with Store(folder, checked=False) as store:
+            store.drop(store.damaged()[1])
+            return store.note("format")
+
+    assert sql(folder, "SELECT value FROM Cache WHERE key = ?", KEY) == [(ENTRY.encode(),)]
+    with Store(folder) as store:
+        assert store.note("format") == repaired() == 1
+        store.add([newer])
+        store.add([entry("Short")])
+        assert store.note("format") == repaired() == 2

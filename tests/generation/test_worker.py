@@ -89,3 +89,18 @@ def test_a_throttle_keeps_its_order_and_never_goes_faster_than_its_rate():
     asyncio.run(start_all())
     assert [number for _, number in starts] == list(range(10))
     assert starts[-1][0] - began >= 9 / 62.5
+
+
+def test_requests_that_come_over_many_turns_share_a_batch():
+    device = Device()
+
+    async def ask():
+        worker, waiters = Worker(device, 100), []
+        for number in range(30):
+            waiters.append(asyncio.create_task(worker.complete(request("a", number))))
+            for _ in range(10):
+                await asyncio.sleep(0)
+        await asyncio.gather(*waiters)
+
+    asyncio.run(ask())
+    assert list(map(len, device.batches)) == [30]

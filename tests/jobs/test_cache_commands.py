@@ -76,7 +76,8 @@ def test_import_reports_conflicts_and_overwrites_nothing(run, cache):
         store.add([mine])
         store.add_note(pin_note("lab/fake"), "0" * 40)
         said = call("cache", "import", run, "--cache", cache).stdout
-        assert (store.get(mine.request.key), store.note(pin_note("lab/fake"))) == (mine, "0" * 40)
+        assert store.get(mine.request) == mine.completion
+        assert store.note(pin_note("lab/fake")) == "0" * 40
     assert f"conflict: {mine.request.key}" in said
     assert "3 added, 0 already there, 1 in conflict" in said
     assert f'revision = "{identity().revision}"' in said

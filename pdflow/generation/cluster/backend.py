@@ -16,7 +16,7 @@ from pdflow.generation.cluster.placement import Placement
 from pdflow.generation.cluster.remote import Order, Outcome
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
-from pdflow.generation.worker import settle
+from pdflow.generation.worker import Arrivals
 from pdflow_cache.request import Completion, ModelIdentity, Request
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Cluster:
         self._stack = AsyncExitStack()
         self._machine: Machine | None = None
         self._placement = Placement()
+        self._arrivals = Arrivals()
         self._pending: dict[str, _Pending] = {}
         self._members: dict[str, asyncio.Task[None]] = {}
         self._inboxes: dict[str, asyncio.Queue[list[Request]]] = {}
@@ -97,6 +98,7 @@ class Cluster:
         if request.key not in self._pending:
             self._pending[request.key] = _Pending(asyncio.get_running_loop().create_future())
             self._placement.add(request)
+            self._arrivals.add()
             self._changed.set()
         return await asyncio.shield(self._pending[request.key].answer)
 
@@ -153,7 +155,7 @@ class Cluster:
 
     async def _dispatch(self) -> None:
         while await self._changed.wait():
-            await settle()
+            await self._arrivals.settle()
             self._changed.clear()
             for worker, batch in self._placement.batches(time.monotonic()):
                 self._inboxes[worker].put_nowait(batch)
@@ -173,7 +175,7 @@ class Cluster:
                 await self._answer(worker, batch)
                 batch = []
                 # Its games' next rounds come in first, or it would take over another worker's.
-                await settle()
+                await self._arrivals.settle()
                 self._placement.free(worker, time.monotonic())
         except WorkerLostError as error:
             self._unreached[worker] += 1

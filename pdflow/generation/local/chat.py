@@ -37,7 +37,7 @@ class Job:
 
     rendered: str
     tokens: list[int]
-    lasting: int
+    reusable: int
     """How many of the tokens later prompts may begin with."""
     answers: list[list[int]]
     sampling: Sampling | None
@@ -168,8 +168,8 @@ class Chat:
         shared = len(prompt)
         while any(whole[:shared] != prompt[:shared] or len(whole) == shared for whole in answered):
             shared -= 1
-        lasting = max(0, min(shared - 1, len(prompt) - len(tail)))
-        job = Job(rendered, prompt[:shared], lasting, [a[shared:] for a in answered], sampling)
+        reusable = max(0, min(shared - 1, len(prompt) - len(tail)))
+        job = Job(rendered, prompt[:shared], reusable, [a[shared:] for a in answered], sampling)
         if self._context and job.length > self._context:
             raise TooLongError(
                 f"rounds: the last round takes up to {job.length:,} tokens, and the model's "

@@ -62,7 +62,7 @@ class Tree:
         """As many jobs at a time as the pool has room for."""
         batch: list[_Admitted] = []
         for index, job in enumerate(jobs):
-            while not (found := self.trie.admit(job.tokens, job.lasting, _room_after(job))):
+            while not (found := self.trie.admit(job.tokens, job.reusable, _room_after(job))):
                 assert batch, "the pool must hold each job"
                 yield batch
                 self.trie.end_batch()

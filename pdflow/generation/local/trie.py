@@ -9,13 +9,13 @@ ROOT = -1
 
 
 class Trie:
-    """Lasting tokens stay until they are the least recently used. The rest go with their batch."""
+    """Reusable tokens stay until they are the least recently used. The rest go with their batch."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         # Children always stand before their parents, so the first entry is a leaf.
-        self._lasting: OrderedDict[Edge, int] = OrderedDict()
-        self._passing: dict[Edge, int] = {}
+        self._reusable: OrderedDict[Edge, int] = OrderedDict()
+        self._transient: dict[Edge, int] = {}
         self._borrowed: list[int] = []
         self._in_use: set[int] = set()
         self._free: list[int] = []
@@ -32,7 +32,9 @@ class Trie:
         self._untouched += 1
         return self._untouched - 1
 
-    def admit(self, tokens: Sequence[int], lasting: int, more: int) -> tuple[list[int], int] | None:
+    def admit(
+        self, tokens: Sequence[int], reusable: int, more: int
+    ) -> tuple[list[int], int] | None:
         """The slots of a prompt, and how many of them are filled already or by this batch.
 
         Room for `more` further tokens is set aside. Returns None if the batch has to end first.
@@ -40,29 +42,31 @@ class Trie:
         slots: list[int] = []
         parent = ROOT
         for index, token in enumerate(tokens):
-            slot = (self._lasting if index < lasting else self._passing).get((parent, token))
+            slot = (self._reusable if index < reusable else self._transient).get((parent, token))
             if slot is None:
                 break
             slots.append(parent := slot)
         known = len(slots)
-        self._touch(tokens, slots[:lasting])
+        self._touch(tokens, slots[:reusable])
         while len(self) + self._promised + len(tokens) - known + more > self.capacity:
-            oldest = next(iter(self._lasting), None)
-            if oldest is None or self._lasting[oldest] in self._in_use:
+            oldest = next(iter(self._reusable), None)
+            if oldest is None or self._reusable[oldest] in self._in_use:
                 return None
-            self._free.append(self._lasting.pop(oldest))
+            self._free.append(self._reusable.pop(oldest))
         self._promised += more
         for index in range(known, len(tokens)):
             slots.append(self._take())
-            (self._lasting if index < lasting else self._passing)[parent, tokens[index]] = slots[-1]
+            (self._reusable if index < reusable else self._transient)[parent, tokens[index]] = (
+                slots[-1]
+            )
             parent = slots[-1]
-        self._touch(tokens, slots[:lasting])
+        self._touch(tokens, slots[:reusable])
         return slots, known
 
     def _touch(self, tokens: Sequence[int], slots: list[int]) -> None:
         self._in_use.update(slots)
         for edge in reversed(list(zip([ROOT, *slots[:-1]], tokens[: len(slots)], strict=False))):
-            self._lasting.move_to_end(edge)
+            self._reusable.move_to_end(edge)
 
     def borrow(self) -> int:
         """One of the slots that `admit` set aside."""
@@ -71,5 +75,5 @@ class Trie:
         return self._borrowed[-1]
 
     def end_batch(self) -> None:
-        self._free += [*self._passing.values(), *self._borrowed]
-        self._passing, self._borrowed, self._in_use, self._promised = {}, [], set(), 0
+        self._free += [*self._transient.values(), *self._borrowed]
+        self._transient, self._borrowed, self._in_use, self._promised = {}, [], set(), 0

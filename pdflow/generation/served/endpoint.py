@@ -116,18 +116,18 @@ class Endpoint:
                 text = await response.text()
         except TimeoutError:
             remedy = "Check the server, or lower --batch-size."
-            return Failure(f"gave no answer in {TIMEOUT} seconds", remedy, passing=True)
+            return Failure(f"gave no answer in {TIMEOUT} seconds", remedy, temporary=True)
         except openai.APIConnectionError as error:
             cause = hide(str(error.__cause__ or "") or error.message, self._key)
             remedy = "Check base_url, and that the server is running."
-            return Failure(f"could not be reached, or hung up ({cause})", remedy, passing=True)
+            return Failure(f"could not be reached, or hung up ({cause})", remedy, temporary=True)
         except openai.APIStatusError as error:
             refusal = error.response
             failure = read_refusal(refusal.status_code, refusal.text, refusal.headers, self._key)
             # Ollama knows only the old name, and some hosted models only the new one.
             if "max_tokens" in body and "max_completion_tokens" in failure.cause:
                 self._limit_name = "max_completion_tokens"
-                return attrs.evolve(failure, passing=True)
+                return attrs.evolve(failure, temporary=True)
             if "top_k" in body and "Unexpected fields in the request" in failure.cause:
                 return self._turn_to_transformers()
             return failure
@@ -137,7 +137,7 @@ class Endpoint:
 
     def _turn_to_transformers(self) -> Failure:
         self.is_transformers = True
-        return Failure("needs the settings of `transformers serve`", "Try again.", passing=True)
+        return Failure("needs the settings of `transformers serve`", "Try again.", temporary=True)
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -92,7 +92,7 @@ class ServedModel:
 
     def _pause(self, failure: Failure, tries: int) -> float:
         """The seconds until the next try. Raises if there is to be none."""
-        if not failure.passing:
+        if not failure.temporary:
             ending = ""
         elif failure.retry_after > LONGEST_PAUSE:
             ending = f", and asks for a pause of {failure.retry_after:,.0f} seconds"

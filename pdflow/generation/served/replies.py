@@ -26,7 +26,7 @@ _SECRET_LENGTH = 8
 class Failure:
     cause: str
     remedy: str
-    passing: bool = False
+    temporary: bool = False
     """Whether another try may go better."""
     busy: bool = False
     retry_after: float = 0
@@ -73,7 +73,7 @@ def read_refusal(status: int, body: str, headers: Mapping[str, str], key: str) -
     cause = f"answered {status}" + f" ({said})" * bool(said)
     if status in (429, 503):
         remedy = "Try later, or lower rate_limit or --batch-size."
-        return Failure(cause, remedy, passing=True, busy=True, retry_after=_retry_after(headers))
+        return Failure(cause, remedy, temporary=True, busy=True, retry_after=_retry_after(headers))
     if status < 400:
         target = hide(headers.get("location", "nowhere"), key)
         remedy = "No redirect is followed. If you trust that address, write it in base_url."
@@ -112,7 +112,7 @@ def read_answer(body: str, key: str) -> Completion | Failure:
         f"answered with no chat completion ({hide(_complaint(body), key)})",
         "Check base_url, which usually ends in /v1, and the server's log.",
         # A web page will be the same page next time.
-        passing=not body.lstrip().startswith("<"),
+        temporary=not body.lstrip().startswith("<"),
     )
 
 

@@ -111,7 +111,7 @@ def test_a_reply_starts_with_the_space_that_the_template_gives_it(opening, answe
 
 def test_only_the_history_lasts():
     (job,) = chat().jobs([request().hinted(Hint(tail=" Question?"))])
-    assert tiny.tokenizer().decode(job.tokens[: job.lasting]).strip().endswith("History.")
+    assert tiny.tokenizer().decode(job.tokens[: job.reusable]).strip().endswith("History.")
 
 
 @pytest.mark.parametrize(

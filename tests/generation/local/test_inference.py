@@ -42,11 +42,11 @@ def jobs(draw):
     trunk = [3 + (i * i + i // 7) % 11 for i in range(140)]
     start = draw(st.sampled_from([1, 30, 60, 64, 125]))
     prompt = trunk[:start] + draw(st.lists(tokens, max_size=8))
-    lasting = draw(st.integers(max(0, len(prompt) - 12), len(prompt) - 1))
+    reusable = draw(st.integers(max(0, len(prompt) - 12), len(prompt) - 1))
     if draw(st.booleans()):
-        return Job("", prompt, lasting, [], draw(samplings))
+        return Job("", prompt, reusable, [], draw(samplings))
     answers = st.lists(st.lists(tokens, min_size=1, max_size=5), min_size=2, max_size=4)
-    return Job("", prompt, lasting, draw(answers), None)
+    return Job("", prompt, reusable, draw(answers), None)
 
 
 batches = st.lists(st.lists(jobs(), min_size=1, max_size=6), min_size=1, max_size=4)
@@ -210,7 +210,7 @@ def test_on_a_gpu_more_prompts_take_no_more_operations(device, sampled):
         fast.tree.pass_tokens = fast.tree._gathered = 2**20
         if sampled:
             jobs = [
-                Job("", job.tokens, job.lasting, [], Sampling(1.0, 0.9, 0, 3, seed, 1))
+                Job("", job.tokens, job.reusable, [], Sampling(1.0, 0.9, 0, 3, seed, 1))
                 for seed, job in enumerate(jobs)
             ]
         with shaped_as_on_a_gpu(), Calls() as calls:
