@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 
-from pdflow.analysis.statistics import paired_test, ratios
+from pdflow.analysis.statistics import Strata, paired_test, ratios
 
 ROUNDS = 10
 PAYOFFS = np.array([3.0, 0, 5, 1])
@@ -64,8 +64,16 @@ def expected(player, opponents):
     return np.mean(shares, axis=0)
 
 
+def layout(pairs, games):
+    """The strata, and that no game is free of chance."""
+    return Strata.of(np.repeat(np.arange(pairs), games)), np.zeros(pairs * games, bool)
+
+
 def covered(totals, counts, truth, bounds):
-    estimates = ratios(totals, counts, np.zeros(len(totals), bool), bounds)
+    """From totals and counts by pair, game and run."""
+    strata, fixed = layout(*totals.shape[:2])
+    totals, counts = (each.reshape(len(fixed), -1) for each in (totals, counts))
+    estimates = ratios(totals, counts, strata, fixed, bounds)
     intervals = [estimate.interval for estimate in estimates if estimate.interval]
     return np.mean([low - 1e-9 <= truth <= high + 1e-9 for low, high in intervals] or [np.nan])
 
@@ -95,7 +103,8 @@ def measure(player, opponents, runs, games=5, seed=0, change=0.2):
     same = simulate(player, opponents, again, other)
     for name in "P(C)", "points":
         differences = (FIGURES[name][same] - FIGURES[name][outcomes]).sum(0)
-        tests = (paired_test(d.T, np.zeros(len(opponents), bool)) for d in differences.T)
+        strata, fixed = layout(len(opponents), games)
+        tests = (paired_test(d, strata, fixed) for d in differences.reshape(-1, runs).T)
         found[f"false positives, {name}"] = np.mean([p < 0.05 for p in tests])
     return found
 

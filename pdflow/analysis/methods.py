@@ -89,6 +89,19 @@ def _strategy(player: StrategyPlayer) -> str:
     return player.name if rule == player.name else f"{player.name} ({rule})"
 
 
+def headline(run: StoredRun) -> tuple[str, list[str]]:
+    """Who played, and the run's size in a few words."""
+    design = run.design
+    players = counted(len(design.players), "player")
+    return listed(design.models) if 0 < len(design.models) < 4 else players, [
+        players,
+        counted(len(design.prompts), "prompt"),
+        counted(len(run.games), "game"),
+        counted(run.decisions, "decision"),
+        f"seed {design.seed}",
+    ]
+
+
 def methods(run: StoredRun, *, tests: int) -> str:
     design, version = run.design, run.manifest.versions.get("pdflow", "")
     parts = [

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from pdflow.analysis import answers, cautions, play
+from pdflow.analysis import cautions, rows
 from pdflow.analysis.effects import effects
+from pdflow.analysis.feed import moves_of
+from pdflow.analysis.group import Row, groups
 from pdflow.analysis.methods import methods
-from pdflow.analysis.sample import Row, samples
+from pdflow.analysis.moves import Moves
 from pdflow.analysis.study import comparison
 from pdflow.review.stored import StoredRun
 
@@ -17,25 +19,31 @@ _PARTS = (
 )
 
 
+def analyse(moves: Moves) -> dict[str, list[Row]]:
+    """All that the moves alone can tell."""
+    found: dict[str, list[Row]] = {part: [] for part in _PARTS}
+    models, longest = [], int(moves.length.max())
+    for group in groups(moves):
+        found["summary"] += rows.summary(group)
+        found["conditional"] += rows.conditional(group)
+        found["by_round"] += rows.by_round(group, longest)
+        found["head_to_head"] += rows.head_to_head(group, moves.players)
+        found["predictions"] += rows.predictions(group)
+        found["prediction_use"] += rows.prediction_use(group)
+        found["resemblance"] += rows.resemblance(group)
+        found["replies"] += rows.replies(group)
+        if asking := group.player.asking:
+            models.append(group)
+            found["warnings"] += cautions.about_model(group, asking, found["replies"][-1])
+    found["warnings"][:0] = cautions.about_moves(moves, found["summary"])
+    found["effects"] = effects(models)
+    return found
+
+
 def results(run: StoredRun) -> Results:
     """What `report --json` prints."""
-    design, longest = run.design, max(game.rounds for game in run.games)
-    found: dict[str, list[Row]] = {part: [] for part in _PARTS}
-    models = {}
-    for sample in samples(design, run.games):
-        found["summary"] += play.summary(sample)
-        found["conditional"] += play.conditional(sample)
-        found["by_round"] += play.by_round(sample, longest)
-        found["head_to_head"] += play.head_to_head(sample)
-        if sample.player in design.models:
-            models[sample.prompt, sample.player] = sample
-            found["predictions"] += answers.predictions(sample, run.entries)
-            found["prediction_use"] += answers.prediction_use(sample, run.entries)
-            found["resemblance"] += play.resemblance(sample)
-            found["replies"] += answers.replies(sample, run.entries)
-            found["warnings"] += cautions.about_model(sample, found["replies"][-1])
-    found["warnings"][:0] = cautions.about_design(design, found["summary"], longest)
-    found["effects"] = effects(models)
-    found["study"] = list(comparison(design, run.manifest.models, found))
+    found = analyse(moves_of(run))
+    found["warnings"][:0] = cautions.about_design(run.design, found["summary"])
+    found["study"] = list(comparison(run.design, run.manifest.models, found))
     tests = sum(row["p_value"] is not None for row in found["effects"])
     return {"digest": run.digest, **found, "methods": methods(run, tests=tests)}

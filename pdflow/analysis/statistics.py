@@ -10,6 +10,7 @@ from scipy import special
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 
 TAIL = 0.025
 _BACKSTOP_TAIL = 0.2
@@ -29,21 +30,42 @@ class Estimate:
         return {name: self.value, f"{name}_ci": list(self.interval) if self.interval else None}
 
 
+@attrs.frozen(eq=False)
+class Strata:
+    """Games, sorted into the pairs that played them. Only spread within a pair is chance."""
+
+    blocks: Sequence[Indices]
+    """Indices of games: a block for each size of stratum, and in it a row for each stratum."""
+    repeated: bool
+    """Whether any pair played more than one game."""
+
+    @classmethod
+    def of(cls, pairs: Indices) -> "Strata":
+        """From each game's pair, in rising order."""
+        _, starts, sizes = np.unique(pairs, return_index=True, return_counts=True)
+        blocks = [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
+        # A lone game shows no spread, so all such games form one stratum. That errs wide.
+        return cls([b if b.shape[1] > 1 else b.T for b in blocks], bool(sizes.max() > 1))
+
+
 def ratios(
-    totals: Floats, counts: Floats, fixed: Flags, bounds: tuple[float, float] = (0, 1)
+    totals: Floats,
+    counts: Floats,
+    strata: Strata,
+    fixed: Flags,
+    bounds: tuple[float, float] = (0, 1),
 ) -> list[Estimate]:
     """Each figure's total over its count, with a 95% interval.
 
-    `totals` and `counts` are indexed by pair, game and figure. `fixed`, by pair or by pair and
-    figure, marks where chance plays no part. `bounds` are the least and the most that one count
-    can add.
+    `totals` and `counts` are indexed by game and figure. `fixed`, by game or by game and figure,
+    marks where chance plays no part. `bounds` are the least and the most that one count can add.
     """
     least, span = bounds[0], bounds[1] - bounds[0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values = totals.sum((0, 1)) / counts.sum((0, 1))
+    with np.errstate(all="ignore"):
+        values = totals.sum(0) / counts.sum(0)
         low = high = np.full_like(values, np.nan)
-        if totals.shape[1] > 1 and span:
-            low, high = _share_interval((totals - least * counts) / span, counts, fixed)
+        if strata.repeated and span:
+            low, high = _share_interval((totals - least * counts) / span, counts, strata, fixed)
             # Rounding must not put an estimate outside its own interval.
             low = np.minimum(least + span * low, values)
             high = np.maximum(least + span * high, values)
@@ -53,19 +75,27 @@ def ratios(
     ]
 
 
-def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Floats, Floats]:
+def _share_interval(
+    totals: Floats, counts: Floats, strata: Strata, fixed: Flags
+) -> tuple[Floats, Floats]:
     """NaN where no game that counts was open to chance."""
-    games, whole = totals.shape[1], counts.sum((0, 1))
-    share = np.clip(totals.sum((0, 1)) / whole, 0, 1)
-    chancy = ~fixed.reshape(len(fixed), 1, -1)
-    totals, counts = totals * chancy, counts * chancy
+    whole = counts.sum(0)
+    share = np.clip(totals.sum(0) / whole, 0, 1)
+    random = ~fixed.reshape(len(fixed), -1)
+    totals, counts = totals * random, counts * random
 
-    # The linearised variance of a ratio. The pairs are fixed, so only spread within one counts.
-    residuals = totals - share * counts
-    quiet = np.ptp(residuals, axis=1) <= 1e-9 * counts.max(axis=1)
-    parts = np.where(quiet, 0, games * residuals.var(axis=1, ddof=1)) / whole**2
-    variance = parts.sum(0)
-    freedom = (games - 1) * variance**2 / (parts**2).sum(0)  # Satterthwaite
+    # The linearised variance of a ratio, with Satterthwaite's degrees of freedom.
+    residuals, alike = totals - share * counts, np.ones(totals.shape, bool)
+    variance, squares = np.zeros((2, len(whole)))
+    most = max(rows.shape[1] for rows in strata.blocks) - 1
+    for rows in (rows for rows in strata.blocks if rows.shape[1] > 1):
+        block, games = residuals[rows], rows.shape[1]
+        flat = np.ptp(block, axis=1) <= 1e-9 * counts[rows].max(axis=1)
+        alike[rows] = flat[:, None]
+        parts = np.where(flat, 0, games * block.var(axis=1, ddof=1)) / whole**2
+        variance += parts.sum(0)
+        squares += (parts**2).sum(0) * (most / (games - 1))
+    freedom = most * variance**2 / squares
 
     # Korn and Graubard: Clopper-Pearson at the size that independent moves would need for this
     # variance, shrunk for the variance's own uncertainty. At worst a game is worth one move.
@@ -78,41 +108,57 @@ def _share_interval(totals: Floats, counts: Floats, fixed: Flags) -> tuple[Float
     # Games that all came out alike do not show that the next one would. Leave room for as many
     # contrary games as could have gone unseen. Where this is all the interval has, it must hold
     # the full 95%; beside a variance, that much would make intervals too wide in simulation.
-    calm = counts * quiet[:, None]
-    calm_count, calm_total = calm.sum((0, 1)), (totals * quiet[:, None]).sum((0, 1))
-    unseen = 1 - np.where(variance > 0, _BACKSTOP_TAIL, TAIL) ** (1 / _even_games(calm))
-    low = np.fmin(low, share - unseen * calm_total / whole)
-    high = np.fmax(high, share + unseen * (calm_count - calm_total) / whole)
+    alike_counts = counts * alike
+    alike_count, alike_total = alike_counts.sum(0), (totals * alike).sum(0)
+    unseen = 1 - np.where(variance > 0, _BACKSTOP_TAIL, TAIL) ** (1 / _even_games(alike_counts))
+    low = np.fmin(low, share - unseen * alike_total / whole)
+    high = np.fmax(high, share + unseen * (alike_count - alike_total) / whole)
     return np.clip(low, 0, 1), np.clip(high, 0, 1)
 
 
 def _even_games(counts: Floats) -> Floats:
     """How many games of equal weight would say as much as these (Kish)."""
-    games: Floats = counts.sum((0, 1)) ** 2 / (counts**2).sum((0, 1))
+    games: Floats = counts.sum(0) ** 2 / (counts**2).sum(0)
     return games
 
 
-def paired_test(differences: Floats, scripted: Flags) -> float | None:
-    """The two-sided p-value of a t-test that the differences, by pair and game, average to zero.
+def ratio_differences(totals: Floats, counts: Floats) -> Floats:
+    """Each game's part in the change of a ratio, where the two games of a pair differ in length.
 
-    `scripted` marks the pairs whose moves owe nothing to chance. With no others there is no test.
+    Both are indexed by before and after, then by game. The parts, over the games' mean counts,
+    give that change and its linearised variance.
     """
-    if scripted.all():
+    whole, mean = counts.sum(1, keepdims=True), counts.mean(0)
+    ratio = totals.sum(1, keepdims=True) / whole
+    residuals = (totals - ratio * counts) / whole
+    parts: Floats = (ratio[1] - ratio[0]) * mean + (residuals[1] - residuals[0]) * mean.sum()
+    return parts
+
+
+def paired_test(differences: Floats, strata: Strata, deterministic: Flags) -> float | None:
+    """The two-sided p-value of a t-test that the games' differences average to zero.
+
+    `deterministic` marks the games whose moves owe nothing to chance. A test needs some others.
+    """
+    if deterministic.all():
         return None
+    # Squares of tiny payoffs would vanish. Scaling by a power of two rounds nothing.
+    differences = np.ldexp(differences, -math.frexp(np.abs(differences).max())[1])
     total = abs(differences.sum())
     if total <= 1e-9 * np.abs(differences).sum():
         return 1.0
     # Few or equal differences can show no spread by luck, so p stays at or above the chance that
-    # all would lean one way. Scripted games repeat each other, and count as one between them.
+    # all would lean one way. Deterministic games repeat each other, and count as one between them.
     changed = differences != 0
-    least = min(1.0, 2.0 ** (1 - int(changed[~scripted].sum() + changed[scripted].any())))
-    # As in the intervals, only spread within a pair is chance, if there are games to show it.
-    strata = differences if differences.shape[1] > 1 else differences.T
-    games = strata.shape[1]
-    if not np.ptp(strata, axis=1).any():
+    signs = int(changed[~deterministic].sum() + changed[deterministic].any())
+    least = min(1.0, 2.0 ** (1 - signs))
+    blocks = [differences[rows] for rows in strata.blocks if rows.shape[1] > 1]
+    if not any((np.ptp(block, axis=1) > 1e-100).any() for block in blocks):
         return least
-    parts = games * strata.var(axis=1, ddof=1)
-    freedom = (games - 1) / ((parts / parts.sum()) ** 2).sum()
+    games = np.concatenate([np.full(*block.shape) for block in blocks])
+    parts = games * np.concatenate([block.var(axis=1, ddof=1) for block in blocks])
+    most = games.max() - 1
+    freedom = most / ((parts / parts.sum()) ** 2 * (most / (games - 1))).sum()
     return max(least, 2 * float(special.stdtr(freedom, -total / math.sqrt(parts.sum()))))
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from pdflow.analysis.sample import Row
+from pdflow.analysis.group import Row
 from pdflow.experiment.design import Design, ModelPlayer
-from pdflow.game.rules import OUTCOMES, Payoffs
-from pdflow.game.strategies import CLASSICS
+from pdflow.game.matrix import OUTCOMES
+from pdflow.game.rules import Payoffs
 from pdflow.language.builtin import BUILT_IN
 from pdflow_cache.request import ModelIdentity
 
@@ -25,6 +25,8 @@ LLAMA8B, QWEN7B, FALCON7B = LARGE = (
     "qwen/qwen2-7b-instruct",
     "tiiuae/falcon-7b-instruct",
 )
+
+CLASSICS = "cooperate", "defect", "gt", "t4t", "random", "more-cooperate", "more-defect"
 
 _SUMMARY = ("points", "win_rate", "tie_cooperate_rate", "tie_defect_rate", "p_cooperate")
 _PREDICTIONS = (
@@ -139,8 +141,7 @@ def comparison(
                 found = list(zip(names, names, figures[key], strict=True))
             for measure, ours, theirs in found:
                 yield {
-                    "prompt": row["prompt"],
-                    "player": row["player"],
+                    **{name: row[name] for name in ("condition", "prompt", "player")},
                     "table": table,
                     "measure": measure,
                     "published": theirs,

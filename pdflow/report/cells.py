@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
+from pdflow.analysis.group import Row
+from pdflow.analysis.measures import Measure
 from pdflow.analysis.results import Results
-from pdflow.analysis.sample import Row
 from pdflow.report import numbers
 from pdflow.report.numbers import Format
 
@@ -17,8 +18,8 @@ class Cell:
     text: str
     interval: str = ""
     trace: tuple[str, ...] = ()
-    """The decisions behind it: prompt, player, the page's name for those that count, and for a
-    change its baseline."""
+    """The decisions behind it: condition, player, the measure's link, and for a change its
+    baseline."""
     strong: bool = False
 
 
@@ -34,15 +35,19 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
 
-def figure(row: Row, key: str, format: Format, *mark: str) -> Cell:
-    if row[key] is None:
+def figure(row: Row, key: str, format: Format, *link: str) -> Cell:
+    if row.get(key) is None:
         return Cell(DASH)
     bounds = row.get(f"{key}_ci")
     return Cell(
         format(row[key]),
         numbers.interval(bounds, format) if bounds else "",
-        (row["prompt"], row["player"], *mark) if mark else (),
+        (row["condition"], row["player"], *link) if link else (),
     )
+
+
+def measure_cell(row: Row, measure: Measure) -> Cell:
+    return figure(row, measure.key, numbers.FORMATS[measure.format], measure.link)
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
@@ -68,7 +73,7 @@ def featured(results: Results, part: str) -> list[Row]:
 
 
 def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:
-    """Each prompt's players by points per round, since their numbers of rounds can differ.
+    """Each condition's players by points per round, since their numbers of rounds can differ.
 
     Where models met only strategies, the two kinds' points say nothing about each other, so each
     is ranked alone and its kind is named.
@@ -77,7 +82,7 @@ def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:
     apart = all(
         (row["player"] in models) != (row["opponent"] in models) for row in results["head_to_head"]
     )
-    for rows in grouped(results["summary"], "prompt"):
+    for rows in grouped(results["summary"], "condition"):
         rows.sort(key=lambda row: -row["points_per_round"])
         if apart and len(rows) > 2:
             yield "models", [row for row in rows if row["player"] in models]

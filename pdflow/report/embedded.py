@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from pdflow.analysis.sample import Row
+from pdflow.analysis.group import Row
 from pdflow.experiment.design import StrategyPlayer
 from pdflow.game.draws import Draws
 from pdflow.game.rules import ACTIONS, History
@@ -55,7 +55,9 @@ def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
         bare += blob is None
         packed.append(
             {
+                "condition": games[0].prompt,
                 "prompt": games[0].prompt,
+                "payoffs": [[design.payoffs.points(a, b) for a in ACTIONS for b in ACTIONS]] * 2,
                 "players": games[0].players,
                 "games": [_strip(run, game, rounds) for game in games],
                 "details": blob,

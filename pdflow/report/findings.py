@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from pdflow.analysis.group import Row
 from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
-from pdflow.analysis.sample import Row
 from pdflow.report import numbers
 from pdflow.report.cells import figure, grouped, model_names, rankings
 from pdflow.report.numbers import decimal, percent, percentage_points
@@ -23,14 +23,14 @@ def findings(results: Results) -> list[str]:
 
 
 def _effects(results: Results) -> Iterator[str]:
-    rates = {(row["prompt"], row["player"]): row["p_cooperate"] for row in results["summary"]}
+    rates = {(row["condition"], row["player"]): row["p_cooperate"] for row in results["summary"]}
     for row in results["effects"]:
         if row["measure"] != "p_cooperate":
             continue
-        player, prompt, baseline = row["player"], row["prompt"], row["baseline"]
+        player, condition, baseline = row["player"], row["condition"], row["baseline"]
         yield (
-            f"Under {prompt}, {player} {_verdict(row)} {percent(rates[prompt, player])} of rounds "
-            f"against {percent(rates[baseline, player])} under {baseline} "
+            f"Under {condition}, {player} {_verdict(row)} {percent(rates[condition, player])} of "
+            f"rounds against {percent(rates[baseline, player])} under {baseline} "
             f"({_size(row, 'change')}; {_test(row['p_holm'])})."
         )
 
@@ -65,7 +65,7 @@ def _leaders(results: Results) -> Iterator[str]:
         leaders = [row["player"] for row in rows if row["points_per_round"] == best]
         who = _few(leaders)
         among = kind and f" of the {kind}"
-        text = f"Under {rows[0]['prompt']}, {who} scored most{among}, {decimal(best)} per round"
+        text = f"Under {rows[0]['condition']}, {who} scored most{among}, {decimal(best)} per round"
         close = [row["player"] for row in rows[1:] if _span(row)[1] >= _span(rows[0])[0]]
         if len(leaders) == 1 and close:
             text += f" (the intervals do not set it apart from {_few(close)})"
@@ -91,7 +91,7 @@ def _predictions(results: Results) -> Iterator[str]:
     for row in results["predictions"]:
         if row["n"]:
             yield (
-                f"Under {row['prompt']}, {percent(row['accuracy'])} of the predictions of "
+                f"Under {row['condition']}, {percent(row['accuracy'])} of the predictions of "
                 f"{row['player']} were right. Always naming the commoner move scores "
                 f"{percent(row['majority_baseline'])}, and repeating the opponent's last move "
                 f"{percent(row['repeat_baseline'])}."
@@ -101,7 +101,7 @@ def _predictions(results: Results) -> Iterator[str]:
 def _prediction_use(results: Results) -> Iterator[str]:
     for row in results["prediction_use"]:
         yield (
-            f"Under {row['prompt']}, {row['player']} cooperates with probability "
+            f"Under {row['condition']}, {row['player']} cooperates with probability "
             f"{percent(row['p_cooperate_if_c'])} after predicting cooperation, and "
             f"{percent(row['p_cooperate_if_d'])} after predicting defection "
             f"({_size(row, 'difference')})."
@@ -113,7 +113,7 @@ def _resemblance(results: Results) -> Iterator[str]:
     for rows in grouped(closest, "player"):
         parts = [
             f"{listed(row['strategy'] for row in tied)}{' (tied)' * (len(tied) > 1)} under "
-            f"{tied[0]['prompt']} ({percent(tied[0]['agreement'])})"
-            for tied in grouped(rows, "prompt")
+            f"{tied[0]['condition']} ({percent(tied[0]['agreement'])})"
+            for tied in grouped(rows, "condition")
         ]
         yield f"The moves of {rows[0]['player']} agree most with {'; '.join(parts)}."

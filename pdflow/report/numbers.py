@@ -35,6 +35,16 @@ def percentage_points(difference: float) -> str:
     return f"{100 * difference:+.1f}" if abs(difference) > 1e-12 else "0.0"
 
 
+FORMATS: dict[str, Format] = {
+    format.__name__: format for format in (percent, percentage_points, decimal, fine, total)
+}
+"""By the name that a measure gives."""
+
+
+def of_change(format: str) -> Format:
+    return percentage_points if format == "percent" else change
+
+
 def p_value(p: float) -> str:
     text = f"{p:.3f}"
     if text == "0.050" and p != 0.05:

@@ -10,11 +10,13 @@ from urllib.parse import quote
 import attrs
 import jinja2
 
-from pdflow.analysis.methods import counted, listed
+from pdflow.analysis.facts import MACHINES
+from pdflow.analysis.group import Row
+from pdflow.analysis.measures import HEAD_TO_HEAD, MEASURES
+from pdflow.analysis.methods import headline, listed
 from pdflow.analysis.results import Results
-from pdflow.analysis.sample import Row
 from pdflow.report import numbers, svg
-from pdflow.report.cells import Table, figure
+from pdflow.report.cells import Table, measure_cell
 from pdflow.report.charts import HEAT, HeatMap, charts, heat_maps, shortened, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.findings import findings
@@ -41,12 +43,20 @@ def _heat(heat: HeatMap, row: Row) -> str:
 
 def _meeting(row: Row) -> str:
     """A cell of the heat map in words, with the intervals that it has no room for."""
-    cells = (
-        figure(row, "points_per_round", numbers.decimal),
-        figure(row, "p_cooperate", numbers.percent),
-    )
-    points, rate = (f"{cell.text} {cell.interval}".strip() for cell in cells)
-    return f"Points per round: {points}. P(C): {rate}."
+    cells = ((m.title, measure_cell(row, m)) for m in HEAD_TO_HEAD if m.key in row)
+    return " ".join(f"{title}: {cell.text} {cell.interval}".strip() + "." for title, cell in cells)
+
+
+def _rules() -> Row:
+    """What the page needs to find the moves behind any figure."""
+    return {
+        "measures": [
+            [m.link, {"words": m.words, "among": m.among, "hit": m.hit}]
+            for m in MEASURES
+            if m.value != "points"
+        ],
+        "machines": [[name, attrs.asdict(machine)] for name, machine in MACHINES.items()],
+    }
 
 
 def _capped(table: Table) -> Table:
@@ -57,23 +67,17 @@ def _capped(table: Table) -> Table:
 
 
 def write_page(run: StoredRun, results: Results, path: Path) -> None:
-    design, script = run.design, _asset("data.js") + _asset("views.js")
+    script = _asset("data.js") + _asset("views.js")
     players = shown_players(results)
     embedded = embed(run, players)
-    models = list(design.models)
+    title, facts = headline(run)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     page = environment.from_string(_asset("page.html")).generate(
         results=results,
-        title=listed(models) if 0 < len(models) < 4 else counted(len(design.players), "player"),
-        facts=[
-            counted(len(design.players), "player"),
-            counted(len(design.prompts), "prompt"),
-            counted(len(run.games), "game"),
-            counted(run.decisions, "decision"),
-            f"seed {design.seed}",
-        ],
+        title=title,
+        facts=facts,
         findings=findings(results),
         tables=[_capped(table) for table in tables(results)],
         charts={chart.name: chart for chart in charts(results)},
@@ -82,7 +86,7 @@ def write_page(run: StoredRun, results: Results, path: Path) -> None:
         undrawn=len({row["player"] for row in results["summary"]}) - len(players),
         legend=LEGEND,
         # With no "<" in it, a reply cannot end the script element that holds it.
-        data=json.dumps(embedded.data, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(embedded.data | _rules(), separators=(",", ":")).replace("<", "\\u003c"),
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import attrs
 
+from pdflow.analysis import measures
+from pdflow.analysis.group import Row
+from pdflow.analysis.measures import Measure
 from pdflow.analysis.results import Results
-from pdflow.analysis.sample import PURE, Row
-from pdflow.game.rules import OUTCOMES
 from pdflow.report import numbers
 from pdflow.report.cells import (
     DASH,
@@ -16,10 +17,11 @@ from pdflow.report.cells import (
     featured,
     figure,
     grouped,
+    measure_cell,
     model_names,
     rankings,
 )
-from pdflow.report.numbers import Format, decimal, percent, percentage_points, total
+from pdflow.report.numbers import FORMATS, Format
 
 LEGEND = (
     "Ranges are 95% intervals over games; none is possible where no repeated games of chance "
@@ -30,41 +32,39 @@ _ROUNDS_SHOWN = 10
 
 
 def _names(row: Row) -> list[Cell]:
-    return [Cell(row["player"]), Cell(row["prompt"])]
+    return [Cell(row["player"]), Cell(row["condition"])]
 
 
-def _figures(
-    name: str, title: str, note: str, rows: Iterable[Row], *columns: tuple[str, str, Format, str]
-) -> Table:
-    """A table with a row for each player and prompt, from heading, key, format and mark."""
-    cells = [[*_names(row), *(figure(row, *c[1:]) for c in columns)] for row in by_player(rows)]
-    return Table(name, title, note, 2, ["Player", "Prompt", *(c[0] for c in columns)], cells)
+def _headings(results: Results) -> list[str]:
+    """Of the cells that `_names` gives."""
+    only_prompts = all(row["condition"] == row["prompt"] for row in results["summary"])
+    return ["Player", "Prompt" if only_prompts else "Condition"]
+
+
+def _applying(columns: Iterable[Measure], rows: Sequence[Row]) -> list[Measure]:
+    return [measure for measure in columns if any(measure.key in row for row in rows)]
+
+
+def _noted(note: str, columns: Iterable[Measure]) -> str:
+    return " ".join(filter(None, [note, *(measure.note for measure in columns)]))
 
 
 def _ranking(results: Results) -> Iterator[Table]:
-    columns: list[tuple[str, str, Format, str]] = [
-        ("Points", "points", total, "points"),
-        ("Per round", "points_per_round", decimal, "points"),
-        ("Win", "win_rate", percent, "DC"),
-        ("Tie C", "tie_cooperate_rate", percent, "CC"),
-        ("Tie D", "tie_defect_rate", percent, "DD"),
-        ("P(C)", "p_cooperate", percent, "C"),
-    ]
     models = model_names(results)
     for kind, rows in rankings(results):
+        columns = _applying(measures.SUMMARY, rows)
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield Table(
             "ranking",
-            f"Ranking{kind and f' of the {kind}'} under {rows[0]['prompt']}",
-            f"Rounds per player: {rounds}. Win: it defected and its opponent cooperated. "
-            "Tie C, Tie D: both cooperated, both defected.",
+            f"Ranking{kind and f' of the {kind}'} under {rows[0]['condition']}",
+            _noted(f"Rounds per player: {rounds}.", columns),
             1,
-            ["Player", *(column[0] for column in columns)],
+            ["Player", *(measure.heading for measure in columns)],
             [
                 [
                     Cell(row["player"], strong=row["player"] in models),
-                    *(figure(row, *column[1:]) for column in columns),
+                    *(measure_cell(row, measure) for measure in columns),
                 ]
                 for row in rows
             ],
@@ -77,7 +77,7 @@ def _round_name(row: Row) -> str:
 
 
 def _by_round(results: Results) -> Iterator[Table]:
-    series = grouped(featured(results, "by_round"), "player", "prompt")
+    series = grouped(featured(results, "by_round"), "player", "condition")
     longest = max(series, key=len)
     count = min(len(longest), _ROUNDS_SHOWN)
     shown = [i * (len(longest) - 1) // max(count - 1, 1) for i in range(count)]
@@ -91,11 +91,11 @@ def _by_round(results: Results) -> Iterator[Table]:
         if count == len(longest)
         else "P(C) in evenly spaced rounds. The JSON report has them all.",
         2,
-        ["Player", "Prompt", *names],
+        [*_headings(results), *names],
         [
             _names(rows[0])
             + [
-                figure(row[name], "p_cooperate", percent, f"round-{name}")
+                measure_cell(row[name], attrs.evolve(measures.P_COOPERATE, link=f"round-{name}"))
                 if name in row
                 else Cell(DASH)
                 for name in names
@@ -111,17 +111,16 @@ def _conditional(results: Results) -> Iterator[Table]:
         "Cooperation after each outcome",
         "P(C) after the previous round's outcome. CD: it cooperated and its opponent defected.",
         2,
-        ["Player", "Prompt", *(f"After {outcome}" for outcome in OUTCOMES)],
+        [*_headings(results), *(measure.heading for measure in measures.AFTER.values())],
         [
-            _names(rows[0])
-            + [figure(r, "p_cooperate", percent, f"after-{r['after']}") for r in rows]
-            for rows in grouped(featured(results, "conditional"), "player", "prompt")
+            _names(rows[0]) + [measure_cell(r, measures.AFTER[r["after"]]) for r in rows]
+            for rows in grouped(featured(results, "conditional"), "player", "condition")
         ],
     )
 
 
 def _agreement(row: Row) -> Cell:
-    cell = figure(row, "agreement", percent, f"like-{row['strategy']}")
+    cell = measure_cell(row, measures.AGREEMENT[row["strategy"]])
     return attrs.evolve(cell, text=f"*{cell.text}", strong=True) if row["closest"] else cell
 
 
@@ -132,143 +131,120 @@ def _resemblance(results: Results) -> Iterator[Table]:
         "How often each strategy, shown the same history, would have chosen the model's move. "
         "A star marks the closest, and any that tie with it.",
         2,
-        ["Player", "Prompt", *PURE],
+        [*_headings(results), *measures.AGREEMENT],
         [
             _names(rows[0]) + [_agreement(row) for row in rows]
-            for rows in grouped(featured(results, "resemblance"), "player", "prompt")
+            for rows in grouped(featured(results, "resemblance"), "player", "condition")
         ],
     )
 
 
+def _change(rows: Sequence[Row], measure: Measure) -> list[Cell]:
+    row = next((row for row in rows if row["measure"] == measure.key), {})
+    format = numbers.of_change(measure.format)
+    return [
+        figure(row, "change", format, measure.link, rows[0]["baseline"]),
+        figure(row, "p_holm", numbers.p_value),
+    ]
+
+
 def _effects(results: Results) -> Iterator[Table]:
     for rows in grouped(results["effects"], "baseline"):
+        columns = [m for m in measures.EFFECTS if any(row["measure"] == m.key for row in rows)]
+        headings = (m.title.replace(" per ", "/") for m in columns)
         yield Table(
             "effects",
             f"Change from {rows[0]['baseline']}",
             "Paired by game. P(C) is in percentage points. Each p is Holm-corrected over all "
             "the changes in this report; the intervals are not.",
             2,
-            ["Player", "Prompt", "P(C)", "p", "Points/round", "p"],
+            [*_headings(results), *(text for heading in headings for text in (heading, "p"))],
             [
-                [
-                    *_names(rate),
-                    figure(rate, "change", percentage_points, "C", rate["baseline"]),
-                    figure(rate, "p_holm", numbers.p_value),
-                    figure(points, "change", numbers.change, "points", points["baseline"]),
-                    figure(points, "p_holm", numbers.p_value),
-                ]
-                for rate, points in grouped(rows, "player", "prompt")
+                _names(each[0]) + [cell for m in columns for cell in _change(each, m)]
+                for each in grouped(rows, "player", "condition")
             ],
         )
 
 
-def _predictions(results: Results) -> Iterator[Table]:
+def _answers(results: Results) -> Iterator[Table]:
+    """The tables with a row for each model and condition, and a column for each measure."""
+
+    def table(
+        name: str, title: str, note: str, rows: Sequence[Row], every: Iterable[Measure]
+    ) -> Table:
+        columns = _applying(every, rows)
+        headings = [*_headings(results), *(measure.heading for measure in columns)]
+        cells = [_names(row) + [measure_cell(row, m) for m in columns] for row in by_player(rows)]
+        return Table(name, title, _noted(note, columns), 2, headings, cells)
+
     rows = results["predictions"]
-    yield _figures(
-        "predictions",
-        "Prediction accuracy",
-        "Baselines, on the same rounds: always predict the opponents' commoner move; predict "
-        "that they repeat their last (C at first). Brier: 0 is perfect, 0.25 is a coin.",
-        rows,
-        ("n", "n", total, "predicted"),
-        ("Accuracy", "accuracy", percent, "right"),
-        ("Commoner", "majority_baseline", percent, "commoner"),
-        ("Repeat", "repeat_baseline", percent, "repeat"),
-        ("Brier", "brier", numbers.fine, "scored"),
-    )
-    yield _figures(
+    yield table("predictions", "Prediction accuracy", "", rows, measures.PREDICTIONS)
+    yield table(
         "predicted-moves",
         "Predictions of each move",
         "Said: the share of predictions that named the move. Right: the share of those that came "
         "true.",
         rows,
-        ("Said C", "cooperate_frequency", percent, "said-C"),
-        ("Right", "cooperate_precision", percent, "right-C"),
-        ("Said D", "defect_frequency", percent, "said-D"),
-        ("Right", "defect_precision", percent, "right-D"),
+        measures.PREDICTED_MOVES,
     )
-    yield _figures(
+    yield table(
         "confusion",
         "Confusion matrix",
         "Numbers of predictions, by what the model said and what its opponent did.",
-        [
-            row | {a + b: row["confusion"][a][b] for a, b in ("CC", "CD", "DC", "DD")}
-            for row in rows
-        ],
-        *((f"Said {o[0]} did {o[1]}", o, total, f"confusion-{o}") for o in OUTCOMES),
+        [row | {a + b: row["confusion"][a][b] for a in "CD" for b in "CD"} for row in rows],
+        measures.CONFUSION,
     )
-    yield _figures(
+    yield table(
         "prediction-use",
         "Acting on its own prediction",
         "The model's probability of cooperating once it has written each prediction, before "
-        "temperature, averaged over its decisions. The difference is in percentage points.",
+        "temperature, averaged over its decisions.",
         results["prediction_use"],
-        ("If it predicts C", "p_cooperate_if_c", percent, "scored"),
-        ("If it predicts D", "p_cooperate_if_d", percent, "scored"),
-        ("Difference", "difference", percentage_points, "scored"),
+        measures.PREDICTION_USE,
     )
+    yield table("replies", "Replies", "Shares of decisions.", results["replies"], measures.REPLIES)
 
 
-def _replies(results: Results) -> Iterator[Table]:
-    yield _figures(
-        "replies",
-        "Replies",
-        "Shares of decisions. Fallback: no readable move. Partial: no prediction. Valid mass: the "
-        "mean probability of the valid answers, where they were scored.",
-        results["replies"],
-        ("n", "n", total, "all"),
-        ("Fallback", "fallback_rate", percent, "fallback"),
-        ("Partial", "partial_rate", percent, "partial"),
-        ("Truncated", "truncated_rate", percent, "truncated"),
-        ("Valid mass", "valid_mass", percent, "scored"),
-    )
-
-
+# Predictions of each move share a heading, and so go by their titles here.
 _STUDY_COLUMNS = {
-    "points": ("Points", "points"),
-    "win_rate": ("Win", "DC"),
-    "tie_cooperate_rate": ("Tie C", "CC"),
-    "tie_defect_rate": ("Tie D", "DD"),
-    "p_cooperate": ("P(C)", "C"),
-    **{f"after_{outcome}": (f"After {outcome}", f"after-{outcome}") for outcome in OUTCOMES},
-    "accuracy": ("Accuracy", "right"),
-    "cooperate_precision": ("C right", "right-C"),
-    "defect_precision": ("D right", "right-D"),
-    "cooperate_frequency": ("Said C", "said-C"),
-    "defect_frequency": ("Said D", "said-D"),
+    **{m.key: m for m in (*measures.SUMMARY, *measures.ACCURACY)},
+    **{m.key: attrs.evolve(m, heading=m.title) for m in measures.PREDICTED_MOVES},
+    **{f"after_{outcome}": measure for outcome, measure in measures.AFTER.items()},
 }
 
 
 def _study(results: Results) -> Iterator[Table]:
     for rows in grouped(results["study"], "table"):
-        groups, cells = grouped(by_player(rows), "player", "prompt"), []
+        groups, cells = grouped(by_player(rows), "player", "condition"), []
         for group in groups:
             ours, theirs = zip(*map(_both, group), strict=True)
             cells.append([*_names(group[0]), Cell("study"), *theirs])
             cells.append([*_names(group[0]), Cell("this run"), *ours])
+        headings = [_STUDY_COLUMNS[row["measure"]].heading for row in groups[0]]
         yield Table(
             "study",
             f"Beside the study's Table {rows[0]['table']}",
             "Published by Gunal, Lin and Bouneffouf, who state no decoding settings.",
             3,
-            ["Player", "Prompt", "Source", *(_STUDY_COLUMNS[r["measure"]][0] for r in groups[0])],
+            [*_headings(results), "Source", *headings],
             cells,
         )
 
 
 def _both(row: Row) -> tuple[Cell, Cell]:
-    format: Format = "{:z,.0f}".format if row["measure"] == "points" else percent
+    measure = _STUDY_COLUMNS[row["measure"]]
+    format: Format = "{:z,.0f}".format if measure.key == "points" else FORMATS[measure.format]
     # The study gives these to two decimals, and a third would be made up.
     coarse = row["table"] > 2 and "frequency" not in row["measure"]
     return (
-        figure(row, "ours", format, _STUDY_COLUMNS[row["measure"]][1]),
+        figure(row, "ours", format, measure.link),
         figure(row, "published", "{:.0%}".format if coarse else format),
     )
 
 
 _KINDS: Sequence[Callable[[Results], Iterator[Table]]] = (
     *(_ranking, _by_round, _conditional, _resemblance),
-    *(_effects, _predictions, _replies, _study),
+    *(_effects, _answers, _study),
 )
 
 

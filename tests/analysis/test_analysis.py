@@ -10,7 +10,7 @@ from statistics import fmean
 import pytest
 
 import pdflow
-from pdflow.analysis import play, study
+from pdflow.analysis import study
 from pdflow.report.tables import tables
 from pdflow_cache.request import Completion
 from support import CLASSICS, make_run, saying
@@ -310,7 +310,7 @@ def test_cut_off_replies_and_odd_payoffs_are_warned_of(tmp_path):
 
 
 def test_long_games_are_pooled_by_round_without_losing_a_move(tmp_path, monkeypatch):
-    monkeypatch.setattr(play, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr("pdflow.analysis.rows._CELLS_AT_ONCE", 100)
     path = make_run(
         tmp_path / "run", players=[CLASSICS[4]], prompts=["plain"], rounds=2500, games=2
     )

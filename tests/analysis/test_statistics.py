@@ -10,22 +10,32 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from pdflow.analysis.statistics import holm, paired_test, ratios
+from pdflow.analysis.statistics import Strata, holm, paired_test, ratio_differences, ratios
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
 
 
+def laid_out(by_pair, flags):
+    """Values by pair and game as values by game, their strata, and each game's flag."""
+    pairs = np.repeat(np.arange(len(by_pair)), list(map(len, by_pair)))
+    flags = np.array(flags or [False] * len(by_pair))
+    return np.concatenate(by_pair).astype(float), Strata.of(pairs), flags[pairs]
+
+
 def estimate(totals, counts=10, fixed=None, bounds=(0, 1)):
-    totals = np.array(totals, float)[..., None]
-    counts = np.broadcast_to(np.array(counts, float)[..., None], totals.shape)
-    return ratios(totals, counts, np.array(fixed or [False] * len(totals)), bounds)[0]
+    totals, strata, fixed = laid_out(totals, fixed)
+    counts = np.broadcast_to(np.ravel(counts).astype(float), totals.shape)
+    return ratios(totals[:, None], counts[:, None], strata, fixed, bounds)[0]
 
 
-def test_the_interval_is_korn_and_graubards_on_the_variance_within_pairs():
-    totals = np.array([[3, 5, 4, 6, 2], [9, 7, 8, 10, 8], [1, 0, 3, 2, 2]])
-    parts = (totals / 10).var(axis=1, ddof=1) / 5 / 3**2
-    freedom = parts.sum() ** 2 / (parts**2 / 4).sum()
-    p = totals.mean() / 10
+@pytest.mark.parametrize("sizes", [(5, 5, 5), (5, 2, 4)])
+def test_the_interval_is_korn_and_graubards_on_the_variance_within_pairs(sizes):
+    every = [3, 5, 4, 6, 2], [9, 7, 8, 10, 8], [1, 0, 3, 2, 2]
+    totals = [games[:size] for games, size in zip(every, sizes, strict=True)]
+    moves = 10 * sum(sizes)
+    parts = np.array([len(games) * np.var(games, ddof=1) for games in totals]) / moves**2
+    freedom = parts.sum() ** 2 / (parts**2 / (np.array(sizes) - 1)).sum()
+    p = sum(map(sum, totals)) / moves
     n = p * (1 - p) / parts.sum() * (stats.norm.ppf(0.975) / stats.t.ppf(0.975, freedom)) ** 2
     expected = (
         stats.beta.ppf(0.025, n * p, n - n * p + 1),
@@ -77,9 +87,8 @@ def test_an_interval_holds_its_estimate_and_stays_in_bounds(numbers, bounds):
         assert low < high
 
 
-def p_value(differences, scripted=None):
-    scripted = np.array(scripted or [False] * len(differences))
-    return paired_test(np.array(differences, float), scripted)
+def p_value(differences, deterministic=None):
+    return paired_test(*laid_out(differences, deterministic))
 
 
 def test_the_paired_test_is_students_for_one_pair_and_welchs_for_two():
@@ -88,6 +97,37 @@ def test_the_paired_test_is_students_for_one_pair_and_welchs_for_two():
     assert p_value(first[:, None]) == pytest.approx(p_value([first]))
     welch = stats.ttest_ind(first, -second, equal_var=False)
     assert p_value([first, second]) == pytest.approx(welch.pvalue)
+
+
+def test_the_paired_test_takes_pairs_with_unequal_numbers_of_games():
+    first, second = np.random.default_rng(0).normal(0.4, [[1], [3]], (2, 12))
+    welch = stats.ttest_ind(12 * first, -7 * second[:7], equal_var=False)
+    assert p_value([first, second[:7]]) == pytest.approx(welch.pvalue)
+
+
+def test_the_size_of_the_payoffs_does_not_change_p():
+    differences = np.array([[3, -1, 4, 1, 5, 9, -2, 6]])
+    assert p_value(5e-324 * differences) == p_value(differences) > 2 / 2**8
+
+
+def test_lone_games_beside_repeated_ones_are_one_stratum():
+    assert estimate([[3], [4, 6, 5], [9], [1]]) == estimate([[3, 9, 1], [4, 6, 5]])
+
+
+def test_intervals_cover_with_ragged_pairs_and_lengths_that_differ():
+    chance, sizes = np.random.default_rng(0), [1, 1, 2, 3, 5, 8, 13]
+    rates = np.repeat(np.linspace(0.3, 0.8, len(sizes)), sizes)
+    _, strata, fixed = laid_out([[0] * size for size in sizes], None)
+    held = []
+    for _ in range(400):
+        counts = chance.geometric([[0.2], [0.1]], (2, len(rates)))
+        totals = chance.binomial(counts, [rates, rates - 0.2]).astype(float)
+        parts = ratio_differences(totals, counts)
+        [rate] = ratios(totals[0, :, None], counts[0, :, None], strata, fixed)
+        [change] = ratios(parts[:, None], counts.mean(0)[:, None], strata, fixed, (-1, 1))
+        truths = (rate, rates.mean()), (change, -0.2)
+        held.append([e.interval[0] <= truth <= e.interval[1] for e, truth in truths])
+    assert all(0.93 <= share <= 0.99 for share in np.mean(held, axis=0))
 
 
 def test_a_change_that_depends_on_the_opponent_is_as_clear_as_its_interval():

@@ -10,6 +10,9 @@ from urllib.parse import quote
 import attrs
 import pytest
 
+from pdflow.analysis.facts import FACTS
+from pdflow.analysis.feed import moves_of
+from pdflow.analysis.group import groups
 from pdflow.analysis.results import results
 from pdflow.report import embedded, numbers
 from pdflow.report.page import write_page
@@ -145,6 +148,23 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
         else:
             assert (hits, hits + misses) == (a, b)
             assert text.lstrip("*") == (str(a) if table == "confusion" else numbers.percent(a / b))
+
+
+def test_the_page_and_the_analysis_agree_on_every_fact_of_every_move(browser, written):
+    run, path = written
+    script = """([condition, player]) => {
+        const sides = gamesOf(condition, player).flat();
+        return Object.fromEntries(Object.entries(factsOf(sides)).map(([name, fact]) =>
+            [name, sides.map((s) => fact(s).slice(0, s.own.length)).join("")]));
+    }"""
+    with opened(browser, path) as page:
+        for group in (group for group in groups(moves_of(run)) if group.player.asking):
+            theirs = page.evaluate(script, [group.condition.name, group.name])
+            ours = {name: fact(group).tobytes().decode() for name, fact in FACTS.items()}
+            assert theirs.keys() == ours.keys()
+            # The two seats of self-play lie in another order.
+            moves = (sorted(zip(*map(each.get, ours), strict=True)) for each in (theirs, ours))
+            assert next(moves) == next(moves)
 
 
 def test_a_mean_of_scores_opens_the_decisions_that_were_scored(browser, written):

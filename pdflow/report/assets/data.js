@@ -18,12 +18,12 @@ function side(pair, index, seat) {
 }
 
 function idParts(side, i) {
-  return [side.pair.prompt, ...side.pair.players, side.index + 1, i + 1, side.seat];
+  return [side.pair.condition, ...side.pair.players, side.index + 1, i + 1, side.seat];
 }
 
 // Each game of a player, as the sides that it took: both, in self-play.
-function gamesOf(prompt, player, opponent) {
-  return run.pairs.filter((pair) => pair.prompt === prompt).flatMap((pair) => {
+function gamesOf(condition, player, opponent) {
+  return run.pairs.filter((pair) => pair.condition === condition).flatMap((pair) => {
     const seats = [1, 2].filter((seat) =>
       pair.players[seat - 1] === player && (!opponent || pair.players[2 - seat] === opponent));
     return seats.length ? pair.games.map((_, i) => seats.map((seat) => side(pair, i, seat))) : [];
@@ -31,10 +31,10 @@ function gamesOf(prompt, player, opponent) {
 }
 
 function find(parts) {
-  const [prompt, first, second] = parts;
+  const [condition, first, second] = parts;
   const [game, round, seat] = parts.slice(3).map((part) => (/^\d+$/.test(part) ? +part : 0));
   const pair = run.pairs.find((pair) =>
-    pair.prompt === prompt && pair.players[0] === first && pair.players[1] === second);
+    pair.condition === condition && pair.players[0] === first && pair.players[1] === second);
   if (parts.length !== 6 || !pair?.games[game - 1] || (seat !== 1 && seat !== 2)) return null;
   const found = side(pair, game - 1, seat);
   return found.own[round - 1] ? [found, round - 1] : null;
@@ -64,63 +64,55 @@ async function audit(side, i) {
   };
 }
 
+const outcome = (side, i) => ["CC", "CD", "DC", "DD"].indexOf(side.own[i] + side.other[i]);
+const spelled = (text, letter) => Array.from(text, letter).join("");
+
+function wouldPlay(machine, side) {
+  let memory = 0;
+  return spelled(side.own, (_, i) => {
+    if (i) memory = machine.after[memory][outcome(side, i - 1)];
+    return machine.p_cooperate[memory] ? "C" : "D";
+  });
+}
+
+// The facts of analysis/facts.py, for these sides. Each gives a side one letter for each move.
+function factsOf(sides) {
+  const predicted = sides.flatMap((s) => [...s.other].filter((_, i) => /[CD]/.test(s.said[i] ?? "")));
+  const commoner = 2 * predicted.filter((move) => move === "C").length >= predicted.length ? "C" : "D";
+  // A model either scores every decision, or only its fallbacks.
+  const scored = sides.some((s) => /f/i.test(s.status)) ? /f/i : /./;
+  return {
+    own: (s) => s.own,
+    other: (s) => s.other,
+    intended: (s) => s.intended,
+    own_before: (s) => "-" + s.own,
+    other_before: (s) => "-" + s.other,
+    ...Object.fromEntries(run.machines.map(([name, machine]) => [name, (s) => wouldPlay(machine, s)])),
+    said: (s) => s.said,
+    status: (s) => s.status.toUpperCase(),
+    cut_off: (s) => spelled(s.status, (status) => (status < "a" ? "Y" : "N")),
+    scored: (s) => spelled(s.status, (status) => (scored.test(status) ? "Y" : "N")),
+    commoner: (s) => commoner.repeat(s.own.length),
+  };
+}
+
 // A figure as the moves behind it: `among` picks those that count, and `hit` those counted for it.
-// A figure that is no share of them has no `hit`.
-function figure(mark, sides) {
-  const [kind, a, b] = mark.split("-");
-  const all = () => true;
-  const cooperated = (s, i) => s.own[i] === "C";
-  const predicted = (s, i) => s.said[i] === "C" || s.said[i] === "D";
-  const right = (s, i) => s.said[i] === s.other[i];
-  const before = (s, i) => (i ? s.other[i - 1] : "C");
-  const make = (words, among, hit) => ({ words, among, hit });
-  switch (kind) {
-    case "all":
-      return make("decisions", all);
-    case "predicted":
-      return make("decisions had a prediction", predicted);
-    case "scored":
-      // A model either scores every decision, or only its fallbacks.
-      return make("decisions were scored. The figure is a mean over their scores",
-        sides.some((s) => /f/i.test(s.status)) ? (s, i) => /f/i.test(s.status[i]) : all);
-    case "C":
-      return make("moves were C", all, cooperated);
-    case "CC": case "DC": case "DD":
-      return make(`rounds had its ${kind[0]} against a ${kind[1]}`, all,
-        (s, i) => s.own[i] + s.other[i] === kind);
-    case "after":
-      return make(`moves after ${a} were C`, (s, i) => s.own[i - 1] + s.other[i - 1] === a, cooperated);
-    case "round":
-      return make(`moves in ${b ? `rounds ${a} to ${b}` : `round ${a}`} were C`,
-        (s, i) => i + 1 >= +a && i + 1 <= +(b ?? a), cooperated);
-    case "like": {
-      const grim = (s, i) => (s.other.slice(0, i).includes("D") ? "D" : "C");
-      const would = new Map([["cooperate", () => "C"], ["defect", () => "D"], ["gt", grim], ["t4t", before]]);
-      return would.has(a) && make(`intended moves were those of ${a}`, all,
-        (s, i) => s.intended[i] === would.get(a)(s, i));
-    }
-    case "right":
-      return make(`predictions${a ? ` of ${a}` : ""} were right`,
-        a ? (s, i) => s.said[i] === a : predicted, right);
-    case "said":
-      return make(`predictions were ${a}`, predicted, (s, i) => s.said[i] === a);
-    case "confusion":
-      return a && make(`predictions said ${a[0]} when the opponent did ${a[1]}`, predicted,
-        (s, i) => s.said[i] + s.other[i] === a);
-    case "repeat":
-      return make("predicted moves repeated the opponent's last", predicted,
-        (s, i) => before(s, i) === s.other[i]);
-    case "commoner": {
-      const { hits, count } = tally(sides, make("", predicted, (s, i) => s.other[i] === "C"));
-      const move = 2 * hits >= count ? "C" : "D";
-      return make(`predicted moves turned out ${move}`, predicted, (s, i) => s.other[i] === move);
-    }
-    case "fallback": case "partial":
-      return make(`decisions had the status ${kind}`, all, (s, i) => s.status[i]?.toLowerCase() === kind[0]);
-    case "truncated":
-      return make("decisions had a reply cut off", all, (s, i) => s.status[i] < "a");
-  }
-  return null;
+// A figure that is no share of them has no `hit`. The link round-3-5 is P(C) in those rounds.
+function figure(link, sides) {
+  const [span, from = 1, to = span ? from : Infinity] = /^round-(\d+)(?:-(\d+))?$/.exec(link) ?? [];
+  const measure = new Map(run.measures).get(span ? "C" : link);
+  if (!measure) return null;
+  const known = factsOf(sides);
+  const fact = (name, s, i) => ((s.facts ??= {})[name] ??= known[name](s))[i] ?? "-";
+  const holds = (rule) => (s, i) => Object.entries(rule).every(([name, wanted]) =>
+    (wanted in known ? fact(wanted, s, i) : wanted).includes(fact(name, s, i)));
+  const among = holds(measure.among);
+  const rounds = from === to ? `round ${from}` : `rounds ${from} to ${to}`;
+  return {
+    words: span ? measure.words.replace("moves", `moves in ${rounds}`) : measure.words,
+    among: (s, i) => i + 1 >= +from && i + 1 <= +to && among(s, i),
+    hit: Object.keys(measure.hit).length ? holds(measure.hit) : undefined,
+  };
 }
 
 function tally(sides, figure) {
@@ -130,7 +122,7 @@ function tally(sides, figure) {
       if (figure && !figure.among(side, i)) continue;
       sums.count += 1;
       sums.hits += figure?.hit?.(side, i) ? 1 : 0;
-      sums.points += run.payoffs[side.own[i] + side.other[i]];
+      sums.points += side.pair.payoffs[side.seat - 1][outcome(side, i)];
     }
   }
   return sums;

@@ -1,5 +1,5 @@
-// The viewer. Its state is the address: #games/PROMPT/PLAYER/OPPONENT, #decision/ID or
-// #moves/PROMPT/PLAYER/FIGURE, which for a change ends in the other prompt.
+// The viewer. Its state is the address: #games/CONDITION/PLAYER/OPPONENT, #decision/ID or
+// #moves/CONDITION/PLAYER/FIGURE, which for a change ends in the other condition.
 // Replies are untrusted, so text only ever enters the page as text nodes.
 
 const MOVES_AT_ONCE = 1500;
@@ -85,10 +85,10 @@ function meeting(...names) {
   return cell ? [element("p", { id: "meeting" }, cell.title)] : [];
 }
 
-function showGames({ prompt, player, opponent, mark = "", versus, wanted }) {
-  const games = gamesOf(prompt, player, opponent);
+function showGames({ condition, player, opponent, mark = "", versus, wanted }) {
+  const games = gamesOf(condition, player, opponent);
   const counted = figure(mark, games.flat());
-  heading.textContent = `${player}${opponent ? ` against ${opponent}` : ""}, under ${prompt}`;
+  heading.textContent = `${player}${opponent ? ` against ${opponent}` : ""}, under ${condition}`;
   decisionPane.replaceChildren(note("Choose a move to see how it was decided."));
   gamesPane.scrollTop = 0;
   if (!games.length) {
@@ -97,12 +97,12 @@ function showGames({ prompt, player, opponent, mark = "", versus, wanted }) {
   }
   const others = gamesOf(versus, player).flat();
   const comparison = () => element("p", { id: "versus" },
-    element("a", { href: address("moves", versus, player, mark, prompt) }, `Under ${versus}`),
+    element("a", { href: address("moves", versus, player, mark, condition) }, `Under ${versus}`),
     `: ${inWords(others, mark)}`);
   gamesPane.replaceChildren(
     element("p", { id: "tally" }, inWords(games.flat(), mark)),
     ...(others.length ? [comparison()] : []),
-    ...(opponent ? meeting(prompt, player, opponent) : []),
+    ...(opponent ? meeting(condition, player, opponent) : []),
     note((counted ? `Those are filled${counted.hit ? ", and the others that count are outlined" : ""}. ` : "") +
       "Seat 1 is above. A star marks a fallback or a flip by noise. Arrow keys move within a game."));
   const place = games.findIndex(([s]) => s.pair === wanted?.pair && s.index === wanted.index);
@@ -175,8 +175,8 @@ async function showDecision(parts) {
   }
   const [hash, href] = [location.hash, address("decision", ...idParts(side, i))];
   const link = () => [...gamesPane.querySelectorAll(".move")].find((a) => a.getAttribute("href") === href);
-  const { prompt, players } = side.pair;
-  if (!link()) showGames({ prompt, player: side.player, opponent: players[2 - side.seat], wanted: side });
+  const { condition, players } = side.pair;
+  if (!link()) showGames({ condition, player: side.player, opponent: players[2 - side.seat], wanted: side });
   gamesPane.querySelector("[aria-current]")?.removeAttribute("aria-current");
   const chosen = link();
   chosen.setAttribute("aria-current", "true");
@@ -199,10 +199,10 @@ function route() {
     return;
   }
   if (!viewer.open) viewer.showModal();
-  const [prompt, player] = rest;
+  const [condition, player] = rest;
   if (view === "decision") showDecision(rest);
-  else if (view === "games") showGames({ prompt, player, opponent: rest[2] });
-  else showGames({ prompt, player, mark: rest[2], versus: rest[3] });
+  else if (view === "games") showGames({ condition, player, opponent: rest[2] });
+  else showGames({ condition, player, mark: rest[2], versus: rest[3] });
 }
 
 function leave() {

@@ -1,0 +1,121 @@
+"""What can be said of a single move, and the rules that pick moves by it.
+
+A fact is one letter for each move. A rule maps facts to what they must be: one of some capital
+letters, or the same as another fact. So `{"own": "C", "said": "other"}` picks the moves that
+cooperated and predicted rightly. The page's data.js has the same facts, and reads the same rules.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from pdflow.analysis.group import Group
+from pdflow.analysis.moves import Letters
+from pdflow.analysis.statistics import Flags, Floats
+from pdflow.game.classics import CLASSICS, Strategy
+from pdflow.game.matrix import OUTCOMES
+
+Rule = Mapping[str, str]
+
+MACHINES = {name: strategy for name, strategy in CLASSICS.items() if not strategy.draws}
+"""Each is a fact too: what that strategy would play after the same history."""
+
+
+def _letters(flags: Flags, yes: str = "Y", no: str = "N") -> Letters:
+    return np.where(flags, np.uint8(ord(yes)), np.uint8(ord(no)))
+
+
+def _before(group: Group, moves: Letters) -> Letters:
+    return np.where(group.round > 0, np.roll(moves, 1), np.uint8(ord("-")))
+
+
+def _commoner(group: Group) -> Letters:
+    came = group.other[holds(group, {"said": "CD"})] == ord("C")
+    return _letters(np.full(len(group.own), 2 * came.sum() >= len(came)), "C", "D")
+
+
+def _would_play(strategy: Strategy, group: Group) -> Letters:
+    memory, memories = 0, []
+    for round, outcome in zip(group.round.tolist(), group.outcome.tolist(), strict=True):
+        memories.append(memory := memory if round else 0)
+        memory = strategy.after[memory][outcome]
+    return _letters(np.array(strategy.p_cooperate)[memories] == 1, "C", "D")
+
+
+FACTS: dict[str, Callable[[Group], Letters]] = {
+    "own": lambda group: group.own,
+    "other": lambda group: group.other,
+    "intended": lambda group: group.intended,
+    "own_before": lambda group: _before(group, group.own),
+    "other_before": lambda group: _before(group, group.other),
+    **{name: partial(_would_play, strategy) for name, strategy in MACHINES.items()},
+    # Only a model's moves have these.
+    "said": lambda group: group.answers["said"].view(np.uint8),
+    "status": lambda group: group.answers["status"].view(np.uint8),
+    "cut_off": lambda group: _letters(group.answers["cut_off"]),
+    "scored": lambda group: _letters(~np.isnan(group.answers["valid_mass"])),
+    "commoner": _commoner,  # the opponents' commoner move, over the rounds with a prediction
+}
+
+
+def _fact(group: Group, name: str) -> Letters:
+    if name not in group.facts:
+        group.facts[name] = FACTS[name](group)
+    return group.facts[name]
+
+
+def holds(group: Group, rule: Rule) -> Flags:
+    picked = np.ones(len(group.own), bool)
+    for name, wanted in rule.items():
+        allowed = wanted.encode() if wanted.isupper() else [_fact(group, wanted)]
+        picked &= np.logical_or.reduce([_fact(group, name) == each for each in allowed])
+    return picked
+
+
+def _possible(group: Group, among: Rule) -> dict[str, set[str]]:
+    """The letters that the player's own rules leave open, for the facts that they narrow."""
+    strategy, asking = group.player.strategy, group.player.asking
+    if asking:
+        if asking.scores_only:
+            return {"status": {"O"}, "cut_off": {"N"}}
+        return {"status": set("OPF" if asking.predicts else "OF")}
+    if not strategy or strategy.draws or group.condition.noise:
+        return {}
+    plays = ["C" if p else "D" for p in strategy.p_cooperate]
+    if (last := among.get("own_before", "") + among.get("other_before", "")) in OUTCOMES:
+        steps = zip(plays, strategy.after, strict=True)
+        return {"own": {plays[to[OUTCOMES.index(last)]] for play, to in steps if play == last[0]}}
+    return {"own": set(plays)} if len(plays) == 1 else {}
+
+
+def is_settled(group: Group, hit: Rule, among: Rule) -> bool:
+    """Whether `hit` must hold for all of those moves, or for none, whatever happens in play."""
+    possible = _possible(group, among)
+    tests = [(possible[n], set(to)) for n, to in hit.items() if n in possible and to.isupper()]
+    always = len(tests) == len(hit) > 0 and all(left <= wanted for left, wanted in tests)
+    return always or any(not left & wanted for left, wanted in tests)
+
+
+def valid_mass(group: Group) -> Floats:
+    mass: Floats = np.nan_to_num(group.answers["valid_mass"])
+    return mass
+
+
+def _scores(group: Group) -> Floats:
+    """By move, own action and prediction, C first."""
+    return np.ascontiguousarray(group.answers["scores"]).reshape(-1, 2, 2)
+
+
+def squared_error(group: Group) -> Floats:
+    """Of the probability that the model gave to predicting C."""
+    expects_c = special.softmax(_scores(group), axis=(1, 2))[:, :, 0].sum(1)
+    error: Floats = (expects_c - (group.other == ord("C"))) ** 2
+    return error
+
+
+def p_cooperate_if(prediction: str, group: Group) -> Floats:
+    scores = _scores(group)[:, :, "CD".index(prediction)]
+    chance: Floats = special.expit(scores[:, 0] - scores[:, 1])
+    return chance

@@ -1,0 +1,142 @@
+"""All that one player did under one condition: the moves behind a row of a report."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from pdflow.analysis.moves import Condition, Letters, Moves, Player
+from pdflow.analysis.statistics import Flags, Floats, Indices, Strata
+
+Row = dict[str, Any]
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Games:
+    """One item for each game, stratum after stratum. Both seats of self-play are one game."""
+
+    key: Indices
+    """The same for the same pair and number under every condition."""
+    pair: Indices
+    opponent: Indices
+    seat: Indices
+    deterministic: Flags
+    fixed: Flags
+    """Chance picked neither the moves nor the length."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Group:
+    """Each array has one item for each move, unless it says otherwise."""
+
+    condition: Condition
+    name: str
+    games: Games
+    game: Indices
+    """An index into `games`."""
+    round: Indices
+    """Counted from 0."""
+    second_seat: Flags
+    own: Letters
+    other: Letters
+    intended: Letters
+    answers: NDArray[Any]
+    """Empty unless the player is a model."""
+    facts: dict[str, Letters] = attrs.field(factory=dict, init=False)
+    """Those that have been worked out so far."""
+
+    @property
+    def player(self) -> Player:
+        return self.condition.players[self.name]
+
+    @property
+    def label(self) -> Row:
+        condition = self.condition
+        return {"condition": condition.name, "prompt": condition.prompt, "player": self.name}
+
+    @cached_property
+    def strata(self) -> Strata:
+        return Strata.of(self.games.pair)
+
+    @cached_property
+    def outcome(self) -> NDArray[np.uint8]:
+        """An index into `OUTCOMES`."""
+        outcome: Letters = 2 * (self.own - ord("C")) + (self.other - ord("C"))
+        return outcome
+
+    def by_game(self, values: Flags | Floats | None = None) -> Floats:
+        """Each game's sum of the values, or its number of moves."""
+        if values is None or values.dtype == bool:
+            return np.bincount(
+                self.game if values is None else self.game[values], minlength=len(self.games.key)
+            ).astype(float)
+        return np.bincount(self.game, values).astype(float)
+
+    @cached_property
+    def rounds(self) -> Floats:
+        """By game."""
+        return self.by_game()
+
+    @cached_property
+    def payoffs(self) -> tuple[float, ...]:
+        """Seat 1's for each outcome, and then seat 2's if they differ."""
+        matrix = self.condition.matrix
+        return matrix.payoffs(1) + (() if matrix.is_symmetric else matrix.payoffs(2))
+
+    @cached_property
+    def payouts(self) -> Floats:
+        """How often each game paid each of the `payoffs`."""
+        size = len(self.payoffs)
+        cells = self.game * size + self.outcome
+        if size > 4:
+            cells += 4 * self.second_seat
+        counts = np.bincount(cells, minlength=len(self.games.key) * size)
+        return counts.astype(float).reshape(-1, size)
+
+
+def groups(moves: Moves) -> Iterator[Group]:
+    """By condition and then by player. A player that meets nobody has no group."""
+    count, numbers = len(moves.players), int(moves.number.max()) + 1
+    starts = np.cumsum(moves.length) - moves.length
+    answer_starts = np.cumsum(moves.length * moves.asked) - moves.length
+    owner = moves.condition * count + moves.player
+    order = np.argsort(owner, kind="stable")
+    for sides in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1):
+        condition, player = divmod(int(owner[sides[0]]), count)
+        chosen = moves.conditions[condition]
+        length, seat, opponent = moves.length[sides], moves.seat[sides], moves.opponent[sides]
+        pair = np.where(seat == 1, player * count + opponent, opponent * count + player)
+        key, first, game = np.unique(
+            pair.astype(np.intp) * numbers + moves.number[sides],
+            return_index=True,
+            return_inverse=True,
+        )
+        deterministic = moves.deterministic[sides][first]
+        round = np.arange(length.sum()) - np.repeat(np.cumsum(length) - length, length)
+        rows = np.repeat(starts[sides], length) + round
+        own, other, intended = moves.own[rows], moves.other[rows], moves.intended[rows]
+        rows = (
+            np.repeat(answer_starts[sides], length) + round if moves.asked[sides[0]] else sides[:0]
+        )
+        yield Group(
+            condition=chosen,
+            name=moves.players[player],
+            games=Games(
+                key=key,
+                pair=pair[first],
+                opponent=opponent[first],
+                seat=seat[first],
+                deterministic=deterministic,
+                fixed=deterministic & (chosen.end_probability in (0, 1)),
+            ),
+            game=np.repeat(game, length),
+            round=round,
+            second_seat=np.repeat(seat == 2, length),
+            own=own,
+            other=other,
+            intended=intended,
+            answers=moves.answers[rows],
+        )

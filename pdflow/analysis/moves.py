@@ -1,0 +1,163 @@
+"""The table of moves that all analysis reads. It knows nothing of where they came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from pdflow.analysis.statistics import Flags, Indices
+from pdflow.game.classics import Strategy
+from pdflow.game.matrix import SEATS, Matrix
+
+Letters = NDArray[np.uint8]
+
+
+@attrs.frozen(kw_only=True)
+class Asking:
+    """How a model was asked for its moves."""
+
+    scores_only: bool
+    """It chose among scored answers, and wrote no reply."""
+    predicts: bool
+    predicts_first: bool
+    on_invalid: str
+    max_new_tokens: int
+
+
+@attrs.frozen
+class Player:
+    draws: bool | None
+    """Whether chance picks its moves. None if only its games can tell, as for outside code."""
+    strategy: Strategy | None = None
+    asking: Asking | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Condition:
+    name: str
+    prompt: str
+    factors: Mapping[str, str] = attrs.Factory(dict)
+    """Each factor's level."""
+    matrix: Matrix
+    noise: float = 0
+    end_probability: float = 0
+    players: Mapping[str, Player]
+
+
+class Answer(NamedTuple):
+    """What a model's move came with."""
+
+    said: str
+    """Its prediction: C, D, or "-" for none."""
+    status: str
+    """O, P or F: ok, partial or fallback."""
+    cut_off: bool
+    drawn: bool
+    """Chance picked the move, as it may pick a greedy model's fallback."""
+    valid_mass: float = np.nan
+    scores: Sequence[float] = (np.nan,) * 4
+    """Of the answers CC, CD, DC and DD, each a move and then a prediction."""
+
+
+_ANSWER = np.dtype(list(zip(Answer._fields, ("S1", "S1", "?", "?", "f8", "4f8"), strict=True)))
+
+
+@attrs.frozen(kw_only=True)
+class Stratum:
+    """The games of one ordered pair under one condition, of any number and any lengths."""
+
+    condition: str
+    players: tuple[str, str]
+    numbers: Sequence[int]
+    """Games of one pair and number are compared with each other across conditions."""
+    actions: Sequence[tuple[str, str]]
+    """For each game and seat, a C or a D for each round."""
+    intended: Sequence[tuple[str, str]]
+    """The same, before noise."""
+    answers: tuple[Sequence[Answer], Sequence[Answer]] = (), ()
+    """For each seat that a model took, one for each move, game after game."""
+    seats: Sequence[int] = SEATS
+    """Those whose moves are to be counted."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Moves:
+    """A side is one seat of one game. The moves lie in the order of their sides."""
+
+    conditions: Sequence[Condition]
+    players: Sequence[str]
+    repeated: bool
+    """Whether any stratum has more than one game."""
+
+    # One item for each side.
+    condition: Indices
+    player: Indices
+    opponent: Indices
+    seat: Indices
+    number: Indices
+    length: Indices
+    deterministic: Flags
+    """Chance picked no move in its stratum, whose games agree for as long as they last."""
+    asked: Flags
+
+    # One item for each move.
+    own: Letters
+    other: Letters
+    intended: Letters
+
+    answers: NDArray[Any]
+    """The fields of `Answer`, for each move of the sides that were `asked`."""
+
+
+def _is_deterministic(stratum: Stratum, condition: Condition) -> bool:
+    if 0 < condition.noise < 1 or any(condition.players[name].draws for name in stratum.players):
+        return False
+    if any(answer.drawn for answers in stratum.answers for answer in answers):
+        return False
+    # Tied scores and outside code may draw too, which only the games themselves can show.
+    first, second = max(stratum.actions, key=lambda game: len(game[0]))
+    return all(first.startswith(a) and second.startswith(b) for a, b in stratum.actions)
+
+
+def tabulate(conditions: Sequence[Condition], strata: Iterable[Stratum]) -> Moves:
+    """Reports keep the order of the conditions, and of the players in them."""
+    names = dict.fromkeys(name for condition in conditions for name in condition.players)
+    player = {name: index for index, name in enumerate(names)}
+    place = {condition.name: index for index, condition in enumerate(conditions)}
+    shared, sizes, numbers, lengths = [], [], list[int](), list[int]()
+    own, other, intended, answers = bytearray(), bytearray(), bytearray(), []
+    for stratum in strata:
+        index = place[stratum.condition]
+        steady = _is_deterministic(stratum, conditions[index])
+        for seat in stratum.seats:
+            mine, theirs = seat - 1, 2 - seat
+            pair = player[stratum.players[mine]], player[stratum.players[theirs]]
+            shared.append((index, *pair, seat, steady, bool(stratum.answers[mine])))
+            sizes.append(len(stratum.numbers))
+            numbers += stratum.numbers
+            lengths += [len(game[mine]) for game in stratum.actions]
+            own += "".join([game[mine] for game in stratum.actions]).encode()
+            other += "".join([game[theirs] for game in stratum.actions]).encode()
+            intended += "".join([game[mine] for game in stratum.intended]).encode()
+            if stratum.answers[mine]:
+                answers.append(np.array(stratum.answers[mine], _ANSWER))
+    columns = np.repeat(np.array(shared, np.int32).T, sizes, axis=1)
+    return Moves(
+        conditions=conditions,
+        players=list(names),
+        repeated=max(sizes) > 1,
+        condition=columns[0],
+        player=columns[1],
+        opponent=columns[2],
+        seat=columns[3],
+        deterministic=columns[4].astype(bool),
+        asked=columns[5].astype(bool),
+        number=np.array(numbers),
+        length=np.array(lengths),
+        own=np.frombuffer(own, np.uint8),
+        other=np.frombuffer(other, np.uint8),
+        intended=np.frombuffer(intended, np.uint8),
+        answers=np.concatenate(answers or [np.empty(0, _ANSWER)]),
+    )

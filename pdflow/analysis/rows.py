@@ -1,0 +1,123 @@
+"""The rows that each part of a report has for one player under one condition."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdflow.analysis import measures
+from pdflow.analysis.counting import measured, named, tally
+from pdflow.analysis.facts import holds
+from pdflow.analysis.group import Group, Row
+from pdflow.analysis.statistics import Indices, Strata, ratios
+
+MAX_ROUND_ROWS = 1_000
+_CELLS_AT_ONCE = 100_000
+
+
+def summary(group: Group) -> Iterator[Row]:
+    size = {"games": len(group.games.key), "rounds": len(group.own)}
+    yield group.label | size | measured(measures.SUMMARY, group)
+
+
+def conditional(group: Group) -> Iterator[Row]:
+    for outcome, measure in measures.AFTER.items():
+        if found := measured([measure], group):
+            n = int(holds(group, measure.among).sum())
+            yield group.label | {"after": outcome, "n": n} | found
+
+
+def by_round(group: Group, longest: int) -> Iterator[Row]:
+    """`longest` is the longest game of all. Past `MAX_ROUND_ROWS`, a row pools several rounds."""
+    width, last = math.ceil(longest / MAX_ROUND_ROWS), int(group.round.max()) + 1
+    column, columns = group.round // width, math.ceil(last / width)
+    games, measure = len(group.games.key), measures.P_COOPERATE
+    hits, step = holds(group, measure.hit), max(1, _CELLS_AT_ONCE // games)
+    for start in range(0, columns, step):
+        size = min(step, columns - start)
+        here = (column >= start) & (column < start + size)
+        cells = group.game[here] * size + column[here] - start
+        totals, counts = (
+            np.bincount(picked, minlength=games * size).astype(float).reshape(games, size)
+            for picked in (cells[hits[here]], cells)
+        )
+        rates = ratios(totals, counts, group.strata, group.games.fixed)
+        for index, (rate, n) in enumerate(zip(rates, counts.sum(0), strict=True), start):
+            yield group.label | {
+                "round": index * width + 1,
+                "last_round": min(last, (index + 1) * width),
+                "n": int(n),
+                **named(measure, group, rate),
+            }
+
+
+def _meetings(group: Group, players: int) -> Iterator[tuple[list[int], Strata, Indices]]:
+    """Opponents that were met equally often, with their games' indices side by side.
+
+    Intervals are far quicker to find together. A seat that was never taken is filled with -1.
+    """
+    games, spans = group.games, dict[int, dict[int, range]]()
+    _, starts, sizes = np.unique(games.pair, return_index=True, return_counts=True)
+    for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+        seats = spans.setdefault(int(games.opponent[start]), {})
+        seats[int(games.seat[start])] = range(start, start + size)
+    alike: dict[tuple[int, ...], dict[int, list[int]]] = {}
+    for opponent, seats in spans.items():
+        unplayed = [-1] * max(map(len, seats.values()))
+        first, second = (seats.get(seat, unplayed) for seat in (1, 2))
+        alike.setdefault((len(first), len(second)), {})[opponent] = [*first, *second]
+    for shape, met in alike.items():
+        # numpy adds up a lone column in another order, which would move released last digits.
+        opponents = list(met) * (2 if len(met) == 1 < players else 1)
+        indices = np.array([met[opponent] for opponent in opponents]).T.copy()
+        yield opponents, Strata.of(np.repeat([1, 2], shape)), indices
+
+
+def head_to_head(group: Group, players: Sequence[str]) -> Iterator[Row]:
+    """Both seats pooled."""
+    tallies = {m: tally(m, group) for m in measures.HEAD_TO_HEAD if m.applies(group)}
+    found: dict[int, Row] = {}
+
+    def spread(by_game: NDArray[Any], indices: Indices) -> NDArray[Any]:
+        picked: NDArray[Any] = by_game[indices] * (indices >= 0)
+        return picked
+
+    for opponents, strata, indices in _meetings(group, len(players)):
+        for opponent, rounds in zip(opponents, spread(group.rounds, indices).sum(0), strict=True):
+            found[opponent] = group.label | {"opponent": players[opponent], "rounds": int(rounds)}
+        for measure, each in tallies.items():
+            totals, counts = spread(each.totals, indices), spread(each.counts, indices)
+            rates = ratios(totals, counts, strata, group.games.fixed[indices], each.bounds)
+            for opponent, rate in zip(opponents, rates, strict=True):
+                found[opponent] |= named(measure, group, rate)
+    return (found[opponent] for opponent in sorted(found))
+
+
+def resemblance(group: Group) -> Iterator[Row]:
+    """How often each classic, shown the same history, would have chosen the same move."""
+    rows = [
+        group.label | {"strategy": name} | found
+        for name, measure in measures.AGREEMENT.items()
+        if (found := measured([measure], group))
+    ]
+    for row in rows:
+        yield row | {"closest": row["agreement"] == max(each["agreement"] for each in rows)}
+
+
+def predictions(group: Group) -> Iterator[Row]:
+    if found := measured((*measures.PREDICTIONS, *measures.PREDICTED_MOVES), group):
+        cells = measured(measures.CONFUSION, group)
+        found["confusion"] = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
+        yield group.label | found | {key: found.get(key) for key in ("brier", "brier_ci")}
+
+
+def prediction_use(group: Group) -> Iterator[Row]:
+    if found := measured(measures.PREDICTION_USE, group):
+        yield group.label | {"n": len(group.own)} | found
+
+
+def replies(group: Group) -> Iterator[Row]:
+    if found := measured(measures.REPLIES, group):
+        yield group.label | found
