@@ -35,7 +35,7 @@ class Measure:
     note: str = ""
     """A sentence for below its table."""
     title: str = attrs.Factory(lambda self: self.heading, takes_self=True)
-    """Its name away from its table, as on an axis."""
+    """Its name away from its table, as on an axis or in a legend."""
     link: str = attrs.Factory(lambda self: self.key, takes_self=True)
     """Its name in the page's addresses. Measures that open the same moves may share one."""
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from pdflow.analysis.group import Row
+from pdflow.analysis.measures import ACCURACY, EFFECTS, P_COOPERATE, POINTS_PER_ROUND, Measure
 from pdflow.analysis.results import Results
-from pdflow.analysis.sample import Row
-from pdflow.game.rules import OUTCOMES
+from pdflow.game.matrix import OUTCOMES
 from pdflow.report.axes import nice_ticks as nice_ticks
 from pdflow.report.axes import shortened as shortened
 from pdflow.report.cells import featured, grouped, model_names, rankings
-from pdflow.report.numbers import decimal
+from pdflow.report.numbers import FORMATS
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
@@ -60,7 +61,7 @@ class Chart:
 
 
 def _ranked_players(results: Results) -> list[str]:
-    """As the first prompt ranks them."""
+    """As the first condition ranks them."""
     return list(dict.fromkeys(row["player"] for _, rows in rankings(results) for row in rows))
 
 
@@ -70,11 +71,21 @@ def shown_players(results: Results) -> list[str]:
     return sorted(_ranked_players(results), key=lambda name: name not in models)[:MAX_PLAYERS]
 
 
-def _point(place: float, row: Row, key: str, scale: float = 100) -> list[Point]:
-    if row[key] is None:
+def _point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point]:
+    """`key` is where the row holds the figure, if not under the measure's own."""
+    key, scale = key or measure.key, 100 if measure.format == "percent" else 1
+    if row.get(key) is None:
         return []
     low, high = row[f"{key}_ci"] or (row[key], row[key])
     return [Point(place, scale * row[key], scale * low, scale * high)]
+
+
+def _panel(
+    title: str, measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
+) -> Panel:
+    if measure.format == "percent":
+        return Panel(title, f"{measure.title}, %", series, categories, (0, 100))
+    return Panel(title, measure.title, series, categories)
 
 
 def _part(shown: int, whole: int, noun: str) -> str:
@@ -82,41 +93,38 @@ def _part(shown: int, whole: int, noun: str) -> str:
 
 
 def charts(results: Results) -> Iterator[Chart]:
-    every = [rows[0]["prompt"] for rows in grouped(results["summary"], "prompt")]
-    prompts, cut = every[:MAX_SERIES], _part(MAX_SERIES, len(every), "prompts")
-    yield _ranking(results, prompts, cut)
-    yield from _per_player(results, prompts, cut)
+    every = [rows[0]["condition"] for rows in grouped(results["summary"], "condition")]
+    conditions, cut = every[:MAX_SERIES], _part(MAX_SERIES, len(every), "conditions")
+    yield _ranking(results, conditions, cut)
+    yield from _per_player(results, conditions, cut)
     if results["effects"]:
         yield _effects(results)
     if any(row["n"] for row in results["predictions"]):
         yield _predictions(results)
 
 
-def _ranking(results: Results, prompts: list[str], cut: str) -> Chart:
+def _ranking(results: Results, conditions: list[str], cut: str) -> Chart:
     shown, every = shown_players(results), _ranked_players(results)
     names = [name for name in every if name in shown]
-    rows = {(row["prompt"], row["player"]): row for row in results["summary"]}
+    rows = {(row["condition"], row["player"]): row for row in results["summary"]}
 
-    def panel(axis: str, key: str, scale: float, limits: tuple[float, float] | None) -> Panel:
+    def panel(measure: Measure) -> Panel:
         series = [
-            [p for i, name in enumerate(names) for p in _point(i, rows[prompt, name], key, scale)]
-            for prompt in prompts
+            [p for i, n in enumerate(names) for p in _point(i, rows.get((each, n), {}), measure)]
+            for each in conditions
         ]
-        return Panel("", axis, series, names, limits)
+        return _panel("", measure, series, names)
 
     return Chart(
         "ranking",
         "Points and cooperation of each player.",
-        prompts,
-        [
-            panel("Points per round", "points_per_round", 1, None),
-            panel("P(C), %", "p_cooperate", 100, (0, 100)),
-        ],
+        conditions,
+        [panel(POINTS_PER_ROUND), panel(P_COOPERATE)],
         _part(len(names), len(every), "players") + cut,
     )
 
 
-def _per_player(results: Results, prompts: list[str], cut: str) -> Iterator[Chart]:
+def _per_player(results: Results, conditions: list[str], cut: str) -> Iterator[Chart]:
     for name, part, description in (
         ("by-round", "by_round", "Cooperation in each round."),
         ("conditional", "conditional", "Cooperation after each outcome."),
@@ -124,13 +132,18 @@ def _per_player(results: Results, prompts: list[str], cut: str) -> Iterator[Char
         players, panels = grouped(featured(results, part), "player"), []
         for rows in players[:MAX_PANELS]:
             series = [
-                [p for row in group for p in _point(_place(row), row, "p_cooperate")]
-                for group in grouped(rows, "prompt")[:MAX_SERIES]
+                [
+                    point
+                    for row in rows
+                    if row["condition"] == each
+                    for point in _point(_place(row), row, P_COOPERATE)
+                ]
+                for each in conditions
             ]
             categories = [f"after {outcome}" for outcome in OUTCOMES if part == "conditional"]
-            panels.append(Panel(rows[0]["player"], "P(C), %", series, categories, (0, 100)))
+            panels.append(_panel(rows[0]["player"], P_COOPERATE, series, categories))
         yield Chart(
-            name, description, prompts, panels, _part(MAX_PANELS, len(players), "players") + cut
+            name, description, conditions, panels, _part(MAX_PANELS, len(players), "players") + cut
         )
 
 
@@ -141,21 +154,21 @@ def _place(row: Row) -> float:
 
 
 def _effects(results: Results) -> Chart:
-    every = grouped(results["effects"], "baseline", "prompt")
+    every = grouped(results["effects"], "baseline", "condition")
     names = [rows[0]["player"] for rows in grouped(results["effects"], "player")]
-    contrasts = [f"{rows[0]['prompt']} vs {rows[0]['baseline']}" for rows in every[:MAX_PLAYERS]]
+    contrasts = [f"{rows[0]['condition']} vs {rows[0]['baseline']}" for rows in every[:MAX_PLAYERS]]
     panels = []
-    for measure, axis, scale in (
-        ("p_cooperate", "Change in P(C), percentage points", 100),
-        ("points_per_round", "Change in points per round", 1),
-    ):
+    for measure in EFFECTS:
+        words = measure.title.lower() if measure.title[1:].islower() else measure.title
+        axis = f"Change in {words}"
+        axis += ", percentage points" * (measure.format == "percent")
         series = [
             [
                 point
                 for index, rows in enumerate(every[:MAX_PLAYERS])
                 for row in rows
-                if (row["player"], row["measure"]) == (name, measure)
-                for point in _point(index, row, "change", scale)
+                if (row["player"], row["measure"]) == (name, measure.key)
+                for point in _point(index, row, measure, "change")
             ]
             for name in names[:MAX_SERIES]
         ]
@@ -170,18 +183,13 @@ def _effects(results: Results) -> Chart:
 
 
 def _predictions(results: Results) -> Chart:
-    keys = {
-        "accuracy": "model",
-        "majority_baseline": "commoner move",
-        "repeat_baseline": "repeat last move",
-    }
     players = grouped(results["predictions"], "player")
     panels = [
         Panel(
             rows[0]["player"],
             "Predictions right, %",
-            [[p for i, row in enumerate(rows) for p in _point(i, row, key)] for key in keys],
-            [row["prompt"] for row in rows],
+            [[p for i, row in enumerate(rows) for p in _point(i, row, m)] for m in ACCURACY],
+            [row["condition"] for row in rows],
             (0, 100),
         )
         for rows in players[:MAX_PANELS]
@@ -189,7 +197,7 @@ def _predictions(results: Results) -> Chart:
     return Chart(
         "predictions",
         "Prediction accuracy beside two baselines.",
-        list(keys.values()),
+        [measure.title for measure in ACCURACY],
         panels,
         _part(MAX_PANELS, len(players), "models"),
     )
@@ -197,17 +205,17 @@ def _predictions(results: Results) -> Chart:
 
 @attrs.frozen
 class HeatMap:
-    """Head to head under one prompt. A pair that never met has no cell."""
+    """Head to head under one condition. A pair that never met has no cell."""
 
-    prompt: str
+    condition: str
     players: Sequence[str]
     cells: dict[tuple[str, str], Row]
     limits: tuple[float, float]
-    """Of points per round, the same for every prompt."""
+    """Of points per round, the same for every condition."""
 
     def shade(self, row: Row) -> float:
         low, high = self.limits
-        return float(row["points_per_round"] - low) / (high - low) if high > low else 0.5
+        return float(row[POINTS_PER_ROUND.key] - low) / (high - low) if high > low else 0.5
 
     def is_dark(self, row: Row) -> bool:
         """Whether white text reads better on the cell than black."""
@@ -221,20 +229,20 @@ class HeatMap:
         return "#fff" if self.is_dark(row) else "#000"
 
     def text(self, row: Row) -> str:
-        return decimal(row["points_per_round"])
+        return FORMATS[POINTS_PER_ROUND.format](row[POINTS_PER_ROUND.key])
 
 
 def heat_maps(results: Results) -> list[HeatMap]:
     players = shown_players(results)
     shown = set(players)
     rows = [row for row in results["head_to_head"] if {row["player"], row["opponent"]} <= shown]
-    points = [row["points_per_round"] for row in rows]
+    points = [row[POINTS_PER_ROUND.key] for row in rows]
     return [
         HeatMap(
-            group[0]["prompt"],
+            group[0]["condition"],
             players,
             {(row["player"], row["opponent"]): row for row in group},
             (min(points), max(points)),
         )
-        for group in grouped(rows, "prompt")
+        for group in grouped(rows, "condition")
     ]

@@ -109,7 +109,7 @@ def heat_plot(heat: HeatMap) -> Plot:
         marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(row)))
         marks.append(Text((x, y), heat.ink(row), heat.text(row)))
     across, down = name_axis(heat.players, downwards=False), name_axis(heat.players)
-    return Plot(heat.prompt, across, down, marks, max(1.2, 0.28 * len(heat.players)))
+    return Plot(heat.condition, across, down, marks, max(1.2, 0.28 * len(heat.players)))
 
 
 def heat_scale(heat: HeatMap) -> Axis:

@@ -17,7 +17,7 @@ from pdflow.analysis.methods import headline, listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers, svg
 from pdflow.report.cells import Table, measure_cell
-from pdflow.report.charts import HEAT, HeatMap, charts, heat_maps, shortened, shown_players
+from pdflow.report.charts import charts, heat_maps, shortened, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.findings import findings
 from pdflow.report.output import replacing
@@ -33,12 +33,6 @@ def _asset(name: str) -> str:
 
 def _link(*parts: str) -> str:
     return "#" + "/".join(quote(part, safe="") for part in parts)
-
-
-def _heat(heat: HeatMap, row: Row) -> str:
-    shade = heat.shade(row)
-    colour = "".join(f"{round(a + (b - a) * shade):02x}" for a, b in zip(*HEAT, strict=True))
-    return f"background:#{colour};color:{'#fff' if heat.is_dark(row) else '#000'}"
 
 
 def _meeting(row: Row) -> str:
@@ -91,7 +85,6 @@ def write_page(run: StoredRun, results: Results, path: Path) -> None:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         link=_link,
-        heat=_heat,
         meeting=_meeting,
         short=dict(zip(players, shortened(players), strict=True)),
         numbers=numbers,
