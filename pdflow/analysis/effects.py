@@ -32,8 +32,8 @@ def changes(before: Group, after: Group) -> Iterator[Row]:
         return both
 
     strata = Strata.of(aligned(before.games.pair, after.games.pair).max(0))
-    fixed = aligned(before.games.fixed, after.games.fixed, True).all(0)
-    deterministic = aligned(before.games.deterministic, after.games.deterministic, True).all(0)
+    fixed = aligned(before.games.fixed, after.games.fixed, True).min(0)
+    deterministic = aligned(before.games.deterministic, after.games.deterministic, True).min(0)
     for measure in (m for m in EFFECTS if m.applies(before) and m.applies(after)):
         old, new = tally(measure, before), tally(measure, after)
         counts = aligned(old.counts, new.counts)

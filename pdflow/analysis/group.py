@@ -69,11 +69,10 @@ class Group:
 
     def by_game(self, values: Flags | Floats | None = None) -> Floats:
         """Each game's sum of the values, or its number of moves."""
-        if values is None or values.dtype == bool:
-            return np.bincount(
-                self.game if values is None else self.game[values], minlength=len(self.games.key)
-            ).astype(float)
-        return np.bincount(self.game, values).astype(float)
+        if values is not None and values.dtype != bool:
+            return np.bincount(self.game, values).astype(float)
+        games = self.game if values is None else self.game[values.view(bool)]
+        return np.bincount(games, minlength=len(self.games.key)).astype(float)
 
     @cached_property
     def rounds(self) -> Floats:
