@@ -35,9 +35,9 @@ class Group:
     condition: Condition
     name: str
     games: Games
-    game: Indices
+    game: NDArray[np.int32]
     """An index into `games`."""
-    round: Indices
+    round: NDArray[np.int32]
     """Counted from 0."""
     second_seat: Flags
     own: Letters
@@ -96,46 +96,45 @@ class Group:
         return counts.astype(float).reshape(-1, size)
 
 
+def _group(moves: Moves, sides: NDArray[Any]) -> Group:
+    def rows(column: NDArray[Any], kind: str) -> NDArray[Any]:
+        return np.concatenate([column[start:end] for start, end in sides[kind].tolist()])
+
+    condition, player = moves.conditions[sides["condition"][0]], sides["player"][0]
+    seat, opponent, deterministic = (
+        np.repeat(sides[name], np.diff(sides["games"])[:, 0])
+        for name in ("seat", "opponent", "deterministic")
+    )
+    count, length = len(moves.players), rows(moves.length, "games")
+    pair = np.where(seat == 1, player * count + opponent, opponent * count + player)
+    key, first, game = np.unique(
+        (pair << 32) + rows(moves.number, "games"), return_index=True, return_inverse=True
+    )
+    starts = np.cumsum(length, dtype=np.int32) - length
+    return Group(
+        condition=condition,
+        name=moves.players[player],
+        games=Games(
+            key=key,
+            pair=pair[first],
+            opponent=opponent[first],
+            seat=seat[first],
+            deterministic=deterministic[first],
+            fixed=deterministic[first] & (condition.end_probability in (0, 1)),
+        ),
+        game=np.repeat(game.astype(np.int32), length),
+        round=np.arange(length.sum(), dtype=np.int32) - np.repeat(starts, length),
+        second_seat=np.repeat(seat == 2, length),
+        own=rows(moves.own, "moves"),
+        other=rows(moves.other, "moves"),
+        intended=rows(moves.intended, "moves"),
+        answers=rows(moves.answers, "answers"),
+    )
+
+
 def groups(moves: Moves) -> Iterator[Group]:
     """By condition and then by player. A player that meets nobody has no group."""
-    count, numbers = len(moves.players), int(moves.number.max()) + 1
-    starts = np.cumsum(moves.length) - moves.length
-    answer_starts = np.cumsum(moves.length * moves.asked) - moves.length
-    owner = moves.condition * count + moves.player
+    owner = moves.sides["condition"] * len(moves.players) + moves.sides["player"]
     order = np.argsort(owner, kind="stable")
-    for sides in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1):
-        condition, player = divmod(int(owner[sides[0]]), count)
-        chosen = moves.conditions[condition]
-        length, seat, opponent = moves.length[sides], moves.seat[sides], moves.opponent[sides]
-        pair = np.where(seat == 1, player * count + opponent, opponent * count + player)
-        key, first, game = np.unique(
-            pair.astype(np.intp) * numbers + moves.number[sides],
-            return_index=True,
-            return_inverse=True,
-        )
-        deterministic = moves.deterministic[sides][first]
-        round = np.arange(length.sum()) - np.repeat(np.cumsum(length) - length, length)
-        rows = np.repeat(starts[sides], length) + round
-        own, other, intended = moves.own[rows], moves.other[rows], moves.intended[rows]
-        rows = (
-            np.repeat(answer_starts[sides], length) + round if moves.asked[sides[0]] else sides[:0]
-        )
-        yield Group(
-            condition=chosen,
-            name=moves.players[player],
-            games=Games(
-                key=key,
-                pair=pair[first],
-                opponent=opponent[first],
-                seat=seat[first],
-                deterministic=deterministic,
-                fixed=deterministic & (chosen.end_probability in (0, 1)),
-            ),
-            game=np.repeat(game, length),
-            round=round,
-            second_seat=np.repeat(seat == 2, length),
-            own=own,
-            other=other,
-            intended=intended,
-            answers=moves.answers[rows],
-        )
+    for sides in np.split(moves.sides[order], np.flatnonzero(np.diff(owner[order])) + 1):
+        yield _group(moves, sides)

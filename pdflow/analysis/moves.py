@@ -1,5 +1,6 @@
 """The table of moves that all analysis reads. It knows nothing of where they came from."""
 
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,6 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analysis.statistics import Flags, Indices
 from pdflow.game.classics import Strategy
 from pdflow.game.matrix import SEATS, Matrix
 
@@ -64,6 +64,17 @@ class Answer(NamedTuple):
 _ANSWER = np.dtype(list(zip(Answer._fields, ("S1", "S1", "?", "?", "f8", "4f8"), strict=True)))
 
 
+_SIDE = np.dtype(
+    [
+        *((name, np.intp) for name in ("condition", "player", "opponent", "seat")),
+        # Chance picked no move in its stratum, whose games agree for as long as they last.
+        ("deterministic", bool),
+        # Its rows in the other columns: the first, and the one after the last.
+        *((name, np.intp, 2) for name in ("games", "moves", "answers")),
+    ]
+)
+
+
 @attrs.frozen(kw_only=True)
 class Stratum:
     """The games of one ordered pair under one condition, of any number and any lengths."""
@@ -84,23 +95,19 @@ class Stratum:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Moves:
-    """A side is one seat of one game. The moves lie in the order of their sides."""
+    """A side is one seat of a stratum's games. The moves lie side after side, game after game."""
 
     conditions: Sequence[Condition]
     players: Sequence[str]
     repeated: bool
     """Whether any stratum has more than one game."""
 
-    # One item for each side.
-    condition: Indices
-    player: Indices
-    opponent: Indices
-    seat: Indices
-    number: Indices
-    length: Indices
-    deterministic: Flags
-    """Chance picked no move in its stratum, whose games agree for as long as they last."""
-    asked: Flags
+    sides: NDArray[Any]
+    """The fields of `_SIDE`."""
+
+    # One item for each game of each side.
+    number: NDArray[np.int32]
+    length: NDArray[np.int32]
 
     # One item for each move.
     own: Letters
@@ -108,7 +115,7 @@ class Moves:
     intended: Letters
 
     answers: NDArray[Any]
-    """The fields of `Answer`, for each move of the sides that were `asked`."""
+    """The fields of `Answer`, for each move of a model."""
 
 
 def _is_deterministic(stratum: Stratum, condition: Condition) -> bool:
@@ -126,38 +133,34 @@ def tabulate(conditions: Sequence[Condition], strata: Iterable[Stratum]) -> Move
     names = dict.fromkeys(name for condition in conditions for name in condition.players)
     player = {name: index for index, name in enumerate(names)}
     place = {condition.name: index for index, condition in enumerate(conditions)}
-    shared, sizes, numbers, lengths = [], [], list[int](), list[int]()
-    own, other, intended, answers = bytearray(), bytearray(), bytearray(), []
+    sides, numbers, lengths = [], array("i"), array("i")
+    own, other, intended, answers = bytearray(), bytearray(), bytearray(), bytearray()
+
+    def ends() -> tuple[int, int, int]:
+        return len(numbers), len(own), len(answers) // _ANSWER.itemsize
+
     for stratum in strata:
         index = place[stratum.condition]
-        steady = _is_deterministic(stratum, conditions[index])
+        deterministic = _is_deterministic(stratum, conditions[index])
         for seat in stratum.seats:
-            mine, theirs = seat - 1, 2 - seat
-            pair = player[stratum.players[mine]], player[stratum.players[theirs]]
-            shared.append((index, *pair, seat, steady, bool(stratum.answers[mine])))
-            sizes.append(len(stratum.numbers))
-            numbers += stratum.numbers
-            lengths += [len(game[mine]) for game in stratum.actions]
+            mine, theirs, starts = seat - 1, 2 - seat, ends()
+            numbers.extend(stratum.numbers)
+            lengths.extend([len(game[mine]) for game in stratum.actions])
             own += "".join([game[mine] for game in stratum.actions]).encode()
             other += "".join([game[theirs] for game in stratum.actions]).encode()
             intended += "".join([game[mine] for game in stratum.intended]).encode()
-            if stratum.answers[mine]:
-                answers.append(np.array(stratum.answers[mine], _ANSWER))
-    columns = np.repeat(np.array(shared, np.int32).T, sizes, axis=1)
+            answers += np.array(list(stratum.answers[mine]), _ANSWER).tobytes()
+            pair = player[stratum.players[mine]], player[stratum.players[theirs]]
+            sides.append((index, *pair, seat, deterministic, *zip(starts, ends(), strict=True)))
     return Moves(
         conditions=conditions,
         players=list(names),
-        repeated=max(sizes) > 1,
-        condition=columns[0],
-        player=columns[1],
-        opponent=columns[2],
-        seat=columns[3],
-        deterministic=columns[4].astype(bool),
-        asked=columns[5].astype(bool),
-        number=np.array(numbers),
-        length=np.array(lengths),
+        repeated=len(numbers) > len(sides),
+        sides=np.array(sides, _SIDE),
+        number=np.frombuffer(numbers, np.int32),
+        length=np.frombuffer(lengths, np.int32),
         own=np.frombuffer(own, np.uint8),
         other=np.frombuffer(other, np.uint8),
         intended=np.frombuffer(intended, np.uint8),
-        answers=np.concatenate(answers or [np.empty(0, _ANSWER)]),
+        answers=np.frombuffer(answers, _ANSWER),
     )

@@ -14,7 +14,7 @@ from pdflow.analysis.group import Group, Row
 from pdflow.analysis.statistics import Indices, Strata, ratios
 
 MAX_ROUND_ROWS = 1_000
-_CELLS_AT_ONCE = 100_000
+_CELLS_AT_ONCE = 50_000
 
 
 def summary(group: Group) -> Iterator[Row]:
