@@ -11,8 +11,10 @@ from pdflow_cache.canonical import depth, from_json, loads, sha256, to_json
 from pdflow_cache.errors import InputError
 from pdflow_cache.request import ModelIdentity
 from pdflow_replay.errors import DivergenceError, RecordError
+from pdflow_replay.packing import Unpacker
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""What is written. Every earlier version is read."""
 MANIFEST = "manifest.json"
 GAMES = "games.jsonl"
 COMPLETIONS = "completions.jsonl"
@@ -30,6 +32,7 @@ class Subject:
     models: dict[str, ModelIdentity]
     """By player."""
     parser: int
+    """The version that read its replies. It is 1 in a run that reads none."""
 
 
 @attrs.frozen
@@ -87,10 +90,10 @@ class RunFolder:
             version = raw.get("format") if isinstance(raw, dict) else None
             if version is None:
                 raise ValueError("it names no format")
-            if version != FORMAT_VERSION:
+            if version not in range(1, FORMAT_VERSION + 1):
                 raise RecordError(
                     f"{self.path / MANIFEST} has format {version!r:.40}, and this pdflow reads "
-                    f"format {FORMAT_VERSION}. Upgrade pdflow."
+                    f"formats up to {FORMAT_VERSION}. Upgrade pdflow."
                 )
             checksum = raw.pop("checksum", None)
             manifest = from_json(raw, Manifest)
@@ -118,18 +121,26 @@ class RunFolder:
         return self._checksum != self.manifest.checksum
 
     def lines(self, name: str) -> Iterator[str]:
-        return self._pieces(name)
+        """A data file's content, whatever its packing.
 
-    def check_digests(self) -> str:
-        """The run's digest, once all files are found to be the ones that it covers."""
-        files = {}
-        for name in DATA_FILES:
-            digest = hashlib.sha256()
-            for line in self.lines(name):
-                digest.update(line.encode())
-            files[name] = "sha256:" + digest.hexdigest()
-            if (recorded := self.manifest.files.get(name)) != files[name]:
-                raise DivergenceError(name, None, "its digest", recorded, files[name])
+        It is checked against its digest as it is read, so trust no line before the last is out.
+        """
+        digest, unpacker = hashlib.sha256(), Unpacker(MAX_LINE)
+        packed = name == COMPLETIONS and self.manifest.format > 1
+        for number, stored in enumerate(self._pieces(name), 1):
+            try:
+                line = unpacker.unpack(stored) if packed else stored
+            except ValueError as error:
+                raise self.damaged(name, f"line {number}: {error}") from None
+            digest.update(line.encode())
+            yield line
+        found = "sha256:" + digest.hexdigest()
+        if (recorded := self.manifest.files.get(name)) != found:
+            raise DivergenceError(name, None, "its digest", recorded, found)
+
+    def check_manifest(self) -> str:
+        """The run's digest, once it is found to cover the manifest and its files' digests."""
+        files = {name: self.manifest.files.get(name, "") for name in DATA_FILES}
         expected = run_digest(self.manifest.subject, files)
         if self.manifest.digest != expected:
             raise DivergenceError(MANIFEST, None, "digest", self.manifest.digest, expected)

@@ -1,6 +1,6 @@
 """Checking a run by playing it again against its own completions."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, TypeVar
 
@@ -15,8 +15,8 @@ G = TypeVar("G")
 class Recording:
     """A run's completions, handed out in the order in which the run first used them."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self._lines = enumerate(folder.lines(COMPLETIONS), 1)
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines = enumerate(lines, 1)
         self.used: dict[str, Completion] = {}
 
     async def complete(self, request: Request) -> Completion:
@@ -58,22 +58,34 @@ async def verify(
 ) -> str:
     """Returns the run's digest, or raises at the first thing that differs.
 
-    `play` gets each planned game with its recorded line, and returns the record that it expects.
+    `play` gets each planned game with its recorded line, and returns the line that it expects.
     Digests come last: the games can say which decision is wrong, a digest only that one is.
     """
+    wrong_digests: list[DivergenceError] = []
+
+    def lines(name: str) -> Iterator[str]:
+        try:
+            yield from folder.lines(name)
+        except DivergenceError as error:
+            wrong_digests.append(error)
+
     try:
-        await _check_games(folder, games, play)
+        await _check_games(games, lines(GAMES), Recording(lines(COMPLETIONS)), play)
     except DivergenceError as error:
         error.manifest_edited = folder.manifest_edited
         raise
-    return folder.check_digests()
+    if wrong_digests:
+        raise wrong_digests[0]
+    return folder.check_manifest()
 
 
 async def _check_games(
-    folder: RunFolder, games: Iterable[G], play: Callable[[G, Any, Recording], Awaitable[object]]
+    games: Iterable[G],
+    lines: Iterable[str],
+    recording: Recording,
+    play: Callable[[G, Any, Recording], Awaitable[object]],
 ) -> None:
-    recording = Recording(folder)
-    for number, (game, line) in enumerate(zip_longest(games, folder.lines(GAMES)), 1):
+    for number, (game, line) in enumerate(zip_longest(games, lines), 1):
         if game is None:
             raise DivergenceError(GAMES, None, f"line {number}", line, "(end of file)")
         if line is None:
@@ -82,7 +94,7 @@ async def _check_games(
             recorded = loads(line)
         except ValueError as error:
             raise DivergenceError(GAMES, str(game), f"line {number}", str(error), "JSON") from None
-        expected = to_json(await play(game, recorded, recording))
+        expected = await play(game, recorded, recording)
         if line != (canonical := dumps(expected) + "\n"):
             for found in differences(recorded, expected):
                 raise DivergenceError(GAMES, str(game), found.field, found.left, found.right)

@@ -7,7 +7,7 @@ manifest says `running` until they are on disk, and is then replaced in one step
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -31,6 +31,7 @@ from pdflow_replay.folder import (
     Subject,
     run_digest,
 )
+from pdflow_replay.packing import Packer
 
 _LOCK = ".lock"
 _DRAFT = ".manifest.part"
@@ -99,7 +100,9 @@ def _finished(path: Path, subject: Subject) -> RunFolder | None:
         folder = RunFolder(path, unfinished=True)
     except RecordError as error:
         raise InputError(f"{path} is taken, so change --out. {error}") from None
-    if other := next(differences(to_json(folder.manifest.subject), to_json(subject)), None):
+    # A newer parser makes no other experiment. A finished run keeps the readings that it has.
+    found = attrs.evolve(folder.manifest.subject, parser=subject.parser)
+    if other := next(differences(to_json(found), to_json(subject)), None):
         there, here = other.excerpts()
         raise InputError(
             f"{path} holds a run of another experiment: {other.field} is {there} there and "
@@ -123,6 +126,7 @@ class RunWriter:
         )
         self._digests = {name: hashlib.sha256() for name in DATA_FILES}
         self._written: set[str] = set()
+        self._packer = Packer()
         self._stack = ExitStack()
 
     def __enter__(self) -> "RunWriter":
@@ -143,16 +147,18 @@ class RunWriter:
         (self._path / name).unlink(missing_ok=True)
         return (self._path / name).open("x", encoding="utf-8", newline="\n")
 
-    def _write(self, name: str, line: str) -> None:
-        self._files[name].write(line + "\n")
-        self._digests[name].update(f"{line}\n".encode())
+    def _write(self, name: str, content: str, packed: str) -> None:
+        self._files[name].write(packed + "\n")
+        self._digests[name].update(f"{content}\n".encode())
 
-    def add(self, game: object, entries: Iterable[Entry]) -> None:
-        self._write(GAMES, dumps(to_json(game)))
-        for entry in entries:
-            if entry.request.key not in self._written:
-                self._written.add(entry.request.key)
-                self._write(COMPLETIONS, entry.encode())
+    def add_game(self, game: object) -> None:
+        self._write(GAMES, line := dumps(game), line)
+
+    def add_entry(self, entry: Entry, thread: Hashable) -> None:
+        """`thread` is the same for requests that extend each other."""
+        if entry.request.key not in self._written:
+            self._written.add(entry.request.key)
+            self._write(COMPLETIONS, line := entry.encode(), self._packer.pack(line, thread))
 
     def finish(self) -> str:
         for file in self._files.values():

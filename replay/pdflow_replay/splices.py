@@ -1,0 +1,79 @@
+"""A text as pieces of an earlier one: each piece is new text, or `[start, end]` of the old."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Pieces = list[Any]
+
+_SHORTEST = 32
+"""A shorter stretch is not worth a reference."""
+
+
+def splice(old: str, new: str) -> Pieces:
+    pieces: Pieces = []
+    done = 0
+    for source, target, length in _stretches(old, new, 0, len(old), 0, len(new), depth=12):
+        pieces += [new[done:target], [source, source + length]]
+        done = target + length
+    return [piece for piece in (*pieces, new[done:]) if piece]
+
+
+def _stretches(
+    old: str, new: str, a: int, b: int, c: int, d: int, depth: int
+) -> Iterator[tuple[int, int, int]]:
+    """What `old[a:b]` and `new[c:d]` share, in order: where in each, and how long.
+
+    difflib would take quadratic time.
+    """
+    if depth and (found := _longest(old[a:b], new[c:d])):
+        length, source, target = found[0], a + found[1], c + found[2]
+        yield from _stretches(old, new, a, source, c, target, depth - 1)
+        yield source, target, length
+        yield from _stretches(old, new, source + length, b, target + length, d, depth - 1)
+
+
+def _longest(old: str, new: str) -> tuple[int, int, int] | None:
+    """The longest shared stretch that a few anchors find: its length, and its start in each."""
+    if min(len(old), len(new)) < _SHORTEST:
+        return None
+    # Long anchors first, since a history's lines are nearly alike, and a short one fits many.
+    for size in (max(_SHORTEST, len(old) // share) for share in (8, 64, 512)):
+        found = []
+        for source in ((len(old) - size) * eighths // 8 for eighths in (0, 4, 2, 6, 8)):
+            if (target := new.find(old[source : source + size])) >= 0:
+                before = _shared(old[:source][::-1], new[:target][::-1])
+                length = before + _shared(old[source:], new[target:])
+                found.append((length, source - before, target - before))
+                if 2 * length > len(old):
+                    break
+        if found or size == _SHORTEST:
+            break
+    return max(found, default=None)
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of their common start."""
+    low, high = 0, min(len(one), len(other))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
+    return low
+
+
+def parts(old: Sequence[Any], pieces: object) -> Iterator[Any]:
+    """The pieces, with each reference replaced by its stretch of `old`.
+
+    References must ascend, so that a small file cannot unfold into a huge one by repeating them.
+    """
+    if not isinstance(pieces, list):
+        raise ValueError("a list of pieces is expected")
+    done = 0
+    for piece in pieces:
+        match piece:
+            case [int(start), int(end)] if done <= start < end <= len(old):
+                yield old[start:end]
+                done = end
+            case list():
+                raise ValueError("a piece refers to no stretch that is left")
+            case _:
+                yield piece
