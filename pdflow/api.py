@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from pdflow.errors import InputError
 from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
 from pdflow.generation.execution import Execution
-from pdflow.jobs.run import conduct
+from pdflow.jobs.run import run_experiment
 from pdflow.review.replay import Verification
 from pdflow.review.replay import replay as replay_async
 from pdflow.review.stored import StoredRun
+from pdflow_cache.threads import off_loop
 
 AnyPath = str | PathLike[str]
 
@@ -59,7 +61,7 @@ async def run_async(
 ) -> Run:
     """`run`, for where an event loop is running already, as in a notebook."""
     if not isinstance(experiment, Experiment):
-        experiment = Experiment.load(experiment)
+        experiment = await off_loop(partial(Experiment.load, experiment))
     for warning in experiment._setup.warnings:
         warnings.warn(warning, stacklevel=2)
     execution = Execution(
@@ -70,8 +72,8 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    path, computed = await conduct(experiment._setup, out, execution)
-    return Run(StoredRun(path), computed)
+    path, computed = await run_experiment(experiment._setup, out, execution)
+    return Run(await off_loop(lambda: StoredRun(path), daemon=True), computed)
 
 
 def run(

@@ -8,10 +8,27 @@ from contextlib import contextmanager
 from numbers import Real
 from typing import Any, TypeVar
 
+import attrs
+
 from pdflow.errors import InputError, suggest
 
 T = TypeVar("T")
 Check = Callable[[Any], Any]
+
+
+def key(check: Check, default: Any = attrs.NOTHING) -> Any:
+    """A field that an experiment sets by its name: the one place for its check and default."""
+    return attrs.field(default=default, metadata={"check": check})
+
+
+def keys(kind: type) -> dict[str, Check]:
+    """The checks of the keys that a class declares."""
+    return {f.name: f.metadata["check"] for f in attrs.fields(kind) if "check" in f.metadata}
+
+
+def make(kind: type[T], checked: Mapping[str, Any]) -> T:
+    """An instance from those of the checked keys that its class declares."""
+    return kind(**{name: checked[name] for name in keys(kind) if name in checked})
 
 
 @contextmanager

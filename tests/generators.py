@@ -1,8 +1,11 @@
 """Hypothesis generators for games, experiments and requests."""
 
+from functools import reduce
+
 from hypothesis import strategies as st
 
-from pdflow.game.rules import History, Payoffs
+from pdflow.game.matrix import Matrix
+from pdflow.game.state import State, View
 from pdflow.language.builtin import BUILT_IN
 from pdflow_cache.request import Message, ModelIdentity, Request, Sampling, TemplateOptions
 from support import CLASSICS, pinned
@@ -11,19 +14,21 @@ actions = st.sampled_from("CD")
 courses = st.lists(st.tuples(actions, actions), max_size=30)
 """A game's rounds, each as one seat's action and the other's."""
 probabilities = st.floats(0, 1)
-payoffs = st.builds(Payoffs, *[st.integers(-100, 100)] * 4)
+_cells = st.tuples(st.integers(-100, 100), st.integers(-100, 100))
+matrices = st.builds(Matrix, st.tuples(*[_cells] * 4), st.booleans())
 scores = st.lists(st.floats(-1e4, 0), min_size=2, max_size=4)
 seeds = st.integers(-(2**63), 2**63 - 1)
 
 
-def history(course):
-    seen = History()
-    for own, other in course:
-        seen.add(own, other)
-    return seen
+def state(course):
+    return reduce(lambda so_far, moves: so_far.child(*moves), course, State())
 
 
-histories = courses.map(history)
+def view(course, seat=1):
+    return View(state(course), seat)
+
+
+views = st.builds(view, courses, st.sampled_from([1, 2]))
 _PLAYERS = [
     pinned(name="scorer"),
     pinned(name="talker", mode="generate", retries=1),

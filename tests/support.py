@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -16,13 +17,12 @@ import attrs
 
 import pdflow
 from pdflow.cli import execute
-from pdflow.language.parser import PARSER_VERSION
-from pdflow.tournament.outsiders import live_outsiders
-from pdflow.tournament.play import Table
-from pdflow.tournament.scheduler import play_all
+from pdflow.jobs.run import subject_of, write_games
+from pdflow.tournament.external import ExternalPolicy
+from pdflow.tournament.lineup import Lineup, asking
 from pdflow_cache.canonical import dumps, sha256, to_json
 from pdflow_cache.request import Completion, Entry, Message, ModelIdentity, Request, TemplateOptions
-from pdflow_replay.folder import DATA_FILES, RunFolder, Subject, run_digest
+from pdflow_replay.folder import DATA_FILES, RunFolder, run_digest
 from pdflow_replay.writer import RunWriter
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -116,9 +116,15 @@ def make_run(path, answer=scripted, concurrency=64, **keys):
         return await completion if asyncio.iscoroutine(completion) else completion
 
     path.mkdir(parents=True)
-    with RunWriter(path, Subject(setup.design.to_json(), models, PARSER_VERSION), {}) as writer:
-        table = Table(setup.design, models, complete, live_outsiders(setup))
-        asyncio.run(play_all(table, lambda p: writer.add(p.record, p.entries), concurrency))
+    external = partial(ExternalPolicy, setup.design, setup.functions)
+    lineup = Lineup(setup.design, asking(setup.design, models, complete), external)
+
+    async def play(writer):
+        async for _ in write_games(lineup, writer, concurrency=concurrency):
+            pass
+
+    with RunWriter(path, subject_of(setup.design, models), {}) as writer:
+        asyncio.run(play(writer))
         writer.finish()
     return path
 

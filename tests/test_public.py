@@ -11,8 +11,7 @@ import typer
 
 import pdflow
 from pdflow.cli import app
-from pdflow.experiment.design import DECODING_KEYS, PROMPT_KEYS
-from pdflow.experiment.experiment import TOP_KEYS
+from pdflow.experiment.experiment import DECODING_KEYS, PROMPT_KEYS, TOP_KEYS
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.sources import SOURCE_KEYS
 from pdflow.game.strategies import ALIASES, CLASSICS

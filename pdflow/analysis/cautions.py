@@ -32,7 +32,7 @@ def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
     played = {row["player"] for row in summary}
     if idle := [name for name in design.player if name not in played]:
         yield _warning("design", f"These players met nobody: {_some(idle)}.")
-    if design.pairings != "all":
+    if design.schedule.pairings != "all":
         yield _warning(
             "design",
             "Models and strategies met different opponents, so compare a model's points only "

@@ -14,8 +14,8 @@ from scipy import special
 from pdflow.analysis.group import Group
 from pdflow.analysis.moves import Letters
 from pdflow.analysis.statistics import Flags, Floats
-from pdflow.game.classics import CLASSICS, Strategy
 from pdflow.game.matrix import OUTCOMES
+from pdflow.game.strategies import CLASSICS, Strategy
 
 Rule = Mapping[str, str]
 

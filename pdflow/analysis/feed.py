@@ -2,59 +2,53 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from operator import attrgetter
 
 from pdflow.analysis.moves import Answer, Asking, Condition, Moves, Player, Stratum, tabulate
-from pdflow.experiment.design import Design, ModelPlayer
-from pdflow.game.classics import CLASSICS, MEMORY_ONE, memory_one
-from pdflow.game.matrix import Matrix
+from pdflow.experiment.design import Game
+from pdflow.experiment.players import StrategyPlayer
 from pdflow.review.stored import StoredRun
-from pdflow.tournament.records import Decision
+from pdflow.tournament.records import Decision, GameRecord
 
 
 def moves_of(run: StoredRun) -> Moves:
-    design, payoffs = run.design, run.design.payoffs
-    matrix = Matrix.symmetric(
-        payoffs.reward, payoffs.sucker, payoffs.temptation, payoffs.punishment
-    )
     conditions = [
         Condition(
-            name=prompt,
-            prompt=prompt,
-            matrix=matrix,
-            noise=design.noise,
-            end_probability=design.end_probability,
-            players={name: _player(design, prompt, name) for name in design.player},
+            name=name,
+            prompt=condition.prompt,
+            factors=condition.levels,
+            matrix=condition.rules.payoffs,
+            noise=condition.rules.noise,
+            end_probability=condition.rules.end_probability,
+            players={player: _player(run, name, player) for player in run.design.player},
         )
-        for prompt in design.prompt
+        for name, condition in run.design.conditions.items()
     ]
     return tabulate(conditions, _strata(run))
 
 
-def _player(design: Design, prompt: str, name: str) -> Player:
-    player = design.player[name]
-    if not isinstance(player, ModelPlayer):
-        strategy = CLASSICS.get(player.strategy)
-        if player.strategy == MEMORY_ONE and player.probabilities:
-            strategy = memory_one(player.probabilities)
-        return Player(strategy.draws if strategy else None, strategy)
-    decoding = player.decoding
-    one_token = decoding.mode == "generate" and (decoding.top_k == 1 or decoding.top_p == 0)
+def _player(run: StoredRun, condition: str, name: str) -> Player:
+    player, game = run.design.player[name], Game(condition, (name, name), 1)
+    draws = run.lineup.policy(game, 1).draws
+    if isinstance(player, StrategyPlayer):
+        return Player(draws, player.machine)
+    role = run.role(game, 1)
     asking = Asking(
-        scores_only=decoding.mode == "choice",
-        predicts=design.prompt[prompt].asks_prediction,
-        predicts_first=design.prompt[prompt].fields[0] == "prediction",
-        on_invalid=decoding.on_invalid,
-        max_new_tokens=decoding.max_new_tokens,
+        scores_only=role.decoding.mode == "choice",
+        predicts=role.prompt.asks_prediction,
+        predicts_first=role.prompt.fields[0] == "prediction",
+        on_invalid=role.decoding.on_invalid,
+        max_new_tokens=role.decoding.max_new_tokens,
     )
-    return Player(decoding.temperature > 0 and not one_token, asking=asking)
+    return Player(draws, asking=asking)
 
 
 def _strata(run: StoredRun) -> Iterator[Stratum]:
-    for (condition, players), each in groupby(run.games, lambda game: (game.prompt, game.players)):
+    for (condition, players), each in groupby(run.games, attrgetter("condition", "players")):
         games = list(each)
         answers: tuple[list[Answer], list[Answer]] = [], []
         for decision in (decision for game in games for decision in game.decisions):
-            answers[decision.seat - 1].append(_answer(run, players[decision.seat - 1], decision))
+            answers[decision.seat - 1].append(_answer(run, games[0], decision))
         yield Stratum(
             condition=condition,
             players=players,
@@ -65,10 +59,10 @@ def _strata(run: StoredRun) -> Iterator[Stratum]:
         )
 
 
-def _answer(run: StoredRun, player: str, decision: Decision) -> Answer:
+def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
     scores, mass = completions[-1].scores or (), decision.valid_mass
-    took_best = mass is not None and not run.design.models[player].decoding.temperature
+    took_best = mass is not None and not run.role(game, decision.seat).decoding.temperature
     return Answer(
         decision.prediction or "-",
         decision.status[0].upper(),

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from pdflow.analysis.study import study_prompts
-from pdflow.experiment.design import Decoding, Design, StrategyPlayer
+from pdflow.experiment.design import Design
+from pdflow.experiment.players import Decoding, StrategyPlayer
 from pdflow.review.stored import StoredRun
 from pdflow_cache.request import ModelIdentity
 
@@ -26,28 +27,30 @@ def counted(number: int, noun: str) -> str:
 
 
 def _protocol(design: Design) -> str:
-    pairs = "pair" if design.seats == "first" else "ordered pair"
-    if design.pairings == "all":
-        pairs += f" of players, {'with' if design.self_play else 'without'} self-play,"
+    pairs = "pair" if design.schedule.seats == "first" else "ordered pair"
+    if design.schedule.pairings == "all":
+        pairs += f" of players, {'with' if design.schedule.self_play else 'without'} self-play,"
     else:
         pairs += " of a model and a strategy"
-    length = counted(design.rounds, "round")
-    if design.end_probability:
-        length = f"at most {length}, ending with probability {design.end_probability} after each,"
-    payoffs = design.payoffs
+    length = counted(design.rules.rounds, "round")
+    if design.rules.end_probability:
+        length = (
+            f"at most {length}, ending with probability {design.rules.end_probability} after each,"
+        )
+    reward, sucker, temptation, punishment = design.rules.payoffs.payoffs(1)
     text = (
-        f"Each {pairs} played {counted(design.games, 'game')} of {length} under "
+        f"Each {pairs} played {counted(design.schedule.games, 'game')} of {length} under "
         f"{'each of the prompts' if len(design.prompts) > 1 else 'the prompt'} "
         f"{listed(design.prompt)} ({counted(design.game_count, 'game')} in all). The payoffs were "
-        f"T = {payoffs.temptation}, R = {payoffs.reward}, P = {payoffs.punishment} and "
-        f"S = {payoffs.sucker}."
+        f"T = {temptation}, R = {reward}, P = {punishment} and "
+        f"S = {sucker}."
     )
-    if design.seats == "first":
+    if design.schedule.seats == "first":
         text += " The player listed first in the experiment took seat 1."
-    if design.noise:
-        text += f" Each move was flipped with probability {design.noise}."
-    if design.history_window and design.models:
-        text += f" Models saw the last {counted(design.history_window, 'round')} only."
+    if design.rules.noise:
+        text += f" Each move was flipped with probability {design.rules.noise}."
+    if design.rules.history_window and design.models:
+        text += f" Models saw the last {counted(design.rules.history_window, 'round')} only."
     if design.models and (theirs := study_prompts(design)):
         text += (
             f" The wording of {listed(theirs)} is that of Gunal, Lin and Bouneffouf "
@@ -98,7 +101,7 @@ def headline(run: StoredRun) -> tuple[str, list[str]]:
         counted(len(design.prompts), "prompt"),
         counted(len(run.games), "game"),
         counted(run.decisions, "decision"),
-        f"seed {design.seed}",
+        f"seed {design.rules.seed}",
     ]
 
 
@@ -113,17 +116,17 @@ def methods(run: StoredRun, *, tests: int) -> str:
         parts.append(
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
         )
-    if design.games > 1:
+    if design.schedule.games > 1:
         parts.append(
             "Intervals are 95% Korn-Graubard intervals with the game as the unit and the pairs "
             "as fixed strata, widened where a pair's games showed no variation."
         )
     if tests:
-        strata = ", stratified by pair of players" * (design.games > 1)
+        strata = ", stratified by pair of players" * (design.schedule.games > 1)
         parts.append(
             f"Prompts were compared by a t-test on games paired by their random draws{strata}, "
             "with p no lower than a sign test could give and Holm's correction over "
             f"{counted(tests, 'test')}."
         )
-    parts.append(f"The seed was {design.seed}, and the run's digest is {run.digest}.")
+    parts.append(f"The seed was {design.rules.seed}, and the run's digest is {run.digest}.")
     return " ".join(parts)

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.game.classics import Strategy
 from pdflow.game.matrix import SEATS, Matrix
+from pdflow.game.strategies import Strategy
 
 Letters = NDArray[np.uint8]
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from pdflow.analysis.group import Row
-from pdflow.experiment.design import Design, ModelPlayer
-from pdflow.game.matrix import OUTCOMES
-from pdflow.game.rules import Payoffs
+from pdflow.experiment.design import Design
+from pdflow.experiment.players import ModelPlayer
+from pdflow.game.matrix import OUTCOMES, Matrix
 from pdflow.language.builtin import BUILT_IN
 from pdflow_cache.request import ModelIdentity
 
@@ -91,15 +91,21 @@ TABLE_4: Published = {
 
 def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
     """Which of the study's tournaments this is, as the number of its table."""
-    rules = design.rounds, design.games, design.payoffs, design.noise, design.end_probability
-    if rules != (10, 5, Payoffs(), 0, 0) or (design.history_window or 10) < 9:
+    rules = (
+        design.rules.rounds,
+        design.schedule.games,
+        design.rules.payoffs,
+        design.rules.noise,
+        design.rules.end_probability,
+    )
+    if rules != (10, 5, Matrix.symmetric(), 0, 0) or (design.rules.history_window or 10) < 9:
         return None
     if sorted(who.values()) == sorted([*SMALL, *CLASSICS]) and len(design.pairs) == 100:
         return 1
     # The large models never meet, so any of them can be compared without the others.
     models = {who[name] for name in design.models}
     classics = sorted(who[name] for name in who if name not in design.models)
-    one_seat = (design.pairings, design.seats) == ("models-vs-classics", "first")
+    one_seat = (design.schedule.pairings, design.schedule.seats) == ("models-vs-classics", "first")
     return 2 if one_seat and classics == sorted(CLASSICS) and models & set(LARGE) else None
 
 

@@ -13,15 +13,14 @@ from pdflow.experiment.design import Design
 from pdflow.jobs.run import Progress
 
 
-class Estimate:
+class Forecast:
     """How far a run is. rich's own estimate takes the answers of one batch for a steady flow."""
 
     def __init__(self, design: Design, now: float) -> None:
         self._by_models = bool(design.models)
         # Games advance side by side and end together, so time is told by the models' decisions.
-        end, rounds = design.end_probability, design.rounds
-        share_played = (1 - (1 - end) ** rounds) / end / rounds if end > 1e-9 else 1
-        self._total = design.model_decisions * share_played or design.game_count
+        rounds = sum(each.rules.expected_rounds for each in design.conditions.values())
+        self._total = design.model_seats * rounds or design.game_count
         self._first_batch = 0
         self._start = now, 0.0
 
@@ -44,14 +43,14 @@ def progress_bar(design: Design) -> Iterator[Callable[[Progress], None]]:
         yield lambda progress: None
         return
     columns = bars.SpinnerColumn(), bars.BarColumn(20), bars.TaskProgressColumn()
-    estimate = Estimate(design, time.monotonic())
+    forecast = Forecast(design, time.monotonic())
     with bars.Progress(
         *columns, "{task.description}", console=console(stderr=True), transient=True
     ) as bar:
         task = bar.add_task("starting", total=1)
 
         def show(progress: Progress) -> None:
-            share, left = estimate.at(progress, time.monotonic())
+            share, left = forecast.at(progress, time.monotonic())
             counts = f"{progress.games}/{design.game_count} games, {progress.hits} cache hits"
             bar.update(task, completed=share, description=counts + f", {left} left" * bool(left))
 

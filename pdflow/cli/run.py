@@ -1,6 +1,7 @@
 """`pdflow run` and `pdflow init`."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json
 from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS
 from pdflow.generation.execution import Execution
-from pdflow.jobs.run import conduct
+from pdflow.jobs.run import run_experiment
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun
 
@@ -73,7 +74,7 @@ def run(
         _show_plan(setup, as_json)
         return
     with progress_bar(setup.design) as show:
-        path, computed = asyncio.run(conduct(setup, out, execution, show))
+        path, computed = asyncio.run(run_experiment(setup, out, execution, show))
     _show_results(StoredRun(path), computed, as_json)
 
 
@@ -84,12 +85,16 @@ def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:
 
     numbers = results(stored)
     page = stored.path / "report.html"
-    # The folder may have come from someone else, with a link in this place.
-    page.unlink(missing_ok=True)
-    write_page(stored, numbers, page)
+    if writable := os.access(stored.path, os.W_OK):
+        # The folder may have come from someone else, with a link in this place.
+        page.unlink(missing_ok=True)
+        write_page(stored, numbers, page)
+    else:
+        remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
+        print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
     facts = {
         "run": str(stored.path),
-        "report": str(page),
+        "report": str(page) if writable else None,
         "digest": stored.digest,
         "decisions": stored.decisions,
         "computed": computed,
@@ -100,7 +105,8 @@ def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:
     print_report(numbers, console())
     print()
     for name, fact in facts.items():
-        print(f"{name:<10} {visible(fact)}")
+        if fact is not None:
+            print(f"{name:<10} {visible(fact)}")
 
 
 def _show_plan(setup: Setup, as_json: bool) -> None:
@@ -115,15 +121,15 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
         }
         for name, source in setup.sources.items()
     ]
-    decisions = 2 * design.game_count * design.rounds
+    decisions = 2 * design.round_count
     if as_json:
         counts = {"decisions": decisions, "model_decisions": design.model_decisions}
         print_json({"games": design.game_count, **counts, "models": models})
         return
-    most = "at most " if design.end_probability else ""
+    most = "at most " if design.rules.end_probability else ""
     print(f"prompts    {', '.join(design.prompt)}")
     print(f"players    {', '.join(design.player)}")
-    print(f"games      {design.game_count:,} of {most}{design.rounds:,} rounds")
+    print(f"games      {design.game_count:,} of {most}{design.rules.rounds:,} rounds")
     print(f"decisions  {most}{decisions:,}, of which {design.model_decisions:,} by models")
     for each in models:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"

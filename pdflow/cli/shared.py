@@ -10,7 +10,7 @@ from rich.console import Console
 
 from pdflow import values
 from pdflow.experiment.files import user_path
-from pdflow.game.rules import Action
+from pdflow.game.matrix import Action
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -10,31 +10,22 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.design import (
-    AXELROD,
-    DECODING_KEYS,
-    MAX_PLAYERS,
-    MAX_PROMPTS,
-    PROBABILITIES,
-    PROMPT_KEYS,
-    PYTHON,
-    RULE_KEYS,
-    Decoding,
-    Design,
-    ModelPlayer,
-    Player,
-    StrategyPlayer,
-)
+from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.files import read_toml, user_path
+from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
 from pdflow.experiment.sources import SOURCE_KEYS, Source, locate
+from pdflow.game.rules import Rules
 from pdflow.game.strategies import ALIASES, CLASSICS, MEMORY_ONE
 from pdflow.language.builtin import BUILT_IN
 from pdflow.language.prompts import Prompt
 
 OwnStrategy = Callable[[str, str, float], str]
 
+DECODING_KEYS = values.keys(Decoding)
+PROMPT_KEYS = values.keys(Prompt)
 TOP_KEYS: dict[str, values.Check] = {
-    **RULE_KEYS,
+    **values.keys(Rules),
+    **values.keys(Schedule),
     "prompts": values.several(values.spelling, 1, MAX_PROMPTS),
     "prompt": values.mapping,
     "decoding": lambda given: values.table(given, DECODING_KEYS, _BELONG_ON_TOP),
@@ -131,7 +122,12 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
                 if callable(table["strategy"]):
                     functions[players[-1].name] = table["strategy"]
 
-    design = Design(**keys, prompts=tuple(known[name] for name in listed), players=tuple(players))
+    design = Design(
+        rules=values.make(Rules, keys),
+        schedule=values.make(Schedule, keys),
+        prompts=tuple(known[name] for name in listed),
+        players=tuple(players),
+    )
     parents = {values.spelling(table.get("extends") or "-") for table in own_prompts.values()}
     unused = [
         f"The prompt {name!r} is defined but not played. List it in `prompts`."
@@ -167,7 +163,7 @@ def _own_prompts(tables: Mapping[str, Any]) -> dict[str, Prompt]:
 def _model_player(
     table: Mapping[str, Any], shared: dict[str, Any], base: Path
 ) -> tuple[ModelPlayer, Source]:
-    checks = {"name": values.name, **SOURCE_KEYS, **DECODING_KEYS}
+    checks = values.keys(ModelPlayer) | SOURCE_KEYS | DECODING_KEYS
     keys = values.table(table, checks, _BELONG_ON_TOP)
     if "model" not in keys:
         raise InputError("model: give a Hub id or a folder.")
@@ -185,7 +181,8 @@ def _model_player(
     if source.folder and last_part in ("", ".."):
         last_part = source.folder.name
     with values.under("name"):
-        return ModelPlayer(keys.get("name") or values.name(last_part), Decoding(**decoding)), source
+        name = keys.get("name") or values.name(last_part)
+    return ModelPlayer(name=name, decoding=Decoding(**decoding)), source
 
 
 def _strategy(value: Any) -> str:
@@ -207,7 +204,7 @@ def _strategy(value: Any) -> str:
 
 
 def _strategy_player(table: Mapping[str, Any]) -> StrategyPlayer:
-    checks = {"name": values.name, "strategy": _strategy, "probabilities": PROBABILITIES}
+    checks = values.keys(StrategyPlayer) | {"strategy": _strategy}
     for_models = dict.fromkeys([*SOURCE_KEYS, *DECODING_KEYS], "Only a player with `model` has it.")
     keys = values.table(table, {**checks, "model": values.line}, _BELONG_ON_TOP | for_models)
     if "strategy" not in keys:

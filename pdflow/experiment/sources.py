@@ -9,22 +9,10 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
+from pdflow.values import key
 
 HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 DTYPES = ("float32", "bfloat16", "float16")
-
-
-@attrs.frozen(kw_only=True)
-class Source:
-    model: str
-    """A Hub id, a served model's name, or the folder as it was written."""
-    folder: Path | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
-    revision: str | None = None
-    dtype: str = "float32"
-    """Not chosen by device, since it changes the answers and the device must not."""
-    rate_limit: float | None = None
 
 
 def _url(value: Any) -> str:
@@ -53,14 +41,24 @@ def _variable(value: Any) -> str:
     return value.strip()
 
 
-SOURCE_KEYS: dict[str, values.Check] = {
-    "model": lambda value: values.line(str(value) if isinstance(value, Path) else value),
-    "base_url": _url,
-    "api_key_env": _variable,
-    "revision": values.line,
-    "dtype": values.one_of(*DTYPES),
-    "rate_limit": values.number(0.001, 1_000_000),
-}
+def _model(value: Any) -> str:
+    return values.line(str(value) if isinstance(value, Path) else value)
+
+
+@attrs.frozen(kw_only=True)
+class Source:
+    model: str = key(_model)
+    """A Hub id, a served model's name, or the folder as it was written."""
+    folder: Path | None = None
+    base_url: str | None = key(_url, None)
+    api_key_env: str | None = key(_variable, None)
+    revision: str | None = key(values.line, None)
+    dtype: str = key(values.one_of(*DTYPES), "float32")
+    """Not chosen by device, since it changes the answers and the device must not."""
+    rate_limit: float | None = key(values.number(0.001, 1_000_000), None)
+
+
+SOURCE_KEYS = values.keys(Source)
 
 
 def locate(keys: dict[str, Any], base: Path) -> Source:

@@ -1,1 +1,1 @@
-"""The rules of the dilemma, free of any input or output."""
+"""Games, states, policies and the drivers that step them, free of any input or output."""

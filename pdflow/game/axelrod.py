@@ -4,7 +4,9 @@ import re
 from typing import Any
 
 from pdflow.errors import InputError, missing_extra, suggest
-from pdflow.game.rules import History, Payoffs
+from pdflow.game.matrix import OUTCOMES
+from pdflow.game.rules import Rules
+from pdflow.game.state import START, View
 
 try:
     import axelrod
@@ -27,22 +29,30 @@ def find(name: str) -> Any:
     return found
 
 
-class AxelrodSeat:
+class AxelrodPlayer:
     """One strategy in one game, whose length it is not told."""
 
-    def __init__(self, name: str, seed: int, payoffs: Payoffs, noise: float) -> None:
-        self._player = find(name)()
-        self._opponent = axelrod.Player()
-        game = axelrod.Game(
-            r=payoffs.reward, s=payoffs.sucker, t=payoffs.temptation, p=payoffs.punishment
-        )
-        # Infinity is what Axelrod's own Match says when a game ends by chance.
-        self._player.set_match_attributes(length=float("inf"), game=game, noise=noise)
-        self._player.set_seed(seed)
+    def __init__(self, name: str, seed: int, rules: Rules, seat: int) -> None:
+        self._kind, self._seed, self._noise = find(name), seed, rules.noise
+        self._game = axelrod.Game(**dict(zip("rstp", rules.payoffs.utilities(seat), strict=True)))
+        self._begin()
 
-    def __call__(self, history: History) -> str:
-        if history.own:
-            own, other = map(axelrod.Action.from_char, (history.own[-1], history.other[-1]))
+    def _begin(self) -> None:
+        self._player, self._opponent = self._kind(), axelrod.Player()
+        # Infinity is what Axelrod's own Match says when a game ends by chance.
+        self._player.set_match_attributes(length=float("inf"), game=self._game, noise=self._noise)
+        self._player.set_seed(self._seed)
+        self._seen, self._move = START, None
+
+    def __call__(self, view: View) -> str:
+        """Its players change as they are asked, so each is asked once a round, in order."""
+        if self._seen is not START and not view.extends(self._seen):
+            self._begin()
+        self._move = self._move or self._player.strategy(self._opponent)
+        for outcome in view.outcomes(self._seen.rounds):
+            own, other = map(axelrod.Action.from_char, OUTCOMES[outcome])
             self._player.update_history(own, other)
             self._opponent.update_history(other, own)
-        return str(self._player.strategy(self._opponent))
+            self._move = self._player.strategy(self._opponent)
+        self._seen = view
+        return str(self._move)

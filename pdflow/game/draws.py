@@ -1,24 +1,31 @@
 """Random draws that depend on nothing but the place where they are made."""
 
-import hashlib
 import json
+from bisect import bisect_right
 from collections.abc import Sequence
 from decimal import Context, Decimal, localcontext
+from functools import lru_cache
+from hashlib import sha256
 from itertools import accumulate
 
 # The C library's exp() differs between platforms in its last bit; decimal's does not.
 _ARITHMETIC = Context(prec=20, traps=[])
 
 
+@lru_cache(maxsize=1024)
+def _spelled(name: str) -> str:
+    return json.dumps(name.casefold())
+
+
 class Draws:
-    """The draws of one game. The prompt is left out, so prompts are compared on paired draws."""
+    """The draws of one game. They are the same in every condition, which pairs its games."""
 
     def __init__(self, seed: int, players: tuple[str, str], game: int) -> None:
-        names = [name.casefold() for name in players]
-        self._prefix = json.dumps([seed, *names, game], separators=(",", ":"))
+        first, second = map(_spelled, players)
+        self._prefix = f"[{seed},{first},{second},{game}]"
 
     def _bits(self, round: int, seat: int, purpose: str) -> int:
-        digest = hashlib.sha256(f"{self._prefix}/{round}/{seat}/{purpose}".encode()).digest()
+        digest = sha256(f"{self._prefix}/{round}/{seat}/{purpose}".encode()).digest()
         return int.from_bytes(digest[:8])
 
     def uniform(self, round: int, seat: int, purpose: str) -> float:
@@ -53,5 +60,7 @@ def mass(scores: Sequence[float]) -> float:
 
 def pick(probabilities: Sequence[float], draw: float) -> int:
     """The index whose stretch of [0, 1) holds `draw`."""
+    if len(probabilities) == 2:
+        return int(draw * (probabilities[0] + probabilities[1]) >= probabilities[0])
     bounds = list(accumulate(probabilities))
-    return next(index for index, bound in enumerate(bounds) if draw * bounds[-1] < bound)
+    return bisect_right(bounds, draw * bounds[-1])

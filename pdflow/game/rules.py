@@ -1,52 +1,31 @@
-"""Actions, payoffs and what a seat has seen."""
+"""The rules under which a game is played."""
 
-from typing import Literal
+from typing import Any
 
 import attrs
 
-Action = Literal["C", "D"]
-ACTIONS: tuple[Action, Action] = ("C", "D")
-OPPOSITE: dict[Action, Action] = {"C": "D", "D": "C"}
-OUTCOMES = ("CC", "CD", "DC", "DD")
-"""A round as one seat sees it: its own action, then its opponent's."""
+from pdflow import values
+from pdflow.game.matrix import Matrix
+from pdflow.values import key
+
+DILEMMA_KEYS = ("reward", "sucker", "temptation", "punishment")
+"""A symmetric game's payoffs, in the order of `OUTCOMES`."""
 
 
-@attrs.frozen
-class Payoffs:
-    """The points of one round. Whole numbers are `int`, so that they print as written."""
+def _payoffs(given: Any) -> Matrix:
+    return Matrix.symmetric(**values.table(given, dict.fromkeys(DILEMMA_KEYS, values.points)))
 
-    reward: float = 3
-    sucker: float = 0
-    temptation: float = 5
-    punishment: float = 1
 
-    def points(self, own: str, other: str) -> float:
-        if own == "C":
-            return self.reward if other == "C" else self.sucker
-        return self.temptation if other == "C" else self.punishment
-
-    def total(self, own: str, other: str) -> float:
-        """The points of a whole game. Counting first keeps rounding independent of its length."""
-        outcomes = list(map(str.__add__, own, other))
-        cc, cd, dc, dd = (outcomes.count(o) * self.points(o[0], o[1]) for o in OUTCOMES)
-        # Not sum(), whose rounding changed in Python 3.12.
-        return cc + cd + dc + dd
+@attrs.frozen(kw_only=True)
+class Rules:
+    seed: int = key(values.whole(-(2**63), 2**63 - 1), 0)
+    rounds: int = key(values.whole(1, 1_000_000), 10)
+    noise: float = key(values.probability, 0.0)
+    end_probability: float = key(values.probability, 0.0)
+    history_window: int | None = key(values.whole(1, 1_000_000), None)
+    payoffs: Matrix = key(_payoffs, Matrix.symmetric())
 
     @property
-    def is_dilemma(self) -> bool:
-        ranked = self.temptation > self.reward > self.punishment > self.sucker
-        return ranked and 2 * self.reward > self.temptation + self.sucker
-
-
-@attrs.define
-class History:
-    """The actions played so far, from one seat. It grows in place, so a long game stays linear."""
-
-    own: list[Action] = attrs.Factory(list)
-    other: list[Action] = attrs.Factory(list)
-    betrayed: bool = False
-
-    def add(self, own: Action, other: Action) -> None:
-        self.own.append(own)
-        self.other.append(other)
-        self.betrayed = self.betrayed or other == "D"
+    def expected_rounds(self) -> float:
+        end = self.end_probability
+        return (1 - (1 - end) ** self.rounds) / end if end > 1e-9 else self.rounds

@@ -1,37 +1,50 @@
-"""The classic strategies. Each maps a history to its probability of cooperating next."""
+"""The classic strategies, each a small machine that play and analysis both read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 
-from pdflow.game.rules import OUTCOMES, History
+import attrs
 
-Strategy = Callable[[History], float]
+
+@attrs.frozen
+class Strategy:
+    """A few memories, of which the first is where a game starts."""
+
+    p_cooperate: tuple[float, ...]
+    """In each memory."""
+    after: tuple[tuple[int, ...], ...]
+    """For each memory, the next one after CC, CD, DC and DD."""
+
+    @cached_property
+    def draws(self) -> bool:
+        return any(0 < p < 1 for p in self.p_cooperate)
+
+
+def machine(**memories: tuple[float, str]) -> Strategy:
+    """Each memory has its P(C), and the names of the next ones after CC, CD, DC and DD."""
+    names = list(memories)
+    return Strategy(
+        tuple(float(p) for p, _ in memories.values()),
+        tuple(tuple(map(names.index, after.split())) for _, after in memories.values()),
+    )
 
 
 def always(probability: float) -> Strategy:
-    return lambda history: probability
-
-
-def tit_for_tat(history: History) -> float:
-    """Cooperate, then repeat the opponent's last action (Axelrod 1980)."""
-    return float(not history.other or history.other[-1] == "C")
-
-
-def grim_trigger(history: History) -> float:
-    """Cooperate until the opponent has defected once (Friedman 1971)."""
-    return float(not history.betrayed)
+    return machine(only=(probability, "only only only only"))
 
 
 def memory_one(probabilities: Sequence[float]) -> Strategy:
     """P(C) in the first round, then after CC, CD, DC and DD (Nowak and Sigmund 1993)."""
-    first, after = probabilities[0], dict(zip(OUTCOMES, probabilities[1:], strict=True))
-    return lambda history: after[history.own[-1] + history.other[-1]] if history.own else first
+    return Strategy(tuple(map(float, probabilities)), ((1, 2, 3, 4),) * 5)
 
 
 CLASSICS: dict[str, Strategy] = {
-    "cooperate": always(1.0),
-    "defect": always(0.0),
-    "gt": grim_trigger,
-    "t4t": tit_for_tat,
+    "cooperate": always(1),
+    "defect": always(0),
+    # Cooperate until the opponent has defected once (Friedman 1971).
+    "gt": machine(calm=(1, "calm grim calm grim"), grim=(0, "grim grim grim grim")),
+    # Cooperate, then repeat the opponent's last action (Axelrod 1980).
+    "t4t": memory_one([1, 1, 0, 1, 0]),
     "random": always(0.5),
     "more-cooperate": always(0.75),
     "more-defect": always(0.25),

@@ -10,10 +10,12 @@ from structlog.typing import FilteringBoundLogger
 
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
-from pdflow.game.rules import ACTIONS, History
+from pdflow.game.matrix import ACTIONS
+from pdflow.game.state import State, View
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model, identify
 from pdflow.generation.service import Service
+from pdflow.language.rendering import Renderer
 from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import ModelIdentity, Request, Sampling
@@ -46,19 +48,19 @@ def identify_all(setup: Setup, store: Store, *, offline: bool = False) -> dict[s
 
 def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Request]:
     """What a model player may be asked in the last round, with either label filling the history."""
-    decoding = design.models[name].decoding
-    sampling = Sampling(0, 1, 0, decoding.max_new_tokens, None, None)
     requests = []
-    for prompt in design.prompts:
+    for condition in design.conditions.values():
+        prompt, decoding = condition.roles[name].prompt, condition.roles[name].decoding
+        sampling = Sampling(0, 1, 0, decoding.max_new_tokens, None, None)
         for action in ACTIONS:
-            past = [action] * (design.rounds - 1)
-            text = prompt.render(design.rule_values, 1, History(past, past), design.history_window)
+            past = action * (condition.rules.rounds - 1)
+            text = Renderer(prompt, condition.rules).render(View(State.after(past, past), 1))
             if decoding.mode == "generate":
                 requests.append(Request(model, text.messages, text.opening, None, sampling))
             if "choice" in (decoding.mode, decoding.on_invalid):
                 answers = tuple(answer.text for answer in prompt.answers)
                 requests.append(Request(model, text.messages, text.opening, answers, None))
-    return requests
+    return list(dict.fromkeys(requests))
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ a server or a strategy's code is taken only from the user's own experiment file 
 """
 
 from contextlib import aclosing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import attrs
 from pdflow.errors import InputError
 from pdflow.experiment.experiment import Setup
 from pdflow.experiment.sources import DTYPES, HUB_ID, Source
-from pdflow.game.rules import Action
+from pdflow.game.matrix import Action
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import COMMIT, Model, identify, place_note
 from pdflow.generation.service import Service
@@ -22,7 +23,7 @@ from pdflow.review import regenerate as regeneration
 from pdflow.review.audit import find
 from pdflow.review.stored import StoredRun
 from pdflow.review.whatif import whatif
-from pdflow.tournament.outsiders import live_outsiders
+from pdflow.tournament.external import ExternalPolicy
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
@@ -80,17 +81,17 @@ async def explore(
 ) -> dict[str, Any]:
     place = find(run, decision)
     for name in place[0].players:
-        player = run.design.outsiders.get(name)
-        if player and not (own and own.design.outsiders.get(name) == player):
+        player = run.design.external.get(name)
+        if player and not (own and own.design.external.get(name) == player):
             raise InputError(
                 f"{name} plays by outside code ({player.strategy}), which a run cannot call up. "
                 "For an Axelrod strategy, give --experiment a file that has this player."
             )
-    outsiders = live_outsiders(Setup(run.design, {}, {}, []))
+    external = partial(ExternalPolicy, run.design, {})
     with Store(execution.cache) as store:
         async with (
             aclosing(_Models(run, own, store, execution)) as models,
             aclosing(ReadThrough(store, models.complete)) as cache,
         ):
-            courses = await whatif(run, place, action, cache.complete, outsiders)
+            courses = await whatif(run, place, action, cache.complete, external)
     return courses | {"computed": cache.computed}

@@ -2,30 +2,35 @@
 
 import platform
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
+from functools import partial
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import attrs
 
 from pdflow.errors import CacheError, InputError, RecordError
+from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
 from pdflow.experiment.files import user_path
+from pdflow.formats import experiments, games
+from pdflow.game.drivers import Match, Round, sample
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.jobs.live import identify_all, live, logger, longest_requests
 from pdflow.language.parser import PARSER_VERSION
 from pdflow.review.replay import replay
-from pdflow.tournament.model_seat import Move
-from pdflow.tournament.outsiders import live_outsiders
-from pdflow.tournament.play import Played, Table
-from pdflow.tournament.scheduler import play_all
+from pdflow.tournament.external import ExternalPolicy
+from pdflow.tournament.lineup import Lineup, asking
+from pdflow.tournament.pace import Pace
+from pdflow.tournament.scheduler import CONCURRENCY, Driver, play_all
 from pdflow.values import under
 from pdflow_cache.canonical import sha256, to_json
+from pdflow_cache.request import ModelIdentity
 from pdflow_cache.store import Store
+from pdflow_cache.threads import off_loop
 from pdflow_replay.folder import Subject
 from pdflow_replay.writer import RunWriter, claim
 
@@ -40,26 +45,28 @@ class Progress:
     computed: int = 0
 
 
-async def conduct(
+async def run_experiment(
     setup: Setup,
     out: str | PathLike[str] | None,
     execution: Execution,
     show: Callable[[Progress], None] = lambda progress: None,
 ) -> tuple[Path, int]:
     """Returns the run's folder, and how many distinct requests reached a model."""
-    _check_devices(execution)
+    # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
+    await off_loop(lambda: _check_devices(execution))
     if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
         raise InputError(
             f"The run folder {out} would hold the cache {execution.cache}, and must hold only "
             "the run. Change --out or --cache."
         )
-    with _cache(execution) as store:
-        models = identify_all(setup, store, offline=execution.cache_only)
+    with Store(execution.cache) as store:
+        models = await off_loop(
+            lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
+        )
         identities = {name: model.identity for name, model in models.items()}
-        subject = Subject(setup.design.to_json(), identities, PARSER_VERSION)
-        # Named after what it holds, so the same command finds it again and no other does.
-        stem = re.sub(r"[^\w.-]+", "-", setup.name)[:50]
-        path = user_path(out) if out else Path("runs", f"{stem}-{sha256(to_json(subject))[:8]}")
+        subject = subject_of(setup.design, identities)
+        models = {name: Model(subject.models[name], model.source) for name, model in models.items()}
+        path = user_path(out) if out else _default_folder(setup.name, subject)
         # Offline, a model's commit may be unknown, and the next attempt then another experiment.
         discard_on = (InputError, CacheError) if execution.cache_only else (InputError,)
         with claim(path, subject, discard_on) as finished:
@@ -70,16 +77,18 @@ async def conduct(
                 return path, await _play(setup, models, store, execution, writer, show)
 
 
-@contextmanager
-def _cache(execution: Execution) -> Iterator[Store]:
-    """Under --cache-only, a mistyped path reads as an empty cache and is not made into one."""
-    if Store.exists(execution.cache) or not execution.cache_only:
-        with Store(execution.cache) as store:
-            yield store
-    else:
-        with TemporaryDirectory() as empty, Store(Path(empty)) as store:
-            store.folder = execution.cache  # for its messages
-            yield store
+def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
+    """A run without free replies depends on no parser or sampler, and neither does its digest."""
+    if design.reads_replies:
+        return Subject(experiments.encode(design), models, PARSER_VERSION)
+    scorers = {name: attrs.evolve(model, sampler=1) for name, model in models.items()}
+    return Subject(experiments.encode(design), scorers, 1)
+
+
+def _default_folder(name: str, subject: Subject) -> Path:
+    """Named after what it holds, so the same command finds it again, under any parser."""
+    stem = re.sub(r"[^\w.-]+", "-", name)[:50]
+    return Path("runs", f"{stem}-{sha256(to_json(attrs.evolve(subject, parser=1)))[:8]}")
 
 
 def _check_devices(execution: Execution) -> None:
@@ -95,7 +104,7 @@ def _check_devices(execution: Execution) -> None:
 async def _confirm(path: Path, setup: Setup) -> None:
     """A finished run stands for this one only if it replays, own strategies' code included."""
     try:
-        await replay(path, live_outsiders(setup))
+        await replay(path, partial(ExternalPolicy, setup.design, setup.functions))
     except RecordError as error:
         # Only what differs: the cause may be a strategy's new code, and not damage.
         found = str(error).partition("\n")[0]
@@ -115,27 +124,28 @@ async def _play(
 ) -> int:
     design, log, progress = setup.design, logger(writer.log), Progress()
     identities = {name: model.identity for name, model in models.items()}
-    longest = {name: longest_requests(design, name, model) for name, model in identities.items()}
+    longest = await off_loop(
+        lambda: {name: longest_requests(design, name, each) for name, each in identities.items()}
+    )
     log.info("run_started", games=design.game_count, device=execution.device)
     try:
         async with live(store, models, execution, log, longest) as cache:
 
-            def watch(round: int, moves: Sequence[Move], actions: object) -> None:
-                if decided := sum(move.decision is not None for move in moves):
-                    progress.model_decisions += decided
+            async def counted(match: Match) -> AsyncIterator[Round]:
+                async for round in sample(match):
+                    progress.model_decisions += sum(policy.waits for policy in match.policies)
                     progress.hits, progress.computed = cache.hits, cache.computed
                     show(progress)
+                    yield round
 
-            def record(played: Played) -> None:
-                writer.add(played.record, played.entries)
-                progress.games += 1
-                show(progress)
+            def driver(match: Match) -> AsyncIterator[Round]:
+                return (counted if any(p.waits for p in match.policies) else sample)(match)
 
-            outsiders = live_outsiders(setup)
-            table = Table(
-                design, identities, cache.complete, outsiders, watch=watch if models else None
-            )
-            await play_all(table, record)
+            external = partial(ExternalPolicy, design, setup.functions)
+            lineup = Lineup(design, asking(design, identities, cache.complete), external)
+            async with aclosing(write_games(lineup, writer, driver)) as written:
+                async for progress.games in written:
+                    show(progress)
         digest = writer.finish()
     except BaseException as error:
         with suppress(OSError):
@@ -143,6 +153,21 @@ async def _play(
         raise
     log.info("run_finished", digest=digest, computed=cache.computed, cache_hits=cache.hits)
     return cache.computed
+
+
+async def write_games(
+    lineup: Lineup, writer: RunWriter, driver: Driver = sample, concurrency: int = CONCURRENCY
+) -> AsyncGenerator[int, None]:
+    """Play the whole plan into a run. Yields how many games are written."""
+    design, pace, count = lineup.design, Pace(), 0
+    async with aclosing(play_all(lineup, design.plan(), pace, driver, concurrency)) as played:
+        async for transcript in played:
+            writer.add_game(games.encode(transcript.record, design))
+            for thread, entry in transcript.entries:
+                writer.add_entry(entry, thread)
+                if pace.due():
+                    await pace.pause()
+            yield (count := count + 1)
 
 
 def _versions() -> dict[str, str]:

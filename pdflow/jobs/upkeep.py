@@ -6,8 +6,7 @@ from typing import Any
 
 from pdflow.errors import InputError, suggest
 from pdflow.generation.identity import COMMIT, pin_note
-from pdflow.review.replay import replay
-from pdflow.review.stored import StoredRun
+from pdflow.review.replay import replayed
 from pdflow_cache.request import ModelIdentity
 from pdflow_cache.store import Store
 
@@ -38,8 +37,7 @@ def verify(folder: Path, *, repair: bool) -> tuple[int, list[str]]:
 
 async def import_run(path: Path, folder: Path) -> dict[str, Any]:
     """Add a run's completions once it has replayed. What the cache already holds stays."""
-    await replay(path)
-    run = StoredRun(path)
+    run = await replayed(path)
     with Store(folder) as store:
         held = {key for key, entry in run.entries.items() if store.get(entry.request)}
         kept = store.add(run.entries.values())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import attrs
 
-from pdflow.game.rules import OPPOSITE, Action
+from pdflow.game.matrix import OPPOSITE, Action
 from pdflow.language import english
 
 _REACH = 200

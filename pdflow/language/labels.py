@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from pdflow.game.rules import ACTIONS, Action
+from pdflow.game.matrix import ACTIONS, Action
 
 # Dotted and dotless i fold together, since case folding cannot know that a text is Turkish.
 _ALIKE = str.maketrans("ı‐‑’‘ʼ。、।؟،", "i--'''.,.?,", "\u0307\ufe0f\u200b\ufeff\u00ad\u2060")

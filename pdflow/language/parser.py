@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.game.rules import ACTIONS, OPPOSITE, Action
+from pdflow.game.matrix import ACTIONS, OPPOSITE, Action
 from pdflow.language import english
 from pdflow.language.claims import Claim, Weight, find_claims, sentence_after, sentence_before
 from pdflow.language.labels import label_conflict

@@ -1,56 +1,29 @@
-"""A prompt: the templates that turn a game so far into messages, and the answers that it allows."""
+"""A prompt: its templates, their checks, and the answers that it allows."""
 
 import re
-from collections.abc import Mapping
-from decimal import Decimal
 from functools import cached_property
 from itertools import product
 
 import attrs
 
+from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.game.rules import ACTIONS, Action, History, Payoffs
+from pdflow.game.matrix import ACTIONS, Action
 from pdflow.language.labels import label_conflict
 from pdflow.language.outline import is_thinking
 from pdflow.language.parser import Reading, read_reply
+from pdflow.language.placeholders import LINE_NAMES, MESSAGE_NAMES
 from pdflow.language.template import Template, parse
-from pdflow_cache.request import Message
+from pdflow.values import key
 
 _WORD = re.compile(r"\w+|\W")
 # Latin, Greek and Cyrillic. Other scripts may join their words.
 _WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
 
 
-def rule_values(
-    payoffs: Payoffs, rounds: int, noise: float, end_probability: float, window: int | None
-) -> dict[str, object]:
-    """The placeholders that hold for a whole experiment."""
-    values: dict[str, object] = {"rounds": rounds, "history_window": window or rounds}
-    for name, points in attrs.asdict(payoffs).items():
-        values[name] = _plain(points)
-        values[f"{name}_points"] = f"{_plain(points)} point{'s' * (points != 1)}"
-    for name, probability in ("noise", noise), ("end_probability", end_probability):
-        values[name] = _plain(probability)
-        values[f"{name}_percent"] = _plain(probability, shift=2)
-    return values
-
-
-def _plain(number: float, shift: int = 0) -> str:
-    """No exponent, no trailing zero and no binary rounding: 0.07 is 7 percent."""
-    sign, digits, exponent = Decimal(repr(number)).as_tuple()
-    text = f"{Decimal((sign, digits, int(exponent) + shift)):f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-_MESSAGE_NAMES = (
-    *("seat", "opponent_seat", "round", "history", "cooperate", "defect"),
-    *rule_values(Payoffs(), 1, 0, 0, None),
-)
 _PLACEHOLDERS = {
-    "system": _MESSAGE_NAMES,
-    "user": _MESSAGE_NAMES,
-    "opening": _MESSAGE_NAMES,
-    "history_line": ("round", "action1", "action2", "action", "opponent_action"),
+    **dict.fromkeys(("system", "user", "opening"), MESSAGE_NAMES),
+    "history_line": LINE_NAMES,
     "answer": ("action", "prediction"),
 }
 
@@ -63,31 +36,23 @@ class Answer:
 
 
 @attrs.frozen
-class Rendered:
-    messages: tuple[Message, ...]
-    opening: str
-    tail: str
-    """What follows the history."""
-
-
-@attrs.frozen
 class Prompt:
     name: str
-    user: str
-    system: str = ""
-    labels: tuple[str, str] = ("Cooperate", "Defect")
-    answer: str = "{action}"
-    opening: str = ""
-    history_line: str = "Round {round}: Player 1: {action1}, Player 2: {action2}"
-    history_separator: str = "; "
+    user: str = key(values.prose)
+    system: str = key(values.prose, "")
+    labels: tuple[str, str] = key(values.several(values.label, 2, 2), ("Cooperate", "Defect"))
+    answer: str = key(values.prose, "{action}")
+    opening: str = key(values.prose, "")
+    history_line: str = key(values.prose, "Round {round}: Player 1: {action1}, Player 2: {action2}")
+    history_separator: str = key(values.prose, "; ")
 
     def check(self) -> None:
         """Raises an `InputError` that begins with the key at fault."""
-        for key, known in _PLACEHOLDERS.items():
-            for name in parse(getattr(self, key)).names:
+        for template, known in _PLACEHOLDERS.items():
+            for name in parse(getattr(self, template)).names:
                 if name not in known:
                     raise InputError(
-                        f"{key}: {{{name}}} is not a placeholder here. {suggest(name, known)} "
+                        f"{template}: {{{name}}} is not a placeholder here. {suggest(name, known)} "
                         f"For the literal text, write {{{{{name}}}}}."
                     )
         if not self.user.strip():
@@ -109,9 +74,9 @@ class Prompt:
 
     @property
     def _sample_opening(self) -> str:
-        values = dict.fromkeys(_MESSAGE_NAMES, "1")
+        ones = dict.fromkeys(MESSAGE_NAMES, "1")
         labels = {"cooperate": self.labels[0], "defect": self.labels[1]}
-        return parse(self.opening).fill(values | labels)
+        return parse(self.opening).fill(ones | labels)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -157,43 +122,3 @@ class Prompt:
         if is_thinking(self.opening) and is_thinking(self.opening + reply):
             return Reading(None, None, "no answer given", None)
         return read_reply(reply, labels=self.labels, fields=self.fields, form=self._reply.literals)
-
-    def _line(self, round: int, seat: int, own: Action, other: Action) -> str:
-        action, opponent_action = self.labels[own == "D"], self.labels[other == "D"]
-        return parse(self.history_line).fill(
-            {
-                "round": round,
-                "action": action,
-                "opponent_action": opponent_action,
-                f"action{seat}": action,
-                f"action{3 - seat}": opponent_action,
-            }
-        )
-
-    def render(
-        self, rules: Mapping[str, object], seat: int, history: History, window: int | None
-    ) -> Rendered:
-        played = len(history.own)
-        shown = range(max(0, played - (window or played)), played)
-        lines = (self._line(i + 1, seat, history.own[i], history.other[i]) for i in shown)
-        values = {
-            **rules,
-            "seat": seat,
-            "opponent_seat": 3 - seat,
-            "round": played + 1,
-            "history": self.history_separator.join(lines),
-            "cooperate": self.labels[0],
-            "defect": self.labels[1],
-        }
-        user = parse(self.user).fill(values)
-        system = [Message("system", parse(self.system).fill(values))] if self.system else []
-        return Rendered(
-            (*system, Message("user", user)),
-            parse(self.opening).fill(values),
-            parse(self.user.rpartition("{history}")[2]).fill(values),
-        )
-
-    def history_length(self, rounds: int) -> int:
-        """An upper bound on the characters that a history of this many rounds takes up."""
-        line = max(len(self._line(rounds, 1, action, action)) for action in ACTIONS)
-        return self.history_uses * rounds * (line + len(self.history_separator))

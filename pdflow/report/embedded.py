@@ -6,24 +6,26 @@ Prompts repeat each other, so each pair's details are compressed, and unpacked w
 import base64
 import json
 import zlib
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
 from typing import Any
 
 import attrs
 
 from pdflow.analysis.group import Row
-from pdflow.experiment.design import StrategyPlayer
-from pdflow.game.draws import Draws
-from pdflow.game.rules import ACTIONS, History
-from pdflow.review.audit import details
+from pdflow.experiment.players import StrategyPlayer
+from pdflow.game.matrix import SEATS
+from pdflow.review.audit import details, moves
 from pdflow.review.stored import StoredRun
 from pdflow.tournament.records import Decision, GameRecord
+from pdflow_replay.splices import splice
 
 MAX_ROUNDS = 120_000
 MAX_GAMES = 20_000
 MAX_GAME_ROUNDS = 1_000
 MAX_DETAIL_BYTES = 40_000_000
+_WHOLE_UP_TO = 12_000
+"""In characters. zlib looks back too short a way to find what longer details repeat."""
 
 
 @attrs.frozen
@@ -36,8 +38,8 @@ class Embedded:
 def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
     design, shown = run.design, set(players)
     pairs = [
-        run.games[start : start + design.games]
-        for start in range(0, len(run.games), design.games)
+        run.games[start : start + design.schedule.games]
+        for start in range(0, len(run.games), design.schedule.games)
         if shown.issuperset(run.games[start].players)
     ]
     rounds = max(1, min(MAX_GAME_ROUNDS, MAX_ROUNDS // max(len(pairs), 1)))
@@ -50,22 +52,29 @@ def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
     for games in (games[:count] for games in pairs):
         blob = None
         if spent < MAX_DETAIL_BYTES:
-            blob = _pack([[_seat(run, game, seat, rounds) for seat in (1, 2)] for game in games])
+            blob = _pack([_details(run, game, min(rounds, game.rounds)) for game in games])
             spent += len(blob)
         bare += blob is None
+        condition = design.conditions[games[0].condition]
         packed.append(
             {
-                "condition": games[0].prompt,
-                "prompt": games[0].prompt,
-                "payoffs": [[design.payoffs.points(a, b) for a in ACTIONS for b in ACTIONS]] * 2,
+                "condition": condition.name,
+                "prompt": condition.prompt,
+                "payoffs": list(map(condition.rules.payoffs.payoffs, SEATS)),
                 "players": games[0].players,
                 "games": [_strip(run, game, rounds) for game in games],
                 "details": blob,
             }
         )
     limits = [
-        (len(pairs) * design.games < len(run.games), f"games among {len(shown)} of the players"),
-        (count < design.games, f"the first {count:,} of each pair's {design.games:,} games"),
+        (
+            len(pairs) * design.schedule.games < len(run.games),
+            f"games among {len(shown)} of the players",
+        ),
+        (
+            count < design.schedule.games,
+            f"the first {count:,} of each pair's {design.schedule.games:,} games",
+        ),
         (
             any(game.rounds > rounds for games in pairs for game in games[:count]),
             f"the first {rounds:,} rounds of a game",
@@ -74,7 +83,6 @@ def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
     ]
     omissions = [words for applies, words in limits if applies]
     data = {
-        "payoffs": {a + b: design.payoffs.points(a, b) for a in ACTIONS for b in ACTIONS},
         "strategies": [
             [p.name, p.strategy] for p in design.players if isinstance(p, StrategyPlayer)
         ],
@@ -90,9 +98,9 @@ def _pack(value: object) -> str:
 
 def _strip(run: StoredRun, game: GameRecord, rounds: int) -> Row:
     """For each seat, strings with one letter for each round."""
-    strip: Row = {"actions": [moves[:rounds] for moves in game.actions]}
+    strip: Row = {"actions": [each[:rounds] for each in game.actions]}
     if game.intended != game.actions:
-        strip["intended"] = [moves[:rounds] for moves in game.intended]
+        strip["intended"] = [each[:rounds] for each in game.intended]
     if game.decisions:
         seats = [[d for d in game.decisions if d.seat == seat][:rounds] for seat in (1, 2)]
         strip["said"] = ["".join(d.prediction or "-" for d in seat) for seat in seats]
@@ -106,20 +114,25 @@ def _status(run: StoredRun, decision: Decision) -> str:
     return decision.status[0].upper() if "length" in reasons else decision.status[0]
 
 
-def _seat(run: StoredRun, game: GameRecord, seat: int, rounds: int) -> list[Any]:
-    """For each round, a model's details, or a strategy's P(C) and draw.
+def _details(run: StoredRun, game: GameRecord, rounds: int) -> list[list[Any]]:
+    """For each seat and round, a model's details, or a strategy's P(C) and draw.
 
     The page makes the rest from the strips: each move's own history would grow quadratically.
     """
-    player, rounds = run.design.player[game.players[seat - 1]], min(rounds, game.rounds)
-    if not isinstance(player, StrategyPlayer):
-        return [details(run, game, n, seat) | {"history": None} for n in range(1, rounds + 1)]
-    if not (rule := player.rule):
-        return [(None, None)] * rounds
-    draws, history, found = Draws(run.design.seed, game.players, game.game), History(), []
-    for index in range(rounds):
-        p = rule(history)
-        found.append((p, draws.uniform(index + 1, seat, "move") if 0 < p < 1 else None))
-        own, other = game.actions[seat - 1][index], game.actions[2 - seat][index]
-        history.add(ACTIONS[own == "D"], ACTIONS[other == "D"])
-    return found
+    by_rule = [isinstance(run.design.player[name], StrategyPlayer) for name in game.players]
+    played = list(islice(moves(run, game), rounds)) if any(by_rule) else []
+    return [
+        [(both[seat - 1].choice.p_cooperate, both[seat - 1].draw) for both in played]
+        if by_rule[seat - 1]
+        else list(_model_details(run, game, seat, rounds))
+        for seat in SEATS
+    ]
+
+
+def _model_details(run: StoredRun, game: GameRecord, seat: int, rounds: int) -> Iterator[object]:
+    """Each as JSON text or, once that is long, as pieces of the text before it."""
+    before = ""
+    for round in range(1, rounds + 1):
+        text = json.dumps(details(run, game, round, seat) | {"history": None})
+        yield text if len(text) <= _WHOLE_UP_TO else splice(before, text)
+        before = text

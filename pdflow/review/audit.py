@@ -8,10 +8,13 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.design import StrategyPlayer
-from pdflow.game.draws import Draws, pick, shares
-from pdflow.game.rules import History
+from pdflow.experiment.design import Game
+from pdflow.experiment.players import StrategyPlayer
+from pdflow.game.draws import pick, shares
+from pdflow.game.drivers import Move, retrace
+from pdflow.game.policy import Policy, RecordedPolicy
 from pdflow.review.stored import Row, StoredRun
+from pdflow.tournament.lineup import Lineup
 from pdflow.tournament.records import Attempt, Decision, GameRecord
 from pdflow_cache.canonical import to_json
 
@@ -30,7 +33,7 @@ def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
     """The game, round and seat that an id names."""
     parts = decision_id.strip().split("/")
     form = "An id is PROMPT/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."
-    names: list[Iterable[str]] = [run.design.prompt, run.design.player, run.design.player]
+    names: list[Iterable[str]] = [run.design.conditions, run.design.player, run.design.player]
     spelled = [_known(word, known) or word for word, known in zip(parts, names, strict=False)]
     numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in parts[3:]]
     number, round, seat = [*numbers, 0, 0, 0][:3]
@@ -85,6 +88,16 @@ def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
     return iter(sorted(scored, key=lambda row: abs(row["p_cooperate"] - 0.5))[: filter.closest])
 
 
+def moves(run: StoredRun, game: GameRecord, start: int = 0) -> Iterator[tuple[Move, Move]]:
+    """Each round's after `start`. Strategies choose again, which gives their chances and draws."""
+
+    def recorded(_: Game, seat: int) -> Policy:
+        return RecordedPolicy(game.intended[seat - 1])
+
+    match = Lineup(run.design, recorded, recorded).match(game)
+    return (round.moves for round in retrace(match, game.actions, start))
+
+
 def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str, Any]:
     """A decision's row, with everything that led to it."""
     row = run.row(game, round, seat)
@@ -96,25 +109,19 @@ def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str
     }
     player = run.design.player[row["player"]]
     if isinstance(player, StrategyPlayer):
-        probability = None
-        if rule := player.rule:
-            history = History(list(own), list(other), "D" in other)  # type: ignore[arg-type]
-            probability = rule(history)
-            if 0 < probability < 1:
-                draws = Draws(run.design.seed, game.players, game.game)
-                shown["draw"] = draws.uniform(round, seat, "move")
-        return shown | {"strategy": {"name": player.strategy, "p_cooperate": probability}}
-    decision = game.decision_at[round, seat]
+        move = next(moves(run, game, round - 1))[seat - 1]
+        strategy = {"name": player.strategy, "p_cooperate": move.choice.p_cooperate}
+        return shown | {"strategy": strategy, "draw": move.draw}
+    decision, decoding = game.decision_at[round, seat], run.role(game, seat).decoding
     first = run.entries[decision.attempts[0].key]
     return shown | {
         "model": to_json(first.request.model),
-        "decoding": to_json(player.decoding),
+        "decoding": to_json(decoding),
         "messages": to_json(first.request)["messages"],
         "rendered_prompt": first.completion.rendered_prompt,
         "draw": decision.draw,
         "attempts": [
-            _attempt(run, attempt, decision, player.decoding.temperature)
-            for attempt in decision.attempts
+            _attempt(run, attempt, decision, decoding.temperature) for attempt in decision.attempts
         ],
     }
 

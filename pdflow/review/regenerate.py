@@ -25,8 +25,8 @@ def sample(run: StoredRun, count: int) -> list[tuple[GameRecord, Decision]]:
 
     def rank(place: tuple[GameRecord, Decision]) -> float:
         game, decision = place
-        draws = Draws(run.design.seed, game.players, game.game)
-        return draws.uniform(decision.round, decision.seat, f"{run.digest}/{game.prompt}")
+        draws = Draws(run.design.rules.seed, game.players, game.game)
+        return draws.uniform(decision.round, decision.seat, f"{run.digest}/{game.condition}")
 
     places = ((game, decision) for game in run.games for decision in game.decisions)
     return heapq.nsmallest(count, places, key=rank)
@@ -41,7 +41,7 @@ async def regenerate(
     fresh = dict(zip(keys, answers, strict=True))
     drifts, disagreed = [], []
     for game, decision in places:
-        temperature = run.design.models[game.players[decision.seat - 1]].decoding.temperature
+        temperature = run.role(game, decision.seat).decoding.temperature
         same = True
         for attempt in decision.attempts:
             old, new = run.entries[attempt.key].completion, fresh[attempt.key]

@@ -1,21 +1,24 @@
 """Playing a stored run again through the live game code, and holding its record against that."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import attrs
 
 from pdflow.errors import DivergenceError, PlayError
-from pdflow.experiment.design import Design, Game
-from pdflow.game.rules import Action
+from pdflow.experiment.design import Game
+from pdflow.formats import games
+from pdflow.game.drivers import Round, sample
+from pdflow.game.policy import RecordedPolicy
 from pdflow.language.parser import PARSER_VERSION, Reading
-from pdflow.review.stored import stored_design
-from pdflow.tournament.model_seat import Move, Read
-from pdflow.tournament.outsiders import Outsider, SeatOutsider
-from pdflow.tournament.play import Table, play
+from pdflow.review.stored import StoredRun, stored_design
+from pdflow.tournament.lineup import Lineup, Seat, asking
+from pdflow.tournament.model_policy import Reread
+from pdflow.tournament.pace import Pace
 from pdflow.tournament.records import GameRecord
-from pdflow_cache.canonical import differences, from_json, to_json
-from pdflow_replay.folder import GAMES, RunFolder
+from pdflow.tournament.transcript import decision_of, transcribe
+from pdflow_cache.canonical import differences, to_json
+from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
 
 
@@ -30,87 +33,87 @@ class Verification:
     """What was taken as recorded, and not derived again."""
 
 
-async def replay(path: Path, outsiders: SeatOutsider | None = None) -> Verification:
-    """`outsiders` is the caller's own code. What a run names is never imported."""
+async def replay(path: Path, external: Seat | None = None) -> Verification:
+    """`external` is the caller's own code. What a run names is never imported."""
     folder = RunFolder(path)
-    design = stored_design(folder)
+    manifest, design, pace = folder.manifest, stored_design(folder), Pace()
     notices = [
         f"The moves of {name} ({player.strategy}) were taken as recorded: its code was not run."
-        for name, player in design.outsiders.items()
-        if not outsiders
+        for name, player in design.external.items()
+        if not external
     ]
     rounds = 0
 
-    async def play_again(game: Game, stored: object, recording: Recording) -> GameRecord:
+    async def play_again(game: Game, stored: object, recording: Recording) -> object:
         nonlocal rounds
         try:
-            record = from_json(stored, GameRecord)
+            record = games.decode(stored, manifest.format)
         except ValueError as error:
             raise DivergenceError(GAMES, game.id, "its form", str(error), "a game") from None
         if record.id != game.id:
             raise DivergenceError(GAMES, game.id, "game", record.id, game.id)
-        old_parser = folder.manifest.parser != PARSER_VERSION
-        table = Table(
+        reread = recorded_readings(record, notices) if manifest.parser != PARSER_VERSION else None
+        match = Lineup(
             design,
-            folder.manifest.models,
-            recording.complete,
-            outsiders or (lambda game, seat: _as_recorded(record, seat)),
-            read=recorded_readings(design, record, notices) if old_parser else None,
-            watch=lambda round, moves, actions: _compare(record, round, moves, actions),
-            in_turn=True,
-        )
+            asking(design, manifest.models, recording.complete, reread),
+            external or (lambda _, seat: RecordedPolicy(record.intended[seat - 1])),
+        ).match(game)
         try:
-            expected = (await play(table, game)).record
+            course = _compared(sample(match), record)
+            expected = (await transcribe(game, match.rules.payoffs, course, pace)).record
         except PlayError as error:
-            if outsiders:
+            if external:
                 raise
             raise DivergenceError(
                 GAMES, game.id, "its course", "a whole game", str(error)
             ) from None
         rounds += expected.rounds
-        return expected
+        return games.encode(expected, design)
 
     digest = await verify(folder, design.plan(), play_again)
     return Verification(digest, design.game_count, 2 * rounds, tuple(notices))
 
 
-def _as_recorded(record: GameRecord, seat: int) -> Outsider:
-    def move(played: int) -> str:
-        # Any other letter is played as C, and then reported as the difference that it is.
-        return "D" if record.intended[seat - 1][played : played + 1] == "D" else "C"
+async def replayed(path: Path) -> StoredRun:
+    """A run that has replayed: the very one, should its folder change meanwhile."""
+    verified, run = await replay(path), StoredRun(path)
+    if run.digest != verified.digest:
+        raise DivergenceError(MANIFEST, None, "digest", run.digest, verified.digest)
+    return run
 
-    return lambda history: move(len(history.own))
 
-
-def recorded_readings(design: Design, record: GameRecord, notices: list[str]) -> Read:
+def recorded_readings(record: GameRecord, notices: list[str]) -> Reread:
     """Follow the parser that a run was played with, and note where today's would differ."""
 
-    def read(reply: str, round: int, seat: int, attempt: int) -> Reading:
-        now = design.prompt[record.prompt].read(reply)
+    def reread(now: Reading, round: int, seat: int, key: str) -> Reading:
         decision = record.decision_at.get((round, seat))
-        recorded = decision.attempts[attempt - 1 : attempt] if decision else ()
-        then = (recorded[0].reading if recorded else None) or now
-        if (then.action, then.prediction) != (now.action, now.prediction):
-            notices.append(
-                f"{record.decision_id(round, seat)}: attempt {attempt} was read as action "
-                f"{then.action}, prediction {then.prediction}. This parser would read action "
-                f"{now.action}, prediction {now.prediction}."
-            )
-        return then
+        for number, attempt in enumerate(decision.attempts if decision else (), 1):
+            if attempt.key == key and (then := attempt.reading):
+                if (then.action, then.prediction) != (now.action, now.prediction):
+                    notices.append(
+                        f"{record.decision_id(round, seat)}: attempt {number} was read as action "
+                        f"{then.action}, prediction {then.prediction}. This parser would read "
+                        f"action {now.action}, prediction {now.prediction}."
+                    )
+                return then
+        return now
 
-    return read
+    return reread
 
 
-def _compare(
-    record: GameRecord, round: int, moves: Sequence[Move], actions: Sequence[Action]
-) -> None:
-    for seat, (move, action) in enumerate(zip(moves, actions, strict=True), 1):
-        decision = record.decision_at.get((round, seat))
-        played = record.actions[seat - 1][round - 1 : round]
-        intended = record.intended[seat - 1][round - 1 : round]
-        if (decision, played, intended) != (move.decision, action, move.action):
-            recorded = (to_json(decision) or {}) | {"action": played, "intended": intended}
-            expected = (to_json(move.decision) or {}) | {"action": action, "intended": move.action}
-            found = next(differences(recorded, expected))
-            where = record.decision_id(round, seat)
-            raise DivergenceError(GAMES, where, found.field, found.left, found.right)
+async def _compared(rounds: AsyncIterator[Round], record: GameRecord) -> AsyncIterator[Round]:
+    """Stops at the first decision that differs, before its consequences can hide it."""
+    async for round in rounds:
+        number = round.state.rounds
+        for seat, move in enumerate(round.moves, 1):
+            decision = decision_of(move, number, seat)
+            then = record.decision_at.get((number, seat)) if record.decisions else None
+            played = record.actions[seat - 1][number - 1 : number]
+            intended = record.intended[seat - 1][number - 1 : number]
+            if (then, played, intended) != (decision, move.played, move.intended):
+                recorded = (to_json(then) or {}) | {"action": played, "intended": intended}
+                moved = {"action": move.played, "intended": move.intended}
+                found = next(differences(recorded, (to_json(decision) or {}) | moved))
+                where = record.decision_id(number, seat)
+                raise DivergenceError(GAMES, where, found.field, found.left, found.right)
+        yield round

@@ -1,18 +1,25 @@
 """A finished run, read from its folder."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pdflow.errors import InputError, RecordError
+from pdflow.errors import DivergenceError, InputError, RecordError
+from pdflow.experiment.conditions import Role
 from pdflow.experiment.design import Design, Game
+from pdflow.formats import experiments, games
+from pdflow.game.matrix import OUTCOMES
+from pdflow.game.policy import RecordedPolicy
+from pdflow.game.state import State
 from pdflow.language.parser import PARSER_VERSION
+from pdflow.tournament.lineup import Lineup, asking
 from pdflow.tournament.records import Decision, GameRecord
-from pdflow_cache.canonical import from_json, loads
-from pdflow_cache.request import Entry, StoredEntry
-from pdflow_replay.folder import COMPLETIONS, GAMES, MANIFEST, RunFolder
+from pdflow_cache.canonical import loads
+from pdflow_cache.request import Completion, Entry, Request, StoredEntry
+from pdflow_replay.folder import COMPLETIONS, DATA_FILES, GAMES, MANIFEST, RunFolder
 
 Row = dict[str, Any]
 
@@ -25,7 +32,7 @@ def stored_design(folder: RunFolder) -> Design:
             f"{PARSER_VERSION}. Upgrade pdflow."
         )
     try:
-        design = Design.from_json(manifest.experiment)
+        design = experiments.decode(manifest.experiment, manifest.format)
     except InputError as error:
         raise folder.damaged(MANIFEST, f"experiment: {str(error).rstrip('.')}") from None
     if manifest.models.keys() != design.models.keys():
@@ -35,24 +42,24 @@ def stored_design(folder: RunFolder) -> Design:
     return design
 
 
-def _game_record(stored: object, game: Game, design: Design) -> GameRecord:
-    """A line of `games.jsonl` that is shaped like `game`, or else a `ValueError`."""
-    record = from_json(stored, GameRecord)
-    if record.id != game.id:
+def _checked(record: GameRecord, game: Game, design: Design) -> GameRecord:
+    """A record that is shaped like `game`, or else a `ValueError`."""
+    condition = design.conditions[game.condition]
+    if (record.condition, record.players, record.game) != (game.condition, game.players, game.game):
         raise ValueError(f"the game {record.id}")
     if any(len(m) != record.rounds or m.strip("CD") for m in (*record.actions, *record.intended)):
         raise ValueError("actions that are not one C or D for each seat and round")
-    if not 1 <= record.rounds <= design.rounds:
+    if not 1 <= record.rounds <= condition.rules.rounds:
         raise ValueError(f"{record.rounds} rounds")
     seats = [seat for seat in (1, 2) if game.players[seat - 1] in design.models]
     places = [(round, seat) for seat in seats for round in range(1, record.rounds + 1)]
     if [(d.round, d.seat) for d in record.decisions] != sorted(places):
         raise ValueError("decisions that are not one for each model and round")
-    first, second = record.actions
-    if record.points != (design.payoffs.total(first, second), design.payoffs.total(second, first)):
+    if record.points != State.after(*record.actions).points(condition.rules.payoffs):
         raise ValueError("points that its actions do not give")
     for decision in record.decisions:
-        if not _is_possible(decision, design.prompt[game.prompt].asks_prediction):
+        prompt = condition.roles[game.players[decision.seat - 1]].prompt
+        if not _is_possible(decision, prompt.asks_prediction):
             place = game.decision_id(decision.round, decision.seat)
             raise ValueError(f"the fields of {place} contradict each other")
     return record
@@ -73,28 +80,38 @@ def _is_possible(d: Decision, asks_prediction: bool) -> bool:
 
 
 class StoredRun:
-    """Opening a run checks its digests, so no number is ever taken from an edited file."""
+    """Its files are checked when it opens and as they are read, so an edit gives no number."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = RunFolder(path)
         self.manifest = self.folder.manifest
-        self.digest = self.folder.check_digests()
+        self._check_files()
+        self.digest = self.folder.check_manifest()
         self.design = stored_design(self.folder)
+
+    def _check_files(self) -> None:
+        for name in DATA_FILES:
+            deque(self.folder.lines(name), maxlen=0)
+
+    def _damaged(self, name: str, reason: str) -> RecordError:
+        """A file that is not the one that the digest names is reported as that."""
+        self._check_files()
+        return self.folder.damaged(name, reason)
 
     @cached_property
     def games(self) -> list[GameRecord]:
         """In canonical order."""
-        games = []
+        records, version = [], self.manifest.format
         lines = zip_longest(self.design.plan(), self.folder.lines(GAMES))
         for number, (game, line) in enumerate(lines, 1):
             try:
                 if game is None or line is None:
                     raise ValueError("too many or too few games")
-                games.append(_game_record(loads(line), game, self.design))
+                records.append(_checked(games.decode(loads(line), version), game, self.design))
             except ValueError as error:
-                raise self.folder.damaged(GAMES, f"line {number}: {error}") from None
-        return games
+                raise self._damaged(GAMES, f"line {number}: {error}") from None
+        return records
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
@@ -104,16 +121,33 @@ class StoredRun:
             try:
                 entry = StoredEntry.decode(line).checked()
             except ValueError as error:
-                raise self.folder.damaged(COMPLETIONS, f"line {number}: {error}") from None
+                raise self._damaged(COMPLETIONS, f"line {number}: {error}") from None
             entries[entry.request.key] = entry
         for game in self.games:
-            answers = len(self.design.prompt[game.prompt].answers)
-            for attempt in (a for decision in game.decisions for a in decision.attempts):
-                found = entries.get(attempt.key)
-                scores = 0 if attempt.reading else answers
-                if not found or len(found.completion.scores or ()) != scores:
-                    raise self.folder.damaged(COMPLETIONS, f"{attempt.key} of {game} is missing")
+            for decision in game.decisions:
+                answers = len(self.role(game, decision.seat).prompt.answers)
+                for attempt in decision.attempts:
+                    found = entries.get(attempt.key)
+                    scores = 0 if attempt.reading else answers
+                    if not found or len(found.completion.scores or ()) != scores:
+                        raise self._damaged(COMPLETIONS, f"{attempt.key} of {game} is missing")
         return entries
+
+    async def complete(self, request: Request) -> Completion:
+        """The run's own answer."""
+        if request.key not in self.entries:
+            raise DivergenceError(COMPLETIONS, None, "key", "(absent)", request.key)
+        return self.entries[request.key].completion
+
+    @cached_property
+    def lineup(self) -> Lineup:
+        """Its models answer from its own records. It has no moves for external strategies."""
+        models = asking(self.design, self.manifest.models, self.complete)
+        return Lineup(self.design, models, lambda game, seat: RecordedPolicy(""))
+
+    def role(self, game: Game, seat: int) -> Role:
+        """Of the model in that seat."""
+        return self.design.conditions[game.condition].roles[game.players[seat - 1]]
 
     @property
     def decisions(self) -> int:
@@ -126,12 +160,14 @@ class StoredRun:
             game.actions[seat - 1][round - 1],
             game.actions[2 - seat][round - 1],
         )
+        condition = self.design.conditions[game.condition]
+        outcome = OUTCOMES.index(action + opponent_action)
         decision = game.decision_at.get((round, seat))
         attempts = decision.attempts if decision else ()
         replies = [self.entries[a.key].completion.text for a in attempts if a.reading]
         return {
             "id": game.decision_id(round, seat),
-            "prompt": game.prompt,
+            "prompt": condition.prompt,
             "game": game.game,
             "round": round,
             "seat": seat,
@@ -140,7 +176,7 @@ class StoredRun:
             "action": action,
             "opponent_action": opponent_action,
             "intended": game.intended[seat - 1][round - 1],
-            "points": self.design.payoffs.points(action, opponent_action),
+            "points": condition.rules.payoffs.payoffs(seat)[outcome],
             "prediction": decision.prediction if decision else None,
             "p_cooperate": decision.p_cooperate if decision else None,
             "valid_mass": decision.valid_mass if decision else None,

@@ -1,20 +1,21 @@
 """The course that a game would have taken after another move."""
 
+from functools import partial
 from typing import Any
 
-import attrs
-
 from pdflow.errors import DivergenceError
-from pdflow.game.rules import Action
-from pdflow.language.parser import Reading
+from pdflow.game.drivers import deviate, sample
+from pdflow.game.matrix import Action
 from pdflow.review.replay import recorded_readings
 from pdflow.review.stored import StoredRun
-from pdflow.tournament.outsiders import SeatOutsider
-from pdflow.tournament.play import Table, play
+from pdflow.tournament.lineup import Lineup, Seat, asking
+from pdflow.tournament.pace import Pace
 from pdflow.tournament.records import GameRecord
+from pdflow.tournament.scheduler import Driver
+from pdflow.tournament.transcript import transcribe
 from pdflow_cache.canonical import differences, to_json
 from pdflow_cache.request import Complete, Completion, Request
-from pdflow_replay.folder import COMPLETIONS, GAMES
+from pdflow_replay.folder import GAMES
 
 
 async def whatif(
@@ -22,35 +23,26 @@ async def whatif(
     place: tuple[GameRecord, int, int],
     action: Action,
     complete: Complete,
-    outsiders: SeatOutsider,
+    external: Seat,
 ) -> dict[str, Any]:
     """Force one action and play on with the same draws. `complete` gets what the run lacks."""
     game, round, seat = place
-    as_recorded = recorded_readings(run.design, game, [])
-    unchanged = game.rounds if game.actions[seat - 1][round - 1] == action else round
-
-    async def from_the_run(request: Request) -> Completion:
-        if request.key not in run.entries:
-            raise DivergenceError(COMPLETIONS, None, "key", "(absent)", request.key)
-        return run.entries[request.key].completion
 
     async def from_the_run_first(request: Request) -> Completion:
-        return await (from_the_run if request.key in run.entries else complete)(request)
+        return await (run.complete if request.key in run.entries else complete)(request)
 
-    def read(reply: str, round: int, seat: int, attempt: int) -> Reading:
-        # The run's own parser decides as long as the game is the recorded one.
-        if round <= unchanged:
-            return as_recorded(reply, round, seat, attempt)
-        return run.design.prompt[game.prompt].read(reply)
+    async def course(driver: Driver, answer: Complete) -> GameRecord:
+        # A reply that the recorded game had in the same place keeps the reading that it had.
+        models = asking(run.design, run.manifest.models, answer, recorded_readings(game, []))
+        match = Lineup(run.design, models, external).match(game)
+        return (await transcribe(game, match.rules.payoffs, driver(match), Pace())).record
 
     # Unless the game repeats itself when left alone, a difference says nothing of the forced move.
-    table = Table(run.design, run.manifest.models, from_the_run, outsiders, read=as_recorded)
-    for found in differences(to_json(game), to_json((await play(table, game)).record)):
+    for found in differences(to_json(game), to_json(await course(sample, run.complete))):
         raise DivergenceError(GAMES, game.id, found.field, found.left, found.right)
 
-    forced = {(round, seat): action}
-    table = attrs.evolve(table, complete=from_the_run_first, read=read, forced=forced)
-    other = (await play(table, game)).record
+    forced = partial(deviate, round=round, seat=seat, action=action)
+    other = await course(forced, from_the_run_first)
     return {
         "id": game.decision_id(round, seat),
         "play": action,

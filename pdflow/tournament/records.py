@@ -1,4 +1,4 @@
-"""What is kept of a game: one line of `games.jsonl`."""
+"""What is kept of a game."""
 
 from functools import cached_property
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 import attrs
 
 from pdflow.experiment.design import Game
-from pdflow.game.rules import Action
+from pdflow.game.matrix import Action
 from pdflow.language.parser import Reading
 
 Status = Literal["ok", "partial", "fallback"]
@@ -14,6 +14,8 @@ Status = Literal["ok", "partial", "fallback"]
 
 @attrs.frozen
 class Attempt:
+    """One call of a model."""
+
     key: str
     reading: Reading | None
     """What the parser made of a free reply. Scored answers need none."""

@@ -2,59 +2,82 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+
+import attrs
 
 from pdflow.experiment.design import Game
-from pdflow.tournament.play import Played, Table, play
+from pdflow.game.drivers import Match, Round, sample
+from pdflow.tournament.lineup import Lineup
+from pdflow.tournament.pace import Pace
+from pdflow.tournament.records import GameRecord
+from pdflow.tournament.transcript import Transcript, transcribe
 
 CONCURRENCY = 4096
 """High, since a model that is swapped in serves only the games that are under way."""
 
+Driver = Callable[[Match], AsyncIterator[Round]]
+
 
 async def play_all(
-    table: Table, record: Callable[[Played], None], concurrency: int = CONCURRENCY
-) -> None:
-    """Play the whole plan, and hand each game to `record` in canonical order.
+    lineup: Lineup,
+    games: Iterable[Game],
+    pace: Pace,
+    driver: Driver = sample,
+    concurrency: int = CONCURRENCY,
+) -> AsyncGenerator[Transcript, None]:
+    """Play the games, and yield them in their order. Close it to stop those under way.
 
-    A game holds its place until it is recorded, which bounds memory too. Games without a model
+    A game holds its place until it is yielded, which bounds memory too. Games without a model
     have nothing to wait for, so they are played when their turn comes.
     """
-    waiting: deque[asyncio.Task[Played] | Game] = deque()
+    waiting: deque[asyncio.Task[Transcript] | Game] = deque()
     under_way = 0
     failures: list[BaseException] = []
     changed = asyncio.Event()
+    certain: GameRecord | None = None  # the last game that the rest of its pair's can only repeat
 
-    def finished(task: asyncio.Task[Played]) -> None:
+    async def play(game: Game) -> Transcript:
+        nonlocal certain
+        if certain and (certain.condition, certain.players) == (game.condition, game.players):
+            return Transcript(attrs.evolve(certain, game=game.game), [])
+        match = lineup.match(game)
+        transcript = await transcribe(game, match.rules.payoffs, driver(match), pace)
+        if match.is_certain:
+            certain = transcript.record
+        return transcript
+
+    def finished(task: asyncio.Task[Transcript]) -> None:
         if not task.cancelled() and (error := task.exception()):
             failures.append(error)
         changed.set()
 
-    async def record_next() -> None:
+    async def next_played() -> Transcript:
         nonlocal under_way
         head = waiting[0]
-        if isinstance(head, Game):
-            await asyncio.sleep(0)
         while not (failures or isinstance(head, Game) or head.done()):
             changed.clear()
             await changed.wait()
         if failures:
             raise failures[0]
-        record(await play(table, head) if isinstance(head, Game) else head.result())
         under_way -= not isinstance(waiting.popleft(), Game)
+        return await play(head) if isinstance(head, Game) else head.result()
 
     try:
-        for game in table.design.plan():
-            if any(name in table.models for name in game.players):
-                task = asyncio.create_task(play(table, game))
+        for game in games:
+            if lineup.design.models.keys().isdisjoint(game.players):
+                waiting.append(game)
+            else:
+                task = asyncio.create_task(play(game))
                 task.add_done_callback(finished)
                 waiting.append(task)
                 under_way += 1
-            else:
-                waiting.append(game)
+            if pace.due():
+                await pace.pause()
             while waiting and under_way in (0, concurrency):
-                await record_next()
+                yield await next_played()
         while waiting:
-            await record_next()
+            yield await next_played()
     finally:
         tasks = [each for each in waiting if not isinstance(each, Game)]
         for task in tasks:

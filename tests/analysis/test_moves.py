@@ -12,8 +12,8 @@ from pdflow.analysis.counting import measured
 from pdflow.analysis.group import groups
 from pdflow.analysis.moves import Answer, Asking, Condition, Player, Stratum, tabulate
 from pdflow.analysis.results import analyse
-from pdflow.game.classics import CLASSICS, machine
 from pdflow.game.matrix import OUTCOMES, Matrix
+from pdflow.game.strategies import CLASSICS, machine
 from pdflow.report.findings import findings
 from pdflow.report.latex import latex_report
 from pdflow.report.tables import tables

@@ -90,11 +90,11 @@ def test_the_prompts_of_appendix_a_word_for_word(tmp_path, prompt):
 @pytest.mark.parametrize(("preset", "rounds"), [("paper-small", 1000), ("paper-large", 350)])
 def test_presets_give_each_model_the_studys_rounds(preset, rounds):
     design = load(preset).design
-    seats = Counter((game.prompt, name) for game in design.plan() for name in game.players)
+    seats = Counter((game.condition, name) for game in design.plan() for name in game.players)
     assert [model.decoding.mode for model in design.models.values()] == ["generate"] * 3
     assert list(design.prompt) == ["plain", "tom"]
     for prompt in design.prompt:
-        assert [seats[prompt, name] * design.rounds for name in design.models] == [rounds] * 3
+        assert [seats[prompt, name] * design.rules.rounds for name in design.models] == [rounds] * 3
 
 
 def test_the_large_models_meet_only_classics_and_from_seat_1():

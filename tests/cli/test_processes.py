@@ -90,7 +90,7 @@ def test_a_signal_says_how_to_go_on_and_a_rival_is_refused_until_then(start, unb
         ("diskcache.Cache.reset", 20, signal.SIGKILL),  # while the cache is created
         ("pathlib.Path.replace", 1, signal.SIGKILL),  # before there is a manifest
         ("diskcache.Cache.add", 30, signal.SIGKILL),  # within a commit
-        ("pdflow_replay.writer.RunWriter.add", 9, signal.SIGKILL),
+        ("pdflow_replay.writer.RunWriter.add_game", 9, signal.SIGKILL),
         ("pathlib.Path.replace", 2, signal.SIGKILL),  # with the data whole, and not yet marked so
         ("asyncio.Handle._run", 200, signal.SIGINT),  # where the loop would lose a task
     ],
@@ -109,7 +109,7 @@ def test_a_run_that_is_killed_resumes_and_redoes_only_what_was_in_flight(
 
 @pytest.mark.parametrize(
     ("file_limit", "warm", "culprit"),
-    [(1000, False, "The cache"), (400_000, False, "The cache"), (None, True, "The run")],
+    [(1000, False, "The run"), (400_000, False, "The cache"), (None, True, "The run")],
 )
 def test_a_full_disk_is_an_error_and_costs_nothing(start, unbroken, file_limit, warm, culprit):
     if warm:

@@ -5,14 +5,14 @@ from datetime import timedelta
 import pytest
 
 import pdflow
-from pdflow.cli.progress import Estimate
+from pdflow.cli.progress import Forecast
 from pdflow.jobs.run import Progress
 from support import pinned
 
 
 def estimate(players, **keys):
     experiment = pdflow.Experiment(players=players, prompts=["plain"], **keys)
-    return Estimate(experiment._setup.design, now=0)
+    return Forecast(experiment._setup.design, now=0)
 
 
 def test_the_pace_is_that_of_the_batches_after_the_first():

@@ -8,12 +8,13 @@ import random
 import tomllib
 from collections import Counter
 
+from generators import view
 from mutations import mutate_bytes, mutate_value
 from pdflow import InputError
-from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import build
 from pdflow.experiment.files import parse_toml
-from pdflow.game.rules import History
+from pdflow.formats import experiments
+from pdflow.language.rendering import Renderer
 from support import fuzz_count
 
 SAMPLE = b"""seed = 1
@@ -69,9 +70,11 @@ def test_only_input_errors_are_raised_and_what_is_accepted_can_be_used(tmp_path)
             outcomes["refused"] += 1
             continue
         outcomes["accepted"] += 1
-        assert Design.from_json(json.loads(json.dumps(design.to_json()))) == design, seed
+        assert (
+            experiments.decode(json.loads(json.dumps(experiments.encode(design))), 2) == design
+        ), seed
         for prompt in design.prompts:
-            prompt.render(design.rule_values, 1, History(["C"], ["D"]), design.history_window)
+            Renderer(prompt, design.rules).render(view(["CD"]))
             assert [prompt.read(a.text).action for a in prompt.answers] == [
                 a.action for a in prompt.answers
             ], seed

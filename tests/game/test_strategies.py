@@ -1,34 +1,41 @@
+import asyncio
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import generators as some
+from pdflow.game.policy import StrategyPolicy
 from pdflow.game.strategies import CLASSICS, memory_one
 from support import games_of, make_run
 
 
-@given(some.histories)
+def p_cooperate(strategy, view):
+    return asyncio.run(StrategyPolicy(strategy).decide(view)).p_cooperate
+
+
+@given(some.views)
 def test_tit_for_tat_repeats_the_opponents_last_action(seen):
-    assert CLASSICS["t4t"](seen) == (seen.other[-1:] != ["D"])
+    assert p_cooperate(CLASSICS["t4t"], seen) == (seen.opponent[-1:] != "D")
 
 
-@given(some.histories)
+@given(some.views)
 def test_grim_trigger_never_forgives(seen):
-    assert CLASSICS["gt"](seen) == ("D" not in seen.other)
+    assert p_cooperate(CLASSICS["gt"], seen) == ("D" not in seen.opponent)
 
 
 @given(st.lists(some.probabilities, min_size=5, max_size=5), some.courses)
 def test_memory_one_goes_by_its_own_action_first(probabilities, course):
     index = 1 + 2 * (course[-1][0] == "D") + (course[-1][1] == "D") if course else 0
-    assert memory_one(probabilities)(some.history(course)) == probabilities[index]
+    assert p_cooperate(memory_one(probabilities), some.view(course)) == probabilities[index]
 
 
 RATES = {"cooperate": 1, "defect": 0, "random": 0.5, "more-cooperate": 0.75, "more-defect": 0.25}
 
 
-@given(some.histories)
+@given(some.views)
 def test_the_others_ignore_the_history(seen):
-    assert {name: CLASSICS[name](seen) for name in RATES} == RATES
+    assert {name: p_cooperate(CLASSICS[name], seen) for name in RATES} == RATES
 
 
 @pytest.mark.parametrize("name", RATES)

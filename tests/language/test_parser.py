@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pdflow.errors import InputError
-from pdflow.game.rules import ACTIONS, OPPOSITE
+from pdflow.game.matrix import ACTIONS, OPPOSITE
 from pdflow.language.labels import find_mentions, fold, label_conflict
 from pdflow.language.parser import parse_reply, read_reply
 from support import fuzz_count

@@ -46,18 +46,23 @@ async function unpack(text) {
   return new Response(stream).json();
 }
 
+// A text, or its pieces: each is new, or a stretch of the text before.
+const spliced = (before, pieces) => (typeof pieces === "string" ? pieces
+  : pieces.map((piece) => (typeof piece === "string" ? piece : before.slice(...piece))).join(""));
+
 // What `pdflow audit RUN DECISION --json` prints.
 async function audit(side, i) {
   const { pair, seat } = side;
   pair.unpacked ??= unpack(pair.details);
-  const stored = (await pair.unpacked)[side.index][seat - 1][i];
+  const rounds = (await pair.unpacked)[side.index][seat - 1];
+  const stored = rounds[i];
   const history = { own: side.own.slice(0, i), opponent: side.other.slice(0, i) };
-  if (!strategies.has(side.player)) return { ...stored, history };
+  if (!strategies.has(side.player)) return { ...JSON.parse(rounds.slice(0, i + 1).reduce(spliced, "")), history };
   return {
     id: idParts(side, i).join("/"), prompt: pair.prompt, game: side.index + 1, round: i + 1, seat,
     player: side.player, opponent: pair.players[2 - seat],
     action: side.own[i], opponent_action: side.other[i], intended: side.intended[i],
-    points: run.payoffs[side.own[i] + side.other[i]],
+    points: pair.payoffs[seat - 1][outcome(side, i)],
     prediction: null, p_cooperate: null, valid_mass: null, status: "ok", reply: null, key: null,
     history, strategy: { name: strategies.get(side.player), p_cooperate: stored[0] },
     model: null, decoding: null, messages: null, rendered_prompt: null, draw: stored[1], attempts: [],

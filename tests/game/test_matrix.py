@@ -3,24 +3,19 @@ from hypothesis import given
 
 import generators as some
 import pdflow
-from pdflow.game.rules import Payoffs
+from pdflow.game.matrix import Matrix
 from support import CLASSICS, games_of, make_run, rows_of
 
 
-def test_the_defector_gets_five_and_the_cooperator_nothing():
-    assert [Payoffs().points(*pair) for pair in ("CC", "CD", "DC", "DD")] == [3, 0, 5, 1]
+@pytest.mark.parametrize("seat", [1, 2])
+def test_the_defector_gets_five_and_the_cooperator_nothing(seat):
+    assert Matrix.symmetric().payoffs(seat) == (3, 0, 5, 1)
 
 
-@given(some.payoffs, some.courses)
-def test_a_total_is_the_sum_of_its_rounds(payoffs, course):
-    table = {
-        ("C", "C"): payoffs.reward,
-        ("C", "D"): payoffs.sucker,
-        ("D", "C"): payoffs.temptation,
-        ("D", "D"): payoffs.punishment,
-    }
-    own, other = ("".join(pair[seat] for pair in course) for seat in (0, 1))
-    assert payoffs.total(own, other) == sum(table[pair] for pair in course)
+@given(some.matrices, some.courses)
+def test_points_are_the_sum_of_the_cells_played(matrix, course):
+    cells = [matrix.cells[["CC", "CD", "DC", "DD"].index(a + b)] for a, b in course]
+    assert some.state(course).points(matrix) == tuple(sum(c[i] for c in cells) for i in (0, 1))
 
 
 def test_an_experiments_payoffs_reach_games_and_rows(tmp_path):

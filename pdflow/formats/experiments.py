@@ -1,0 +1,80 @@
+"""A design as a manifest holds it."""
+
+from typing import Any
+
+import attrs
+
+from pdflow import values
+from pdflow.errors import InputError
+from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
+from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
+from pdflow.formats import wire_1, wire_2
+from pdflow.game.matrix import OUTCOMES, Matrix
+from pdflow.game.rules import DILEMMA_KEYS, Rules
+from pdflow.language.prompts import Prompt
+from pdflow_cache.canonical import from_json, to_json
+
+_WIRE: dict[int, type] = {1: wire_1.Experiment, 2: wire_2.Experiment}
+
+
+def encode(design: Design) -> dict[str, Any]:
+    """Through the wire types, which refuse a live field that the format has no place for."""
+    keys = {
+        **to_json(design.rules),
+        **to_json(design.schedule),
+        "payoffs": _payoffs(design.rules.payoffs),
+        "prompts": to_json(design.prompts),
+        "players": to_json(design.players),
+    }
+    stored: dict[str, Any] = to_json(from_json(keys, wire_2.Experiment))
+    return stored
+
+
+def _payoffs(matrix: Matrix) -> dict[str, Any]:
+    if matrix.is_symmetric and not matrix.lower_is_better:
+        return dict(zip(DILEMMA_KEYS, matrix.payoffs(1), strict=True))
+    cells = dict(zip(OUTCOMES, map(list, matrix.cells), strict=True))
+    return {**cells, "lower_is_better": matrix.lower_is_better}
+
+
+def decode(stored: object, version: int) -> Design:
+    """A run's own copy gets the same checks as a file, since it may come from anyone.
+
+    What it leaves out takes the format's default, and never that of today's experiment file.
+    """
+    try:
+        from_json(stored, _WIRE[version])
+        given = attrs.asdict(from_json(stored, wire_2.Experiment))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    lists = {
+        "prompts": values.several(_prompt, 1, MAX_PROMPTS),
+        "players": values.several(_player, 1, MAX_PLAYERS),
+    }
+    keys = values.table(given, values.keys(Rules) | values.keys(Schedule) | lists)
+    return Design(
+        rules=values.make(Rules, keys),
+        schedule=values.make(Schedule, keys),
+        prompts=keys["prompts"],
+        players=keys["players"],
+    )
+
+
+def _prompt(given: object) -> Prompt:
+    prompt = Prompt(**values.table(given, {"name": values.name, **values.keys(Prompt)}))
+    prompt.check()
+    return prompt
+
+
+def _decoding(given: object) -> Decoding:
+    return Decoding(**values.table(given, values.keys(Decoding)))
+
+
+def _player(given: dict[str, Any]) -> Player:
+    if "decoding" in given:
+        checks = values.keys(ModelPlayer) | {"decoding": _decoding}
+        return ModelPlayer(**values.table(given, checks))
+    player = StrategyPlayer(**values.table(given, values.keys(StrategyPlayer)))
+    if not (player.machine or player.strategy == PYTHON or player.strategy.startswith(AXELROD)):
+        raise InputError(f"strategy: {player.strategy!r} is unknown")
+    return player

@@ -1,0 +1,87 @@
+"""How every player is called: from its view of a game to a choice."""
+
+from functools import lru_cache
+from typing import Protocol
+
+import attrs
+
+from pdflow.game.matrix import ACTIONS, Action
+from pdflow.game.state import START, View
+from pdflow.game.strategies import Strategy
+
+
+@attrs.frozen
+class Choice:
+    """A distribution over answers, each of which plays an action."""
+
+    actions: tuple[Action, ...]
+    chances: tuple[float, ...] = ()
+    """Empty for one bare action, whose probability nobody knows."""
+
+    @property
+    def p_cooperate(self) -> float | None:
+        if not self.chances:
+            return None
+        return sum((p for a, p in zip(self.actions, self.chances, strict=True) if a == "C"), 0.0)
+
+
+BARE: dict[str, Choice] = {action: Choice((action,)) for action in ACTIONS}
+
+
+class Policy(Protocol):
+    """Plays one seat of one game. Its choice depends on the view alone, in any order of calls."""
+
+    @property
+    def draws(self) -> bool | None:
+        """Whether chance has a say in its moves. None if only its games can show that."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether it awaits anything, so that the other seat is best asked meanwhile."""
+
+    async def decide(self, view: View) -> Choice: ...
+
+
+@lru_cache(maxsize=1024)
+def _choices(p_cooperate: tuple[float, ...]) -> list[Choice]:
+    return [
+        Choice(ACTIONS, (p, 1 - p)) if 0 < p < 1 else Choice((ACTIONS[p == 0],), (1.0,))
+        for p in p_cooperate
+    ]
+
+
+class StrategyPolicy:
+    """Runs a strategy's machine."""
+
+    waits = False
+
+    def __init__(self, strategy: Strategy) -> None:
+        self._strategy = strategy
+        self._choices = _choices(strategy.p_cooperate)
+        self._seen, self._memory = START, 0
+
+    @property
+    def draws(self) -> bool:
+        return self._strategy.draws
+
+    async def decide(self, view: View) -> Choice:
+        if len(self._choices) == 1:
+            return self._choices[0]
+        start, memory = (self._seen.rounds, self._memory) if view.extends(self._seen) else (0, 0)
+        for outcome in view.outcomes(start):
+            memory = self._strategy.after[memory][outcome]
+        self._seen, self._memory = view, memory
+        return self._choices[memory]
+
+
+@attrs.frozen
+class RecordedPolicy:
+    """Repeats the moves of a player that is not asked again."""
+
+    intended: str
+    draws: bool | None = None
+    waits = False
+
+    async def decide(self, view: View) -> Choice:
+        # Any other letter is played as C, and a replay then reports it as the difference it is.
+        return BARE["D" if self.intended[view.rounds : view.rounds + 1] == "D" else "C"]

@@ -1,0 +1,74 @@
+"""A game so far, and what one seat sees of it."""
+
+from pdflow.game.matrix import MIRRORED, OUTCOMES, Matrix
+
+_INDEX = {outcome: index for index, outcome in enumerate(OUTCOMES)}
+_INDEXES = bytes(range(4))
+_AS_SEEN = None, bytes.maketrans(_INDEXES, bytes(MIRRORED))
+_OWN, _OPPONENT = (bytes.maketrans(_INDEXES, letters) for letters in (b"CCDD", b"CDCD"))
+
+
+class State:
+    """Immutable. A line of play shares one growing log, so a step costs the same in any round."""
+
+    __slots__ = ("_log", "rounds")
+
+    def __init__(self, log: bytearray | None = None, rounds: int = 0) -> None:
+        self._log = bytearray() if log is None else log
+        self.rounds = rounds
+        """How many have been played."""
+
+    @classmethod
+    def after(cls, first: str, second: str) -> "State":
+        """From each seat's actions, one letter a round."""
+        log = bytearray(map(_INDEX.__getitem__, map(str.__add__, first, second)))
+        return cls(log, len(log))
+
+    def child(self, first: str, second: str) -> "State":
+        log, rounds, outcome = self._log, self.rounds, _INDEX[first + second]
+        if len(log) > rounds and log[rounds] != outcome:
+            log = log[:rounds]
+        if len(log) == rounds:
+            log.append(outcome)
+        return State(log, rounds + 1)
+
+    def points(self, payoffs: Matrix) -> tuple[float, float]:
+        """Each seat's total."""
+        cc, cd, dc, dd = map(self._log[: self.rounds].count, range(4))
+        return payoffs.total(1, (cc, cd, dc, dd)), payoffs.total(2, (cc, dc, cd, dd))
+
+
+class View:
+    """A state from one seat."""
+
+    __slots__ = ("_log", "rounds", "seat")
+
+    def __init__(self, state: State, seat: int) -> None:
+        self._log = state._log
+        self.rounds = state.rounds
+        self.seat = seat
+
+    def outcomes(self, start: int = 0) -> bytearray:
+        """Indexes into `OUTCOMES`, one for each round after the first `start`."""
+        return self._log[start : self.rounds].translate(_AS_SEEN[self.seat - 1])
+
+    def extends(self, earlier: "View") -> bool:
+        """Whether it is known to go on from there, so that what was worked out there holds."""
+        return self._log is earlier._log and self.rounds >= earlier.rounds
+
+    @property
+    def own(self) -> str:
+        return self.outcomes().translate(_OWN).decode()
+
+    @property
+    def opponent(self) -> str:
+        return self.outcomes().translate(_OPPONENT).decode()
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """Of each outcome."""
+        return tuple(map(self.outcomes().count, range(4)))
+
+
+START = View(State(), 1)
+"""No view extends this one, so whoever follows a game can begin with it."""
