@@ -39,6 +39,12 @@ class ModelIdentity:
     """The version of pdflow's code that renders a chat for a local model."""
     sampler: int = added(1)
     """The version of the code that samples its tokens."""
+    adapter: str | None = added(None)
+    """The digest of a LoRA adapter's files."""
+    omit: tuple[str, ...] = added(())
+    """The fields that a served model's requests leave out."""
+    extra_body: str | None = added(None)
+    """The fields that they add, as canonical JSON without secrets."""
 
     def __str__(self) -> str:
         return f"{self.name or 'folder'}@{self.revision.removeprefix('sha256:')[:12]}"
@@ -110,6 +116,12 @@ class Completion:
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     served_model: str | None = None
+    reasoning: str | None = added(None)
+    """What the model thought first. It is kept out of `text`, and never read as the answer."""
+    refusal: str | None = added(None)
+    """A content filter's own words."""
+    omitted: tuple[str, ...] = added(())
+    """The optional fields that the server refused, and that the request was sent without."""
 
     def fits(self, request: Request) -> bool:
         """Whether this can be an answer to `request` at all."""

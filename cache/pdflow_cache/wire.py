@@ -24,6 +24,9 @@ class Model:
     template: Template | None
     renderer: int = added(1)
     sampler: int = added(1)
+    adapter: str | None = added(None)
+    omit: tuple[str, ...] = added(())
+    extra_body: str | None = added(None)
 
 
 @attrs.frozen
@@ -74,6 +77,9 @@ class Completion:
     prompt_tokens: int | None = added(None)
     reply_tokens: int | None = added(None)
     served_model: str | None = added(None)
+    reasoning: str | None = added(None)
+    refusal: str | None = added(None)
+    omitted: tuple[str, ...] = added(())
 
 
 @attrs.frozen

@@ -30,7 +30,8 @@ def backwards(value):
 @given(some.requests)
 def test_every_field_matters(request):
     # By attrs, so that a field which serialisation left out would still be tried.
-    request = attrs.evolve(request, model=attrs.evolve(request.model, renderer=2, sampler=2))
+    later = {"renderer": 2, "sampler": 2, "adapter": "a", "omit": ("seed",), "extra_body": "{}"}
+    request = attrs.evolve(request, model=attrs.evolve(request.model, **later))
     fields = json.loads(json.dumps(attrs.asdict(request, filter=lambda f, _: f.name != "hint")))
     keys = [request.key]
     for *path, last in leaves(fields):
