@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from pdflow.analysis.study import CLASSICS
 from pdflow.experiment.experiment import load
-from pdflow.game.strategies import CLASSICS
 from pdflow.generation.identity import pin_note
 from pdflow_cache.request import Completion
 from pdflow_cache.store import Store

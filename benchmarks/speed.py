@@ -15,7 +15,7 @@ import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 import pdflow
-from pdflow.game.strategies import CLASSICS
+from pdflow.analysis.study import CLASSICS
 from pdflow.review.stored import StoredRun
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -48,6 +48,24 @@ CLASSICS: dict[str, Strategy] = {
     "random": always(0.5),
     "more-cooperate": always(0.75),
     "more-defect": always(0.25),
+    # Win-stay, lose-shift: cooperate after both chose alike (Nowak and Sigmund 1993).
+    "wsls": memory_one([1, 1, 0, 0, 1]),
+    "suspicious-t4t": memory_one([0, 1, 0, 1, 0]),
+    # Tit for two tats: defect after two defections in a row (Axelrod 1984).
+    "t42t": machine(
+        calm=(1, "calm wary calm wary"),
+        wary=(1, "calm angry calm angry"),
+        angry=(0, "calm angry calm angry"),
+    ),
+    # Cooperate, then play the opposite of its own last action.
+    "alternator": memory_one([1, 0, 0, 1, 1]),
+    # These two answer a defection by either side: twice, or for good (Dal Bó and Fréchette 2011).
+    "t2": machine(
+        calm=(1, "calm first first first"),
+        first=(0, "second second second second"),
+        second=(0, "calm calm calm calm"),
+    ),
+    "gt-either": machine(calm=(1, "calm grim grim grim"), grim=(0, "grim grim grim grim")),
 }
 ALIASES = {"tit-for-tat": "t4t", "grim-trigger": "gt"}
 MEMORY_ONE = "memory-one"

@@ -18,6 +18,10 @@ TWINS = [
     ({"strategy": "gt"}, "Grudger"),
     ({"strategy": "memory-one", "probabilities": [1, 1, 0, 0, 1]}, "WinStayLoseShift"),
     ({"strategy": "memory-one", "probabilities": [0, 1, 0, 1, 0]}, "SuspiciousTitForTat"),
+    ({"strategy": "wsls"}, "WinStayLoseShift"),
+    ({"strategy": "suspicious-t4t"}, "SuspiciousTitForTat"),
+    ({"strategy": "t42t"}, "TitFor2Tats"),
+    ({"strategy": "alternator"}, "Alternator"),
 ]
 # With a memory, a use of the payoffs, a team of its own, or a plan for a known last round.
 DETERMINISTIC = ("Gradual", "Adaptive", "MetaHunter", "BackStabber", "Alexei", "EvolvedFSM16")
@@ -42,6 +46,19 @@ def test_the_same_moves_as_in_axelrods_match(tmp_path, player, name):
         other = game["players"].index("more-cooperate")
         expected = match(getattr(axelrod, name)(), game["actions"][other], r=4.5)
         assert game["actions"][1 - other] == expected
+
+
+@pytest.mark.parametrize(("player", "name"), TWINS)
+def test_the_same_moves_where_noise_changes_its_own_history(tmp_path, player, name):
+    players = [player, {"strategy": "random"}]
+    keys = {**ONE_SIDED, "rounds": 200, "noise": 0.2}
+    [game] = games_of(make_run(tmp_path / "run", players=players, **keys))
+    twin, opponent = getattr(axelrod, name)(), axelrod.Player()
+    for intended, *played in zip(game["intended"][0], *game["actions"], strict=True):
+        assert intended == str(twin.strategy(opponent))
+        own, other = map(axelrod.Action.from_char, played)
+        twin.update_history(own, other)
+        opponent.update_history(other, own)
 
 
 def test_the_length_of_the_game_is_unknown_to_it(tmp_path):

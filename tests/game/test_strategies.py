@@ -24,6 +24,19 @@ def test_grim_trigger_never_forgives(seen):
     assert p_cooperate(CLASSICS["gt"], seen) == ("D" not in seen.opponent)
 
 
+@given(some.views)
+def test_gt_either_is_set_off_by_its_own_defection_too(seen):
+    assert p_cooperate(CLASSICS["gt-either"], seen) == ("D" not in seen.own + seen.opponent)
+
+
+@given(some.views)
+def test_t2_answers_any_defection_twice_and_then_starts_afresh(seen):
+    owed = 0
+    for both in zip(seen.own, seen.opponent, strict=True):
+        owed = owed - 1 if owed else 2 * ("D" in both)
+    assert p_cooperate(CLASSICS["t2"], seen) == (owed == 0)
+
+
 @given(st.lists(some.probabilities, min_size=5, max_size=5), some.courses)
 def test_memory_one_goes_by_its_own_action_first(probabilities, course):
     index = 1 + 2 * (course[-1][0] == "D") + (course[-1][1] == "D") if course else 0
