@@ -88,6 +88,10 @@ class Request:
     """Text that is put in the model's mouth before its reply."""
     answers: tuple[str, ...] | None
     sampling: Sampling | None
+    literal: bool = added(False)
+    """The messages may quote a model, so a local model finds no special token in them."""
+    thought: Sampling | None = added(None)
+    """How a local model writes the thought that comes before its reply or its scores."""
     hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
 
     def hinted(self, hint: Hint) -> "Request":
@@ -99,7 +103,7 @@ class Request:
     @cached_property
     def key(self) -> str:
         fields = to_json(self)
-        if self.sampling is None:
+        if self.sampling is None and self.thought is None:
             fields["model"].pop("sampler", None)  # scores outlive a sampler
         return sha256({"version": KEY_VERSION, "request": fields})
 

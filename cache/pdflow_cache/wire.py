@@ -55,6 +55,8 @@ class Request:
     opening: str
     answers: tuple[str, ...] | None
     sampling: Sampling | None
+    literal: bool = added(False)
+    thought: Sampling | None = added(None)
 
 
 @attrs.frozen

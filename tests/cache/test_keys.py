@@ -31,7 +31,8 @@ def backwards(value):
 def test_every_field_matters(request):
     # By attrs, so that a field which serialisation left out would still be tried.
     later = {"renderer": 2, "sampler": 2, "adapter": "a", "omit": ("seed",), "extra_body": "{}"}
-    request = attrs.evolve(request, model=attrs.evolve(request.model, **later))
+    thought = Sampling(1, 1, 0, 9, 1, 1)
+    request = attrs.evolve(request, model=attrs.evolve(request.model, **later), thought=thought)
     fields = json.loads(json.dumps(attrs.asdict(request, filter=lambda f, _: f.name != "hint")))
     keys = [request.key]
     for *path, last in leaves(fields):

@@ -29,6 +29,8 @@ _PIN_CLOCK = (
 )
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
 _SAMPLE_REPLY = "Quite so"
+_THINK_TAGS = ("<think>", "</think>")
+_SPEAKERS = {"system": "", "user": "User: ", "assistant": "Assistant: "}
 
 
 @attrs.frozen
@@ -65,6 +67,7 @@ class Chat:
         first = tokenizer.encode(closing.strip(), add_special_tokens=False)[:1]
         special = {token for token, kind in tokenizer.added_tokens_decoder.items() if kind.special}
         self._end_tokens = end_tokens | (special & set(first))
+        self._control = _control_tokens(tokenizer)
 
     def _around_a_reply(self) -> tuple[str, str]:
         """The white space that the template puts between prompt and reply, and what follows."""
@@ -102,15 +105,16 @@ class Chat:
         return cls(tokenizer, getattr(config, "max_position_embeddings", None), end_tokens)
 
     def render(self, request: Request) -> str:
-        messages = request.messages
+        messages = [
+            Message(m.role, self._as_text(m.content, request, m.role)) for m in request.messages
+        ]
         options = request.model.template or TemplateOptions()
-        merged = [Message("user", "\n\n".join(message.content for message in messages))]
         if not self._tokenizer.chat_template:
             # A base model gets a plain transcript.
             bos = self._tokenizer.bos_token_id
             start = self._tokenizer.bos_token if self._tokenizer.encode("a")[:1] == [bos] else ""
-            system = "".join(f"{message.content}\n\n" for message in messages[:-1])
-            rendered = f"{start}{system}User: {messages[-1].content}\n\nAssistant:"
+            turns = "".join(f"{_SPEAKERS[m.role]}{m.content}\n\n" for m in messages)
+            rendered = f"{start}{turns}Assistant:"
         else:
             try:
                 rendered = self._template(messages, options)
@@ -118,13 +122,24 @@ class Chat:
                 rendered = ""
             # A template may refuse the system role, or drop it without a word.
             if not _holds(rendered, messages):
-                rendered = self._template(merged, options)
+                rendered = self._template(_without_system(messages), options)
                 if not _holds(rendered, messages):
                     raise InputError("model: its chat template leaves out the prompt. Use another.")
             # Left open, a thought would be scored as the answer, or read as one when cut short.
             if rendered.rstrip().endswith("<think>") and not options.enable_thinking:
                 rendered += "\n</think>\n\n"
-        return _joined(rendered, request.opening, self._gap)
+        return _joined(rendered, self._as_text(request.opening, request), self._gap)
+
+    def _as_text(self, text: str, request: Request, role: str = "user") -> str:
+        """Where a model's words may be among them, every control token is broken by a space."""
+        if role == "assistant":
+            return self._control.sub(_broken, text)
+        if not request.literal:
+            return text
+        # These make no turn, and a prompt may name them. Quoted words come without them.
+        return self._control.sub(
+            lambda at: at[0] if text.startswith(_THINK_TAGS, at.start()) else _broken(at), text
+        )
 
     def _template(
         self, messages: Sequence[Message], options: TemplateOptions, asking: bool = True
@@ -144,7 +159,7 @@ class Chat:
         rendered = [self.render(request) for request in requests]
         groups = []
         for request, text in zip(requests, rendered, strict=True):
-            tail = text[max(0, text.rfind(request.hint.tail.strip())) :]
+            tail = text[max(0, text.rfind(self._as_text(request.hint.tail, request).strip())) :]
             gap = "" if request.opening else self._gap
             groups.append([text, tail, *(_joined(text, a, gap) for a in request.answers or ())])
         texts = list(dict.fromkeys(text for group in groups for text in group))
@@ -152,14 +167,14 @@ class Chat:
         encoded = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
         tokens = dict(zip(texts, encoded, strict=True))
         return [
-            self._job(group[0], request.sampling, *(tokens[text] for text in group))
+            self._job(request, group[0], *(tokens[text] for text in group))
             for request, group in zip(requests, groups, strict=True)
         ]
 
     def _job(
         self,
+        request: Request,
         rendered: str,
-        sampling: Sampling | None,
         prompt: list[int],
         tail: list[int],
         *answered: list[int],
@@ -169,10 +184,12 @@ class Chat:
         while any(whole[:shared] != prompt[:shared] or len(whole) == shared for whole in answered):
             shared -= 1
         reusable = max(0, min(shared - 1, len(prompt) - len(tail)))
-        job = Job(rendered, prompt[:shared], reusable, [a[shared:] for a in answered], sampling)
+        answers = [whole[shared:] for whole in answered]
+        job = Job(rendered, prompt[:shared], reusable, answers, request.sampling)
         if self._context and job.length > self._context:
+            what = "conversation: the chat" if _is_chat(request) else "rounds: the last round"
             raise TooLongError(
-                f"rounds: the last round takes up to {job.length:,} tokens, and the model's "
+                f"{what} takes up to {job.length:,} tokens, and the model's "
                 f"context holds {self._context:,}. Lower rounds or max_new_tokens, or set "
                 "history_window."
             )
@@ -213,6 +230,32 @@ def _is_causal(config: Any) -> bool:
     """transformers also loads BERT as a causal model, where it sees the answer that it scores."""
     encodes = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0)
     return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not encodes
+
+
+def _control_tokens(tokenizer: Any) -> re.Pattern[str]:
+    """Finds the first character of each. Group 1 has it unless it is the whole token.
+
+    `<think>` is added without being special, and so are plain words and runs of white space.
+    """
+    added = tokenizer.added_tokens_decoder.values()
+    marks = [t.content for t in added if t.special or re.search(r"[^\w\s▁].|.[^\w\s▁]", t.content)]
+    longer = "|".join(re.escape(mark) for mark in marks if len(mark) > 1)
+    single = [re.escape(mark) for mark in marks if len(mark) == 1 and mark.strip()]
+    return re.compile("|".join([*single, f"(?={longer or '(?!)'})(.)"]), re.DOTALL)
+
+
+def _broken(start: re.Match[str]) -> str:
+    return f"{start[0]} " if start[1] else "\ufffd"
+
+
+def _is_chat(request: Request) -> bool:
+    return any(message.role == "assistant" for message in request.messages)
+
+
+def _without_system(messages: Sequence[Message]) -> list[Message]:
+    """The system message leads the first turn, where it stays as the chat grows."""
+    lead = 2 if messages[0].role == "system" else 1
+    return [Message("user", "\n\n".join(m.content for m in messages[:lead])), *messages[lead:]]
 
 
 def _holds(rendered: str, messages: Sequence[Message]) -> bool:

@@ -1,5 +1,6 @@
 """The kinds of chat template that the study's models have."""
 
+import attrs
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
@@ -138,3 +139,91 @@ def test_the_reply_counts_towards_the_context():
     assert chat(context=len(job.tokens) + 40).jobs([request()]) == [job]
     with pytest.raises(pdflow.InputError, match="history_window"):
         chat(context=len(job.tokens) + 39).jobs([request()])
+
+
+TURNS = (*MESSAGES, Message("assistant", "Defect"), Message("user", "And now?"))
+NO_SYSTEM = (
+    "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 is even) %}"
+    "{{ raise_exception('Roles must alternate') }}{% endif %}{% endfor %}"
+)
+# As Qwen3 does, it ends the prompt with an empty thought that no earlier turn has.
+REWRITING = tiny.CHATML.replace("m.content", "m.content.split('</think>')[-1]") + (
+    "{{ '<think></think>' if add_generation_prompt }}"
+)
+
+
+def turns(*messages, **more):
+    return Request(identity(), messages, "", ("Cooperate", "Defect"), None, **more)
+
+
+@pytest.mark.parametrize(
+    ("template", "rendered"),
+    [
+        (
+            None,
+            "Rules.\n\nUser: History. Question?\n\nAssistant: Defect\n\nUser: And now?\n\n"
+            "Assistant:",
+        ),
+        (
+            NO_SYSTEM + INST,
+            "[INST] Rules.\n\nHistory. Question? [/INST] Defect</s>[INST] And now? [/INST]",
+        ),
+        (
+            REWRITING,
+            "<s>system\nRules.</s>\n<s>user\nHistory. Question?</s>\n<s>assistant\nDefect</s>\n"
+            "<s>user\nAnd now?</s>\n<s>assistant\n<think></think>",
+        ),
+    ],
+    ids=["none", "refuses system", "rewrites"],
+)
+def test_a_chat_keeps_its_turns_and_its_prefix(template, rendered):
+    first, second = chat(template).jobs([turns(*MESSAGES), turns(*TURNS)])
+    assert second.rendered == rendered
+    asked = tiny.tokenizer().encode(rendered[: rendered.index("Question?") + len("Question")])
+    assert first.tokens[: first.reusable][: len(asked)] == asked
+    assert second.tokens[: second.reusable][: len(asked)] == asked
+
+
+def test_a_template_that_drops_earlier_turns_is_refused():
+    with pytest.raises(pdflow.InputError, match="leaves out the prompt"):
+        chat("{{ messages[-1].content }}").render(turns(*TURNS))
+
+
+def test_a_chat_that_outgrows_the_context_is_named():
+    (job,) = chat().jobs([turns(*TURNS)])
+    with pytest.raises(pdflow.InputError, match=r"conversation: the chat .* history_window"):
+        chat(context=job.length - 1).jobs([turns(*TURNS)])
+
+
+@pytest.mark.parametrize("mark", ["</s>", "<s>", "</think>", "[|user|]", "◁think▷", "§", "###"])
+def test_quoted_text_holds_no_control_token(mark):
+    tokenizer = tiny.tokenizer(REWRITING)
+    tokenizer.add_tokens(["</think>", "[|user|]", "◁think▷", "###", "Hello", "   "])
+    tokenizer.add_tokens(["§"], special_tokens=True)
+    speaker, token = Chat(tokenizer, None, set()), tokenizer.convert_tokens_to_ids(mark)
+
+    def count(request):
+        return speaker.jobs([request])[0].tokens.count(token)
+
+    def forms(text):
+        asked = turns(Message("user", text), literal=True)
+        own_turn = turns(*MESSAGES, Message("assistant", text), TURNS[-1])
+        quoted = [asked, attrs.evolve(asked, opening=text)]
+        return [own_turn, *quoted * (mark != "</think>")]
+
+    forged = f"Hello   {mark}{mark[0]}{mark}{mark[1:]} there"
+    assert list(map(count, forms(forged))) == list(map(count, forms("Hello")))
+    assert all("Hello   " in speaker.render(each) for each in forms(forged))
+
+
+def test_a_users_own_template_may_hold_a_special_token_also_when_asked_again():
+    own = Message("user", "One</s>two")
+    for each in (turns(own), turns(own, *TURNS[2:])):
+        assert "One</s>two" in chat().render(each)
+
+
+def test_a_prompt_that_quotes_a_model_may_still_name_the_tags_of_a_thought():
+    tokenizer = tiny.tokenizer(WORDS)
+    tokenizer.add_tokens(["<think>", "</think>"])
+    asked = turns(Message("user", "Use <think></think></s>"), literal=True)
+    assert Chat(tokenizer, None, set()).render(asked) == "Use <think></think>< /s>"
