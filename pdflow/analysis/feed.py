@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
-from pdflow.analysis.moves import Answer, Asking, Condition, Moves, Player, Stratum, tabulate
+from pdflow.analysis.moves import (
+    Answer,
+    Asking,
+    ConditionInfo,
+    Moves,
+    PlayerInfo,
+    Stratum,
+    tabulate,
+)
 from pdflow.experiment.design import Game
 from pdflow.experiment.players import StrategyPlayer
 from pdflow.review.stored import StoredRun
@@ -13,7 +21,7 @@ from pdflow.tournament.records import Decision, GameRecord
 
 def moves_of(run: StoredRun) -> Moves:
     conditions = [
-        Condition(
+        ConditionInfo(
             name=name,
             prompt=condition.prompt,
             factors=condition.levels,
@@ -27,11 +35,11 @@ def moves_of(run: StoredRun) -> Moves:
     return tabulate(conditions, _strata(run))
 
 
-def _player(run: StoredRun, condition: str, name: str) -> Player:
+def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
     player, game = run.design.player[name], Game(condition, (name, name), 1)
     draws = run.lineup.policy(game, 1).draws
     if isinstance(player, StrategyPlayer):
-        return Player(draws, player.machine)
+        return PlayerInfo(draws, player.machine)
     role = run.role(game, 1)
     asking = Asking(
         scores_only=role.decoding.mode == "choice",
@@ -40,7 +48,7 @@ def _player(run: StoredRun, condition: str, name: str) -> Player:
         on_invalid=role.decoding.on_invalid,
         max_new_tokens=role.decoding.max_new_tokens,
     )
-    return Player(draws, asking=asking)
+    return PlayerInfo(draws, asking=asking)
 
 
 def _strata(run: StoredRun) -> Iterator[Stratum]:

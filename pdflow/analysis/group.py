@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analysis.moves import Condition, Letters, Moves, Player
+from pdflow.analysis.moves import ConditionInfo, Letters, Moves, PlayerInfo
 from pdflow.analysis.statistics import Flags, Floats, Indices, Strata
 
 Row = dict[str, Any]
@@ -32,7 +32,7 @@ class Games:
 class Group:
     """Each array has one item for each move, unless it says otherwise."""
 
-    condition: Condition
+    condition: ConditionInfo
     name: str
     games: Games
     game: NDArray[np.int32]
@@ -49,7 +49,7 @@ class Group:
     """Those that have been worked out so far."""
 
     @property
-    def player(self) -> Player:
+    def player(self) -> PlayerInfo:
         return self.condition.players[self.name]
 
     @property

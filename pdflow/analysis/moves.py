@@ -27,7 +27,9 @@ class Asking:
 
 
 @attrs.frozen
-class Player:
+class PlayerInfo:
+    """What analysis needs to know of a player, whether it comes from a run or from a log."""
+
     draws: bool | None
     """Whether chance picks its moves. None if only its games can tell, as for outside code."""
     strategy: Strategy | None = None
@@ -35,7 +37,9 @@ class Player:
 
 
 @attrs.frozen(kw_only=True)
-class Condition:
+class ConditionInfo:
+    """The same of a condition."""
+
     name: str
     prompt: str
     factors: Mapping[str, str] = attrs.Factory(dict)
@@ -43,7 +47,7 @@ class Condition:
     matrix: Matrix
     noise: float = 0
     end_probability: float = 0
-    players: Mapping[str, Player]
+    players: Mapping[str, PlayerInfo]
 
 
 class Answer(NamedTuple):
@@ -97,7 +101,7 @@ class Stratum:
 class Moves:
     """A side is one seat of a stratum's games. The moves lie side after side, game after game."""
 
-    conditions: Sequence[Condition]
+    conditions: Sequence[ConditionInfo]
     players: Sequence[str]
     repeated: bool
     """Whether any stratum has more than one game."""
@@ -118,7 +122,7 @@ class Moves:
     """The fields of `Answer`, for each move of a model."""
 
 
-def _is_deterministic(stratum: Stratum, condition: Condition) -> bool:
+def _is_deterministic(stratum: Stratum, condition: ConditionInfo) -> bool:
     if 0 < condition.noise < 1 or any(condition.players[name].draws for name in stratum.players):
         return False
     if any(answer.drawn for answers in stratum.answers for answer in answers):
@@ -128,7 +132,7 @@ def _is_deterministic(stratum: Stratum, condition: Condition) -> bool:
     return all(first.startswith(a) and second.startswith(b) for a, b in stratum.actions)
 
 
-def tabulate(conditions: Sequence[Condition], strata: Iterable[Stratum]) -> Moves:
+def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> Moves:
     """Reports keep the order of the conditions, and of the players in them."""
     names = dict.fromkeys(name for condition in conditions for name in condition.players)
     player = {name: index for index, name in enumerate(names)}

@@ -1,11 +1,13 @@
 """Every figure of a run. docs/report.md lists the keys, which scripts rely on."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from pdflow.analysis import cautions, rows
 from pdflow.analysis.effects import effects
 from pdflow.analysis.feed import moves_of
-from pdflow.analysis.group import Row, groups
+from pdflow.analysis.group import Group, Row, groups
 from pdflow.analysis.methods import methods
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.study import comparison
@@ -13,25 +15,25 @@ from pdflow.review.stored import StoredRun
 
 Results = dict[str, Any]
 
-_PARTS = (
-    *("summary", "conditional", "by_round", "head_to_head", "effects", "predictions"),
-    *("prediction_use", "resemblance", "replies", "study", "warnings"),
-)
-
 
 def analyse(moves: Moves) -> dict[str, list[Row]]:
     """All that the moves alone can tell."""
-    found: dict[str, list[Row]] = {part: [] for part in _PARTS}
-    models, longest = [], int(moves.length.max())
+    # The parts that have rows for each player and condition.
+    parts: dict[str, Callable[[Group], Iterable[Row]]] = {
+        "summary": rows.summary,
+        "conditional": rows.conditional,
+        "by_round": partial(rows.by_round, longest=int(moves.length.max())),
+        "head_to_head": partial(rows.head_to_head, players=moves.players),
+        "predictions": rows.predictions,
+        "prediction_use": rows.prediction_use,
+        "resemblance": rows.resemblance,
+        "replies": rows.replies,
+    }
+    found: dict[str, list[Row]] = {part: [] for part in (*parts, "study", "warnings")}
+    models = []
     for group in groups(moves):
-        found["summary"] += rows.summary(group)
-        found["conditional"] += rows.conditional(group)
-        found["by_round"] += rows.by_round(group, longest)
-        found["head_to_head"] += rows.head_to_head(group, moves.players)
-        found["predictions"] += rows.predictions(group)
-        found["prediction_use"] += rows.prediction_use(group)
-        found["resemblance"] += rows.resemblance(group)
-        found["replies"] += rows.replies(group)
+        for part, rows_of in parts.items():
+            found[part] += rows_of(group)
         if asking := group.player.asking:
             models.append(group)
             found["warnings"] += cautions.about_model(group, asking, found["replies"][-1])

@@ -1,15 +1,12 @@
-"""What each chart shows, taken from the results. `marks` says how it looks."""
+"""What a chart is made of, and what the sections' charts have in common."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from pdflow.analysis.group import Row
-from pdflow.analysis.measures import ACCURACY, EFFECTS, P_COOPERATE, POINTS_PER_ROUND, Measure
+from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
 from pdflow.analysis.results import Results
-from pdflow.game.matrix import OUTCOMES
-from pdflow.report.axes import nice_ticks as nice_ticks
-from pdflow.report.axes import shortened as shortened
 from pdflow.report.cells import featured, grouped, model_names, rankings
 from pdflow.report.numbers import FORMATS
 
@@ -60,7 +57,7 @@ class Chart:
     """What there was no room for, if anything."""
 
 
-def _ranked_players(results: Results) -> list[str]:
+def ranked_players(results: Results) -> list[str]:
     """As the first condition ranks them."""
     return list(dict.fromkeys(row["player"] for _, rows in rankings(results) for row in rows))
 
@@ -68,10 +65,10 @@ def _ranked_players(results: Results) -> list[str]:
 def shown_players(results: Results) -> list[str]:
     """Those that a picture has room for: models, then strategies."""
     models = model_names(results)
-    return sorted(_ranked_players(results), key=lambda name: name not in models)[:MAX_PLAYERS]
+    return sorted(ranked_players(results), key=lambda name: name not in models)[:MAX_PLAYERS]
 
 
-def _point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point]:
+def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point]:
     """`key` is where the row holds the figure, if not under the measure's own."""
     key, scale = key or measure.key, 100 if measure.format == "percent" else 1
     if row.get(key) is None:
@@ -80,7 +77,7 @@ def _point(place: float, row: Row, measure: Measure, key: str = "") -> list[Poin
     return [Point(place, scale * row[key], scale * low, scale * high)]
 
 
-def _panel(
+def panel(
     title: str, measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
 ) -> Panel:
     if measure.format == "percent":
@@ -88,119 +85,34 @@ def _panel(
     return Panel(title, measure.title, series, categories)
 
 
-def _part(shown: int, whole: int, noun: str) -> str:
+def omitted(shown: int, whole: int, noun: str) -> str:
     return f" Only {shown} of {whole} {noun} are drawn." if shown < whole else ""
 
 
-def charts(results: Results) -> Iterator[Chart]:
+def charted_conditions(results: Results) -> tuple[list[str], str]:
+    """Those that can be series of one chart, and a sentence if there are more."""
     every = [rows[0]["condition"] for rows in grouped(results["summary"], "condition")]
-    conditions, cut = every[:MAX_SERIES], _part(MAX_SERIES, len(every), "conditions")
-    yield _ranking(results, conditions, cut)
-    yield from _per_player(results, conditions, cut)
-    if results["effects"]:
-        yield _effects(results)
-    if any(row["n"] for row in results["predictions"]):
-        yield _predictions(results)
+    return every[:MAX_SERIES], omitted(MAX_SERIES, len(every), "conditions")
 
 
-def _ranking(results: Results, conditions: list[str], cut: str) -> Chart:
-    shown, every = shown_players(results), _ranked_players(results)
-    names = [name for name in every if name in shown]
-    rows = {(row["condition"], row["player"]): row for row in results["summary"]}
-
-    def panel(measure: Measure) -> Panel:
+def per_player(
+    results: Results,
+    part: str,
+    description: str,
+    place: Callable[[Row], float],
+    categories: Sequence[str] = (),
+) -> Chart:
+    """P(C) in a part's rows, with a panel for each player and a series for each condition."""
+    conditions, cut = charted_conditions(results)
+    players, panels = grouped(featured(results, part), "player"), []
+    for rows in players[:MAX_PANELS]:
         series = [
-            [p for i, n in enumerate(names) for p in _point(i, rows.get((each, n), {}), measure)]
+            [p for r in rows if r["condition"] == each for p in point(place(r), r, P_COOPERATE)]
             for each in conditions
         ]
-        return _panel("", measure, series, names)
-
-    return Chart(
-        "ranking",
-        "Points and cooperation of each player.",
-        conditions,
-        [panel(POINTS_PER_ROUND), panel(P_COOPERATE)],
-        _part(len(names), len(every), "players") + cut,
-    )
-
-
-def _per_player(results: Results, conditions: list[str], cut: str) -> Iterator[Chart]:
-    for name, part, description in (
-        ("by-round", "by_round", "Cooperation in each round."),
-        ("conditional", "conditional", "Cooperation after each outcome."),
-    ):
-        players, panels = grouped(featured(results, part), "player"), []
-        for rows in players[:MAX_PANELS]:
-            series = [
-                [
-                    point
-                    for row in rows
-                    if row["condition"] == each
-                    for point in _point(_place(row), row, P_COOPERATE)
-                ]
-                for each in conditions
-            ]
-            categories = [f"after {outcome}" for outcome in OUTCOMES if part == "conditional"]
-            panels.append(_panel(rows[0]["player"], P_COOPERATE, series, categories))
-        yield Chart(
-            name, description, conditions, panels, _part(MAX_PANELS, len(players), "players") + cut
-        )
-
-
-def _place(row: Row) -> float:
-    return (
-        OUTCOMES.index(row["after"]) if "after" in row else (row["round"] + row["last_round"]) / 2
-    )
-
-
-def _effects(results: Results) -> Chart:
-    every = grouped(results["effects"], "baseline", "condition")
-    names = [rows[0]["player"] for rows in grouped(results["effects"], "player")]
-    contrasts = [f"{rows[0]['condition']} vs {rows[0]['baseline']}" for rows in every[:MAX_PLAYERS]]
-    panels = []
-    for measure in EFFECTS:
-        words = measure.title.lower() if measure.title[1:].islower() else measure.title
-        axis = f"Change in {words}"
-        axis += ", percentage points" * (measure.format == "percent")
-        series = [
-            [
-                point
-                for index, rows in enumerate(every[:MAX_PLAYERS])
-                for row in rows
-                if (row["player"], row["measure"]) == (name, measure.key)
-                for point in _point(index, row, measure, "change")
-            ]
-            for name in names[:MAX_SERIES]
-        ]
-        panels.append(Panel("", axis, series, contrasts, zero=True))
-    return Chart(
-        "effects",
-        "What each prompt changed, paired by game.",
-        names[:MAX_SERIES],
-        panels,
-        _part(MAX_SERIES, len(names), "models") + _part(MAX_PLAYERS, len(every), "comparisons"),
-    )
-
-
-def _predictions(results: Results) -> Chart:
-    players = grouped(results["predictions"], "player")
-    panels = [
-        Panel(
-            rows[0]["player"],
-            "Predictions right, %",
-            [[p for i, row in enumerate(rows) for p in _point(i, row, m)] for m in ACCURACY],
-            [row["condition"] for row in rows],
-            (0, 100),
-        )
-        for rows in players[:MAX_PANELS]
-    ]
-    return Chart(
-        "predictions",
-        "Prediction accuracy beside two baselines.",
-        [measure.title for measure in ACCURACY],
-        panels,
-        _part(MAX_PANELS, len(players), "models"),
-    )
+        panels.append(panel(rows[0]["player"], P_COOPERATE, series, categories))
+    cut = omitted(MAX_PANELS, len(players), "players") + cut
+    return Chart(part.replace("_", "-"), description, conditions, panels, cut)
 
 
 @attrs.frozen

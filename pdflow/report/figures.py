@@ -20,8 +20,9 @@ from matplotlib.patches import Polygon
 from pdflow.analysis.results import Results
 from pdflow.report import marks
 from pdflow.report.axes import Axis, shortened
-from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, charts, heat_maps
+from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap
 from pdflow.report.output import replacing
+from pdflow.report.sections import SECTIONS, charts
 
 _TEXT_WIDTH, _LINE_WIDTH = 6.5, 1.3
 _STYLE: dict[Any, Any] = {
@@ -50,10 +51,10 @@ def write_figures(results: Results, folder: Path) -> list[Path]:
 
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    drawn = list(charts(results))
+    drawn = charts(results)
     for chart in drawn:
         yield chart.name, _noted(_chart(chart), chart.omitted)
-    if maps := heat_maps(results):
+    if maps := [heat for section in SECTIONS for heat in section.heat_maps(results)]:
         # It has room for the same players and prompts as the ranking, which comes first.
         yield "head-to-head", _noted(_heat_maps(maps[:MAX_SERIES]), drawn[0].omitted)
 

@@ -10,7 +10,7 @@ import attrs
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table
 from pdflow.report.numbers import EXACT
-from pdflow.report.tables import tables
+from pdflow.report.sections import tables
 
 _HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
 _MAX_ROWS, _MAX_FIGURES = 20, 6

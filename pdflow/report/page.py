@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
@@ -16,12 +17,13 @@ from pdflow.analysis.measures import HEAD_TO_HEAD, MEASURES
 from pdflow.analysis.methods import headline, listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers, svg
+from pdflow.report.axes import shortened
 from pdflow.report.cells import Table, measure_cell
-from pdflow.report.charts import charts, heat_maps, shortened, shown_players
+from pdflow.report.charts import shown_players
 from pdflow.report.embedded import embed
-from pdflow.report.findings import findings
 from pdflow.report.output import replacing
-from pdflow.report.tables import LEGEND, tables
+from pdflow.report.sections import SECTIONS, findings
+from pdflow.report.tables import LEGEND
 from pdflow.review.stored import StoredRun
 
 MAX_TABLE_ROWS = 400
@@ -60,6 +62,17 @@ def _capped(table: Table) -> Table:
     return attrs.evolve(table, rows=table.rows[:MAX_TABLE_ROWS], note=note)
 
 
+def _sections(results: Results) -> Iterator[Row]:
+    for section in SECTIONS:
+        shown = {
+            "charts": section.shown_charts(results),
+            "heat_maps": list(section.heat_maps(results)),
+            "tables": list(map(_capped, section.shown_tables(results))),
+        }
+        if any(shown.values()):
+            yield {"name": section.name, "title": section.title} | shown
+
+
 def write_page(run: StoredRun, results: Results, path: Path) -> None:
     script = _asset("data.js") + _asset("views.js")
     players = shown_players(results)
@@ -72,10 +85,8 @@ def write_page(run: StoredRun, results: Results, path: Path) -> None:
         results=results,
         title=title,
         facts=facts,
-        findings=findings(results),
-        tables=[_capped(table) for table in tables(results)],
-        charts={chart.name: chart for chart in charts(results)},
-        heat_maps=heat_maps(results),
+        findings=[finding.text for finding in findings(results)],
+        sections=list(_sections(results)),
         omissions=embedded.omissions and listed(embedded.omissions),
         undrawn=len({row["player"] for row in results["summary"]}) - len(players),
         legend=LEGEND,

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table
-from pdflow.report.findings import findings
-from pdflow.report.tables import LEGEND, tables
+from pdflow.report.sections import findings, tables
+from pdflow.report.tables import LEGEND
 from pdflow.report.text import visible
 
 _GAP = 2
@@ -37,7 +37,7 @@ def print_report(results: Results, console: Console) -> None:
         lines.append(Text())
     prose(LEGEND, "dim")
     for title, style, sentences in (
-        ("Findings", "bold", findings(results)),
+        ("Findings", "bold", [finding.text for finding in findings(results)]),
         ("Warnings", "bold yellow", [warning["message"] for warning in results["warnings"]]),
     ):
         if sentences:

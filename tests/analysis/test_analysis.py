@@ -11,7 +11,7 @@ import pytest
 
 import pdflow
 from pdflow.analysis import study
-from pdflow.report.tables import tables
+from pdflow.report.sections import tables
 from pdflow_cache.request import Completion
 from support import CLASSICS, make_run, saying
 

@@ -10,23 +10,24 @@ from hypothesis import strategies as st
 from pdflow.analysis import measures
 from pdflow.analysis.counting import measured
 from pdflow.analysis.group import groups
-from pdflow.analysis.moves import Answer, Asking, Condition, Player, Stratum, tabulate
+from pdflow.analysis.moves import Answer, Asking, ConditionInfo, PlayerInfo, Stratum, tabulate
 from pdflow.analysis.results import analyse
 from pdflow.game.matrix import OUTCOMES, Matrix
 from pdflow.game.strategies import CLASSICS, machine
-from pdflow.report.findings import findings
 from pdflow.report.latex import latex_report
-from pdflow.report.tables import tables
+from pdflow.report.sections import findings, tables
 
 ASKING = Asking(
     scores_only=True, predicts=False, predicts_first=False, on_invalid="error", max_new_tokens=1
 )
-PLAYERS = {"m": Player(True, asking=ASKING), "a": Player(True), "b": Player(None)}
+PLAYERS = {"m": PlayerInfo(True, asking=ASKING), "a": PlayerInfo(True), "b": PlayerInfo(None)}
 UNEVEN = Matrix(((10, 7), (1, 2), (3, 4), (6, 11)))
 
 
 def condition(name="plain", **keys):
-    return Condition(**{"name": name, "prompt": name, "matrix": UNEVEN, "players": PLAYERS} | keys)
+    return ConditionInfo(
+        **{"name": name, "prompt": name, "matrix": UNEVEN, "players": PLAYERS} | keys
+    )
 
 
 def stratum(players, *games, condition="plain", **keys):
@@ -70,7 +71,7 @@ def test_points_are_those_of_the_cells_played(plain, tom, first, second):
     strata = [stratum(p, *games, condition=c) for c in played for p, games in played[c].items()]
     found = analyse(tabulate([condition(c, matrix=matrix[c]) for c in played], strata))
     json.dumps(found, allow_nan=False)
-    assert "nan" not in latex_report(found | {"methods": ""}) + " ".join(findings(found))
+    assert "nan" not in latex_report(found | {"methods": ""}) + str(findings(found))
 
     for row in found["summary"] + found["head_to_head"]:
         points = [
@@ -133,7 +134,7 @@ def test_a_rate_is_exact_only_where_the_strategy_leaves_no_other():
         wary=(1, "calm cross calm cross"),
         cross=(0, "calm cross calm cross"),
     )
-    players = {"a": Player(False, two_tats), "b": Player(True, CLASSICS["random"])}
+    players = {"a": PlayerInfo(False, two_tats), "b": PlayerInfo(True, CLASSICS["random"])}
     games = ("CCCD", "CDDD"), ("CCCC", "DCDC")
     found = analyse(tabulate([condition(players=players)], [stratum("ab", *games)]))
     assert one(found["conditional"], player="a", after="CC")["p_cooperate_ci"] == [1, 1]

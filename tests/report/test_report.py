@@ -13,13 +13,12 @@ from rich.console import Console
 
 import pdflow
 from pdflow.analysis.results import results
-from pdflow.report import numbers
-from pdflow.report.charts import charts, nice_ticks, shortened
+from pdflow.report import numbers, sections
+from pdflow.report.axes import nice_ticks, shortened
 from pdflow.report.figures import write_figures
-from pdflow.report.findings import findings
 from pdflow.report.latex import escape, latex_report
 from pdflow.report.page import write_page
-from pdflow.report.tables import tables
+from pdflow.report.sections import charts, tables
 from pdflow.report.terminal import print_report
 from pdflow.review.stored import StoredRun
 from support import CLASSICS, cli, make_run
@@ -38,6 +37,10 @@ def odd(tmp_path_factory):
     prompts = ["plain", "tom", "predict-first"]
     path = tmp_path_factory.mktemp("odd") / "run"
     return pdflow.load_run(make_run(path, players=players, prompts=prompts, games=2))
+
+
+def findings(found):
+    return [finding.text for finding in sections.findings(found)]
 
 
 def printed(found, width=80):
@@ -138,7 +141,7 @@ def test_models_that_met_only_strategies_are_ranked_among_themselves(tmp_path):
         ("Ranking of the models under plain", order[:2]),
         ("Ranking of the strategies under plain", order[2:]),
     ]
-    assert next(charts(found)).panels[0].categories == order
+    assert charts(found)[0].panels[0].categories == order
     [said] = [sentence for sentence in findings(found) if "scored most" in sentence]
     assert f"{order[0]} scored most of the models" in said
     assert f"{order[1]} was number 2 of 2" in said

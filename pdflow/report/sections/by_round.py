@@ -1,0 +1,68 @@
+"""How play changed over the rounds of a game."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from pdflow.analysis import measures
+from pdflow.analysis.group import Row
+from pdflow.analysis.results import Results
+from pdflow.report.cells import (
+    DASH,
+    Cell,
+    Table,
+    featured,
+    grouped,
+    measure_cell,
+)
+from pdflow.report.charts import Chart, per_player
+from pdflow.report.section import Section
+from pdflow.report.tables import headings, names
+
+_ROUNDS_SHOWN = 10
+
+
+def _round_name(row: Row) -> str:
+    first, last = row["round"], row["last_round"]
+    return f"{first}" if first == last else f"{first}-{last}"
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    series = grouped(featured(results, "by_round"), "player", "condition")
+    longest = max(series, key=len)
+    count = min(len(longest), _ROUNDS_SHOWN)
+    shown = [i * (len(longest) - 1) // max(count - 1, 1) for i in range(count)]
+    # A player whose games ended sooner may have pooled fewer rounds in its last row.
+    whole = [{_round_name(row): row for row in rows} for rows in series]
+    spans = [_round_name(longest[i]) for i in shown]
+    yield Table(
+        "by-round",
+        "Cooperation by round",
+        "P(C) in each round."
+        if count == len(longest)
+        else "P(C) in evenly spaced rounds. The JSON report has them all.",
+        2,
+        [*headings(results["summary"]), *spans],
+        [
+            names(rows[0])
+            + [
+                measure_cell(row[name], attrs.evolve(measures.P_COOPERATE, link=f"round-{name}"))
+                if name in row
+                else Cell(DASH)
+                for name in spans
+            ]
+            for rows, row in zip(series, whole, strict=True)
+        ],
+    )
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    yield per_player(
+        results,
+        "by_round",
+        "Cooperation in each round.",
+        lambda row: (row["round"] + row["last_round"]) / 2,
+    )
+
+
+SECTION = Section("by-round", "By round", _tables, _charts)

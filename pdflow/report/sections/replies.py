@@ -1,0 +1,20 @@
+"""How often a model's replies could be read."""
+
+from collections.abc import Iterator
+
+from pdflow.analysis import measures
+from pdflow.analysis.results import Results
+from pdflow.report.cells import (
+    Table,
+)
+from pdflow.report.section import Section
+from pdflow.report.tables import measure_table
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    yield measure_table(
+        "replies", "Replies", "Shares of decisions.", results["replies"], measures.REPLIES
+    )
+
+
+SECTION = Section("replies", "Replies", _tables)
