@@ -1,5 +1,6 @@
 """A result in a sentence. It claims no more than the intervals and tests support."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import attrs
@@ -26,6 +27,8 @@ class Finding:
     text: str
     importance: Importance
     """Findings are ordered by it, and then as their sections gave them."""
+    rests_on: Sequence[Row] = ()
+    """The rows that it is read from. The first says whom and which condition it is about."""
 
 
 def size(row: Row, key: str) -> str:

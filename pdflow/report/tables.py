@@ -4,12 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import Measure
-from pdflow.report.cells import (
-    Cell,
-    Table,
-    by_player,
-    measure_cell,
-)
+from pdflow.report.cells import Cell, Table, by_player, measure_cell
 
 LEGEND = (
     "Ranges are 95% intervals over games; none is possible where no repeated games of chance "

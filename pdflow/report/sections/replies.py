@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from pdflow.analysis import measures
 from pdflow.analysis.results import Results
-from pdflow.report.cells import (
-    Table,
-)
+from pdflow.report.cells import Table
 from pdflow.report.section import Section
 from pdflow.report.tables import measure_table
 
