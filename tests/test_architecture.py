@@ -23,7 +23,7 @@ def test_a_strategy_a_measure_and_a_back_end_each_take_one_file(tmp_path):
     strategy, measure, backend = re.findall(r"^```py\n(.*?)^```", PAGE, re.M | re.S)
     source = shutil.copytree(Path(pdflow.__file__).parent, tmp_path / "source" / "pdflow")
     insert(source / "game/strategies.py", "CLASSICS: dict[str, Strategy] = {", strategy)
-    insert(source / "analysis/measures.py", "SUMMARY = (", measure)
+    insert(source / "analysis/measures.py", "SUMMARY = (", f"{measure.strip()},")
     chosen = textwrap.indent(f"{backend}\nreturn Indifferent()", " " * 8)
     insert(source / "generation/service.py", "def _new_backend(self) -> Backend:", chosen)
 
