@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import attrs
 
-from pdflow_cache.canonical import depth, from_json, loads, sha256, to_json
+from pdflow_cache.canonical import added, depth, from_json, loads, sha256, to_json
 from pdflow_cache.errors import InputError
 from pdflow_cache.request import ModelIdentity
 from pdflow_replay.errors import DivergenceError, RecordError
@@ -23,6 +23,12 @@ DATA_FILES = (GAMES, COMPLETIONS)
 MAX_LINE = 2**27
 _MAX_DEPTH = 20
 
+KINDS = {
+    "run": "a run of an experiment",
+    "imported": "an imported log, with moves but no experiment, prompts or models",
+}
+"""What a folder can hold, in words. Every kind has the same files and digests."""
+
 
 @attrs.frozen
 class Subject:
@@ -33,19 +39,23 @@ class Subject:
     """By player."""
     parser: int
     """The version that read its replies. It is 1 in a run that reads none."""
+    kind: str = added("run")
+    """One of `KINDS`. It says what `experiment` and the games look like."""
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Manifest(Subject):
     format: int
     status: Literal["running", "complete"]
     versions: dict[str, str]
     files: dict[str, str]
     digest: str | None
+    source: dict[str, Any] | None = added(None)
+    """What an imported log was read from. The same moves have one digest, however they came."""
 
     @property
     def subject(self) -> Subject:
-        return Subject(self.experiment, self.models, self.parser)
+        return Subject(self.experiment, self.models, self.parser, self.kind)
 
     @property
     def checksum(self) -> str:
@@ -67,17 +77,25 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 class RunFolder:
     """A run on disk. Opening it reads the manifest alone."""
 
-    def __init__(self, path: Path, *, unfinished: bool = False) -> None:
+    def __init__(self, path: Path, *, kind: str | None = "run", unfinished: bool = False) -> None:
+        """A folder of another `kind` is refused. None takes any."""
         self.path = path
         # Files are read later, when a notebook may have changed its working folder.
         self._root = path.absolute()
         if not any((path / name).exists() for name in (MANIFEST, *DATA_FILES)):
             raise InputError(f"{path} is not a run: no folder with a {MANIFEST} is there.")
         self.manifest, self._checksum = self._read_manifest()
-        if self.manifest.status != "complete" and not unfinished:
-            raise RecordError(
-                f"The run {path} is unfinished. Repeat the `pdflow run` command that began it."
+        found = self.manifest.kind
+        if found not in KINDS:
+            raise RecordError(f"{path} holds the unknown kind {found!r:.40}. Upgrade pdflow.")
+        if kind not in (None, found):
+            raise InputError(
+                f"{path} holds {KINDS[found]}, and this needs {KINDS[kind or found]}. "
+                "`pdflow report` and `pdflow export` show what it has."
             )
+        if self.manifest.status != "complete" and not unfinished:
+            command = "`pdflow run` command" if found == "run" else "command"
+            raise RecordError(f"The run {path} is unfinished. Repeat the {command} that began it.")
 
     def damaged(self, name: str, reason: object) -> RecordError:
         return RecordError(f"{self.path / name} is damaged: {reason}. Ask for a fresh copy.")

@@ -10,7 +10,7 @@ import os
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import attrs
 import filelock
@@ -24,6 +24,7 @@ from pdflow_replay.folder import (
     DATA_FILES,
     FORMAT_VERSION,
     GAMES,
+    KINDS,
     LOG,
     MANIFEST,
     Manifest,
@@ -97,9 +98,11 @@ def _finished(path: Path, subject: Subject) -> RunFolder | None:
             raise InputError(f"{path} holds other files. Give --out a new or empty folder.")
         return None
     try:
-        folder = RunFolder(path, unfinished=True)
+        folder = RunFolder(path, kind=None, unfinished=True)
     except RecordError as error:
         raise InputError(f"{path} is taken, so change --out. {error}") from None
+    if (kind := folder.manifest.kind) != subject.kind:
+        raise InputError(f"{path} holds {KINDS[kind]}. It is never overwritten, so change --out.")
     # A newer parser makes no other experiment. A finished run keeps the readings that it has.
     found = attrs.evolve(folder.manifest.subject, parser=subject.parser)
     if other := next(differences(to_json(found), to_json(subject)), None):
@@ -114,7 +117,13 @@ def _finished(path: Path, subject: Subject) -> RunFolder | None:
 class RunWriter:
     """Takes the games in canonical order. Completions are written in the order of first use."""
 
-    def __init__(self, path: Path, subject: Subject, versions: dict[str, str]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        subject: Subject,
+        versions: dict[str, str],
+        source: dict[str, Any] | None = None,
+    ) -> None:
         self._path = path
         self._manifest = Manifest(
             **attrs.asdict(subject, recurse=False),
@@ -123,6 +132,7 @@ class RunWriter:
             versions=versions,
             files={},
             digest=None,
+            source=source,
         )
         self._digests = {name: hashlib.sha256() for name in DATA_FILES}
         self._written: set[str] = set()
