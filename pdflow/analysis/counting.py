@@ -8,7 +8,7 @@ import numpy as np
 from pdflow.analysis.facts import holds, is_settled
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.measures import Measure
-from pdflow.analysis.statistics import Estimate, Floats, ratios
+from pdflow.analysis.statistics import Estimate, Floats
 
 
 @attrs.frozen(eq=False)
@@ -38,6 +38,9 @@ class Tally:
 
 def tally(measure: Measure, group: Group) -> Tally:
     if isinstance(measure.value, str):
+        if len(points := group.points):
+            bounds = float(points.min()), float(points.max())
+            return Tally(group.by_game(points)[:, None], (1,), group.rounds, bounds)
         bounds = min(group.payoffs), max(group.payoffs)
         return Tally(group.payouts, group.payoffs, group.rounds, bounds)
     among = holds(group, measure.among)
@@ -63,6 +66,6 @@ def measured(measures: Iterable[Measure], group: Group) -> Row:
             row[measure.key] = found.total
         else:
             totals, counts = found.totals[:, np.newaxis], found.counts[:, np.newaxis]
-            [estimate] = ratios(totals, counts, group.strata, group.games.fixed, found.bounds)
+            [estimate] = group.estimates(totals, counts, found.bounds)
             row |= named(measure, group, estimate)
     return row

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdflow.analysis.moves import ConditionInfo, Letters, Moves, PlayerInfo
-from pdflow.analysis.statistics import Flags, Floats, Indices, Strata
+from pdflow.analysis.statistics import Estimate, Flags, Floats, Indices, Strata, ratios
 
 Row = dict[str, Any]
 
@@ -23,6 +23,8 @@ class Games:
     pair: Indices
     opponent: Indices
     seat: Indices
+    subject: NDArray[np.int32]
+    """The person or agent who played it. -1 for all games where there are none."""
     deterministic: Flags
     fixed: Flags
     """Chance picked neither the moves nor the length."""
@@ -45,6 +47,8 @@ class Group:
     intended: Letters
     answers: NDArray[Any]
     """Empty unless the player is a model."""
+    points: Floats
+    """Empty unless a log gave points that no matrix tells."""
     facts: dict[str, Letters] = attrs.field(factory=dict, init=False)
     """Those that have been worked out so far."""
 
@@ -57,9 +61,25 @@ class Group:
         condition = self.condition
         return {"condition": condition.name, "prompt": condition.prompt, "player": self.name}
 
+    @property
+    def has_points(self) -> bool:
+        return bool(self.condition.matrix or len(self.points))
+
+    @property
+    def has_subjects(self) -> bool:
+        return bool(self.games.subject[0] >= 0)
+
     @cached_property
     def strata(self) -> Strata:
         return Strata.of(self.games.pair)
+
+    def estimates(
+        self, totals: Floats, counts: Floats, bounds: tuple[float, float] = (0, 1)
+    ) -> list[Estimate]:
+        """`ratios` of figures by game. The unit of their intervals is the subject, or the game."""
+        if self.has_subjects:
+            return ratios_by_subject(totals, counts, self.games.subject, bounds)
+        return ratios(totals, counts, self.strata, self.games.fixed, bounds)
 
     @cached_property
     def outcome(self) -> NDArray[np.uint8]:
@@ -82,7 +102,8 @@ class Group:
     @cached_property
     def payoffs(self) -> tuple[float, ...]:
         """Seat 1's for each outcome, and then seat 2's if they differ."""
-        matrix = self.condition.matrix
+        if not (matrix := self.condition.matrix):
+            return ()
         return matrix.payoffs(1) + (() if matrix.is_symmetric else matrix.payoffs(2))
 
     @cached_property
@@ -94,6 +115,18 @@ class Group:
             cells += 4 * self.second_seat
         counts = np.bincount(cells, minlength=len(self.games.key) * size)
         return counts.astype(float).reshape(-1, size)
+
+
+def ratios_by_subject(
+    totals: Floats, counts: Floats, subjects: NDArray[np.int32], bounds: tuple[float, float]
+) -> list[Estimate]:
+    """One person's games are not independent, so they count as one. All people form one stratum."""
+    people, unit = np.unique(subjects, return_inverse=True)
+    pooled = np.zeros((2, len(people), totals.shape[1]))
+    np.add.at(pooled[0], unit, totals)
+    np.add.at(pooled[1], unit, counts)
+    strata = Strata.of(np.zeros(len(people), np.intp))
+    return ratios(pooled[0], pooled[1], strata, np.zeros(len(people), bool), bounds)
 
 
 def _group(moves: Moves, sides: NDArray[Any]) -> Group:
@@ -119,6 +152,7 @@ def _group(moves: Moves, sides: NDArray[Any]) -> Group:
             pair=pair[first],
             opponent=opponent[first],
             seat=seat[first],
+            subject=rows(moves.subject, "games")[first],
             deterministic=deterministic[first],
             fixed=deterministic[first] & (condition.end_probability in (0, 1)),
         ),
@@ -129,6 +163,7 @@ def _group(moves: Moves, sides: NDArray[Any]) -> Group:
         other=rows(moves.other, "moves"),
         intended=rows(moves.intended, "moves"),
         answers=rows(moves.answers, "answers"),
+        points=rows(moves.points, "points"),
     )
 
 

@@ -13,6 +13,9 @@ from pdflow.game.strategies import Strategy
 
 Letters = NDArray[np.uint8]
 
+UNNAMED = "-"
+"""Stands for any opponent that a log does not name. No player can be called so."""
+
 
 @attrs.frozen(kw_only=True)
 class Asking:
@@ -44,7 +47,8 @@ class ConditionInfo:
     prompt: str
     factors: Mapping[str, str] = attrs.Factory(dict)
     """Each factor's level."""
-    matrix: Matrix
+    matrix: Matrix | None
+    """None for a log that has no points, or whose points no matrix tells."""
     noise: float = 0
     end_probability: float = 0
     players: Mapping[str, PlayerInfo]
@@ -74,7 +78,7 @@ _SIDE = np.dtype(
         # Chance picked no move in its stratum, whose games agree for as long as they last.
         ("deterministic", bool),
         # Its rows in the other columns: the first, and the one after the last.
-        *((name, np.intp, 2) for name in ("games", "moves", "answers")),
+        *((name, np.intp, 2) for name in ("games", "moves", "answers", "points")),
     ]
 )
 
@@ -95,6 +99,10 @@ class Stratum:
     """For each seat that a model took, one for each move, game after game."""
     seats: Sequence[int] = SEATS
     """Those whose moves are to be counted."""
+    subjects: Sequence[int] = ()
+    """For each game, the person or agent who played it. A group has them for all games or none."""
+    points: tuple[Sequence[float], Sequence[float]] = (), ()
+    """For each counted seat, one for each move. A log's own, where no matrix tells them."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -112,6 +120,8 @@ class Moves:
     # One item for each game of each side.
     number: NDArray[np.int32]
     length: NDArray[np.int32]
+    subject: NDArray[np.int32]
+    """-1 where there are none."""
 
     # One item for each move.
     own: Letters
@@ -120,6 +130,8 @@ class Moves:
 
     answers: NDArray[Any]
     """The fields of `Answer`, for each move of a model."""
+    points: NDArray[np.float64]
+    """For each move that came with its own."""
 
 
 def _is_deterministic(stratum: Stratum, condition: ConditionInfo) -> bool:
@@ -137,11 +149,11 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
     names = dict.fromkeys(name for condition in conditions for name in condition.players)
     player = {name: index for index, name in enumerate(names)}
     place = {condition.name: index for index, condition in enumerate(conditions)}
-    sides, numbers, lengths = [], array("i"), array("i")
+    sides, numbers, lengths, subjects, points = [], array("i"), array("i"), array("i"), array("d")
     own, other, intended, answers = bytearray(), bytearray(), bytearray(), bytearray()
 
-    def ends() -> tuple[int, int, int]:
-        return len(numbers), len(own), len(answers) // _ANSWER.itemsize
+    def ends() -> tuple[int, ...]:
+        return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points)
 
     for stratum in strata:
         index = place[stratum.condition]
@@ -149,6 +161,8 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         for seat in stratum.seats:
             mine, theirs, starts = seat - 1, 2 - seat, ends()
             numbers.extend(stratum.numbers)
+            subjects.extend(stratum.subjects or [-1] * len(stratum.numbers))
+            points.extend(stratum.points[mine])
             lengths.extend([len(game[mine]) for game in stratum.actions])
             own += "".join([game[mine] for game in stratum.actions]).encode()
             other += "".join([game[theirs] for game in stratum.actions]).encode()
@@ -163,8 +177,10 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         sides=np.array(sides, _SIDE),
         number=np.frombuffer(numbers, np.int32),
         length=np.frombuffer(lengths, np.int32),
+        subject=np.frombuffer(subjects, np.int32),
         own=np.frombuffer(own, np.uint8),
         other=np.frombuffer(other, np.uint8),
         intended=np.frombuffer(intended, np.uint8),
         answers=np.frombuffer(answers, _ANSWER),
+        points=np.frombuffer(points),
     )

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdflow.analysis import measures
-from pdflow.analysis.counting import measured, named, tally
+from pdflow.analysis.counting import Tally, measured, named, tally
 from pdflow.analysis.facts import holds
-from pdflow.analysis.group import Group, Row
-from pdflow.analysis.statistics import Indices, Strata, ratios
+from pdflow.analysis.group import Group, Row, ratios_by_subject
+from pdflow.analysis.moves import UNNAMED
+from pdflow.analysis.statistics import Estimate, Indices, Strata, ratios
 
 MAX_ROUND_ROWS = 1_000
 _CELLS_AT_ONCE = 50_000
@@ -19,6 +20,8 @@ _CELLS_AT_ONCE = 50_000
 
 def summary(group: Group) -> Iterator[Row]:
     size = {"games": len(group.games.key), "rounds": len(group.own)}
+    if group.has_subjects:
+        size["subjects"] = len(np.unique(group.games.subject))
     yield group.label | size | measured(measures.SUMMARY, group)
 
 
@@ -43,7 +46,7 @@ def by_round(group: Group, longest: int) -> Iterator[Row]:
             np.bincount(picked, minlength=games * size).astype(float).reshape(games, size)
             for picked in (cells[hits[here]], cells)
         )
-        rates = ratios(totals, counts, group.strata, group.games.fixed)
+        rates = group.estimates(totals, counts)
         for index, (rate, n) in enumerate(zip(rates, counts.sum(0), strict=True), start):
             yield group.label | {
                 "round": index * width + 1,
@@ -75,6 +78,11 @@ def _meetings(group: Group, players: int) -> Iterator[tuple[list[int], Strata, I
         yield opponents, Strata.of(np.repeat([1, 2], shape)), indices
 
 
+def _among_subjects(found: Tally, group: Group, games: Indices) -> Estimate:
+    totals, counts = found.totals[games, None], found.counts[games, None]
+    return ratios_by_subject(totals, counts, group.games.subject[games], found.bounds)[0]
+
+
 def head_to_head(group: Group, players: Sequence[str]) -> Iterator[Row]:
     """Both seats pooled."""
     tallies = {m: tally(m, group) for m in measures.HEAD_TO_HEAD if m.applies(group)}
@@ -89,10 +97,13 @@ def head_to_head(group: Group, players: Sequence[str]) -> Iterator[Row]:
             found[opponent] = group.label | {"opponent": players[opponent], "rounds": int(rounds)}
         for measure, each in tallies.items():
             totals, counts = spread(each.totals, indices), spread(each.counts, indices)
-            rates = ratios(totals, counts, strata, group.games.fixed[indices], each.bounds)
+            if group.has_subjects:
+                rates = [_among_subjects(each, group, games[games >= 0]) for games in indices.T]
+            else:
+                rates = ratios(totals, counts, strata, group.games.fixed[indices], each.bounds)
             for opponent, rate in zip(opponents, rates, strict=True):
                 found[opponent] |= named(measure, group, rate)
-    return (found[opponent] for opponent in sorted(found))
+    return (found[opponent] for opponent in sorted(found) if players[opponent] != UNNAMED)
 
 
 def resemblance(group: Group) -> Iterator[Row]:
