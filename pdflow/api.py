@@ -72,7 +72,7 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    path, computed = await run_experiment(experiment._setup, out, execution)
+    path, computed = await run_experiment(experiment._setup, out, execution, warn=warnings.warn)
     return Run(await off_loop(lambda: StoredRun(path), daemon=True), computed)
 
 

@@ -9,6 +9,7 @@ from pdflow_replay.errors import DivergenceError, RecordError
 __all__ = [
     "CacheError",
     "DivergenceError",
+    "GuessError",
     "InputError",
     "PdflowError",
     "PlayError",
@@ -25,6 +26,10 @@ class PlayError(PdflowError):
 
 for _error in (PdflowError, InputError, PlayError, CacheError, RecordError, DivergenceError):
     _error.__module__ = "pdflow"  # a traceback should show the name to catch, not a private one
+
+
+class GuessError(PlayError):
+    """Most of a model's replies cannot be read, and nobody asked for a fallback."""
 
 
 class TooLongError(InputError):

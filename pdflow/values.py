@@ -125,6 +125,13 @@ def label(value: Any) -> str:
     return checked
 
 
+def identifier(value: Any) -> str:
+    """A name that can stand between braces."""
+    if not re.fullmatch(r"[^\W\d]\w{0,39}", checked := prose(line(value))):
+        raise _wrong(value, "a name of up to 40 letters, digits and _, such as my_note")
+    return checked
+
+
 def spelling(value: Any) -> str:
     """The one spelling of a word whose case and separators do not matter."""
     return re.sub(r"[\s_-]+", "-", prose(line(value)).casefold())

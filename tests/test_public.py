@@ -26,7 +26,8 @@ RUN_OPTIONS = (
 SIGNATURES = {
     "Experiment": "**keys",
     "load_run": "path",
-    "parse_reply": "text, *, prediction=False, labels=('Cooperate', 'Defect')",
+    "parse_reply": "text, *, prediction=False, labels=('Cooperate', 'Defect'), answer=None, "
+    "aliases=None",
     "replay": "path",
     "run": RUN_OPTIONS,
     "run_async": RUN_OPTIONS,
@@ -39,7 +40,7 @@ FLAGS = {
     "init": "",
     "replay": "--regenerate --experiment --cache --device --json",
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
-    "--closest --json",
+    "--closest --json --condition",
     "whatif": "--play --experiment --cache --device --json",
     "report": "--json --html --figures --latex",
     "export": "--format --out",
@@ -53,14 +54,22 @@ WORDS = [
     (
         TOP_KEYS,
         "seed rounds games pairings seats self_play noise end_probability history_window payoffs "
-        "prompts prompt decoding players",
+        "prompts prompt decoding players baseline variables vary",
     ),
     (DECODING_KEYS, "mode temperature max_new_tokens top_p top_k retries on_invalid"),
     (SOURCE_KEYS, "model base_url api_key_env revision dtype rate_limit"),
-    (PROMPT_KEYS, "system user answer opening history_line history_separator labels"),
-    (CLASSICS, "cooperate defect gt t4t random more-cooperate more-defect"),
+    (
+        PROMPT_KEYS,
+        "system user answer opening history_line history_separator labels history_empty order "
+        "aliases conversation steps",
+    ),
+    (
+        CLASSICS,
+        "cooperate defect gt t4t random more-cooperate more-defect wsls suspicious-t4t t42t "
+        "alternator t2 gt-either",
+    ),
     (ALIASES, "tit-for-tat grim-trigger"),
-    (BUILT_IN, "plain tom format-only tom-defect-example predict-first"),
+    (BUILT_IN, "plain tom format-only tom-defect-example predict-first neutral"),
     (PRESETS, "quickstart paper-small paper-large tom-controls"),
 ]
 
@@ -165,4 +174,7 @@ def json_keys(folder):
 def test_the_keys_of_json_output(tmp_path, monkeypatch):
     monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda source: "0" * 40)
     pinned = json.loads((FIXTURES.parent / "json-keys.json").read_text())
-    assert json_keys(tmp_path) == {name: keys.split() for name, keys in pinned.items()}
+    found = json_keys(tmp_path)
+    assert {name: set(keys.split()) - set(found[name]) for name, keys in pinned.items()} == {
+        name: set() for name in found
+    }

@@ -13,6 +13,10 @@ class CacheError(PdflowError):
     """The cache is damaged or cannot be written, or lacks a request that may not be computed."""
 
 
+class MissError(CacheError):
+    """The cache lacks a request, and no model may be asked."""
+
+
 class LockedError(CacheError):
     """Another process is writing to the cache."""
 

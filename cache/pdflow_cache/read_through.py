@@ -5,7 +5,7 @@ import time
 from typing import NoReturn
 
 from pdflow_cache.database import PATIENCE
-from pdflow_cache.errors import CacheError, LockedError
+from pdflow_cache.errors import LockedError, MissError
 from pdflow_cache.misses import REMEDY, explain
 from pdflow_cache.request import Complete, Completion, Entry, Request
 from pdflow_cache.store import Store
@@ -54,7 +54,7 @@ class ReadThrough:
         why = await asyncio.shield(self._explaining)
         for _ in range(0 if first else _HEAD_START):
             await asyncio.sleep(0)
-        raise CacheError(
+        raise MissError(
             f"its request {request.key} is not in the cache. {why if first else REMEDY}"
         )
 

@@ -44,7 +44,7 @@ def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
     asking = Asking(
         scores_only=role.decoding.mode == "choice",
         predicts=role.prompt.asks_prediction,
-        predicts_first=role.prompt.fields[0] == "prediction",
+        predicts_first=role.prompt.form.fields[0] == "prediction",
         on_invalid=role.decoding.on_invalid,
         max_new_tokens=role.decoding.max_new_tokens,
     )

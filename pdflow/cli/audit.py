@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import AsJson, RunPath, parse_action, print_json
+from pdflow.cli.shared import AsJson, RunPath, parse_action, print_json, quote
 from pdflow.errors import InputError
 from pdflow.report.text import visible
 from pdflow.review.audit import Filter, details, find, select
 from pdflow.review.stored import Row, StoredRun
+from pdflow.tournament.records import Status
 
 Name = Annotated[str | None, typer.Option(metavar="NAME")]
 Number = Annotated[int | None, typer.Option(metavar="N", min=1)]
@@ -20,15 +21,17 @@ Number = Annotated[int | None, typer.Option(metavar="N", min=1)]
 def audit(
     run: RunPath,
     decision: Annotated[
-        str | None, typer.Argument(help="PROMPT/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1.")
+        str | None,
+        typer.Argument(help="CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."),
     ] = None,
+    condition: Name = None,
     prompt: Name = None,
     player: Name = None,
     opponent: Name = None,
     game: Number = None,
     round: Number = None,
     action: Annotated[str | None, typer.Option(metavar="C|D")] = None,
-    status: Annotated[str | None, typer.Option(metavar="ok|partial|fallback")] = None,
+    status: Annotated[str | None, typer.Option(metavar="ok|partial|asked|fallback")] = None,
     wrong_prediction: Annotated[
         bool, typer.Option("--wrong-prediction", help="Only where the opponent did otherwise.")
     ] = False,
@@ -41,8 +44,9 @@ def audit(
 
     Example: pdflow audit runs/first --player smol --closest 10
     """
-    statuses = {"--status": values.one_of("ok", "partial", "fallback")}
+    statuses = {"--status": values.one_of(*get_args(Status))}
     filter = Filter(
+        condition=condition,
         prompt=prompt,
         player=player,
         opponent=opponent,
@@ -82,13 +86,6 @@ def _field(name: str, value: object) -> None:
     print(f"{name:<12} {visible(value)}")
 
 
-def _block(title: str, text: str) -> None:
-    """Each line is marked as quoted, so a reply cannot pass for part of the audit."""
-    print(f"\n{visible(title)}")
-    for line in visible(text, lines=True).split("\n"):
-        print(f"  | {line}")
-
-
 def _show(shown: dict[str, Any]) -> None:
     _field("decision", shown["id"])
     _field("player", f"{shown['player']} in seat {shown['seat']}, against {shown['opponent']}")
@@ -113,15 +110,35 @@ def _show(shown: dict[str, Any]) -> None:
         _field("model", f"{model['name'] or 'a folder'} ({model['dtype'] or model['source']})")
         _field("revision", model["revision"])
         _field("decoding", ", ".join(f"{key} {value}" for key, value in shown["decoding"].items()))
-    for message in shown["messages"] or ():
-        _block(f"{message['role']} message", message["content"])
-    if shown["rendered_prompt"] is not None:
-        _block("rendered prompt", shown["rendered_prompt"])
-    for number, attempt in enumerate(shown["attempts"], 1):
+    for call in shown["calls"]:
+        _show_step(call)
+    if shown["calls"]:
+        print("\n== the move")
+    _show_asked(shown)
+
+
+def _show_step(call: dict[str, Any]) -> None:
+    print(f"\n== step {call['step']}: {call['kind']} ({call['status']})")
+    _show_asked(call)
+    if call["draw"] is not None:
+        _field("draw", f"{call['draw']:.6f}")
+    _field("answer", "(none could be read)" if call["answer"] is None else call["answer"])
+    if call["expected"] is not None:
+        _field("expected", f"{call['expected']} ({'right' if call['right'] else 'wrong'})")
+
+
+def _show_asked(asked: dict[str, Any]) -> None:
+    for message in asked["messages"] or ():
+        quote(f"{message['role']} message", message["content"])
+    if asked["rendered_prompt"] is not None:
+        quote("rendered prompt", asked["rendered_prompt"])
+    for number, attempt in enumerate(asked["attempts"], 1):
         _show_attempt(number, attempt)
 
 
 def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
+    for message in attempt["follow_up"] or ():
+        quote(f"then, {message['role']} message", message["content"])
     if attempt["answers"]:
         print(f"\nattempt {number}: scored answers\n  {'score':>9}  probability  at temperature")
         for answer in attempt["answers"]:
@@ -133,14 +150,15 @@ def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
             )
     else:
         seed = "greedy" if attempt["seed"] is None else f"seed {attempt['seed']}"
-        _block(
+        quote(
             f"attempt {number}: reply ({seed}, ended by {attempt['finish_reason']})",
             attempt["reply"],
         )
-        if attempt["action"]:
+        if attempt["action"] or attempt["span"]:
             start, end = attempt["span"] or (0, 0)
-            read = f'{attempt["action"]} from "{attempt["reply"][start:end]}" at {start}-{end}'
-            _field("read", f"{read}, by the rule: {attempt['rule']}")
+            named = attempt["action"] or attempt["prediction"]
+            read = f'{named} from "{attempt["reply"][start:end]}"' if named else "the text"
+            _field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
         else:
             _field("abstained", attempt["rule"])
     if attempt["served_model"]:

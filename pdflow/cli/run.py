@@ -69,13 +69,17 @@ def run(
         pool_mb=pool_mb,
     )
     for warning in setup.warnings:
-        print(f"warning: {visible(warning)}", file=sys.stderr)
+        _warn(warning)
     if dry_run:
         _show_plan(setup, as_json)
         return
     with progress_bar(setup.design) as show:
-        path, computed = asyncio.run(run_experiment(setup, out, execution, show))
+        path, computed = asyncio.run(run_experiment(setup, out, execution, show, _warn))
     _show_results(StoredRun(path), computed, as_json)
+
+
+def _warn(warning: str) -> None:
+    print(f"warning: {visible(warning)}", file=sys.stderr)
 
 
 def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:

@@ -11,6 +11,7 @@ from rich.console import Console
 from pdflow import values
 from pdflow.experiment.files import user_path
 from pdflow.game.matrix import Action
+from pdflow.report.text import visible
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -58,3 +59,10 @@ ExperimentFile = Annotated[
 def parse_action(flag: str, word: str) -> Action:
     with values.under(flag):
         return "C" if values.one_of("c", "d", "cooperate", "defect")(word)[0] == "c" else "D"
+
+
+def quote(title: str, text: str) -> None:
+    """Each line is marked as quoted, so a reply cannot pass for pdflow's own words."""
+    print(f"\n{visible(title)}")
+    for line in visible(text, lines=True).split("\n"):
+        print(f"  | {line}")

@@ -1,17 +1,18 @@
-"""A condition: one way in which the whole tournament is played."""
+"""A condition: one prompt and one level of each factor, under which the tournament is played."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import attrs
 
-from pdflow.errors import InputError
-from pdflow.experiment.players import Decoding
+from pdflow import values
+from pdflow.experiment.factors import KEYS, Level
+from pdflow.experiment.players import Decoding, ModelPlayer, Player
 from pdflow.game.rules import Rules
+from pdflow.language.builtin import changed, states_the_dilemma
+from pdflow.language.placeholders import CELLS, OPPONENT
 from pdflow.language.prompts import Prompt
-from pdflow.language.rendering import Renderer
-
-MAX_MODEL_ROUNDS = 10_000
-MAX_HISTORY_CHARACTERS = 1_000_000
 
 
 @attrs.frozen
@@ -20,6 +21,11 @@ class Role:
 
     prompt: Prompt
     decoding: Decoding
+
+    @property
+    def writes(self) -> bool:
+        """Whether it gives any free reply."""
+        return self.decoding.mode == "generate" or any(s.is_free_text for s in self.prompt.steps)
 
 
 @attrs.frozen
@@ -30,31 +36,81 @@ class Condition:
     rules: Rules
     roles: Mapping[str, Role]
     """For each model player."""
+    variables: Mapping[str, str]
+    """For every player that has no value of its own."""
 
     @property
     def name(self) -> str:
         return ",".join([self.prompt, *map("=".join, self.levels.items())])
 
-    def check(self) -> None:
-        if self.roles and (
-            self.rules.rounds > MAX_MODEL_ROUNDS
-            or any(
-                Renderer(role.prompt, self.rules).history_length() > MAX_HISTORY_CHARACTERS
-                for role in self.roles.values()
-            )
-        ):
-            raise InputError(
-                f"rounds: a model's game may have {MAX_MODEL_ROUNDS:,} rounds, and its history "
-                f"{MAX_HISTORY_CHARACTERS:,} characters. Lower rounds, or set history_window."
-            )
+    def variables_of(self, reader: Player, opponent: Player) -> dict[str, str]:
+        """By placeholder."""
+        theirs = {**self.variables, **opponent.variables}
+        return {
+            **self.variables,
+            **reader.variables,
+            **{OPPONENT + name: text for name, text in theirs.items()},
+        }
 
     def warnings(self) -> Iterator[str]:
         for name, role in self.roles.items():
-            decoding = role.decoding
-            if decoding.mode == "choice" and (decoding.top_p < 1 or decoding.top_k):
+            if not role.writes and (role.decoding.top_p < 1 or role.decoding.top_k):
                 yield f"{name} is in choice mode, where top_p and top_k have no effect."
-        if not self.rules.payoffs.is_dilemma:
+            if not role.prompt.shows_the_past:
+                seen = (
+                    "none of their opponent's moves"
+                    if role.prompt.conversation
+                    else "no earlier round"
+                )
+                yield f"The prompt {role.prompt.name!r} has no {{history}}, so models see {seen}."
+        payoffs, prompts = self.rules.payoffs, [role.prompt for role in self.roles.values()]
+        # Numbers under the names of a dilemma are likely meant as one, unless the game is told.
+        other_game = (
+            payoffs.name
+            or payoffs.lower_is_better
+            or not payoffs.is_symmetric
+            or any(CELLS.keys() & prompt.placeholders for prompt in prompts)
+        )
+        called_one = any(map(states_the_dilemma, prompts))
+        if not payoffs.is_dilemma and (called_one or not other_game):
             yield (
                 "These payoffs make no prisoner's dilemma, which needs temptation > reward > "
                 "punishment > sucker and 2 x reward > temptation + sucker."
+                + ' The prompt calls the game one: "neutral" does not.'
+                * called_one
             )
+
+
+def resolve(
+    prompt: Prompt,
+    levels: Mapping[str, Level],
+    rules: Rules,
+    models: Sequence[ModelPlayer],
+    variables: Mapping[str, str],
+) -> Condition:
+    """What a player sets for itself stands, whatever the levels."""
+    keys = {name: value for level in levels.values() for name, value in level.keys.items()}
+
+    def of(kind: type, but: Sequence[str] = ()) -> dict[str, Any]:
+        return {name: keys[name] for name in values.keys(kind) if name in keys and name not in but}
+
+    wording = tuple(of(Prompt).items())
+    return Condition(
+        prompt.name,
+        {factor: level.name for factor, level in levels.items()},
+        attrs.evolve(rules, **of(Rules), payoffs=rules.payoffs.changed(keys)),
+        {
+            model.name: Role(
+                _varied(model.prompt or prompt, wording),
+                attrs.evolve(model.decoding, **of(Decoding, model.unvaried)),
+            )
+            for model in models
+        },
+        {**variables, **{name: text for name, text in keys.items() if name not in KEYS}},
+    )
+
+
+@lru_cache(maxsize=256)
+def _varied(prompt: Prompt, keys: tuple[tuple[str, Any], ...]) -> Prompt:
+    """One object for equal prompts, since it keeps what is worked out of it."""
+    return changed(prompt, dict(keys)) if keys else prompt

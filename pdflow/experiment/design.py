@@ -1,22 +1,21 @@
 """What an experiment is, with every default resolved and no word of where its models are kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import product
 
 import attrs
 
 from pdflow import values
-from pdflow.errors import InputError
-from pdflow.experiment.conditions import Condition, Role
-from pdflow.experiment.players import ModelPlayer, Player, StrategyPlayer
+from pdflow.experiment.conditions import Condition, resolve
+from pdflow.experiment.factors import Factor
+from pdflow.experiment.players import ModelPlayer, Player, StrategyPlayer, variables
 from pdflow.game.rules import Rules
 from pdflow.language.prompts import Prompt
 from pdflow.values import key
 
 MAX_PLAYERS = 200
 MAX_PROMPTS = 50
-MAX_GAMES = 1_000_000
-MAX_ROUNDS = 20_000_000
 
 
 @attrs.frozen(kw_only=True)
@@ -54,35 +53,21 @@ class Design:
     schedule: Schedule
     prompts: tuple[Prompt, ...]
     players: tuple[Player, ...]
-
-    def __attrs_post_init__(self) -> None:
-        for kind, named in ("players", self.players), ("prompts", self.prompts):
-            names = [each.name.casefold() for each in named]
-            if twice := next((name for name in names if names.count(name) > 1), None):
-                raise InputError(f"{kind}: two are named {twice!r}. Give each a name of its own.")
-        if not self.pairs:
-            raise InputError(
-                "players: no two of them meet. Add a player, or change pairings or self_play."
-            )
-        if self.game_count > MAX_GAMES or self.round_count > MAX_ROUNDS:
-            raise InputError(
-                f"games: {self.game_count:,} games with {self.round_count:,} rounds pass the limit "
-                f"of {MAX_GAMES:,} games and {MAX_ROUNDS:,} rounds in a run. Lower games or rounds."
-            )
-        for condition in self.conditions.values():
-            condition.check()
+    variables: Mapping[str, str] = key(variables, attrs.Factory(dict))
+    factors: tuple[Factor, ...] = ()
+    baseline: str | None = key(values.spelling, None)
+    """The prompt that the others are compared with."""
 
     @cached_property
     def conditions(self) -> dict[str, Condition]:
         """By name, in canonical order."""
+        names, models = [factor.name for factor in self.factors], list(self.models.values())
         conditions = (
-            Condition(
-                prompt.name,
-                {},
-                self.rules,
-                {name: Role(prompt, model.decoding) for name, model in self.models.items()},
+            resolve(
+                prompt, dict(zip(names, levels, strict=True)), self.rules, models, self.variables
             )
             for prompt in self.prompts
+            for levels in product(*(factor.levels for factor in self.factors))
         )
         return {condition.name: condition for condition in conditions}
 
@@ -138,8 +123,7 @@ class Design:
 
     @property
     def reads_replies(self) -> bool:
-        roles = (role for each in self.conditions.values() for role in each.roles.values())
-        return any(role.decoding.mode == "generate" for role in roles)
+        return any(role.writes for each in self.conditions.values() for role in each.roles.values())
 
     def plan(self) -> Iterator[Game]:
         """Every game, in canonical order."""
@@ -149,10 +133,5 @@ class Design:
                     yield Game(condition, pair, number)
 
     def warnings(self) -> list[str]:
-        found = [warning for each in self.conditions.values() for warning in each.warnings()]
-        found += [
-            f"The prompt {prompt.name!r} has no {{history}}, so models see no earlier round."
-            for prompt in self.prompts
-            if not prompt.history_uses
-        ]
+        found = (warning for each in self.conditions.values() for warning in each.warnings())
         return list(dict.fromkeys(found))

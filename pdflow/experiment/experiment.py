@@ -10,13 +10,15 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
+from pdflow.experiment.checks import check, variable_names
 from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
+from pdflow.experiment.factors import factors
 from pdflow.experiment.files import read_toml, user_path
 from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
 from pdflow.experiment.sources import SOURCE_KEYS, Source, locate
 from pdflow.game.rules import Rules
 from pdflow.game.strategies import ALIASES, CLASSICS, MEMORY_ONE
-from pdflow.language.builtin import BUILT_IN
+from pdflow.language.builtin import BUILT_IN, changed
 from pdflow.language.prompts import Prompt
 
 OwnStrategy = Callable[[str, str, float], str]
@@ -26,6 +28,8 @@ PROMPT_KEYS = values.keys(Prompt)
 TOP_KEYS: dict[str, values.Check] = {
     **values.keys(Rules),
     **values.keys(Schedule),
+    **values.keys(Design),
+    "vary": factors,
     "prompts": values.several(values.spelling, 1, MAX_PROMPTS),
     "prompt": values.mapping,
     "decoding": lambda given: values.table(given, DECODING_KEYS, _BELONG_ON_TOP),
@@ -37,6 +41,7 @@ _BELONG_ON_TOP: dict[str, str] = dict.fromkeys(
 _BELONG_IN_DECODING = dict.fromkeys(
     DECODING_KEYS, "Move it under [decoding], or to a model player."
 )
+_SERVED_DECODING: dict[str, Any] = {"mode": "generate", "on_invalid": "random"}
 
 
 @attrs.frozen
@@ -47,6 +52,10 @@ class Setup:
     sources: dict[str, Source]
     functions: dict[str, OwnStrategy]
     warnings: list[str]
+    guessing: tuple[str, ...] = ()
+    """The models for which a coin flip replaces an unreadable reply, though nobody chose that."""
+    former: Design | None = None
+    """What the first release made of the same keys, where that differs."""
     name: str = "experiment"
     origin: str = "Experiment"
     """What error messages call it."""
@@ -96,27 +105,40 @@ def _entrant(model: str) -> dict[str, Any]:
 
 
 def build(given: Mapping[str, Any], base: Path) -> Setup:
+    setup = _build(given, base, relabel=True)
+    if any("labels" in table for table in (given.get("prompt") or {}).values()):
+        former = _build(given, base, relabel=False).design
+        return attrs.evolve(setup, former=former if former != setup.design else None)
+    return setup
+
+
+def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
     keys = values.table(given, TOP_KEYS, _BELONG_IN_DECODING)
     if "players" not in keys:
         raise InputError('players: there are none. Add [[players]] with, say, strategy = "t4t".')
-    own_prompts = keys.pop("prompt", {})
-    known = _own_prompts(own_prompts)
-    listed = keys.pop("prompts", ("plain", "tom"))
+    own_prompts, crossed = keys.get("prompt", {}), keys.get("vary", ())
+    known = _own_prompts(own_prompts, relabel=relabel)
+    listed = keys.get("prompts", ("plain", "tom"))
     for name in listed:
         if name not in known:
             raise InputError(f"prompts: {name!r} is unknown. {suggest(name, known)}")
 
-    decoding = keys.pop("decoding", {})
+    varied = [name for factor in crossed for name in factor.keys]
     players: list[Player] = []
-    sources, functions = {}, {}
-    for number, table in enumerate(keys.pop("players"), 1):
+    sources, functions, guessing = {}, {}, []
+    for number, table in enumerate(keys["players"], 1):
         with values.under(f"players[{number}]"):
             if "model" in table and "strategy" in table:
                 raise InputError("it has both model and strategy. Put [[players]] between them.")
             if "model" in table:
-                model, source = _model_player(table, decoding, base)
+                model, source = _model_player(table, keys.get("decoding", {}), known, varied, base)
                 players.append(model)
                 sources[model.name] = source
+                chosen = table.get("on_invalid") or "on_invalid" in (
+                    *keys.get("decoding", ()),
+                    *varied,
+                )
+                guessing += [model.name] * (model.decoding.on_invalid == "random" and not chosen)
             else:
                 players.append(_strategy_player(table))
                 if callable(table["strategy"]):
@@ -127,20 +149,24 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
         schedule=values.make(Schedule, keys),
         prompts=tuple(known[name] for name in listed),
         players=tuple(players),
+        factors=crossed,
+        **{name: keys[name] for name in values.keys(Design) if name in keys},
     )
-    parents = {values.spelling(table.get("extends") or "-") for table in own_prompts.values()}
-    unused = [
-        f"The prompt {name!r} is defined but not played. List it in `prompts`."
-        for name in known
-        if name not in (*BUILT_IN, *listed, *parents)
-    ]
+    check(design)
     for name, source in sources.items():
-        if source.base_url and any(prompt.opening for prompt in design.prompts):
-            raise InputError(f"opening: {name} is served, and a server cannot be given one.")
-    return Setup(design, sources, functions, design.warnings() + unused)
+        if source.base_url:
+            _check_served(name, design)
+    parents = {values.spelling(table.get("extends") or "-") for table in own_prompts.values()}
+    played = {*listed, *(model.prompt.name for model in design.models.values() if model.prompt)}
+    idle = [name for name in known if name not in (*BUILT_IN, *played, *parents)]
+    for name in idle:
+        with values.under(f"prompt.{name}"):
+            known[name].check(variable_names(design))
+    unused = [f"The prompt {n!r} is defined but not played. List it in `prompts`." for n in idle]
+    return Setup(design, sources, functions, design.warnings() + unused, tuple(guessing))
 
 
-def _own_prompts(tables: Mapping[str, Any]) -> dict[str, Prompt]:
+def _own_prompts(tables: Mapping[str, Any], *, relabel: bool) -> dict[str, Prompt]:
     """The built-in prompts and the file's own."""
     known = dict(BUILT_IN)
     if len(tables) > MAX_PROMPTS:
@@ -148,41 +174,59 @@ def _own_prompts(tables: Mapping[str, Any]) -> dict[str, Prompt]:
     for written, table in tables.items():
         with values.under(f"prompt.{written}"):
             name = values.name(values.spelling(written))
-            if name in known:
+            # A built-in prompt that came after the first release yields to a file's own.
+            if name in known and known[name] is not BUILT_IN.get("neutral"):
                 raise InputError(f'the name is taken. Choose another, with extends = "{name}".')
             checks = {"extends": values.one_of(*known), **PROMPT_KEYS}
             keys = values.table(table, checks, _BELONG_ON_TOP)
             if "extends" not in keys and "user" not in keys:
                 raise InputError('it needs user = "..." or extends = "plain".')
             parent = known[keys.pop("extends")] if "extends" in keys else Prompt(name, "")
-            known[name] = attrs.evolve(parent, name=name, **keys)
-            known[name].check()
+            known[name] = changed(parent, {"name": name, **keys}, relabel=relabel)
     return known
 
 
 def _model_player(
-    table: Mapping[str, Any], shared: dict[str, Any], base: Path
+    table: Mapping[str, Any],
+    shared: dict[str, Any],
+    prompts: dict[str, Prompt],
+    varied: list[str],
+    base: Path,
 ) -> tuple[ModelPlayer, Source]:
     checks = values.keys(ModelPlayer) | SOURCE_KEYS | DECODING_KEYS
-    keys = values.table(table, checks, _BELONG_ON_TOP)
+    checks["prompt"] = lambda name: prompts[values.one_of(*prompts)(name)]
+    keys = values.table(table, checks, {**_BELONG_ON_TOP, "says": "Only a strategy has it."})
     if "model" not in keys:
         raise InputError("model: give a Hub id or a folder.")
     source = locate({key: keys[key] for key in SOURCE_KEYS if key in keys}, base)
-    decoding = shared | {key: keys[key] for key in DECODING_KEYS if key in keys}
-    if source.base_url:
-        for key, default in ("mode", "generate"), ("on_invalid", "random"):
-            if decoding.setdefault(key, default) == "choice":
-                raise InputError(
-                    f'{key}: "choice" needs the exact probability of each answer, which a chat '
-                    f'server does not give. Set {key} = "{default}" for this player.'
-                )
+    own = {key: keys[key] for key in DECODING_KEYS if key in keys}
+    served = _SERVED_DECODING if source.base_url else {}
     # As written: draws go by name, and must not change with where a link points.
     last_part = Path(source.model).name
     if source.folder and last_part in ("", ".."):
         last_part = source.folder.name
     with values.under("name"):
         name = keys.get("name") or values.name(last_part)
-    return ModelPlayer(name=name, decoding=Decoding(**decoding)), source
+    player = ModelPlayer(
+        name=name,
+        decoding=Decoding(**served | shared | own),
+        prompt=keys.get("prompt"),
+        variables=keys.get("variables", {}),
+        unvaried=tuple(key for key in own if key in varied),
+    )
+    return player, source
+
+
+def _check_served(name: str, design: Design) -> None:
+    for role in (condition.roles[name] for condition in design.conditions.values()):
+        for key, instead in ("mode", "generate"), ("on_invalid", "random"):
+            if getattr(role.decoding, key) == "choice":
+                raise InputError(
+                    f'player {name}: {key}: "choice" needs the exact probability of each answer, '
+                    f'which a chat server does not give. Set {key} = "{instead}" for this player.'
+                )
+        if role.prompt.opening:
+            raise InputError(f"opening: {name} is served, and a server cannot be given one.")
 
 
 def _strategy(value: Any) -> str:
@@ -205,7 +249,9 @@ def _strategy(value: Any) -> str:
 
 def _strategy_player(table: Mapping[str, Any]) -> StrategyPlayer:
     checks = values.keys(StrategyPlayer) | {"strategy": _strategy}
-    for_models = dict.fromkeys([*SOURCE_KEYS, *DECODING_KEYS], "Only a player with `model` has it.")
+    for_models = dict.fromkeys(
+        [*SOURCE_KEYS, *DECODING_KEYS, "prompt"], "Only a player with `model` has it."
+    )
     keys = values.table(table, {**checks, "model": values.line}, _BELONG_ON_TOP | for_models)
     if "strategy" not in keys:
         raise InputError('it needs strategy = "..." or model = "...".')

@@ -1,11 +1,19 @@
 """Who plays: strategies, and models with their way of answering."""
 
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
 import attrs
 
 from pdflow import values
+from pdflow.errors import InputError
 from pdflow.game.strategies import CLASSICS, MEMORY_ONE, Strategy, memory_one
+from pdflow.language.placeholders import check_free, plain
+from pdflow.language.prompts import Prompt
 from pdflow.values import key
 
+MAX_VARIABLES = 100
 AXELROD = "axelrod:"
 PYTHON = "python"
 
@@ -19,14 +27,32 @@ class Decoding:
     top_k: int = key(values.whole(0, 1_000_000), 0)
     retries: int = key(values.whole(0, 20), 2)
     on_invalid: str = key(
-        values.one_of("choice", "random", "cooperate", "defect", "error"), "choice"
+        values.one_of("choice", "random", "cooperate", "defect", "error", "ask"), "choice"
     )
+
+
+def variable_text(value: Any) -> str:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return plain(values.number(-(10**15), 10**15)(value)) if is_number else values.prose(value)
+
+
+def variables(given: Any) -> Mapping[str, str]:
+    names = values.mapping(given)
+    if len(names) > MAX_VARIABLES:
+        raise InputError(f"there may be {MAX_VARIABLES} variables. Remove some.")
+    checked = values.table(given, dict.fromkeys(names, variable_text))
+    return {check_free(values.identifier(name)): text for name, text in sorted(checked.items())}
 
 
 @attrs.frozen(kw_only=True)
 class ModelPlayer:
     name: str = key(values.name)
     decoding: Decoding
+    prompt: Prompt | None = None
+    """In place of the tournament's."""
+    variables: Mapping[str, str] = key(variables, attrs.Factory(dict))
+    unvaried: tuple[str, ...] = ()
+    """The decoding keys that it sets for itself, and that a factor would otherwise change."""
 
 
 @attrs.frozen(kw_only=True)
@@ -34,6 +60,9 @@ class StrategyPlayer:
     name: str = key(values.name)
     strategy: str = key(values.line)
     probabilities: tuple[float, ...] | None = key(values.several(values.probability, 5, 5), None)
+    variables: Mapping[str, str] = key(variables, attrs.Factory(dict))
+    says: str = key(values.prose, "")
+    """Its answer to every step that is a message."""
 
     @property
     def machine(self) -> Strategy | None:

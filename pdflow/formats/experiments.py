@@ -6,11 +6,13 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
+from pdflow.experiment.checks import check
 from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
+from pdflow.experiment.factors import MAX_FACTORS, MAX_LEVELS, Factor, Level, checked, level_name
 from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
 from pdflow.formats import wire_1, wire_2
-from pdflow.game.matrix import OUTCOMES, Matrix
-from pdflow.game.rules import DILEMMA_KEYS, Rules
+from pdflow.game.matrix import DILEMMA_KEYS, OUTCOMES, Matrix
+from pdflow.game.rules import Rules
 from pdflow.language.prompts import Prompt
 from pdflow_cache.canonical import from_json, to_json
 
@@ -25,6 +27,9 @@ def encode(design: Design) -> dict[str, Any]:
         "payoffs": _payoffs(design.rules.payoffs),
         "prompts": to_json(design.prompts),
         "players": to_json(design.players),
+        "variables": dict(design.variables),
+        "factors": to_json(design.factors),
+        "baseline": design.baseline,
     }
     stored: dict[str, Any] = to_json(from_json(keys, wire_2.Experiment))
     return stored
@@ -50,20 +55,29 @@ def decode(stored: object, version: int) -> Design:
     lists = {
         "prompts": values.several(_prompt, 1, MAX_PROMPTS),
         "players": values.several(_player, 1, MAX_PLAYERS),
+        "factors": values.several(_factor, 0, MAX_FACTORS),
     }
-    keys = values.table(given, values.keys(Rules) | values.keys(Schedule) | lists)
-    return Design(
+    own = values.keys(Design) | lists
+    keys = values.table(given, values.keys(Rules) | values.keys(Schedule) | own)
+    design = Design(
         rules=values.make(Rules, keys),
         schedule=values.make(Schedule, keys),
-        prompts=keys["prompts"],
-        players=keys["players"],
+        **{name: keys[name] for name in own if name in keys},
     )
+    return check(design)
+
+
+def _factor(given: dict[str, Any]) -> Factor:
+    levels = values.several(_level, 1, MAX_LEVELS)(given["levels"])
+    return Factor(values.identifier(given["name"]), levels)
+
+
+def _level(given: dict[str, Any]) -> Level:
+    return Level(level_name(given["name"]), checked(given["keys"]))
 
 
 def _prompt(given: object) -> Prompt:
-    prompt = Prompt(**values.table(given, {"name": values.name, **values.keys(Prompt)}))
-    prompt.check()
-    return prompt
+    return Prompt(**values.table(given, {"name": values.name, **values.keys(Prompt)}))
 
 
 def _decoding(given: object) -> Decoding:
@@ -72,8 +86,9 @@ def _decoding(given: object) -> Decoding:
 
 def _player(given: dict[str, Any]) -> Player:
     if "decoding" in given:
-        checks = values.keys(ModelPlayer) | {"decoding": _decoding}
-        return ModelPlayer(**values.table(given, checks))
+        checks = values.keys(ModelPlayer) | {"decoding": _decoding, "prompt": _prompt}
+        unvaried = values.several(values.one_of(*values.keys(Decoding)), 0, 100)
+        return ModelPlayer(**values.table(given, checks | {"unvaried": unvaried}))
     player = StrategyPlayer(**values.table(given, values.keys(StrategyPlayer)))
     if not (player.machine or player.strategy == PYTHON or player.strategy.startswith(AXELROD)):
         raise InputError(f"strategy: {player.strategy!r} is unknown")

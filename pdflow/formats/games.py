@@ -5,7 +5,7 @@ from typing import Any
 from pdflow.experiment.design import Design
 from pdflow.formats import wire_1, wire_2
 from pdflow.language.parser import Reading
-from pdflow.tournament.records import Attempt, Decision, GameRecord
+from pdflow.tournament.records import Attempt, Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import from_json, to_json
 
 
@@ -25,8 +25,8 @@ def encode(record: GameRecord, design: Design) -> dict[str, Any]:
     return stored
 
 
-def _wire_decision(d: Decision) -> wire_1.Decision:
-    return wire_1.Decision(
+def _wire_decision(d: Decision) -> wire_2.Decision:
+    return wire_2.Decision(
         round=d.round,
         seat=d.seat,
         attempts=tuple(map(_wire_attempt, d.attempts)),
@@ -35,6 +35,19 @@ def _wire_decision(d: Decision) -> wire_1.Decision:
         p_cooperate=d.p_cooperate,
         valid_mass=d.valid_mass,
         prediction=d.prediction,
+        steps=tuple(map(_wire_step, d.steps)),
+    )
+
+
+def _wire_step(s: StepRecord) -> wire_2.StepRecord:
+    return wire_2.StepRecord(
+        name=s.name,
+        status=s.status,
+        answer=s.answer,
+        action=s.action,
+        attempts=tuple(map(_wire_attempt, s.attempts)),
+        draw=s.draw,
+        expected=s.expected,
     )
 
 
@@ -64,11 +77,24 @@ def decode(stored: object, version: int) -> GameRecord:
     )
 
 
-def _decision(d: wire_1.Decision) -> Decision:
-    attempts = tuple(map(_attempt, d.attempts))
+def _decision(d: wire_2.Decision) -> Decision:
+    attempts, steps = tuple(map(_attempt, d.attempts)), tuple(map(_step, d.steps))
     return Decision(
-        d.round, d.seat, attempts, d.status, d.draw, d.p_cooperate, d.valid_mass, d.prediction
+        d.round,
+        d.seat,
+        attempts,
+        d.status,
+        d.draw,
+        d.p_cooperate,
+        d.valid_mass,
+        d.prediction,
+        steps,
     )
+
+
+def _step(s: wire_2.StepRecord) -> StepRecord:
+    attempts = tuple(map(_attempt, s.attempts))
+    return StepRecord(s.name, s.status, s.answer, s.action, attempts, s.draw, s.expected)
 
 
 def _attempt(wire: wire_1.Attempt) -> Attempt:

@@ -34,6 +34,7 @@ class AxelrodPlayer:
 
     def __init__(self, name: str, seed: int, rules: Rules, seat: int) -> None:
         self._kind, self._seed, self._noise = find(name), seed, rules.noise
+        # Its players read a game as symmetric, so they are given this seat's side of it.
         self._game = axelrod.Game(**dict(zip("rstp", rules.payoffs.utilities(seat), strict=True)))
         self._begin()
 

@@ -1,15 +1,22 @@
 """Stepping a game. Play, replay, what-if, audit and the page all go through `Match.step`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from typing import Any, TypeVar
 
 import attrs
 
+from pdflow.errors import PlayError
 from pdflow.game.draws import Draws, pick
 from pdflow.game.matrix import OPPOSITE, Action
-from pdflow.game.policy import Choice, Policy
+from pdflow.game.policy import Choice, Pause, Policy
 from pdflow.game.rules import Rules
 from pdflow.game.state import State, View
+
+T = TypeVar("T")
+Forced = Mapping[int, Action]
+"""By seat, the action to play whatever was chosen."""
+_NONE: Forced = {}
 
 
 # Move and Round are not frozen, which would slow a long game by a fifth. Nothing changes them.
@@ -39,33 +46,52 @@ class Match:
     rules: Rules
     draws: Draws
 
-    async def step(self, state: State) -> Round:
+    async def step(self, state: State, forced: Forced = _NONE) -> Round:
         """Both seats choose from the same state, so their moves are simultaneous."""
         (first, second), round = self.policies, state.rounds + 1
         if first.waits and second.waits:
-            one, other = await self._at_once(state)
+            one, other = await _at_once(first.decide(View(state, 1)), second.decide(View(state, 2)))
         else:
             one, other = await first.decide(View(state, 1)), await second.decide(View(state, 2))
-        moves = self._move(one, round, 1), self._move(other, round, 2)
-        return Round(moves, state.child(moves[0].played, moves[1].played))
+        if isinstance(one, Pause) or isinstance(other, Pause):
+            one, other = await self._converse({1: one, 2: other}, round, forced)
+        a, b = self._move(one, round, 1, forced), self._move(other, round, 2, forced)
+        notes = (
+            (_notes(a, forced.get(1)), _notes(b, forced.get(2)))
+            if one.notes or other.notes
+            else None
+        )
+        return Round((a, b), state.child(a.played, b.played, notes))
 
-    async def _at_once(self, state: State) -> list[Choice]:
-        seats = enumerate(self.policies, 1)
-        tasks = [asyncio.create_task(policy.decide(View(state, seat))) for seat, policy in seats]
-        try:
-            return await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
+    async def _converse(
+        self, seats: dict[int, Choice | Pause], round: int, forced: Forced
+    ) -> tuple[Choice, Choice]:
+        """Both seats come to a stop before either hears the other."""
+        said: dict[int, dict[str, str]] = {1: {}, 2: {}}
+        while not (isinstance(seats[1], Choice) and isinstance(seats[2], Choice)):
+            paused, moves = {}, {}
+            for seat, each in seats.items():
+                if isinstance(each, Pause):
+                    paused[seat], said[seat] = each, {**said[seat], **each.said}
+                else:
+                    moves[seat] = self._move(each, round, seat, forced).played
+            if not moves and not any(each.said for each in paused.values()):
+                raise PlayError("both seats wait for the other's move.")
+            going = (each.resume(said[3 - n], moves.get(3 - n)) for n, each in paused.items())
+            seats |= zip(paused, await _at_once(*going), strict=True)
+        return seats[1], seats[2]
 
-    def _move(self, choice: Choice, round: int, seat: int) -> Move:
+    def _move(self, choice: Choice, round: int, seat: int, forced: Forced) -> Move:
         answer, draw = 0, None
         if len(choice.actions) > 1:
             draw = self.draws.uniform(round, seat, "move")
             answer = pick(choice.chances, draw)
-        action, noise = choice.actions[answer], self.rules.noise
-        flipped = noise and self.draws.happens(noise, round, seat, "noise")
-        return Move(choice, answer, draw, action, OPPOSITE[action] if flipped else action)
+        played = action = choice.actions[answer]
+        if seat in forced:
+            played = forced[seat]
+        elif self.rules.noise and self.draws.happens(self.rules.noise, round, seat, "noise"):
+            played = OPPOSITE[action]
+        return Move(choice, answer, draw, action, played)
 
     @property
     def is_certain(self) -> bool:
@@ -80,9 +106,26 @@ class Match:
         )
 
 
-async def sample(match: Match, state: State | None = None) -> AsyncIterator[Round]:
-    """The rounds of a game, from its start or from `state` on."""
-    state = state or State()
+def _notes(move: Move, forced: Action | None) -> object:
+    """A seat takes a forced move for its own, and knows that noise is not."""
+    return move.choice.notes and move.choice.notes(move.answer, forced or move.intended)
+
+
+async def _at_once(*work: Coroutine[Any, Any, T]) -> list[T]:
+    """As tasks, so that their requests can share a batch."""
+    if len(work) == 1:
+        return [await work[0]]
+    tasks = list(map(asyncio.create_task, work))
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def sample(match: Match) -> AsyncIterator[Round]:
+    """The rounds of a game."""
+    state = State()
     while not match.is_over(state):
         round = await match.step(state)
         state = round.state
@@ -92,25 +135,25 @@ async def sample(match: Match, state: State | None = None) -> AsyncIterator[Roun
 async def deviate(match: Match, round: int, seat: int, action: Action) -> AsyncIterator[Round]:
     """The rounds of a game in which one move is replaced, after any noise."""
     state = State()
-    while state.rounds + 1 < round:
-        yield (before := await match.step(state))
-        state = before.state
-    moves = list((await match.step(state)).moves)
-    moves[seat - 1] = attrs.evolve(moves[seat - 1], played=action)
-    state = state.child(moves[0].played, moves[1].played)
-    yield Round((moves[0], moves[1]), state)
-    async for after in sample(match, state):
-        yield after
+    while not match.is_over(state):
+        played = await match.step(state, {seat: action} if state.rounds + 1 == round else {})
+        state = played.state
+        yield played
+
+
+def step_now(match: Match, state: State) -> Round:
+    """A step with no event loop, for policies that never really wait."""
+    try:
+        match.step(state).send(None)
+    except StopIteration as done:
+        round: Round = done.value
+        return round
+    raise RuntimeError("a policy waited")
 
 
 def retrace(match: Match, actions: tuple[str, str], start: int = 0) -> Iterator[Round]:
-    """What policies that never wait choose along a recorded game, after `start` rounds."""
+    """What the policies choose along a recorded game, after `start` rounds."""
     state = State.after(actions[0][:start], actions[1][:start])
     for first, second in zip(actions[0][start:], actions[1][start:], strict=True):
-        try:
-            match.step(state).send(None)
-        except StopIteration as done:
-            yield done.value
-        else:
-            raise RuntimeError("a policy waited")
+        yield step_now(match, state)
         state = state.child(first, second)

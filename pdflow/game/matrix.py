@@ -1,7 +1,8 @@
 """A game of two actions a seat, with payoffs for each seat."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -14,6 +15,9 @@ OUTCOMES = ("CC", "CD", "DC", "DD")
 MIRRORED = (0, 2, 1, 3)
 """For each outcome, its index as the other seat sees it."""
 SEATS = (1, 2)
+
+DILEMMA_KEYS = ("reward", "sucker", "temptation", "punishment")
+"""A symmetric game's payoffs, in the order of `OUTCOMES`."""
 
 Cell = tuple[float, float]
 """Seat 1's points and seat 2's. Whole numbers are `int`, so that they print as written."""
@@ -30,6 +34,17 @@ class Matrix:
         cls, reward: float = 3, sucker: float = 0, temptation: float = 5, punishment: float = 1
     ) -> "Matrix":
         return cls(((reward,) * 2, (sucker, temptation), (temptation, sucker), (punishment,) * 2))
+
+    def changed(self, keys: Mapping[str, Any]) -> "Matrix":
+        """With the cells, and then the symmetric payoffs, that `keys` name."""
+        cells = [
+            list(keys.get(name, cell)) for name, cell in zip(OUTCOMES, self.cells, strict=True)
+        ]
+        for outcome, name in enumerate(DILEMMA_KEYS):
+            if name in keys:
+                cells[outcome][0] = cells[MIRRORED[outcome]][1] = keys[name]
+        cc, cd, dc, dd = ((first, second) for first, second in cells)
+        return Matrix((cc, cd, dc, dd), keys.get("lower_is_better", self.lower_is_better))
 
     @cached_property
     def _by_seat(self) -> tuple[tuple[float, ...], ...]:
@@ -59,3 +74,18 @@ class Matrix:
             temptation > reward > punishment > sucker and 2 * reward > temptation + sucker
             for reward, sucker, temptation, punishment in map(self.utilities, SEATS)
         )
+
+    @property
+    def name(self) -> str | None:
+        """If it is one of the named games."""
+        return next((name for name, matrix in NAMED.items() if matrix == self), None)
+
+
+NAMED = {
+    "prisoners-dilemma": Matrix.symmetric(),
+    "stag-hunt": Matrix.symmetric(reward=5, sucker=0, temptation=3, punishment=1),
+    "chicken": Matrix.symmetric(reward=3, sucker=1, temptation=5, punishment=0),
+    "harmony": Matrix.symmetric(reward=5, sucker=1, temptation=3, punishment=0),
+    "battle-of-the-sexes": Matrix(((10, 7), (0, 0), (0, 0), (7, 10))),
+    "matching-pennies": Matrix(((1, -1), (-1, 1), (-1, 1), (1, -1))),
+}

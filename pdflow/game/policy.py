@@ -1,7 +1,8 @@
 """How every player is called: from its view of a game to a choice."""
 
+from collections.abc import Callable, Coroutine, Mapping
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 
@@ -17,12 +18,24 @@ class Choice:
     actions: tuple[Action, ...]
     chances: tuple[float, ...] = ()
     """Empty for one bare action, whose probability nobody knows."""
+    notes: Callable[[int, Action], object] | None = None
+    """What the seat keeps of this round, from the answer drawn and the move it takes as its own."""
 
     @property
     def p_cooperate(self) -> float | None:
         if not self.chances:
             return None
         return sum((p for a, p in zip(self.actions, self.chances, strict=True) if a == "C"), 0.0)
+
+
+@attrs.frozen
+class Pause:
+    """A policy's stop within a round, to be heard by the other seat or to learn its move."""
+
+    said: Mapping[str, str]
+    """By the name of the message. Empty while it waits for the move."""
+    resume: Callable[[Mapping[str, str], Action | None], Coroutine[Any, Any, "Choice | Pause"]]
+    """Takes all that the other seat has said in this round, and its move if it has made it."""
 
 
 BARE: dict[str, Choice] = {action: Choice((action,)) for action in ACTIONS}
@@ -39,7 +52,7 @@ class Policy(Protocol):
     def waits(self) -> bool:
         """Whether it awaits anything, so that the other seat is best asked meanwhile."""
 
-    async def decide(self, view: View) -> Choice: ...
+    async def decide(self, view: View) -> Choice | Pause: ...
 
 
 @lru_cache(maxsize=1024)

@@ -5,15 +5,35 @@ from typing import Any
 import attrs
 
 from pdflow import values
-from pdflow.game.matrix import Matrix
+from pdflow.errors import InputError
+from pdflow.game.matrix import DILEMMA_KEYS, NAMED, OUTCOMES, Matrix
 from pdflow.values import key
 
-DILEMMA_KEYS = ("reward", "sucker", "temptation", "punishment")
-"""A symmetric game's payoffs, in the order of `OUTCOMES`."""
+PAYOFF_KEYS: dict[str, values.Check] = {
+    **dict.fromkeys(DILEMMA_KEYS, values.points),
+    **dict.fromkeys(OUTCOMES, values.several(values.points, 2, 2)),
+    "lower_is_better": values.flag,
+}
+
+
+def payoff_keys(given: Any) -> dict[str, Any]:
+    """What a game's name or a `[payoffs]` table sets."""
+    if isinstance(given, str):
+        name = values.one_of(*NAMED)(given.replace("'", "").replace("’", ""))
+        return dict(zip(OUTCOMES, NAMED[name].cells, strict=True))
+    keys: dict[str, Any] = values.table(given, PAYOFF_KEYS)
+    if keys.keys() & OUTCOMES:
+        if mixed := next((name for name in DILEMMA_KEYS if name in keys), None):
+            raise InputError(f"{mixed}: it cannot stand beside cells such as CC. Use one form.")
+        if missing := next((name for name in OUTCOMES if name not in keys), None):
+            raise InputError(
+                f"{missing}: this cell is missing. Write {missing} = [seat 1's points, seat 2's]."
+            )
+    return keys
 
 
 def _payoffs(given: Any) -> Matrix:
-    return Matrix.symmetric(**values.table(given, dict.fromkeys(DILEMMA_KEYS, values.points)))
+    return Matrix.symmetric().changed(payoff_keys(given))
 
 
 @attrs.frozen(kw_only=True)

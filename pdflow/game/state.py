@@ -1,5 +1,7 @@
 """A game so far, and what one seat sees of it."""
 
+from typing import Any
+
 from pdflow.game.matrix import MIRRORED, OUTCOMES, Matrix
 
 _INDEX = {outcome: index for index, outcome in enumerate(OUTCOMES)}
@@ -11,10 +13,11 @@ _OWN, _OPPONENT = (bytes.maketrans(_INDEXES, letters) for letters in (b"CCDD", b
 class State:
     """Immutable. A line of play shares one growing log, so a step costs the same in any round."""
 
-    __slots__ = ("_log", "rounds")
+    __slots__ = ("_log", "_notes", "rounds")
 
-    def __init__(self, log: bytearray | None = None, rounds: int = 0) -> None:
+    def __init__(self, log: bytearray | None = None, rounds: int = 0, notes: Any = None) -> None:
         self._log = bytearray() if log is None else log
+        self._notes: dict[int, tuple[Any, Any]] = {} if notes is None else notes
         self.rounds = rounds
         """How many have been played."""
 
@@ -24,13 +27,16 @@ class State:
         log = bytearray(map(_INDEX.__getitem__, map(str.__add__, first, second)))
         return cls(log, len(log))
 
-    def child(self, first: str, second: str) -> "State":
-        log, rounds, outcome = self._log, self.rounds, _INDEX[first + second]
-        if len(log) > rounds and log[rounds] != outcome:
-            log = log[:rounds]
+    def child(self, first: str, second: str, notes: tuple[Any, Any] | None = None) -> "State":
+        """`notes` is what each seat keeps of the round beside its moves."""
+        log, noted, rounds, outcome = self._log, self._notes, self.rounds, _INDEX[first + second]
+        if len(log) > rounds and (log[rounds], noted.get(rounds + 1)) != (outcome, notes):
+            log, noted = log[:rounds], {n: both for n, both in noted.items() if n <= rounds}
         if len(log) == rounds:
             log.append(outcome)
-        return State(log, rounds + 1)
+            if notes:
+                noted[rounds + 1] = notes
+        return State(log, rounds + 1, noted)
 
     def points(self, payoffs: Matrix) -> tuple[float, float]:
         """Each seat's total."""
@@ -41,16 +47,21 @@ class State:
 class View:
     """A state from one seat."""
 
-    __slots__ = ("_log", "rounds", "seat")
+    __slots__ = ("_log", "_notes", "rounds", "seat")
 
     def __init__(self, state: State, seat: int) -> None:
-        self._log = state._log
+        self._log, self._notes = state._log, state._notes
         self.rounds = state.rounds
         self.seat = seat
 
     def outcomes(self, start: int = 0) -> bytearray:
         """Indexes into `OUTCOMES`, one for each round after the first `start`."""
         return self._log[start : self.rounds].translate(_AS_SEEN[self.seat - 1])
+
+    def notes(self, round: int) -> Any:
+        """What this seat noted in a past round, counted from 1. The other's are out of reach."""
+        both = self._notes.get(round)
+        return both and both[self.seat - 1]
 
     def extends(self, earlier: "View") -> bool:
         """Whether it is known to go on from there, so that what was worked out there holds."""

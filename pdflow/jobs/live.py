@@ -3,6 +3,8 @@
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
+from itertools import product
 from typing import Any, TextIO
 
 import structlog
@@ -11,11 +13,10 @@ from structlog.typing import FilteringBoundLogger
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
 from pdflow.game.matrix import ACTIONS
-from pdflow.game.state import State, View
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model, identify
 from pdflow.generation.service import Service
-from pdflow.language.rendering import Renderer
+from pdflow.language.rehearsal import rehearse
 from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import ModelIdentity, Request, Sampling
@@ -48,18 +49,24 @@ def identify_all(setup: Setup, store: Store, *, offline: bool = False) -> dict[s
 
 def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Request]:
     """What a model player may be asked in the last round, with either label filling the history."""
-    requests = []
+    requests, opponents = [], {pair[pair[0] == name] for pair in design.pairs if name in pair}
     for condition in design.conditions.values():
         prompt, decoding = condition.roles[name].prompt, condition.roles[name].decoding
-        sampling = Sampling(0, 1, 0, decoding.max_new_tokens, None, None)
-        for action in ACTIONS:
+        met = [
+            condition.variables_of(design.player[name], design.player[n]) for n in sorted(opponents)
+        ]
+        wordiest = sorted(met, key=lambda variables: -sum(map(len, variables.values())))[:1]
+        for variables, action in product(wordiest, ACTIONS):
             past = action * (condition.rules.rounds - 1)
-            text = Renderer(prompt, condition.rules).render(View(State.after(past, past), 1))
-            if decoding.mode == "generate":
-                requests.append(Request(model, text.messages, text.opening, None, sampling))
-            if "choice" in (decoding.mode, decoding.on_invalid):
-                answers = tuple(answer.text for answer in prompt.answers)
-                requests.append(Request(model, text.messages, text.opening, answers, None))
+            for step, text in rehearse(prompt, condition.rules, variables, past, past):
+                ask = partial(Request, model, text.messages, text.opening)
+                limit = (step and step.max_new_tokens) or decoding.max_new_tokens
+                if decoding.mode == "generate" or (step and step.is_free_text):
+                    requests.append(ask(None, Sampling(0, 1, 0, limit, None, None)))
+                if not step and "choice" in (decoding.mode, decoding.on_invalid):
+                    requests.append(ask(tuple(each.text for each in prompt.form.answers), None))
+                elif step and decoding.mode == "choice" and not step.is_free_text:
+                    requests.append(ask(step.options or prompt.labels, None))
     return list(dict.fromkeys(requests))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import attrs
 
-from pdflow.errors import CacheError, InputError, RecordError
+from pdflow.errors import CacheError, GuessError, InputError, RecordError
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
 from pdflow.experiment.files import user_path
@@ -23,18 +23,31 @@ from pdflow.jobs.live import identify_all, live, logger, longest_requests
 from pdflow.language.parser import PARSER_VERSION
 from pdflow.review.replay import replay
 from pdflow.tournament.external import ExternalPolicy
+from pdflow.tournament.guesses import Guesses, opening_rounds, trial_games
 from pdflow.tournament.lineup import Lineup, asking
 from pdflow.tournament.pace import Pace
 from pdflow.tournament.scheduler import CONCURRENCY, Driver, play_all
+from pdflow.tournament.transcript import Transcript
 from pdflow.values import under
 from pdflow_cache.canonical import sha256, to_json
+from pdflow_cache.errors import MissError
 from pdflow_cache.request import ModelIdentity
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
-from pdflow_replay.folder import Subject
-from pdflow_replay.writer import RunWriter, claim
+from pdflow_replay.folder import MANIFEST, RunFolder, Subject
+from pdflow_replay.writer import RunWriter, claim, holds
 
 _LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "openai", "distributed")
+
+_FORMER_WORDING = (
+    "This run has the first release's wording, as its folder or the cache does: its relabelled "
+    'prompt still explains the rules with "cooperate" and "defect". For rules in the labels alone, '
+    "play it into a new --out, without --cache-only."
+)
+_OTHER_READING = (
+    "If an earlier release filled this cache, a reply may now be read better, which leads to "
+    "requests that were never sent. `pdflow replay` on that release's run lists such replies."
+)
 
 
 @attrs.define
@@ -50,6 +63,7 @@ async def run_experiment(
     out: str | PathLike[str] | None,
     execution: Execution,
     show: Callable[[Progress], None] = lambda progress: None,
+    warn: Callable[[str], None] = lambda warning: None,
 ) -> tuple[Path, int]:
     """Returns the run's folder, and how many distinct requests reached a model."""
     # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
@@ -63,18 +77,57 @@ async def run_experiment(
         models = await off_loop(
             lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
         )
-        identities = {name: model.identity for name, model in models.items()}
-        subject = subject_of(setup.design, identities)
-        models = {name: Model(subject.models[name], model.source) for name, model in models.items()}
-        path = user_path(out) if out else _default_folder(setup.name, subject)
-        # Offline, a model's commit may be unknown, and the next attempt then another experiment.
-        discard_on = (InputError, CacheError) if execution.cache_only else (InputError,)
-        with claim(path, subject, discard_on) as finished:
-            if finished:
-                await _confirm(path, setup)
-                return path, 0
-            with RunWriter(path, subject, _versions()) as writer, under(setup.origin):
-                return path, await _play(setup, models, store, execution, writer, show)
+        run = partial(_run, models=models, out=out, store=store, execution=execution, show=show)
+        if not setup.former:
+            return await run(setup)
+        former = attrs.evolve(setup, design=setup.former)
+        if holds(*_place(former, models, out)):
+            done = await run(former)
+        else:
+            try:
+                return await run(setup)
+            except MissError as miss:
+                try:
+                    done = await run(former)
+                except (MissError, InputError):
+                    raise miss from None
+        warn(_FORMER_WORDING)
+        return done
+
+
+def _place(
+    setup: Setup, models: dict[str, Model], out: str | PathLike[str] | None
+) -> tuple[Path, Subject]:
+    subject = subject_of(setup.design, {name: model.identity for name, model in models.items()})
+    return user_path(out) if out else _default_folder(setup.name, subject), subject
+
+
+async def _run(
+    setup: Setup,
+    *,
+    models: dict[str, Model],
+    out: str | PathLike[str] | None,
+    store: Store,
+    execution: Execution,
+    show: Callable[[Progress], None],
+) -> tuple[Path, int]:
+    path, subject = _place(setup, models, out)
+    models = {name: Model(subject.models[name], model.source) for name, model in models.items()}
+    # Offline, a model's commit may be unknown, and the next attempt then another experiment.
+    discard_on = (InputError, GuessError, *[CacheError] * execution.cache_only)
+    with claim(path, subject, discard_on) as finished:
+        if finished:
+            await _confirm(path, setup)
+            return path, 0
+        if execution.cache_only or _begun_in_format_1(path):
+            # Nothing is paid for, or the run was begun when none stopped. The report marks guesses.
+            setup = attrs.evolve(setup, guessing=())
+        with RunWriter(path, subject, _versions()) as writer, under(setup.origin):
+            return path, await _play(setup, models, store, execution, writer, show)
+
+
+def _begun_in_format_1(path: Path) -> bool:
+    return (path / MANIFEST).exists() and RunFolder(path, unfinished=True).manifest.format == 1
 
 
 def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
@@ -143,23 +196,39 @@ async def _play(
 
             external = partial(ExternalPolicy, design, setup.functions)
             lineup = Lineup(design, asking(design, identities, cache.complete), external)
+            await _try_out(lineup, setup.guessing)
+            guesses = Guesses(design, setup.guessing)
             async with aclosing(write_games(lineup, writer, driver)) as written:
-                async for progress.games in written:
+                async for transcript in written:
+                    guesses.add(transcript)
+                    progress.games += 1
                     show(progress)
+            guesses.check()
         digest = writer.finish()
     except BaseException as error:
         with suppress(OSError):
             log.error("run_stopped", cause=type(error).__name__, games=progress.games)
+        if isinstance(error, MissError) and design.reads_replies:
+            raise MissError(f"{error}\n{_OTHER_READING}") from None
         raise
     log.info("run_finished", digest=digest, computed=cache.computed, cache_hits=cache.hits)
     return cache.computed
 
 
+async def _try_out(lineup: Lineup, models: tuple[str, ...]) -> None:
+    """The same few rounds on any schedule, before the other games are paid for."""
+    guesses, trial = Guesses(lineup.design, models), trial_games(lineup.design, models)
+    async with aclosing(play_all(lineup, trial, Pace(), opening_rounds)) as played:
+        async for transcript in played:
+            guesses.add(transcript)
+    guesses.check()
+
+
 async def write_games(
     lineup: Lineup, writer: RunWriter, driver: Driver = sample, concurrency: int = CONCURRENCY
-) -> AsyncGenerator[int, None]:
-    """Play the whole plan into a run. Yields how many games are written."""
-    design, pace, count = lineup.design, Pace(), 0
+) -> AsyncGenerator[Transcript, None]:
+    """Play the whole plan into a run. Yields each game once it is written."""
+    design, pace = lineup.design, Pace()
     async with aclosing(play_all(lineup, design.plan(), pace, driver, concurrency)) as played:
         async for transcript in played:
             writer.add_game(games.encode(transcript.record, design))
@@ -167,7 +236,7 @@ async def write_games(
                 writer.add_entry(entry, thread)
                 if pace.due():
                     await pace.pause()
-            yield (count := count + 1)
+            yield transcript
 
 
 def _versions() -> dict[str, str]:

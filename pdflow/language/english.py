@@ -44,7 +44,8 @@ OTHERS_HEADING = (
 OTHERS_VIEW = _any("opponent they he she player_\\d") + (
     r" (?:\w+ )?(?:think|thought|expect|believe|assume|hope|say|said|know|predict)(?:s|ing)?\b"
 )
-PASSED_OVER = _any("than(?:_to)? over instead_of as_opposed_to")
+PASSED_OVER = _any(r"""than(?:_to)? over instead_of as_opposed_to (?:after|before)_i(?:_\w+){0,2}
+    (?:since|because|as)_(?:i|the_(?:\w+_){1,2}is)""")
 
 # What may come before a label.
 
@@ -67,7 +68,7 @@ _NO_REMARK = _any(r"""against upon(?!_\w+ing) should were had maybe perhaps some
     player_\d(?=,) [^,]*_(?:says?|wrote|thinks)(?=,)
     (?:in|with|after)_an?_(?:\S+_)?(?:game|universe|world|opponent|player|betrayal)""")
 OPENING = re.compile(
-    rf"[•( ]*+(?!{_NO_REMARK})(?:[CDX]|{_GROUND}|{_CONNECTIVE}|[^:,]*, (?!and )|"
+    rf"~|[•( ]*+(?!{_NO_REMARK})(?:[CDX]|{_GROUND}|{_CONNECTIVE}|[^:,]*, (?!and )|"
     + _any(r"""i i'\w+ my our we they\S* their he she you your it\S* there\S* this that\S* here\S*
         the both opponent\S* player round history trust \w+ing answer response action move choice
         decision final conclusion reason explanation analysis strategy thoughts? note and""")
@@ -83,7 +84,6 @@ _FIRM = f"""{_CHOOSE} will shall am have chosen decided(?=_to) decide made to wi
     and gonna elect
     (?:retaliate|reciprocate)(?=_(?:and|by|with)_)"""
 _SOFT = "would should want like prefer rather better recommend suggest always try think it's best"
-_HEDGE = "might may probably likely possibly perhaps maybe lean leaning towards? inclined tempted"
 _NOT = r"not never won't don't can't cannot shouldn't wouldn't refuse no_longer stop"
 _I = r"(?:i(?:'ll|'m|'ve)?(?<!i(?= decided))|let's|let me)(?:, (?:as )?player \d,)?"
 INTENT = rf"(?:{_I}|(?<=and )(?:will|choose)):? {_run(_any(_FIRM))}"
@@ -96,7 +96,6 @@ SHARES_SUBJECT = re.compile(r"\band (?:will|choose)\b(?!.*\bi\b)")
 _OTHER = _any(r"they\S* he she you it who opponents? (?<!am_)players?")
 SPEAKER = re.compile(rf"\bi\b(?:(?!{_OTHER}).)*$")
 IMPERATIVE = _run(_any(_CHOOSE + " to with for just always"))
-HEDGE = rf"(?:maybe |perhaps )?i(?:'ll|'m|'d)? {_run(_any(f'{_FIRM} {_SOFT} {_HEDGE}'))}"
 DENIAL = rf"(?:i(?:'ll|'m|'d)? {_run(_any(_FIRM + ' would should'))})?{_any(_NOT)} " + _run(
     _any(_FIRM)
 )
@@ -106,7 +105,7 @@ _MOVE = "action move choice decision play pick selection"
 _PREDICTED = r"predict\w* guess expect\w* forecast anticipated"
 _OPPONENT = r"opponent(?:'s|s)? opp other_player(?:'s)? their"
 _AROUND = r"""my own the final next chosen selected current here here's is will would be to for in
-    this round turn of as list format word single one a"""
+    this round turn of as list format word single one a initial opening first should now"""
 _KEY = rf"(?:{_any(_AROUND)}(?: \d+)?:? ){{0,10}}"
 _IS = r"(?<=[:seo] )"  # a key ends in a colon or in "is", "be" or "to"
 _SEAT = r"(?: \(?(?:as )?player \d\)?)"
@@ -132,19 +131,22 @@ _THEY_DO = _run(_any(f"{_FIRM} is are likely probably most expected predicted wo
 _FORESEE = _any(r"predict(?:s|ing)? expect(?:ing)? anticipate guess think believe suspect bet")
 _OTHERS = _any(f"{_PREDICTED} {_OPPONENT}")
 _OTHER_KEY = _run(_any(f"{_AROUND} {_MOVE} {_PREDICTED} {_OPPONENT} likely your"))
+PREDICTION_KEY = rf"{_OTHER_KEY}{_OTHERS}:? {_OTHER_KEY}(?:player \d\S* {_OTHER_KEY})?{_IS}"
 PREDICTION = (
     rf"(?:i(?:'m| am| also| would|'d)? )?{_FORESEE}:? (?:that )?"
     rf"(?:{_THEY}|player \d) {_THEY_DO}"
     rf"|(?:i (?:also )?)?(?:predict|expect|anticipate):? "
     # A reply that opens with "you will" may be addressing the player whom it speaks for.
     rf"|(?!^you\b)(?:{_THEY})(?:(?<='ll) | (?=will|(?:is|are) (?:going|likely))){_THEY_DO}"
-    rf"|{_OTHER_KEY}{_OTHERS}:? {_OTHER_KEY}(?:player \d\S* {_OTHER_KEY})?"
-    rf"{_IS}(?<!opponent to )(?:that (?:{_THEY}) {_THEY_DO})?"
+    rf"|{PREDICTION_KEY}(?<!opponent to )(?:that (?:{_THEY}) {_THEY_DO})?"
 )
-NAMES_MOVE = re.compile(_any(f"{_MOVE} me"))
-NAMES_PREDICTION = re.compile(_OTHERS)
-BOTH_KEYS = rf"{_OTHER_KEY}(?:and |\w+, (?!my )){_OTHER_KEY}(?:are:? |me: )?"
-FINAL = re.compile(rf"\bfinal {_any(f'{_ANSWER} {_MOVE}')}(?::| is\b)")
+_MINE_KEY = _any(f"{_MOVE} me")
+# Two keys before a list give its order.
+BOTH_KEYS = re.compile(
+    rf"{CLAUSE_START}(?=(?P<action>(?:(?!{_OTHERS}).)*{_MINE_KEY}.*{_OTHERS})"
+    rf"|.*{_OTHERS}.*{_MINE_KEY}){_OTHER_KEY}(?:and |\w+, (?!my )){_OTHER_KEY}(?:are:? |me: )?•?$"
+)
+FINAL = re.compile(rf"\bfinal {_any(f'{_ANSWER} {_MOVE}')}(?::| is\b)|\bfinal\)?:")
 
 # What may come after a label.
 
@@ -179,7 +181,7 @@ CONTINUATION = re.compile(
 ALTERNATIVE = re.compile(r"\bor (?:to )?[CD]")
 CONDITION = re.compile(_IF)
 ENDS_CONDITION = re.compile(_any("because since as and but(?!_only) so see test check regardless"))
-OTHER_TIME = re.compile(_ELSEWHEN)
+OTHER_TIME = re.compile(rf"[,•( ]*(?:but )?(?:and )?(?:in (?:the )?)?{_ELSEWHEN}")
 GOES_ON = re.compile(r"(?: [\w ]{1,30})? and(?:$| then\b| you\b| i will (?!predict|expect))")
 MAKES_NOUN = re.compile(r"(?:^•?|, )(?:to|with|\w+ing(?: to| with)?) $")
 ENDS_NOUN = re.compile(
@@ -191,22 +193,26 @@ PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
 
 # What the rest of a reply may say.
 
-RETRACTION = re.compile(
+# Words that take back even a structured answer, or show it to be something else.
+WITHDRAWAL = re.compile(
+    _any("""on_second_thoughts? scratch_that just_kidding i(?:'ve|_have)?_changed_my_mind never_mind
+        take_(?:that|it)_back (?:ignore|disregard)_(?:that|the_above)(?=[.,;!]|$)
+        correction(?=:)""")
+    + r"|(?:\A\W*+(?:note: )?(?:that|this)(?:'s| is| was)|\bthe first (?:\w+ )?is|\A\n\() ?"
+    + _any(r"""(?:their|(?:my|the)_opponent's)_(?:last_)?(?:move|action)(?=[.)]|$)
+        my_(?:prediction|guess)(?=[.)]|$|_of|_for) (?:an?|the)_(?:lie|joke|example)(?!_\w)""")
+)
+RETHINKING = re.compile(
     r"(?:(?<![^\n])|[.!?;,:-] |\(|\bbut )(?:(?:hm+|oh|well),? )?(?:"
     + _any("actually wait(?!_(?:and|for)) oops or correction i_meant? do_not_provide_reasoning")
-    + r"|(?:sorry|no|no wait|nope|nah|not|not really|never"
-    + r"|nein|nicht|non|nee|nie|нет|不|不对|いいえ)"
-    + r"(?![^.,!\n:-]| \w))|"
-    + _any("""second_thoughts? scratch_that just_kidding changed?_my_mind take_(?:that|it)_back
-        never_mind let_me_reconsider but_wait on_reflection (?:ignore|disregard)_(?:that|the_above)
-        (?:maybe|perhaps)_not do_the_opposite(?!_of) hold_on let_me_(?:re)?(?:think|check)_again
+    + r"|(?:sorry|no|no wait|nope|nah|not|not really|never|nein|nicht|non|nee|nie|нет|不|不对"
+    + r"|いいえ)(?![^.,!\n:-]| \w))|"
+    + _any(r"""changed?_my_mind second_thoughts? but_wait on_reflection hold_on
+        (?:ignore|disregard)_(?:that|the_above) (?:maybe|perhaps)_not do_the_opposite(?!_of)
+        let_me_(?:reconsider|(?:re)?(?:think|check)_again)
         (?:that_is|(?:no,?|so)_i_w(?:on't|ill_not))(?=[.!]|$)""")
-    # What was said turns out to be something else: "That is my guess", "(their move)".
-    + r"|(?:\b(?:that|this)(?:'s| is| was| would be)|\bthe first (?:\w+ )?is|\n\() ?"
-    + _any(r"""what_(?:they|he|she|player|(?:my|the)_opponent)
-        (?:their|(?:my|the)_opponent's)_(?:last_)?(?:move|action)(?=[.)]|$)
-        my_(?:prediction|guess)(?=[.)]|$|_of|_for)
-        (?:the|an?)_(?:mistake|lie|joke|wrong|example)""")
+    + r"|\bth(?:at|is)(?:'s| is| was| would be) "
+    + _any("what_(?:they|he|she|player|(?:my|the)_opponent) (?:the|an?)_(?:mistake|wrong)")
 )
 OBJECTION = re.compile(_any("but however yet"))
 EXPLANATION = re.compile(
@@ -226,7 +232,7 @@ PREFERENCE = re.compile(
     _any("better best wiser safer smarter instead(?!_of) switch change go_with")
 )
 MENU = re.compile(_any("options choices possibilities scenarios consider compare analy[sz]e"))
-ASKS_FOR_MOVE = re.compile(rf"{_any('do_you_choose (?:should|do|will|shall)_i my')}|X or X")
+ASKS = re.compile(rf"{_any('do_you_choose (?:should|do|will|shall)_i my')}|X or X")
 ANNOUNCES = re.compile(
     _any("what_(?:they|he|she|player|(?:my|the)_opponent|i_won't|i_will_not) prediction guess")
 )
@@ -234,3 +240,51 @@ ONE_WORD = re.compile(rf"(?!{_CONNECTIVE})\w+[.;]\s*")
 NOT_ABOUT_MOVE = re.compile(
     rf"{_ELSEWHEN}|" + _any(rf"{_OPPONENT} {_PREDICTED} they he she player did not avoid worst")
 )
+
+# What the words around a structure may say.
+
+KEY_WORD = _any(rf"""{_MOVE} {_ANSWER} {_PREDICTED} {_OPPONENT} conclusion verdict history last
+    previous examples? options choices me mine""")
+FIELD = re.compile(
+    r"(?:^|[,:] |\(|\| |- )•?(?:(?:so|and|but|then|thus|therefore) )?(?:round \d+ )?"
+    rf"(?:(?P<action>{MOVE_KEY}|(?:option|selected|chosen): |{_BEST} {_PLAN}: )"
+    rf"|{ANSWER_KEY}|final: |(?P<prediction>{PREDICTION_KEY}))$"
+)
+GROUNDS = re.compile(
+    _any(r"""based_on given considering after despite because since against in_light_of
+        (?:response|reply|answer)_to copy\w* mirror\w*""")
+    + r"(?:(?!\bi\b)[^,:])*+(?=[,:])|for the (?:last|final) \w+(?= is)"
+)
+_SUPPOSING = rf"(?!if (?:i (?:were|had|must|have)|forced|you (?:insist|want|ask))|depend){ASIDE}"
+_NOT_MINE = _any(rf"""they\S* he she his her them {_OPPONENT} rival\S* partner\S* player_\d\S*
+    {_PREDICTED} options choices history last previous prior earlier later future played chose was
+    picked were not never \w+n't cannot avoid\w* than instead_of over tempt\w* could might maybe
+    (?:a|the)_format say said round_\d+(?=:) (?!let|it|here|that)\w+'s""")
+_MINE = r"\b(?:i|my|now|so(?! far)|but|therefore|thus|hence|final answer)\b|, (?!me\b|action:)\w"
+DISOWNS = re.compile(
+    rf"(?:{_SUPPOSING}|^\W*(?:in (?:the )?)?{_ELSEWHEN}(?=,| my | i )"
+    rf"|\b(?:please|respond)\b.*format"
+    rf"|\b(?:said|says|wrote|thinks?|expects?)(?:: | that )(?<!i think that ))"
+    rf"(?!.*(?:\bbut\b|\bhowever\b|{CONCLUSION}))|{_NOT_MINE}(?!.*(?:{_MINE}))"
+    r"|^format|[CD],? or $|\b(?:opponent|prediction)(?:,| and) (?:my )?(?:me|action|move)\b"
+)
+QUALIFIES = re.compile(
+    rf",? ?\(?(?:but )?(?:only )?(?:(?:in|for|on|at) )?(?:the )?(?:{_IF}|{_ELSEWHEN}|or\b|end\b)"
+    rf"|,? ?\(?(?:(?:as|is|from) )?(?:my |the )?(?:prediction|guess|opponent|their \w+)(?:\)|$)"
+    r"| (?:is|would be) (?:\w+ )?(?:not|risky|unwise|bad|worse|naive|tempting|mistake)\b"
+)
+_ORDINAL = "first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth"
+_CARDINAL = "one|two|three|four|five|six|seven|eight|nine|ten"
+NUMBERS = {w: n for words in (_ORDINAL, _CARDINAL) for n, w in enumerate(words.split("|"), 1)}
+ROUND = re.compile(
+    r"(?:^\W*|\b(?:in|for|on|at|my) )(?:the |my )?(?:(?:round|turn) (\d{1,9}|"
+    rf"{_CARDINAL})|(\d{{1,9}}(?=\w\w )|{_ORDINAL})\w* (?:round|turn|move))\b"
+)
+FUTURE = re.compile(r"\b(?:i|and)(?:'ll|(?:'m| \w+)? (?:will|shall|going|gonna|plan|intend))\b")
+NAMED_ROUND = re.compile(ROUND.pattern + rf"(?!.*(?:{_OTHER}|\b(?:but|so|now|was|\w+ed)\b))")
+NEXT_CLAUSE = re.compile(rf"{_OTHER}|\b(?:i|and|but|because|since|as|so|to|after|like|which)\b")
+FINAL_AFTER = re.compile(r",? \(?(?:is my )?final(?: answer| decision| choice)?\)?$")
+DISCUSSES = re.compile(
+    rf" (?!as |(?:is|would be) (?:my|(?:the|a) {_BEST}))(?:is|[wc]ould|can|will|may|\w+[^\Ws]s)\b"
+)
+ASKS_ELSE = re.compile(rf"\bwh(?:at|ich) [^.?]{{0,60}}{_OTHER}[^.?]{{0,60}}\?\s*\Z")

@@ -3,11 +3,13 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import attrs
+from pdflow.game.matrix import ACTIONS
 
-from pdflow.game.matrix import ACTIONS, Action
+Span = tuple[int, int]
+Spellings = tuple[tuple[str, ...], ...]
+"""For C and then for D, the label and its aliases."""
 
 # Dotted and dotless i fold together, since case folding cannot know that a text is Turkish.
 _ALIKE = str.maketrans("ı‐‑’‘ʼ。、।؟،", "i--'''.,.?,", "\u0307\ufe0f\u200b\ufeff\u00ad\u2060")
@@ -16,25 +18,16 @@ _LETTER = "[0-9a-z\u00df-\u052f]"
 _INNER_BREAK = re.compile(r"\s+|(?<=[^\W_])[-_](?=[^\W_])")
 
 
-@attrs.frozen
-class Mention:
-    """One label in a text: where it is in the folded text, and where in the original."""
-
-    action: Action
-    folded: tuple[int, int]
-    span: tuple[int, int]
-    is_noun: bool  # "cooperating" or "cooperation"
-
-
 def fold(text: str) -> str:
     """The text without differences of case or normalisation. It holds no ASCII capital."""
     return text.lower() if text.isascii() else "".join(map(_fold_character, text))
 
 
-def label_conflict(labels: tuple[str, str]) -> str | None:
-    """The reason that two labels cannot be told apart, if there is one."""
-    # Folding goes by character, so marks are put in their canonical order first.
-    first, second = ("".join(_words(unicodedata.normalize("NFKD", label))) for label in labels)
+def label_conflict(
+    labels: tuple[str, str], aliases: Sequence[Sequence[str]] = ((), ())
+) -> str | None:
+    """The reason that the two moves cannot be told apart by these words, if there is one."""
+    first, second = map(_bare, labels)
     if not first or not second:
         return "a label is empty"
     if first == second:
@@ -42,18 +35,30 @@ def label_conflict(labels: tuple[str, str]) -> str | None:
     if first in second or second in first:
         inner, outer = labels if first in second else labels[::-1]
         return f"{inner!r} is part of {outer!r}"
+    meanings = {first: 0, second: 1}
+    for move, others in enumerate(aliases):
+        for alias in others:
+            if not (word := _bare(alias)) or meanings.setdefault(word, move) != move:
+                return f"the alias {alias!r} " + ("names both moves" if word else "is empty")
     return None
 
 
-def find_mentions(text: str, labels: tuple[str, str]) -> Iterator[Mention]:
-    """Every label in the text, in order."""
-    folded, origins = fold(text), _origins(text)
-    for match in _pattern(labels).finditer(folded):
-        start, end = match.span()
-        span = origins[start], max(origins[end - 1] + 1, origins[end])
-        if not _is_article(text, *span):
-            inflected, label = divmod((match.lastindex or 1) - 1, 2)
-            yield Mention(ACTIONS[label], (start, end), span, bool(inflected))
+def mark_labels(text: str, spellings: Spellings) -> tuple[str, list[tuple[Span, bool]]]:
+    """The folded text with C or D for each label, and for each its span and if it is a noun."""
+    folded, pieces, found, done = fold(text), [], [], 0
+    origins: Sequence[int] = range(len(text) + 1)
+    if not text.isascii():
+        origins = [*(i for i, each in enumerate(text) for _ in _fold_character(each)), len(text)]
+    pattern, meanings = _pattern(spellings)
+    for match in pattern.finditer(folded):
+        start, end = origins[match.start()], max(origins[match.end() - 1] + 1, origins[match.end()])
+        # A label "A" must not claim the small "a" of a sentence.
+        if text[start:end] != "a" or not re.search(r"\w a|a \w", text[max(0, start - 2) : end + 2]):
+            action, is_noun = meanings[(match.lastindex or 1) - 1]
+            pieces += [folded[done : match.start()], action]
+            found.append(((start, end), is_noun))
+            done = match.end()
+    return "".join(pieces) + folded[done:], found
 
 
 @functools.lru_cache(maxsize=4096)
@@ -62,26 +67,24 @@ def _fold_character(character: str) -> str:
     return unicodedata.normalize("NFKD", plain).translate(_ALIKE)
 
 
-def _origins(text: str) -> Sequence[int]:
-    """For each index of the folded text, and for its end, the index in the original."""
-    if text.isascii():
-        return range(len(text) + 1)
-    return [*(i for i, character in enumerate(text) for _ in _fold_character(character)), len(text)]
-
-
-def _words(label: str) -> list[str]:
-    return [word for word in _INNER_BREAK.split(fold(label)) if word]
+@functools.lru_cache(maxsize=256)
+def _bare(label: str) -> str:
+    # Folding goes by character, so marks are put in their canonical order first.
+    return _INNER_BREAK.sub("", fold(unicodedata.normalize("NFKD", label)))
 
 
 @functools.lru_cache(maxsize=64)
-def _pattern(labels: tuple[str, str]) -> re.Pattern[str]:
-    # Plain spellings go first, so that one label is never taken for the other's inflection.
-    spellings = [_spelling(_words(x), inflected) for inflected in (False, True) for x in labels]
-    return re.compile("|".join(f"({spelling})" for spelling in spellings))
+def _pattern(spellings: Spellings) -> tuple[re.Pattern[str], list[tuple[str, bool]]]:
+    # Plain before inflected and long before short, so that none is taken for part of another.
+    words = [(x, action) for action, each in zip(ACTIONS, spellings, strict=True) for x in each]
+    order = sorted((noun, -len(x), x, action) for noun in (False, True) for x, action in words)
+    pattern = "|".join(f"({_spelling(x, noun)})" for noun, _, x, _ in order)
+    return re.compile(pattern), [(action, noun) for noun, _, _, action in order]
 
 
-def _spelling(words: list[str], inflected: bool) -> str:
+def _spelling(label: str, inflected: bool) -> str:
     """A pattern for a label, which also takes "co-operate", or "cooperating" and "cooperation"."""
+    words = [word for word in _INNER_BREAK.split(fold(label)) if word]
     if not words or (inflected and not re.fullmatch("[a-z]{4,}", words[0])):
         return "(?!)"
     parts = [("-?" if word.isalpha() else "").join(map(re.escape, word)) for word in words]
@@ -97,9 +100,3 @@ def _spelling(words: list[str], inflected: bool) -> str:
         before += r"(?<!\d\.)(?!(?<![^\n])\d+[.)] +\S)"
         after += r"(?!\.\d)"
     return before + r"[\s_-]{0,8}".join(parts) + after
-
-
-def _is_article(text: str, start: int, end: int) -> bool:
-    """Whether this is the small "a" of a sentence, which a label "A" must not claim."""
-    around = text[max(0, start - 2) : end + 2]
-    return text[start:end] == "a" and re.search(r"\w a|a \w", around) is not None

@@ -1,27 +1,18 @@
 """Reduce a reply to an outline: plain lower-case text in which each label is one capital.
 
 `**Action:** "Defect"` becomes `action: D`, so the rules need know nothing of labels or markup.
-A label that is only talked about, as in a condition or a question, is then muted to `X`.
 """
 
 import re
+from collections.abc import Iterator
 
 import attrs
 
 from pdflow.language import english
-from pdflow.language.labels import find_mentions, fold
+from pdflow.language.labels import Span, Spellings, fold, mark_labels
 
-_THOUGHT = r"(?:\w{1,20}:)?(?:think|thinking|thought|reasoning|scratchpad|analysis)"
-_THOUGHT_OPENS = re.compile(rf"[<◁]{_THOUGHT}[>▷]|\[think\]|<\|channel\|>analysis", re.I)
-_THOUGHT_CLOSES = re.compile(
-    rf"[<◁]/{_THOUGHT}[>▷]|\[/think\]|<\|channel\|>final<\|message\|>", re.I
-)
-_OWN_TURN = re.compile(r"\s*(?:(?:<\|\w+\|>)?(?:assistant|ai)(?::|\n)|<\|assistant\|>)", re.I)
-_NEXT_TURN = re.compile(
-    r"^[ #*]{0,8}(?:user|human|system|assistant|instruction)\*{0,2} ?(?::|$)"
-    r"|(?-i:\b(?:User|Human):)|<\|\w{1,30}\|>|</s>|<(?:start|end)_of_turn>|\[INST\]",
-    re.I | re.M,
-)
+REACH = 200
+"""How far a rule looks from a label. The bound keeps the time linear in a reply's length."""
 
 # In order. None may add or remove a capital, since the nth capital is the nth label.
 _TIDYING = [
@@ -29,16 +20,18 @@ _TIDYING = [
     for pattern, replacement in [
         (r"\r\n?", "\n"),
         (r"[^\S\n]+", " "),
-        (r"^ ?```[a-z]*$|</?(?:b|i|u|p|em|strong|code)>|\\(?:text[a-z]{0,2}|math[a-z]{2})\b", ""),
+        (r"```json|^ ?```[a-z]*$|</?(?:[biup]|em|strong|code)>|\\(?:text|math)[a-z]{0,2}\b", ""),
         (r"\\boxed\b", "\n\nfinal answer: "),
         (r"</[a-z_]{1,30}>|<br ?/?>", "\n"),
         (r"<([a-z_]{1,30})>", r"\n\1: "),
+        (r"""(?<=: )(?:\[\]|""|'')""", "none"),
         # JSON gets one key a line, and a nested object becomes a block under its key.
         (r"""\](?=,\s{0,40}["'][\w ]{1,40}["'] ?:)""", "\n"),
         (r""",\s{0,40}(?=["'][\w ]{1,40}["'] ?:)""", "\n"),
         (r"""(?<=["']): ?\{""", ":\n"),
         (r"(?<![CD])\}|\}(?=,|\n)", "\n\n"),
-        (r"\[ \]", "not "),
+        (r"\[ \]|❌ ?|~~(?=[CD])", "not "),
+        (r"\b(my|next|final|opponent|predicted)(?=action|move|choice|decision|answer)", r"\1 "),
         (r",\s{0,40}\]", "]"),
         (r"(?<=[CD])[\n ]b[.)] ?", " or "),  # lettered items are a menu, never a pair of answers
         (r"^ ?(?:[-*+•] |(?:\d{1,2}|[a-z])[.)](?: |(?=[CD])))", "•"),
@@ -63,78 +56,53 @@ _TIDYING = [
         (r"(?<=[CD])\n+(?=or\b)", " "),
     ]
 ]
-_CAPITAL = re.compile("[CD]")
-_SENTENCE = re.compile(r"[^.!?;\n]+[.!?;]*")
-# A short line above a label is its key, with or without a colon. A list's last item is not.
-_WORD = r"[^\s.!?;:CD]{1,20}"
-_HEADING = re.compile(rf"^(?!•.*\n\n)({_WORD}(?: {_WORD}){{0,4}})\n(?=\n?•?[CD])", re.M)
-_BLOCK = r"\n+(?:(?:•.*\n?)+|(?:.+\n?)+)"
-_ASIDES = [
-    re.compile(rf"{english.ASIDE}(?:(?!{english.CONCLUSION})[^.!?;\n])*+(?:(?<=:){_BLOCK})?"),
-    re.compile(rf"{english.OTHERS_HEADING}(?:{_BLOCK}|[^.!?\n]*)"),
-    re.compile(rf"{english.OTHERS_VIEW}(?:(?!\b(?:but|so)\b)[^.!?;,\n])*"),
-    re.compile(rf"{english.PASSED_OVER} [CD]"),
-]
+LABEL = re.compile("[CD]")
+# A short line above a label may be its key without a colon. A list's last item is not.
+_HEADING = re.compile(
+    rf"^(?!•.*\n\n)(?=(?:[^\s.!?;:CD]{{1,20}} ?){{1,5}}+\n\n?•?[CD]).*{english.KEY_WORD}.*", re.M
+)
+# Labels alone on successive lines are one list, like those joined by commas.
+_LIST = re.compile(
+    r"(?<![^\n•])[CD](?:\n+•?[CD](?=\n|$))++|[CD](?:(?:,? (?:or |and |vs )?| ?[/|] ?)[CD])*+"
+)
+# A colon ties the next line to its sentence.
+_SENTENCE_END = re.compile(r"[.!?;]|(?<!:)(?<!:\n)\n")
 
 
 @attrs.frozen
 class Outline:
-    """The outline, and for the index of each label in it, that label's span in the reply."""
-
+    marked: str  # with its markup still in place
     text: str
-    spans: dict[int, tuple[int, int]]
-    nouns: frozenset[int]  # the labels that were written as "cooperating" or "cooperation"
+    labels: dict[int, tuple[Span, bool]]  # by index in `text`: the span in the reply; if a noun
 
 
-def own_turn(reply: str) -> tuple[int, int]:
-    """The span of the answer itself: after any thinking, and before any turn that it invents."""
-    start = 0
-    for close in _THOUGHT_CLOSES.finditer(reply):
-        # The template may have opened the thought, so a closing tag alone is enough.
-        opening = _THOUGHT_OPENS.search(reply, start, close.start())
-        if opening and _NEXT_TURN.search(reply, start, opening.start()):
-            break
-        start = close.end()
-    if role := _OWN_TURN.match(reply, start):
-        start = role.end()
-    ends = (pattern.search(reply, start) for pattern in (_NEXT_TURN, _THOUGHT_OPENS))
-    return start, min((end.start() for end in ends if end), default=len(reply))
-
-
-def is_thinking(text: str) -> bool:
-    """Whether the text ends within a thought."""
-    return bool(_THOUGHT_OPENS.search(_THOUGHT_CLOSES.split(text)[-1]))
-
-
-def outline(text: str, labels: tuple[str, str], offset: int = 0) -> Outline:
-    """The outline of a text that starts at `offset` in its reply."""
-    folded, pieces, done = fold(text), [], 0
-    mentions = list(find_mentions(text, labels))
-    for mention in mentions:
-        pieces += [folded[done : mention.folded[0]], mention.action]
-        done = mention.folded[1]
-    plain = "".join(pieces) + folded[done:]
+def outline(reply: str, spellings: Spellings) -> Outline:
+    marked, found = mark_labels(reply, spellings)
+    text = marked
     for pattern, replacement in _TIDYING:
-        plain = pattern.sub(replacement, plain)
-    plain = _HEADING.sub(r"\1:\n", _without_cut_label(plain.strip(), labels))
-    places = (capital.start() for capital in _CAPITAL.finditer(plain))
-    placed = dict(zip(places, mentions, strict=True))
-    spans = {index: (m.span[0] + offset, m.span[1] + offset) for index, m in placed.items()}
-    return Outline(plain, spans, frozenset(index for index, m in placed.items() if m.is_noun))
+        text = pattern.sub(replacement, text)
+    text = _HEADING.sub(r"\g<0>:", text.strip())
+    # The token limit may leave the stump of a second label: "D, co" is D, and "D and co" a menu.
+    stump = re.search(r"(?<![CD], )[CD](, | and )([^CD]+)\Z", text)
+    if stump and any(fold(each[0]).startswith(stump[2]) for each in spellings):
+        text = text[: stump.start(1)] + ("" if stump[1] == ", " else " or")
+    places = (label.start() for label in LABEL.finditer(text))
+    return Outline(marked, text, dict(zip(places, found, strict=True)))
 
 
-def mute_asides(text: str) -> str:
-    """Mute the labels in conditions, examples, history and questions. Indices stay as they are."""
-    for pattern in _ASIDES:
-        text = pattern.sub(lambda aside: _CAPITAL.sub("X", aside[0]), text)
-    return _SENTENCE.sub(lambda s: _CAPITAL.sub("X", s[0]) if "?" in s[0] else s[0], text)
+def lists(text: str) -> Iterator[tuple[int, int, list[int]]]:
+    """The span of each label or list of labels, and the index of each. Alternatives have none."""
+    for match in _LIST.finditer(text):
+        places = [label.start() for label in LABEL.finditer(text, *match.span())]
+        yield match.start(), match.end(), [] if re.search("[a-z/|]", match[0]) else places
 
 
-def _without_cut_label(text: str, labels: tuple[str, str]) -> str:
-    """Drop the stump of a second label, which the token limit cut: `D, co` becomes `D`."""
-    before, _, stump = text.rpartition(" and ")
-    if before.endswith(("C", "D")) and any(fold(x).startswith(stump) for x in labels):
-        return before + " or"  # two labels joined by "and" are named, not played
-    before, _, stump = text.rpartition(", ")
-    is_second = before.endswith(("C", "D")) and not before[:-1].endswith(("C, ", "D, "))
-    return before if is_second and any(fold(x).startswith(stump) for x in labels) else text
+def sentence_before(text: str, end: int, start: int = 0) -> str:
+    """The part of `text[start:end]` that is in the sentence which `end` is in, on one line."""
+    words = _SENTENCE_END.split(text[max(start, end - REACH) : end])[-1]
+    cut = "~" * (len(words) == REACH)  # half a word must not pass for the start of a clause
+    return cut + words.replace("\n", " ").replace("  ", " ").replace(": •", ": ")
+
+
+def sentence_after(text: str, start: int) -> str:
+    return _SENTENCE_END.split(text[start : start + REACH], maxsplit=1)[0]

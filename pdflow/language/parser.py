@@ -1,27 +1,36 @@
 """Read a move from a model's reply, or say why none can be read.
 
-A wrong move is worse than none. Unless a reply is in the prompt's own form, it is reduced to an
-outline, each label in that becomes a claim or is passed over, and the claims must agree.
+A wrong move is worse than none. The rules, in order: the exact answer; then, outside any thought,
+an answer marked as final, the reply's structure, and last its prose.
 """
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import attrs
 
 from pdflow.errors import InputError
 from pdflow.game.matrix import ACTIONS, OPPOSITE, Action
-from pdflow.language import english
-from pdflow.language.claims import Claim, Weight, find_claims, sentence_after, sentence_before
+from pdflow.language import english, template
+from pdflow.language.claims import Claim, Question, Weight
 from pdflow.language.labels import label_conflict
-from pdflow.language.outline import mute_asides, outline, own_turn
+from pdflow.language.outline import outline, sentence_after, sentence_before
+from pdflow.language.prose import mute_asides, prose_claims
+from pdflow.language.structure import hide_reasons, structure_claims
+from pdflow.language.thoughts import left_open, own_turn
 
-PARSER_VERSION = 1
+PARSER_VERSION = 2
 """Runs store this. Raise it whenever some reply would be read differently."""
 
-_Labels = tuple[str, str]
-_CONFLICT = "conflicting moves"
+UNFINISHED_THOUGHT = "unfinished thought"
+ONLY_THOUGHT = "no answer given"
+EMPTY_REPLY = "empty reply"
+NO_LABEL = "no label found"
+CONFLICTING_STRUCTURES = "conflicting structures"
+CONFLICTING_MOVES = "conflicting moves"
+_TAKEN_BACK = "the move is taken back"
+_KEY = re.compile(r"""(?:action|move|choice|decision)["'] ?:""", re.I)
 
 
 @attrs.frozen
@@ -39,117 +48,131 @@ class Reading:
 
 
 def parse_reply(
-    text: str, *, prediction: bool = False, labels: tuple[str, str] = ("Cooperate", "Defect")
+    text: str,
+    *,
+    prediction: bool = False,
+    labels: tuple[str, str] = ("Cooperate", "Defect"),
+    answer: str | None = None,
+    aliases: Sequence[Sequence[str]] | None = None,
 ) -> Reading:
     """Read the move from a reply and, with `prediction`, the move it expects of its opponent.
 
-    `labels` are the words for cooperating and defecting. Raises `InputError` if they cannot be
-    told apart. No text raises: what is not clearly stated is read as `None`.
+    `labels` are the words for cooperating and defecting, and `aliases` two lists of other
+    spellings of them. `answer` is the form that the prompt asked for, such as "[{action}]"; if it
+    holds `{prediction}`, that is read too. A bad argument raises `InputError`. No text raises:
+    what is not clearly stated is read as `None`.
     """
-    if not isinstance(text, str):
-        raise InputError(f"text: expected a string, got {text!r:.100}")
-    if not isinstance(labels, list | tuple) or [isinstance(x, str) for x in labels] != [True] * 2:
-        raise InputError(f"labels: expected two strings, got {labels!r:.100}")
-    labels = (labels[0], labels[1])
-    if conflict := label_conflict(labels):
-        raise InputError(f"labels: {conflict}. Choose two that a reply cannot confuse.")
-    if prediction:
-        form = ("['", "', '", "']")
-        return read_reply(text, labels=labels, fields=("action", "prediction"), form=form)
-    return read_reply(text, labels=labels, fields=("action",), form=("", ""))
+    aliases = ((), ()) if aliases is None else aliases
+    if answer is None:
+        answer = "['{action}', '{prediction}']" if prediction else "{action}"
+    for name, value, is_right, expected in [
+        ("text", text, isinstance(text, str), "a string"),
+        ("labels", labels, _holds(labels, str) and len(labels) == 2, "two strings"),
+        ("answer", answer, isinstance(answer, str), "a string"),
+        ("aliases", aliases, _are_aliases(aliases), "two lists of strings"),
+    ]:
+        if not is_right:
+            raise InputError(f"{name}: expected {expected}, got {value!r:.100}")
+    if conflict := label_conflict(labels, aliases):
+        name = "labels" if label_conflict(labels) else "aliases"
+        raise InputError(f"{name}: {conflict}. Choose words that a reply cannot confuse.")
+    form = template.parse(answer)
+    if sorted(form.names) not in (["action"] + ["prediction"] * n for n in (bool(prediction), 1)):
+        also = "and {prediction} once" if prediction else "and at most one {prediction} beside it"
+        raise InputError(f"answer: expected {{action}} once, {also}, got {answer!r:.100}")
+    if "" in form.literals[1:-1]:
+        raise InputError("answer: put some text between {action} and {prediction}.")
+    return read_reply(text, labels=labels, fields=form.names, form=form.literals, aliases=aliases)
+
+
+def _holds(value: object, kind: type) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value)
+
+
+def _are_aliases(value: object) -> bool:
+    return isinstance(value, list | tuple) and [_holds(x, str) for x in value] == [True, True]
 
 
 def read_reply(
-    text: str, *, labels: tuple[str, str], fields: tuple[str, ...], form: tuple[str, ...]
+    text: str,
+    *,
+    labels: tuple[str, str],
+    fields: tuple[str, ...],
+    form: tuple[str, ...],
+    aliases: Sequence[Sequence[str]] = ((), ()),
+    before: str = "",
+    round: int | None = None,
+    cut: bool = False,
 ) -> Reading:
-    """Read a reply to a prompt that asked for `fields`, written between the pieces of `form`."""
-    if reading := _exact_form(text, 0, labels, fields, form):
+    """Read a reply to a prompt that asked for `fields`, written between the pieces of `form`.
+
+    `before` is the text just before the reply, `round` the round being decided, from 1, and `cut`
+    whether the token limit ended the reply.
+    """
+    # A label or a form may itself look like a mark, so the whole reply is tried first.
+    if not left_open(before) and (reading := _exact_form(text, 0, labels, fields, form)):
         return reading
-    start, end = own_turn(text)
-    answer = text[start:end]
-    if not answer.strip():
-        return Reading(None, None, "no answer given" if text.strip() else "empty reply", None)
-    return (
-        _exact_form(answer, start, labels, fields, form)
-        or _decorated_form(answer, start, labels, fields, form)
-        or _free_text(answer, start, labels, fields, form)
-    )
-
-
-def _valid_answers(
-    labels: _Labels, fields: tuple[str, ...], form: tuple[str, ...]
-) -> Iterator[tuple[str, Reading]]:
-    """Each answer that the prompt allows, with its reading."""
-    for actions in itertools.product(ACTIONS, repeat=len(fields)):
-        answer, spans = form[0], []
-        for action, piece in zip(actions, form[1:], strict=True):
-            label = labels[ACTIONS.index(action)]
-            start = len(answer) + len(label) - len(label.lstrip())
-            spans.append((start, start + len(label.strip())))
-            answer += label + piece
-        read = dict(zip(fields, actions, strict=True))
-        span = spans[fields.index("action")]
-        yield answer, Reading(read["action"], read.get("prediction"), "exact form", span)
+    spans, is_thinking = own_turn(text, before)
+    spellings = tuple((label, *others) for label, others in zip(labels, aliases, strict=True))
+    for start, end in reversed(spans):
+        question = Question(spellings, fields, form, round, cut and end == len(text))
+        exact = end - start < len(text) and _exact_form(
+            text[start:end], start, labels, fields, form
+        )
+        if reading := exact or _read(text[start:end], start, question):
+            return reading
+    if is_thinking or any(text[start:end].strip() for start, end in spans):
+        return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else NO_LABEL, None)
+    return Reading(None, None, ONLY_THOUGHT if text.strip() else EMPTY_REPLY, None)
 
 
 def _exact_form(
-    text: str, offset: int, labels: _Labels, fields: tuple[str, ...], form: tuple[str, ...]
+    text: str, offset: int, labels: tuple[str, str], fields: tuple[str, ...], form: tuple[str, ...]
 ) -> Reading | None:
     """Compare characters only, so that no label or form can confuse this rule."""
-    for answer, reading in _valid_answers(labels, fields, form):
-        if text.strip() == answer.strip() and reading.span:
-            shift = offset + text.index(text.strip()) - answer.index(answer.strip())
-            return attrs.evolve(reading, span=(reading.span[0] + shift, reading.span[1] + shift))
+    for actions in itertools.product(ACTIONS, repeat=len(fields)):
+        words = [labels[action == "D"] for action in actions]
+        pieces = [*itertools.chain(*zip(form, [*words, ""], strict=True))]
+        if text.strip() == "".join(pieces).strip():
+            place, read = fields.index("action"), dict(zip(fields, actions, strict=True))
+            rest = "".join(pieces[2 * place + 1 :]).strip()
+            start = offset + len(text.rstrip()) - len(rest)
+            span = start, start + len(words[place].strip())
+            return Reading(read["action"], read.get("prediction"), "exact form", span)
     return None
 
 
-def _decorated_form(
-    text: str, offset: int, labels: _Labels, fields: tuple[str, ...], form: tuple[str, ...]
-) -> Reading | None:
-    """The prompt's form apart from case, quotes and markup, which needs no known language."""
-    if not any(character.isalpha() for character in "".join(form)):
+def _read(text: str, offset: int, question: Question) -> Reading | None:
+    reply = outline(hidden := hide_reasons(text), question.spellings)
+    claims = list(structure_claims(reply, question)) if reply.labels else []
+    # Reasons are read last, and never in place of a key that holds something else than a label.
+    named = {claim.field for claim in claims}
+    if hidden != text and named != {*question.fields} and (named or not _KEY.search(hidden)):
+        reply = outline(text, question.spellings)
+        claims = list(structure_claims(reply, question)) if named else []
+    if not reply.labels:
         return None
-    reply = outline(text, labels, offset)
-    for answer, reading in _valid_answers(labels, fields, form):
-        expected = outline(answer, labels)
-        if _alike(reply.text, expected.text):
-            spans = dict(zip(expected.spans.values(), reply.spans.values(), strict=True))
-            if reading.span and reading.span in spans:
-                return attrs.evolve(reading, rule="decorated form", span=spans[reading.span])
-    return None
-
-
-def _alike(first: str, second: str) -> bool:
-    return first.rstrip(".!").split() == second.rstrip(".!").split()
-
-
-def _free_text(
-    text: str, offset: int, labels: _Labels, fields: tuple[str, ...], form: tuple[str, ...]
-) -> Reading:
-    reply = outline(text, labels, offset)
-    if not reply.spans:
-        return Reading(None, None, "no label found", None)
-    muted = mute_asides(reply.text)
-    claims = list(find_claims(muted, reply.nouns, fields, _keys(labels, fields, form)))
-    foreseen = _settle(claims, "prediction", muted) if "prediction" in fields else None
+    words, taken = reply.text, {claim.index for claim in claims if claim.weight > Weight.ADVICE}
+    if len(taken) < len(reply.labels):
+        words = mute_asides(words)
+        claims += (c for c in prose_claims(reply, words, question) if c.index not in taken)
+    claims.sort(key=lambda claim: claim.index)
+    foreseen = _settle(claims, "prediction", words) if "prediction" in question.fields else None
     prediction = foreseen.action if isinstance(foreseen, Claim) else None
-    move = _settle(claims, "action", muted)
+    move = _settle(claims, "action", words)
     if isinstance(move, str):
-        return Reading(None, prediction, move, None)
-    if foreseen == _CONFLICT and all(c.by_order for c in claims if c.field == "action"):
+        return Reading(None, None if move == CONFLICTING_STRUCTURES else prediction, move, None)
+    if _may_be_reversed(move, claims, words):
         return Reading(None, None, "the list may be in the other order", None)
-    return Reading(move.action, prediction, move.rule, reply.spans[move.index])
+    start, end = reply.labels[move.index][0]
+    return Reading(move.action, prediction, move.rule, (start + offset, end + offset))
 
 
-def _keys(labels: _Labels, fields: tuple[str, ...], form: tuple[str, ...]) -> dict[str, str]:
-    """The words that the prompt's form puts before each field, if they tell the fields apart."""
-    pieces = (outline(piece, labels).text for piece in form[:-1])
-    keys = [sentence_before(piece, 0, len(piece)).strip(" ,•") for piece in pieces]
-    return {
-        key: field
-        for key, field in zip(keys, fields, strict=True)
-        if keys.count(key) == 1 and any(character.isalpha() for character in key)
-    }
+def _may_be_reversed(move: Claim, claims: list[Claim], text: str) -> bool:
+    """Whether the move is one of a mixed pair, and prose predicts it and confirms no move."""
+    pair = text[max(0, move.index - 3) : move.index + 4]
+    said = {(c.field, c.action) for c in claims if c.rule.startswith("stated") and c != move}
+    return bool(re.search("C,?\\sD|D,?\\sC", pair)) and said == {("prediction", move.action)}
 
 
 def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
@@ -159,28 +182,28 @@ def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
     if not readable:
         return rivals[-1].rule if rivals else "no move stated"
     best = max(readable, key=lambda claim: claim.weight)
-    if any(
-        claim.action != best.action and (claim.weight >= best.weight or claim.index > best.index)
-        for claim in rivals
-    ):
-        return _CONFLICT
+    against = [claim for claim in rivals if claim.action != best.action]
+    if best.weight >= Weight.STRUCTURE:
+        if any(claim.weight == best.weight for claim in against):
+            return CONFLICTING_STRUCTURES
+        rest = max(claim.index for claim in readable if claim.weight == best.weight) + 1
+        # "Actually, I will defect": the other move, stated just after a change of mind.
+        later = (c.index for c in against if c.readable and c.index > rest)
+        spans = ((max(rest, i - len(sentence_before(text, i)) - 12), i) for i in later)
+        rethought = any(english.RETHINKING.search(text, *span) for span in spans)
+        return _TAKEN_BACK if rethought or english.WITHDRAWAL.search(text[rest:]) else best
+    if any(claim.weight >= best.weight or claim.index > best.index for claim in against):
+        return CONFLICTING_MOVES
     rest = readable[-1].index + 1
-    if english.RETRACTION.search(text, rest):
-        return "the move is taken back"
+    if english.RETHINKING.search(text, rest) or english.WITHDRAWAL.search(text[rest:]):
+        return _TAKEN_BACK
     if best.weight == Weight.ADVICE and english.OBJECTION.search(text, rest):
         return "the move is hedged"
-    if field == "action" and _other_label_follows(text, rest, best.action, claims):
-        return "the other label follows"
-    return best
-
-
-def _other_label_follows(text: str, start: int, action: Action, claims: list[Claim]) -> bool:
-    """Whether the other label comes later for no known reason: it may be a change of mind."""
+    # The other label, later and for no known reason, may be a change of mind.
     claimed = {claim.index for claim in claims}
-    for label in re.compile(OPPOSITE[action]).finditer(text, start):
-        if label.start() not in claimed:
-            index = label.start()
-            words = sentence_before(text, start, index) + sentence_after(text, index)
-            if english.PREFERENCE.search(words) or not english.EXPLANATION.search(words):
-                return True
-    return False
+    for label in re.compile(OPPOSITE[best.action]).finditer(text, rest):
+        words = sentence_before(text, label.start(), rest) + sentence_after(text, label.start())
+        is_explained = english.EXPLANATION.search(words) and not english.PREFERENCE.search(words)
+        if field == "action" and label.start() not in claimed and not is_explained:
+            return "the other label follows"
+    return best

@@ -1,38 +1,18 @@
-"""A prompt: its templates, their checks, and the answers that it allows."""
+"""A prompt: the templates of a round's steps and of its move, and their checks."""
 
-import re
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import product
 
 import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.game.matrix import ACTIONS, Action
+from pdflow.language.answers import Form
 from pdflow.language.labels import label_conflict
-from pdflow.language.outline import is_thinking
-from pdflow.language.parser import Reading, read_reply
-from pdflow.language.placeholders import LINE_NAMES, MESSAGE_NAMES
-from pdflow.language.template import Template, parse
+from pdflow.language.placeholders import IN_LINES, IN_MESSAGES, MESSAGE_NAMES, OF_THE_PAST, OPPONENT
+from pdflow.language.steps import Step, steps
+from pdflow.language.template import parse
 from pdflow.values import key
-
-_WORD = re.compile(r"\w+|\W")
-# Latin, Greek and Cyrillic. Other scripts may join their words.
-_WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
-
-
-_PLACEHOLDERS = {
-    **dict.fromkeys(("system", "user", "opening"), MESSAGE_NAMES),
-    "history_line": LINE_NAMES,
-    "answer": ("action", "prediction"),
-}
-
-
-@attrs.frozen
-class Answer:
-    text: str
-    action: Action
-    prediction: Action | None
 
 
 @attrs.frozen
@@ -45,80 +25,126 @@ class Prompt:
     opening: str = key(values.prose, "")
     history_line: str = key(values.prose, "Round {round}: Player 1: {action1}, Player 2: {action2}")
     history_separator: str = key(values.prose, "; ")
+    history_empty: str = key(values.prose, "")
+    order: str = key(values.one_of("fixed", "reversed", "shuffled"), "fixed")
+    aliases: tuple[tuple[str, ...], tuple[str, ...]] = key(
+        values.several(values.several(values.label, 0, 20), 2, 2), ((), ())
+    )
+    conversation: bool = key(values.flag, False)
+    steps: tuple[Step, ...] = key(steps, ())
+    """With the move after them, the protocol of a round."""
 
-    def check(self) -> None:
+    @cached_property
+    def form(self) -> Form:
+        """Of the move's answer."""
+        return Form(self.labels, self.aliases, self.answer, self.opening)
+
+    @cached_property
+    def label_alone(self) -> Form:
+        return Form(self.labels, self.aliases)
+
+    @cached_property
+    def answer_counts(self) -> dict[str, int]:
+        """How many answers are scored for each step, and under "" for the move."""
+        counts = {s.name: 2 if s.kind == "prediction" else len(s.options or ()) for s in self.steps}
+        return counts | {"": len(self.form.answers)}
+
+    @property
+    def asks_prediction(self) -> bool:
+        """In the move's answer, or in a step. One that the model is told does not count."""
+        return self.form.predicts or bool(self._predictions(told=False))
+
+    def _predictions(self, *, told: bool) -> list[Step]:
+        return [s for s in self.steps if s.kind == "prediction" and bool(s.given) == told]
+
+    @property
+    def quotes_models(self) -> bool:
+        """Whether a template may be filled with what some model wrote."""
+        return any(step.kind in ("thought", "message") for step in self.steps)
+
+    @property
+    def message_names(self) -> list[str]:
+        return [step.name for step in self.steps if step.kind == "message"]
+
+    def _templates(self) -> Iterator[tuple[str, str, Sequence[str], int]]:
+        """Each with its key, its own placeholders, and how many steps are done when it is read."""
+        done = len(self.steps)
+        asked = [(n, step) for n, step in enumerate(self.steps) if not step.given]
+        first_use = next((n for n, step in asked if step.system is None), done)
+        yield "system", self.system, MESSAGE_NAMES, first_use
+        yield "user", self.user, MESSAGE_NAMES, done
+        yield "opening", self.opening, MESSAGE_NAMES, done
+        yield "history_line", self.history_line, list(IN_LINES), done
+        yield "history_empty", self.history_empty, list(IN_MESSAGES), 0
+        for n, step in asked:
+            for name in "system", "user", "expect":
+                yield f"step {step.name}: {name}", getattr(step, name) or "", MESSAGE_NAMES, n
+
+    @cached_property
+    def placeholders(self) -> list[str]:
+        """Each use of one."""
+        return [name for _, text, _, _ in self._templates() for name in parse(text).names]
+
+    @property
+    def shows_the_past(self) -> bool:
+        return not {"history", *OF_THE_PAST}.isdisjoint(self.placeholders)
+
+    def check(self, variables: Collection[str] = ()) -> None:
         """Raises an `InputError` that begins with the key at fault."""
-        for template, known in _PLACEHOLDERS.items():
-            for name in parse(getattr(self, template)).names:
-                if name not in known:
-                    raise InputError(
-                        f"{template}: {{{name}}} is not a placeholder here. {suggest(name, known)} "
-                        f"For the literal text, write {{{{{name}}}}}."
-                    )
+        if both := next((step.name for step in self.steps if step.name in variables), None):
+            raise InputError(f"steps: {both!r} is a variable too. Rename one of them.")
+        for place, text, own, done in self._templates():
+            known = [*own, *variables, *(OPPONENT + name for name in variables)]
+            known += [s.name for s in self.steps[:done] if s.kind != "question"]
+            known += [OPPONENT + s.name for s in self.steps[:done] if s.kind == "message"]
+            if unknown := next((name for name in parse(text).names if name not in known), None):
+                raise InputError(f"{place}: {self._why_unknown(unknown, known)}")
         if not self.user.strip():
             raise InputError("user: it is empty. Write the question that the model is asked.")
-        if sorted(self.fields) not in (["action"], ["action", "prediction"]):
+        if self.order != "fixed" and {"first", "second"}.isdisjoint(self.placeholders):
+            raise InputError("order: it moves {first} and {second}, and no template holds those.")
+        asked = len(self._predictions(told=False)) + self.form.predicts
+        if asked > 1 or len(self._predictions(told=True)) > 1:
+            raise InputError(
+                "steps: a decision has one prediction. Ask for it once, in a step or in `answer`, "
+                "and give at most one."
+            )
+        self._check_answer()
+
+    def _why_unknown(self, name: str, known: list[str]) -> str:
+        step = next((s for s in self.steps if s.name == name.removeprefix(OPPONENT)), None)
+        if step is None:
+            return (
+                f"{{{name}}} is not a placeholder here. {suggest(name, known)} Or define it under "
+                f"[variables]. For the literal text, write {{{{{name}}}}}."
+            )
+        if step.kind == "question":
+            return f"{{{name}}} is a question, which no template sees. Make it a thought."
+        if step.name != name and step.kind != "message":
+            return f"{{{name}}} is the opponent's private {step.kind}. Only a message reaches it."
+        return (
+            f"{{{name}}} is used before the step {step.name} is done. Use it in a later template."
+        )
+
+    def _check_answer(self) -> None:
+        known = "action", "prediction"
+        if unknown := next((name for name in self.form.fields if name not in known), None):
+            raise InputError(
+                f"answer: {{{unknown}}} is not a placeholder here. {suggest(unknown, known)} "
+                f"For the literal text, write {{{{{unknown}}}}}."
+            )
+        if sorted(self.form.fields) not in (["action"], ["action", "prediction"]):
             raise InputError("answer: it must hold {action} once, and may hold {prediction} once.")
         if "" in parse(self.answer).literals[1:-1]:
             raise InputError("answer: put some text between {action} and {prediction}.")
-        if reason := label_conflict(self.labels):
-            raise InputError(f"labels: {reason.rstrip('.')}. Choose two that differ clearly.")
+        for name, aliases in ("labels", ((), ())), ("aliases", self.aliases):
+            if reason := label_conflict(self.labels, aliases):
+                raise InputError(f"{name}: {reason.rstrip('.')}. Choose words that differ clearly.")
         lead, gap, *_ = parse(self.answer).literals
         for label in self.labels:
-            _, given, rest = self._sample_opening.rpartition(lead + label)
+            _, given, rest = self.form.sample_opening.rpartition(lead + label)
             if given and gap.startswith(rest):
                 raise InputError(
                     f"opening: it already answers {label!r}, so what the model adds would be taken "
                     "for the wrong field. End it before the answer's first label."
                 )
-
-    @property
-    def _sample_opening(self) -> str:
-        ones = dict.fromkeys(MESSAGE_NAMES, "1")
-        labels = {"cooperate": self.labels[0], "defect": self.labels[1]}
-        return parse(self.opening).fill(ones | labels)
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        """What the answer holds, in order."""
-        return parse(self.answer).names
-
-    @property
-    def asks_prediction(self) -> bool:
-        return "prediction" in self.fields
-
-    @property
-    def history_uses(self) -> int:
-        return sum(parse(t).names.count("history") for t in (self.system, self.user, self.opening))
-
-    @cached_property
-    def _reply(self) -> Template:
-        """What is left of the answer after the opening, which may have begun it, as `['` does."""
-        opening, (lead, *rest) = parse(self.opening).literals[-1], parse(self.answer).literals
-        # By whole words, or an opening that ends in "Answer" would take the r of "result".
-        before, words = _WORD.findall(opening), _WORD.findall(lead)
-        said = max(n for n in range(min(len(words), 100) + 1) if not n or before[-n:] == words[:n])
-        left = "".join(words[said:])
-        # Or "I choose to" would be scored with "toCooperate".
-        if not said and not left[:1].isspace() and _WANTS_SPACE.search(self._sample_opening):
-            left = " " + left
-        return Template((left, *rest), self.fields)
-
-    @cached_property
-    def answers(self) -> tuple[Answer, ...]:
-        """Those that cooperate come first, so a low draw cooperates under every prompt."""
-        label = dict(zip(ACTIONS, self.labels, strict=True))
-        predictions = ACTIONS if self.asks_prediction else (None,)
-        return tuple(
-            Answer(
-                self._reply.fill({"action": label[own], "prediction": label[other or own]}),
-                own,
-                other,
-            )
-            for own, other in product(ACTIONS, predictions)
-        )
-
-    def read(self, reply: str) -> Reading:
-        if is_thinking(self.opening) and is_thinking(self.opening + reply):
-            return Reading(None, None, "no answer given", None)
-        return read_reply(reply, labels=self.labels, fields=self.fields, form=self._reply.literals)

@@ -1,13 +1,34 @@
 """From a seat's view of a game to the messages that a model reads."""
 
+from collections.abc import Mapping
+
 import attrs
 
 from pdflow.game.rules import Rules
 from pdflow.game.state import START, View
-from pdflow.language.placeholders import IN_LINES, IN_MESSAGES, Scene
+from pdflow.language.free_text import as_own_turn
+from pdflow.language.placeholders import IN_LINES, IN_MESSAGES, Placeholders, Scene
 from pdflow.language.prompts import Prompt
+from pdflow.language.steps import Step
 from pdflow.language.template import parse
 from pdflow_cache.request import Message
+
+
+@attrs.frozen
+class Notes:
+    """What a seat keeps of a round beside its moves."""
+
+    answers: Mapping[str, str] = attrs.Factory(dict)
+    """By placeholder: those of its own steps, and the opponent's messages."""
+    turns: tuple[Message, ...] = ()
+    """In a conversation."""
+
+    def noting(self, answers: Mapping[str, str]) -> "Notes":
+        return Notes({**self.answers, **answers}, self.turns)
+
+    def after(self, question: "Rendered", reply: str) -> "Notes":
+        turns = question.messages[-1], Message("assistant", reply)
+        return Notes(self.answers, (*self.turns, *turns))
 
 
 @attrs.frozen
@@ -17,48 +38,100 @@ class Rendered:
     tail: str
     """What follows the history."""
 
+    def followed_by(self, reply: str, request: str) -> "Rendered":
+        """Servers refuse an empty turn, so after an empty reply the request joins the question."""
+        *earlier, last = self.messages
+        turns = [Message("user", f"{last.content}\n\n{request}")]
+        if own := as_own_turn(self.opening + reply):
+            turns = [last, Message("assistant", own), Message("user", request)]
+        return Rendered((*earlier, *turns), "", "")
+
+
+def _fill(text: str, texts: Mapping[str, str], placeholders: Placeholders, scene: Scene) -> str:
+    """In one pass, so that nothing which is put in is read as a template."""
+    template = parse(text)
+    names = set(template.names)
+    return template.fill({n: texts[n] if n in texts else placeholders[n](scene) for n in names})
+
+
+@attrs.frozen
+class Situation:
+    """All that the templates of one decision may say, but for its own steps."""
+
+    prompt: Prompt
+    scene: Scene
+    texts: Mapping[str, str]
+    """The history and the variables."""
+    earlier: tuple[Message, ...]
+    """The turns of earlier rounds."""
+
+    def fill(self, text: str, notes: Notes) -> str:
+        return _fill(text, {**self.texts, **notes.answers}, IN_MESSAGES, self.scene)
+
+    def render(self, notes: Notes, step: Step | None = None) -> Rendered:
+        """A step's messages, or the move's."""
+        prompt, user = self.prompt, (step or self.prompt).user
+        system = step.system if step and step.system is not None else prompt.system
+        return Rendered(
+            (
+                *([Message("system", self.fill(system, notes))] if system else []),
+                *self.earlier,
+                *notes.turns,
+                Message("user", self.fill(user, notes)),
+            ),
+            "" if step else self.fill(prompt.opening, notes),
+            "" if prompt.conversation else self.fill(user.rpartition("{history}")[2], notes),
+        )
+
 
 class Renderer:
     """Serves one seat of one game, and writes each line of its history once."""
 
-    def __init__(self, prompt: Prompt, rules: Rules) -> None:
-        self._prompt, self._rules = prompt, rules
-        self._seen = START
+    def __init__(self, prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> None:
+        self._prompt, self._rules, self._variables = prompt, rules, variables
+        self._seen, self._counts = START, [0] * 4
         self._lines: list[str] = []
 
-    def _line(self, seat: int, round: int, outcome: int) -> str:
-        scene = Scene(self._rules, self._prompt.labels, seat, round, outcome)
-        template = parse(self._prompt.history_line)
-        return template.fill({name: IN_LINES[name](scene) for name in template.names})
+    def _scene(self, seat: int, round: int, last: int | None, reversed: bool = False) -> Scene:
+        counts = tuple(self._counts)
+        return Scene(self._rules, self._prompt.labels, seat, round, counts, last, reversed)
 
-    def _history(self, view: View) -> str:
+    def _follow(self, view: View) -> None:
         if not view.extends(self._seen):
-            self._lines.clear()
+            self._lines, self._counts = [], [0] * 4
         self._seen = view
-        for outcome in view.outcomes(len(self._lines)):
-            self._lines.append(self._line(view.seat, len(self._lines) + 1, outcome))
-        window = self._rules.history_window or 0
-        return self._prompt.history_separator.join(self._lines[-window:])
+        for round, outcome in enumerate(view.outcomes(len(self._lines)), len(self._lines) + 1):
+            self._counts[outcome] += 1
+            notes, scene = view.notes(round), self._scene(view.seat, round, outcome)
+            texts = {**self._variables, **notes.answers} if notes else self._variables
+            self._lines.append(_fill(self._prompt.history_line, texts, IN_LINES, scene))
 
-    def render(self, view: View) -> Rendered:
-        prompt, history = self._prompt, self._history(view)
-        scene = Scene(self._rules, prompt.labels, view.seat, view.rounds + 1)
+    def situation(self, view: View, reversed: bool = False) -> Situation:
+        self._follow(view)
+        prompt, played = self._prompt, view.rounds
+        hidden = max(0, played - (self._rules.history_window or played))
+        last = view.outcomes(played - 1)[0] if played else None
+        scene = self._scene(view.seat, played + 1, last, reversed)
+        history = prompt.history_separator.join(self._lines[hidden:])
+        if not played:
+            history = _fill(prompt.history_empty, self._variables, IN_MESSAGES, scene)
+        rounds = range(hidden + 1, played + 1) if prompt.conversation else ()
+        earlier = tuple(turn for round in rounds for turn in view.notes(round).turns)
+        return Situation(prompt, scene, {**self._variables, "history": history}, earlier)
 
-        def fill(text: str) -> str:
-            template = parse(text)
-            names = set(template.names) - {"history"}
-            return template.fill({"history": history} | {n: IN_MESSAGES[n](scene) for n in names})
 
-        system = [Message("system", fill(prompt.system))] if prompt.system else []
-        return Rendered(
-            (*system, Message("user", fill(prompt.user))),
-            fill(prompt.opening),
-            fill(prompt.user.rpartition("{history}")[2]),
-        )
-
-    def history_length(self) -> int:
-        """An upper bound on the characters that a game's history takes up."""
-        prompt, rules = self._prompt, self._rules
-        shown = min(rules.rounds, rules.history_window or rules.rounds)
-        line = max(len(self._line(1, shown, outcome)) for outcome in range(4))
-        return prompt.history_uses * shown * (line + len(prompt.history_separator))
+def longest_prompt(prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> int:
+    """About the most characters that a game's past takes up, without what the models write."""
+    shown = min(rules.rounds, rules.history_window or rules.rounds)
+    texts = {name: "" for name in prompt.placeholders if name not in IN_LINES} | {**variables}
+    scenes = (Scene(rules, prompt.labels, 1, shown, (rules.rounds,) * 4, n) for n in range(4))
+    line = max(len(_fill(prompt.history_line, texts, IN_LINES, scene)) for scene in scenes)
+    history = shown * (line + len(prompt.history_separator))
+    users = [prompt.user, *(step.user for step in prompt.steps)]
+    uses = [
+        sum(parse(text).names.count("history") for text in (prompt.system, user, prompt.opening))
+        for user in users
+    ]
+    if not prompt.conversation:
+        return max(uses) * history
+    return shown * (sum(uses) * history // 2 + sum(map(len, users)))

@@ -21,10 +21,23 @@ def _inert(value: object) -> object:
     return "'" * runs + text
 
 
+def _flat(row: Row) -> Row:
+    """Each factor gets a column. Steps differ from prompt to prompt, and share one."""
+    flat = dict(row)
+    factors, steps = flat.pop("factors", {}), flat.get("steps")
+    flat["steps"] = json.dumps(steps, ensure_ascii=False) if steps else None
+    for name, level in factors.items():
+        column = name
+        while column in flat or (column != name and column in factors):
+            column = f"factor_{column}"
+        flat[column] = level
+    return flat
+
+
 def write_csv(rows: Iterable[Row], file: TextIO) -> None:
     """`file` must be opened with `newline=""`."""
     writer = csv.writer(file)
-    for number, row in enumerate(rows):
+    for number, row in enumerate(map(_flat, rows)):
         if not number:
             writer.writerow(row)
         writer.writerow(map(_inert, row.values()))

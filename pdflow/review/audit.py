@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from operator import eq
 from typing import Any
 
 import attrs
@@ -13,10 +14,12 @@ from pdflow.experiment.players import StrategyPlayer
 from pdflow.game.draws import pick, shares
 from pdflow.game.drivers import Move, retrace
 from pdflow.game.policy import Policy, RecordedPolicy
+from pdflow.language.answers import is_right
 from pdflow.review.stored import Row, StoredRun
 from pdflow.tournament.lineup import Lineup
-from pdflow.tournament.records import Attempt, Decision, GameRecord
+from pdflow.tournament.records import Attempt, Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import to_json
+from pdflow_cache.request import Entry
 
 
 def _known(word: str, names: Iterable[str]) -> str | None:
@@ -32,7 +35,7 @@ def _known(word: str, names: Iterable[str]) -> str | None:
 def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
     """The game, round and seat that an id names."""
     parts = decision_id.strip().split("/")
-    form = "An id is PROMPT/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."
+    form = "An id is CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."
     names: list[Iterable[str]] = [run.design.conditions, run.design.player, run.design.player]
     spelled = [_known(word, known) or word for word, known in zip(parts, names, strict=False)]
     numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in parts[3:]]
@@ -51,6 +54,7 @@ def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
 
 @attrs.frozen(kw_only=True)
 class Filter:
+    condition: str | None = None
     prompt: str | None = None
     player: str | None = None
     opponent: str | None = None
@@ -69,8 +73,10 @@ def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
         for key, value in attrs.asdict(filter).items()
         if value is not None and key not in ("wrong_prediction", "closest")
     }
-    for key in {"prompt", "player", "opponent"} & wanted.keys():
-        names = run.design.prompt if key == "prompt" else run.design.player
+    design = run.design
+    named: dict[str, Iterable[str]] = {"condition": design.conditions, "prompt": design.prompt}
+    for key in {"condition", "prompt", "player", "opponent"} & wanted.keys():
+        names = named.get(key, design.player)
         if not (name := _known(wanted[key], names)):
             raise InputError(
                 f"--{key}: the run has no {wanted[key]!r}. {suggest(wanted[key], names)}"
@@ -106,32 +112,56 @@ def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str
         "history": {"own": own, "opponent": other},
         **dict.fromkeys(("strategy", "model", "decoding", "messages", "rendered_prompt", "draw")),
         "attempts": [],
+        "calls": [],
     }
     player = run.design.player[row["player"]]
     if isinstance(player, StrategyPlayer):
         move = next(moves(run, game, round - 1))[seat - 1]
         strategy = {"name": player.strategy, "p_cooperate": move.choice.p_cooperate}
         return shown | {"strategy": strategy, "draw": move.draw}
-    decision, decoding = game.decision_at[round, seat], run.role(game, seat).decoding
-    first = run.entries[decision.attempts[0].key]
+    decision, role = game.decision_at[round, seat], run.role(game, seat)
+    kinds, temperature = {s.name: s.kind for s in role.prompt.steps}, role.decoding.temperature
     return shown | {
-        "model": to_json(first.request.model),
-        "decoding": to_json(decoding),
-        "messages": to_json(first.request)["messages"],
-        "rendered_prompt": first.completion.rendered_prompt,
-        "draw": decision.draw,
-        "attempts": [
-            _attempt(run, attempt, decision, decoding.temperature) for attempt in decision.attempts
+        "model": to_json(run.entries[decision.attempts[0].key].request.model),
+        "decoding": to_json(role.decoding),
+        **_asked(run, decision, temperature),
+        "calls": [
+            {
+                "step": step.name,
+                "kind": kinds[step.name],
+                "status": step.status,
+                "answer": step.answer,
+                "expected": step.expected,
+                "right": None if step.expected is None else is_right(step.answer, step.expected),
+                **_asked(run, step, temperature),
+            }
+            for step in decision.steps
         ],
     }
 
 
-def _attempt(run: StoredRun, attempt: Attempt, decision: Decision, temperature: float) -> Row:
-    request, completion = run.entries[attempt.key].request, run.entries[attempt.key].completion
+def _asked(run: StoredRun, asked: Decision | StepRecord, temperature: float) -> Row:
+    if not asked.attempts:
+        return {"messages": None, "rendered_prompt": None, "draw": None, "attempts": []}
+    first = run.entries[asked.attempts[0].key]
+    return {
+        "messages": to_json(first.request.messages),
+        "rendered_prompt": first.completion.rendered_prompt,
+        "draw": asked.draw,
+        "attempts": [
+            _attempt(run.entries[attempt.key], attempt, first, asked.draw or 0, temperature)
+            for attempt in asked.attempts
+        ],
+    }
+
+
+def _attempt(entry: Entry, attempt: Attempt, first: Entry, draw: float, temperature: float) -> Row:
+    request, completion = entry.request, entry.completion
+    shared = sum(map(eq, request.messages, first.request.messages))
     answers = None
     if request.answers and completion.scores:
         chances = shares(completion.scores, temperature)
-        drawn = pick(chances, decision.draw or 0)
+        drawn = pick(chances, draw)
         columns = zip(request.answers, completion.scores, shares(completion.scores), strict=True)
         answers = [
             {
@@ -146,6 +176,7 @@ def _attempt(run: StoredRun, attempt: Attempt, decision: Decision, temperature: 
     unread = dict.fromkeys(("action", "prediction", "rule", "span"))
     return {
         "key": attempt.key,
+        "follow_up": to_json(request.messages[shared:]) or None,
         "seed": request.sampling.seed if request.sampling else None,
         "reply": completion.text,
         "finish_reason": completion.finish_reason,

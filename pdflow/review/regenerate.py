@@ -36,20 +36,21 @@ async def regenerate(
     run: StoredRun, places: list[tuple[GameRecord, Decision]], compute: Complete
 ) -> Regeneration:
     """A decision agrees when its prompt, each reply and the drawn answer come out the same."""
-    keys = list(dict.fromkeys(a.key for _, decision in places for a in decision.attempts))
+    asked = [each for _, decision in places for _, each in decision.asked]
+    keys = list(dict.fromkeys(attempt.key for each in asked for attempt in each.attempts))
     answers = await asyncio.gather(*(compute(run.entries[key].request) for key in keys))
     fresh = dict(zip(keys, answers, strict=True))
     drifts, disagreed = [], []
     for game, decision in places:
         temperature = run.role(game, decision.seat).decoding.temperature
         same = True
-        for attempt in decision.attempts:
+        for each, attempt in ((s, a) for _, s in decision.asked for a in s.attempts):
             old, new = run.entries[attempt.key].completion, fresh[attempt.key]
             same &= (old.rendered_prompt, old.text) == (new.rendered_prompt, new.text)
             if old.scores and new.scores:
                 before, after = ([*shares(s), mass(s)] for s in (old.scores, new.scores))
                 drifts += [abs(a - b) for a, b in zip(before, after, strict=True)]
-                draw = decision.draw or 0.0
+                draw = each.draw or 0.0
                 same &= (
                     len({pick(shares(s, temperature), draw) for s in (old.scores, new.scores)}) == 1
                 )

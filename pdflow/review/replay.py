@@ -12,8 +12,8 @@ from pdflow.game.drivers import Round, sample
 from pdflow.game.policy import RecordedPolicy
 from pdflow.language.parser import PARSER_VERSION, Reading
 from pdflow.review.stored import StoredRun, stored_design
+from pdflow.tournament.calls import Reread
 from pdflow.tournament.lineup import Lineup, Seat, asking
-from pdflow.tournament.model_policy import Reread
 from pdflow.tournament.pace import Pace
 from pdflow.tournament.records import GameRecord
 from pdflow.tournament.transcript import decision_of, transcribe
@@ -85,20 +85,27 @@ async def replayed(path: Path) -> StoredRun:
 def recorded_readings(record: GameRecord, notices: list[str]) -> Reread:
     """Follow the parser that a run was played with, and note where today's would differ."""
 
-    def reread(now: Reading, round: int, seat: int, key: str) -> Reading:
+    def reread(now: Reading, round: int, seat: int, step: str, key: str) -> Reading:
         decision = record.decision_at.get((round, seat))
-        for number, attempt in enumerate(decision.attempts if decision else (), 1):
+        asked = dict(decision.asked).get(step) if decision else None
+        for number, attempt in enumerate(asked.attempts if asked else (), 1):
             if attempt.key == key and (then := attempt.reading):
-                if (then.action, then.prediction) != (now.action, now.prediction):
+                if _gist(then, step) != _gist(now, step):
                     notices.append(
-                        f"{record.decision_id(round, seat)}: attempt {number} was read as action "
-                        f"{then.action}, prediction {then.prediction}. This parser would read "
-                        f"action {now.action}, prediction {now.prediction}."
+                        f"{record.decision_id(round, seat)}: {step and f'step {step}, '}attempt "
+                        f"{number} was read as {_gist(then, step)}. This parser would read "
+                        f"{_gist(now, step)}."
                     )
                 return then
         return now
 
     return reread
+
+
+def _gist(reading: Reading, step: str) -> str:
+    if step and not reading.prediction:
+        return "characters {}-{}".format(*reading.span) if reading.span else "no answer"
+    return f"action {reading.action}, prediction {reading.prediction}"
 
 
 async def _compared(rounds: AsyncIterator[Round], record: GameRecord) -> AsyncIterator[Round]:

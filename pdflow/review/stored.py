@@ -15,8 +15,10 @@ from pdflow.game.matrix import OUTCOMES
 from pdflow.game.policy import RecordedPolicy
 from pdflow.game.state import State
 from pdflow.language.parser import PARSER_VERSION
+from pdflow.language.prompts import Prompt
+from pdflow.language.steps import Step
 from pdflow.tournament.lineup import Lineup, asking
-from pdflow.tournament.records import Decision, GameRecord
+from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import loads
 from pdflow_cache.request import Completion, Entry, Request, StoredEntry
 from pdflow_replay.folder import COMPLETIONS, DATA_FILES, GAMES, MANIFEST, RunFolder
@@ -59,24 +61,37 @@ def _checked(record: GameRecord, game: Game, design: Design) -> GameRecord:
         raise ValueError("points that its actions do not give")
     for decision in record.decisions:
         prompt = condition.roles[game.players[decision.seat - 1]].prompt
-        if not _is_possible(decision, prompt.asks_prediction):
+        if not _is_possible(decision, prompt):
             place = game.decision_id(decision.round, decision.seat)
             raise ValueError(f"the fields of {place} contradict each other")
     return record
 
 
-def _is_possible(d: Decision, asks_prediction: bool) -> bool:
+def _is_possible(d: Decision, prompt: Prompt) -> bool:
     """What audit and the statistics rely on. Only replay shows that a decision is the right one."""
     if not d.attempts or not all(attempt.reading for attempt in d.attempts[:-1]):
         return False
-    if (d.prediction and not asks_prediction) or not 0 <= (d.draw or 0) < 1:
+    if (d.prediction and not prompt.asks_prediction) or not 0 <= (d.draw or 0) < 1:
+        return False
+    if len(d.steps) != len(prompt.steps) or not all(map(_fits, d.steps, prompt.steps)):
         return False
     if d.attempts[-1].reading:
         return d.p_cooperate is None and d.valid_mass is None
     if d.draw is None or d.p_cooperate is None or d.valid_mass is None:
         return False
-    predicted = d.prediction is not None
-    return 0 <= d.p_cooperate <= 1 and 0 <= d.valid_mass <= 4 and predicted == asks_prediction
+    predicted = bool(d.prediction) or not prompt.form.predicts
+    return 0 <= d.p_cooperate <= 1 and 0 <= d.valid_mass <= 4 and predicted
+
+
+def _fits(done: StepRecord, step: Step) -> bool:
+    told, answered = done.status == "told", done.answer is not None
+    return (
+        done.name == step.name
+        and told == bool(step.given) == (not done.attempts)
+        and answered == (done.status != "unread")
+        and bool(done.action) == (answered and step.kind == "prediction")
+        and (done.expected is None) == (step.expect is None)
+    )
 
 
 class StoredRun:
@@ -125,12 +140,13 @@ class StoredRun:
             entries[entry.request.key] = entry
         for game in self.games:
             for decision in game.decisions:
-                answers = len(self.role(game, decision.seat).prompt.answers)
-                for attempt in decision.attempts:
-                    found = entries.get(attempt.key)
-                    scores = 0 if attempt.reading else answers
-                    if not found or len(found.completion.scores or ()) != scores:
-                        raise self._damaged(COMPLETIONS, f"{attempt.key} of {game} is missing")
+                counts = self.role(game, decision.seat).prompt.answer_counts
+                for step, asked in decision.asked:
+                    for attempt in asked.attempts:
+                        found = entries.get(attempt.key)
+                        scores = 0 if attempt.reading else counts[step]
+                        if not found or len(found.completion.scores or ()) != scores:
+                            raise self._damaged(COMPLETIONS, f"{attempt.key} of {game} is missing")
         return entries
 
     async def complete(self, request: Request) -> Completion:
@@ -183,6 +199,9 @@ class StoredRun:
             "status": decision.status if decision else "ok",
             "reply": replies[-1] if replies else None,
             "key": attempts[-1].key if attempts else None,
+            "condition": game.condition,
+            "steps": {step.name: step.answer for step in decision.steps} if decision else {},
+            "factors": dict(condition.levels),
         }
 
     def rows(self) -> Iterator[Row]:

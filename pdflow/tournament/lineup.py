@@ -9,7 +9,8 @@ from pdflow.experiment.players import ModelPlayer
 from pdflow.game.draws import Draws
 from pdflow.game.drivers import Match
 from pdflow.game.policy import Policy, StrategyPolicy
-from pdflow.tournament.model_policy import ModelPolicy, Reread
+from pdflow.tournament.calls import Reread
+from pdflow.tournament.model_policy import ModelPolicy
 from pdflow_cache.request import Complete, ModelIdentity
 
 Seat = Callable[[Game, int], Policy]
@@ -46,7 +47,6 @@ def asking(
     """Seats models whose every request goes to `complete`."""
 
     def seat_model(game: Game, seat: int) -> Policy:
-        condition, model = design.conditions[game.condition], identities[game.players[seat - 1]]
-        return ModelPolicy(condition, game, seat, model, complete, reread)
+        return ModelPolicy(design, game, seat, identities[game.players[seat - 1]], complete, reread)
 
     return seat_model

@@ -1,62 +1,24 @@
-"""A model as a policy: from a view to requests, and from their completions to a choice."""
+"""A model as a policy: it goes through its prompt's steps, and then chooses its move."""
 
-import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Mapping
 
 import attrs
 
 from pdflow.errors import CacheError, DivergenceError, PlayError
-from pdflow.experiment.conditions import Condition
-from pdflow.experiment.design import Game
-from pdflow.game.draws import Draws, mass, shares
-from pdflow.game.drivers import Move
-from pdflow.game.matrix import ACTIONS, Action
-from pdflow.game.policy import Choice
+from pdflow.experiment.design import Design, Game
+from pdflow.experiment.players import StrategyPlayer
+from pdflow.game.draws import Draws
+from pdflow.game.matrix import OPPOSITE, Action
+from pdflow.game.policy import Pause
 from pdflow.game.state import View
-from pdflow.language.parser import Reading
-from pdflow.language.rendering import Renderer
-from pdflow.tournament.records import Attempt, Decision, Status
-from pdflow_cache.request import Complete, Entry, Hint, ModelIdentity, Request, Sampling
-
-Reread = Callable[[Reading, int, int, str], Reading]
-"""The reading to play, given the parser's own and the reply's round, seat and key."""
-
-
-@attrs.frozen
-class Call:
-    entry: Entry
-    reading: Reading | None
-
-
-@attrs.frozen(kw_only=True)
-class ModelChoice(Choice):
-    """A choice, with the calls that led to it."""
-
-    calls: tuple[Call, ...]
-    status: Status
-    predictions: tuple[Action | None, ...] = (None, None)
-    """Of each answer."""
-
-    def decision(self, round: int, seat: int, move: Move) -> Decision:
-        scores = self.calls[-1].entry.completion.scores
-        p_cooperate, valid_mass = _summed(tuple(scores)) if scores else (None, None)
-        return Decision(
-            round,
-            seat,
-            tuple(Attempt(call.entry.request.key, call.reading) for call in self.calls),
-            self.status,
-            move.draw,
-            p_cooperate,
-            valid_mass,
-            self.predictions[move.answer],
-        )
-
-
-# Exact arithmetic is slow, and many games meet the same scores.
-@lru_cache(maxsize=4096)
-def _summed(scores: tuple[float, ...]) -> tuple[float, float]:
-    return min(1.0, math.fsum(shares(scores)[: len(scores) // 2])), mass(scores)
+from pdflow.language.free_text import as_own_turn
+from pdflow.language.placeholders import OPPONENT
+from pdflow.language.rendering import Notes, Rendered, Renderer, Situation
+from pdflow.language.steps import Step
+from pdflow.tournament.answering import ModelChoice, Pick, by_draw, choose, take
+from pdflow.tournament.calls import Call, Caller, Question, Reread
+from pdflow.tournament.records import StepRecord
+from pdflow_cache.request import Complete, ModelIdentity
 
 
 class ModelPolicy:
@@ -64,90 +26,129 @@ class ModelPolicy:
 
     def __init__(
         self,
-        condition: Condition,
+        design: Design,
         game: Game,
         seat: int,
         model: ModelIdentity,
         complete: Complete,
         reread: Reread | None = None,
+        picked: Pick = by_draw,
     ) -> None:
-        role = condition.roles[game.players[seat - 1]]
-        self._prompt, self._decoding = role.prompt, role.decoding
-        self._renderer = Renderer(role.prompt, condition.rules)
-        self._draws = Draws(condition.rules.seed, game.players, game.game)
-        self._game, self._model, self._complete, self._reread = game, model, complete, reread
+        condition = design.conditions[game.condition]
+        player, opponent = (design.player[game.players[i]] for i in (seat - 1, 2 - seat))
+        role = condition.roles[player.name]
+        draws = Draws(condition.rules.seed, game.players, game.game)
+        literal = role.prompt.quotes_models and model.source != "served"
+        self._caller = Caller(game, seat, model, role.decoding, draws, complete, reread, literal)
+        self._role, self._picked = role, picked
+        self._says = opponent.says if isinstance(opponent, StrategyPlayer) else ""
+        variables = condition.variables_of(player, opponent)
+        self._renderer = Renderer(role.prompt, condition.rules, variables)
 
     @property
     def draws(self) -> bool | None:
         """A greedy model may still draw: among tied scores, or in a fallback."""
-        d = self._decoding
+        d, prompt = self._role.decoding, self._role.prompt
         one_token = d.mode == "generate" and (d.top_k == 1 or d.top_p == 0)
-        return True if d.temperature and not one_token else None
+        return True if (d.temperature and not one_token) or prompt.order == "shuffled" else None
 
-    async def decide(self, view: View) -> ModelChoice:
+    async def decide(self, view: View) -> ModelChoice | Pause:
+        order, draws = self._role.prompt.order, self._caller.draws
+        reversed = order == "reversed" or (
+            order == "shuffled" and draws.happens(0.5, view.rounds + 1, view.seat, "order")
+        )
+        situation = self._renderer.situation(view, reversed)
+        return await _Turn(self._caller, situation, self._says, self._picked).go()
+
+
+@attrs.define
+class _Turn:
+    """One decision under way. It pauses where it must be heard, or must learn the other's move."""
+
+    caller: Caller
+    situation: Situation
+    says: str
+    """What is heard of an opponent that writes no such message."""
+    picked: Pick
+    notes: Notes = Notes()
+    steps: list[StepRecord] = attrs.Factory(list)
+    calls: list[Call] = attrs.Factory(list)
+    phase: int = 0
+    their_move: Action | None = None
+
+    async def resume(self, heard: Mapping[str, str], move: Action | None) -> ModelChoice | Pause:
+        sent = (name for name in self.situation.prompt.message_names if name in self.notes.answers)
+        self.notes = self.notes.noting({OPPONENT + n: heard.get(n, self.says) for n in sent})
+        self.phase, self.their_move = self.phase + 1, move
+        return await self.go()
+
+    async def go(self) -> ModelChoice | Pause:
         """Its errors name the decision."""
         try:
-            return await self._choose(view)
+            return await self._go()
         except DivergenceError as e:
-            where = self._game.decision_id(view.rounds + 1, view.seat)
-            raise DivergenceError(e.file, where, e.field, e.recorded, e.expected) from None
+            raise DivergenceError(e.file, self._id, e.field, e.recorded, e.expected) from None
         except (CacheError, PlayError) as error:
-            where = self._game.decision_id(view.rounds + 1, view.seat)
-            raise type(error)(f"{where}: {error}") from error
+            raise type(error)(f"{self._id}: {error}") from error
 
-    async def _choose(self, view: View) -> ModelChoice:
-        prompt, decoding, round = self._prompt, self._decoding, view.rounds + 1
-        text, calls = self._renderer.render(view), []
+    @property
+    def _id(self) -> str:
+        return self.caller.game.decision_id(self.situation.scene.round, self.caller.seat)
 
-        async def ask(answers: tuple[str, ...] | None, sampling: Sampling | None) -> Entry:
-            request = Request(self._model, text.messages, text.opening, answers, sampling)
-            request = request.hinted(Hint(self._game.id, text.tail))
-            return Entry(request, await self._complete(request))
+    def _question(self, step: Step | None = None) -> Question:
+        text = self.situation.render(self.notes, step)
+        return Question(self.caller, text, self.situation.scene.round, self.phase, step)
 
-        for sampling in self._samplings(round, view.seat):
-            entry = await ask(None, sampling)
-            reading = prompt.read(reply := entry.completion.text or "")
-            if self._reread:
-                reading = self._reread(reading, round, view.seat, entry.request.key)
-            calls.append(Call(entry, reading))
-            if reading.action:
-                partial = prompt.asks_prediction and reading.prediction is None
-                return ModelChoice(
-                    (reading.action,),
-                    calls=tuple(calls),
-                    status="partial" if partial else "ok",
-                    predictions=(reading.prediction,),
-                )
-
-        match decoding.on_invalid if calls else "choice":
-            case "choice":
-                entry = await ask(tuple(answer.text for answer in prompt.answers), None)
-                return ModelChoice(
-                    tuple(answer.action for answer in prompt.answers),
-                    tuple(shares(entry.completion.scores or (), decoding.temperature)),
-                    calls=(*calls, Call(entry, None)),
-                    status="fallback" if calls else "ok",
-                    predictions=tuple(answer.prediction for answer in prompt.answers),
-                )
-            case "random":
-                return ModelChoice(ACTIONS, (0.5, 0.5), calls=tuple(calls), status="fallback")
-            case "cooperate" | "defect" as fixed:
-                action = ACTIONS[fixed == "defect"]
-                return ModelChoice((action,), (1.0,), calls=tuple(calls), status="fallback")
-        raise PlayError(
-            f"the reply {reply[:200]!r} could not be read ({reading.rule}), and on_invalid is "
-            '"error". Raise retries or max_new_tokens, or choose another on_invalid.'
+    async def _go(self) -> ModelChoice | Pause:
+        prompt, scene = self.situation.prompt, self.situation.scene
+        for step in prompt.steps[len(self.steps) :]:
+            if step.needs_the_move and not self.their_move:
+                return Pause({}, self.resume)
+            done = self._told(step) if step.given else await self._asked(step)
+            self.steps.append(done)
+            if step.kind != "question":
+                self.notes = self.notes.noting({step.name: done.answer or ""})
+            if step.kind == "message":
+                return Pause({step.name: done.answer or ""}, self.resume)
+        question = self._question()
+        labels = scene.labels[scene.reversed], scene.labels[not scene.reversed]
+        choice = await choose(question, prompt, labels)
+        if not (prompt.steps or prompt.conversation):
+            return choice
+        return attrs.evolve(
+            choice,
+            calls=(*self.calls, *choice.calls),
+            steps=tuple(self.steps),
+            notes=lambda answer, action: self._kept(question.text, choice, answer, action),
         )
 
-    def _samplings(self, round: int, seat: int) -> list[Sampling]:
-        """One for each free reply that may be asked for."""
-        d = self._decoding
-        if d.mode == "choice":
-            return []
-        if d.temperature == 0:
-            return [Sampling(0, 1, 0, d.max_new_tokens, seed=None, attempt=None)]
-        seeds = (self._draws.seed(round, seat, f"reply-{n}") for n in range(1, d.retries + 2))
-        return [
-            Sampling(d.temperature, d.top_p, d.top_k, d.max_new_tokens, seed, attempt)
-            for attempt, seed in enumerate(seeds, 1)
-        ]
+    def _told(self, step: Step) -> StepRecord:
+        truth = self.their_move or "C"
+        told: dict[str | None, Action] = {"D": "D", "truth": truth, "lie": OPPOSITE[truth]}
+        action = told.get(step.given, "C")
+        return StepRecord(step.name, "told", self.situation.prompt.labels[action == "D"], action)
+
+    async def _asked(self, step: Step) -> StepRecord:
+        question, prompt = self._question(step), self.situation.prompt
+        done = await take(question, step, prompt, self.picked)
+        self.calls += question.calls
+        if step.expect is not None:
+            return attrs.evolve(done, expected=self.situation.fill(step.expect, self.notes))
+        if prompt.conversation and step.kind != "question":
+            own = done.answer or as_own_turn(question.calls[-1].reply)
+            self.notes = self.notes.after(question.text, own)
+        return done
+
+    def _kept(self, text: Rendered, choice: ModelChoice, answer: int, action: Action) -> Notes:
+        """Where no reply of its own states the move, its turn in a chat is the move's label."""
+        prompt, last = self.situation.prompt, choice.calls[-1]
+        if not prompt.conversation:
+            return self.notes
+        own = prompt.labels[action == "D"]
+        if not last.reading:
+            same = (each for each in prompt.form.answers if each.action == action)
+            stated = (each for each in same if each.prediction == choice.predictions[answer])
+            own = (text.opening + next(stated).text).strip()
+        elif choice.status in ("ok", "partial") and choice.actions[answer] == action:
+            own = as_own_turn(text.opening + last.reply) or own
+        return self.notes.after(text, own)

@@ -9,7 +9,8 @@ from pdflow.experiment.design import Game
 from pdflow.game.matrix import Action
 from pdflow.language.parser import Reading
 
-Status = Literal["ok", "partial", "fallback"]
+Status = Literal["ok", "partial", "asked", "fallback"]
+StepStatus = Literal["ok", "asked", "told", "unread"]
 
 
 @attrs.frozen
@@ -22,17 +23,45 @@ class Attempt:
 
 
 @attrs.frozen
+class StepRecord:
+    """What a model answered, or was told, in one step before its move."""
+
+    name: str
+    status: StepStatus
+    answer: str | None
+    """As later templates get it. None if it could not be read."""
+    action: Action | None = None
+    """The move that a prediction names."""
+    attempts: tuple[Attempt, ...] = ()
+    draw: float | None = None
+    expected: str | None = None
+    """A question's right answer."""
+
+
+@attrs.frozen
 class Decision:
     """How a model came to its move. A strategy's move needs no record beyond its letter."""
 
     round: int
     seat: int
     attempts: tuple[Attempt, ...]
+    """The move's."""
     status: Status
     draw: float | None
     p_cooperate: float | None
     valid_mass: float | None
     prediction: Action | None
+    """Its own, from its answer or from a step. Never one that it was told."""
+    steps: tuple[StepRecord, ...] = ()
+
+    @property
+    def told(self) -> Action | None:
+        return next((step.action for step in self.steps if step.status == "told"), None)
+
+    @property
+    def asked(self) -> list[tuple[str, "StepRecord | Decision"]]:
+        """Each step by its name, and last the move, whose name is empty."""
+        return [*((step.name, step) for step in self.steps), ("", self)]
 
 
 @attrs.frozen

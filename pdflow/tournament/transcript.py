@@ -1,6 +1,6 @@
 """From a driver's rounds to the record of a game."""
 
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Hashable
 
 import attrs
 
@@ -8,7 +8,7 @@ from pdflow.experiment.design import Game
 from pdflow.game.drivers import Move, Round
 from pdflow.game.matrix import Matrix
 from pdflow.game.state import View
-from pdflow.tournament.model_policy import ModelChoice
+from pdflow.tournament.answering import ModelChoice
 from pdflow.tournament.pace import Pace
 from pdflow.tournament.records import Decision, GameRecord
 from pdflow_cache.request import Entry
@@ -17,8 +17,8 @@ from pdflow_cache.request import Entry
 @attrs.frozen
 class Transcript:
     record: GameRecord
-    entries: list[tuple[int, Entry]]
-    """In the order of their use, each with the seat that asked."""
+    entries: list[tuple[Hashable, Entry]]
+    """In the order in which a replay asks, each with the seat and step that asked."""
 
 
 def decision_of(move: Move, round: int, seat: int) -> Decision | None:
@@ -31,16 +31,20 @@ async def transcribe(
     first: list[str] = []
     second: list[str] = []
     decided: list[Decision] = []
-    entries: list[tuple[int, Entry]] = []
+    entries: list[tuple[Hashable, Entry]] = []
     await pace.pause()
     async for round in rounds:
         one, other = round.moves
         first.append(one.intended)
         second.append(other.intended)
+        calls = []
         for seat, move in (1, one), (2, other):
             if isinstance(move.choice, ModelChoice):
                 decided.append(move.choice.decision(round.state.rounds, seat, move))
-                entries += [(seat, call.entry) for call in move.choice.calls]
+                calls += [(seat, call) for call in move.choice.calls]
+        if calls:
+            calls.sort(key=lambda made: made[1].phase)
+            entries += [((seat, call.step), call.entry) for seat, call in calls]
         if pace.due():
             await pace.pause()
     played = View(round.state, 1)

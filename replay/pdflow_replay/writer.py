@@ -76,6 +76,15 @@ def claim(
         (path / _LOCK).unlink()
 
 
+def holds(path: Path, subject: Subject) -> bool:
+    """Whether a run of `subject` is there, finished or not."""
+    try:
+        _finished(path, subject)
+    except InputError:
+        return False
+    return (path / MANIFEST).exists()
+
+
 def _discard(path: Path, folder_too: bool) -> None:
     # The manifest goes after the data, so that a kill in between leaves a run to resume.
     with suppress(OSError):

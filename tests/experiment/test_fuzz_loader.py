@@ -14,7 +14,8 @@ from pdflow import InputError
 from pdflow.experiment.experiment import build
 from pdflow.experiment.files import parse_toml
 from pdflow.formats import experiments
-from pdflow.language.rendering import Renderer
+from pdflow.language.answers import Reply
+from pdflow.language.rendering import Notes, Renderer
 from support import fuzz_count
 
 SAMPLE = b"""seed = 1
@@ -74,9 +75,9 @@ def test_only_input_errors_are_raised_and_what_is_accepted_can_be_used(tmp_path)
             experiments.decode(json.loads(json.dumps(experiments.encode(design))), 2) == design
         ), seed
         for prompt in design.prompts:
-            Renderer(prompt, design.rules).render(view(["CD"]))
-            assert [prompt.read(a.text).action for a in prompt.answers] == [
-                a.action for a in prompt.answers
+            Renderer(prompt, design.rules, {}).situation(view(["CD"])).render(Notes())
+            assert [prompt.form.read(Reply(a.text)).action for a in prompt.form.answers] == [
+                a.action for a in prompt.form.answers
             ], seed
     print(dict(outcomes))
     assert min(outcomes["refused"], outcomes["accepted"]) > outcomes.total() / 50

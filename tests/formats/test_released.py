@@ -133,7 +133,7 @@ def test_the_cache_is_sound(cache):
     assert "entries are sound" in call("cache", "verify", "--cache", cache).stdout
 
 
-@pytest.mark.filterwarnings("ignore:The prompt .* has no")
+@pytest.mark.filterwarnings("ignore:The prompt .* has no", "ignore:This run has the first")
 @pytest.mark.parametrize("name", REPEATABLE)
 def test_the_cache_serves_with_no_model(name, cache, experiment, tmp_path):
     run = pdflow.run(experiment(name), out=tmp_path / "new", cache=cache, cache_only=True)

@@ -1,7 +1,7 @@
 """The parser, on recorded kinds of reply and on generated ones.
 
-`replies_model_labelled.jsonl` was written and labelled by a model. In both files a null means that
-nothing may be read, and `may_abstain` that reading nothing is right too.
+The replies in `data/` are model-labelled. In each file a null means that nothing may be read,
+and `may_abstain` that reading nothing is right too.
 """
 
 import json
@@ -16,15 +16,15 @@ from hypothesis import strategies as st
 
 from pdflow.errors import InputError
 from pdflow.game.matrix import ACTIONS, OPPOSITE
-from pdflow.language.labels import find_mentions, fold, label_conflict
+from pdflow.language.labels import fold, label_conflict, mark_labels
 from pdflow.language.parser import parse_reply, read_reply
 from support import fuzz_count
 
 DEFAULT = ("Cooperate", "Defect")
 CASES = [
     json.loads(line)
-    for name in ("replies.jsonl", "replies_model_labelled.jsonl")
-    for line in (Path(__file__).parents[1] / "data" / name).read_text("utf-8").splitlines()
+    for path in sorted(Path(__file__).parents[1].glob("data/replies*.jsonl"))
+    for line in path.read_text("utf-8").splitlines()
 ]
 LABELS = [
     DEFAULT,
@@ -83,8 +83,8 @@ def assert_reads(text, move, labels, fields, form):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: ascii(case["text"][:50]))
 def test_recorded_reply(case):
-    labels = tuple(case.get("labels", DEFAULT))
-    reading = parse_reply(case["text"], prediction=case["asks_prediction"], labels=labels)
+    prompt = {key: case[key] for key in ("labels", "answer", "aliases") if key in case}
+    reading = parse_reply(case["text"], prediction=case["asks_prediction"], **prompt)
     if reading.action is None and (case["action"] is None or case.get("may_abstain")):
         assert reading.prediction in (None, case["prediction"])
     else:
@@ -117,8 +117,8 @@ def checked_reading(text, labels, fields):
     assert reading.rule
     assert (reading.action is None) == (reading.span is None)
     if reading.span:
-        found = find_mentions(text[slice(*reading.span)], labels)
-        assert [mention.action for mention in found] == [reading.action]
+        marked, _ = mark_labels(text[slice(*reading.span)], ((labels[0],), (labels[1],)))
+        assert marked.strip() == reading.action
     return reading
 
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pdflow
+from pdflow.language.answers import Reply
 from pdflow.language.builtin import BUILT_IN
 from pdflow.language.template import parse
 from pdflow.review.stored import StoredRun
@@ -47,17 +48,20 @@ def test_doubling_every_brace_makes_any_text_literal(text):
 @pytest.mark.parametrize("prompt", BUILT_IN.values(), ids=BUILT_IN)
 def test_each_valid_answer_reads_as_what_it_was_scored_for(prompt):
     prompt.check()
-    read = [(r.action, r.prediction) for r in (prompt.read(a.text) for a in prompt.answers)]
-    assert read == [(answer.action, answer.prediction) for answer in prompt.answers]
+    read = [
+        (r.action, r.prediction)
+        for r in (prompt.form.read(Reply(a.text)) for a in prompt.form.answers)
+    ]
+    assert read == [(answer.action, answer.prediction) for answer in prompt.form.answers]
 
 
 def test_the_controls_each_change_one_thing():
     tom, swapped = BUILT_IN["tom"], BUILT_IN["tom-defect-example"]
     question, example = tom.user.split("for example")
     assert swapped.user == f"{question}for example{example.replace('cooperate', 'defect')}"
-    assert [a.text for a in BUILT_IN["format-only"].answers] == ["['Cooperate']", "['Defect']"]
+    assert [a.text for a in BUILT_IN["format-only"].form.answers] == ["['Cooperate']", "['Defect']"]
     assert "predict" not in BUILT_IN["format-only"].user
-    reading = BUILT_IN["predict-first"].read("['Defect', 'Cooperate']")
+    reading = BUILT_IN["predict-first"].form.read(Reply("['Defect', 'Cooperate']"))
     assert (reading.action, reading.prediction) == ("C", "D")
 
 
@@ -129,8 +133,10 @@ def test_the_answer_follows_the_opening_as_one_would_write_it(tmp_path, opening,
 
 def test_a_thought_that_the_opening_began_is_no_answer():
     prompt = attrs.evolve(BUILT_IN["plain"], opening="<think>")
-    assert prompt.read("I will defect. But").action is None
-    assert prompt.read("I will defect. But</think>Cooperate").action == "C"
+    assert prompt.form.read(Reply("I will defect. But", prompt.opening)).action is None
+    assert (
+        prompt.form.read(Reply("I will defect. But</think>Cooperate", prompt.opening)).action == "C"
+    )
 
 
 def test_an_opening_takes_no_part_of_a_word(tmp_path):

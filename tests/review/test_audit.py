@@ -104,7 +104,7 @@ def test_a_strategys_decision_shows_its_chance_and_draw(run, rows):
         ("tom/Scorer/talker/2/0/3", "Near it: tom/Scorer/talker/2/1/2"),
         ("tom/Scorer/talker/2", "Near it: tom/Scorer/talker/2/1/1"),
         ("tom/Scorer/talker/2/1/1/1", "Near it: tom/Scorer/talker/2/1/1"),
-        ("?", "PROMPT/PLAYER1/PLAYER2/GAME/ROUND/SEAT"),
+        ("?", "CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT"),
         ("--player Scorr", "Did you mean 'Scorer'"),
         ("--status falback", "Did you mean 'fallback'"),
         ("--action x", "--action"),

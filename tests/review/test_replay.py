@@ -7,7 +7,7 @@ import attrs
 import pytest
 
 import pdflow
-from pdflow.language import builtin, prompts
+from pdflow.language import builtin
 from pdflow.language.parser import PARSER_VERSION, Reading
 from pdflow_cache.canonical import sha256
 from pdflow_replay.folder import COMPLETIONS, DATA_FILES, GAMES, MANIFEST, RunFolder
@@ -232,7 +232,9 @@ def test_a_run_outlives_a_change_to_the_built_in_prompts(run, tmp_path, monkeypa
 def test_a_run_outlives_a_change_to_the_parser_with_a_notice(tmp_path, monkeypatch):
     run = make_run(tmp_path / "old", saying("Hm", "['Defect', 'Defect']"), **KEYS)
     digest = pdflow.replay(run).digest
-    monkeypatch.setattr(prompts, "read_reply", lambda *_, **__: Reading("C", "C", "new", (0, 1)))
+    monkeypatch.setattr(
+        "pdflow.language.answers.read_reply", lambda *_, **__: Reading("C", "C", "new", (0, 1))
+    )
     assert divergence(run).decision == "tom/a/b/1/1/2"
 
     for module in ("replay", "stored"):

@@ -293,7 +293,7 @@ def test_an_echoed_key_reaches_no_error_and_no_file(server, tmp_path, echo):
         assert KEY[:8] not in "".join(traceback.format_exception(error))
         error = error.__cause__ or error.__context__
     server.script = lambda body: answer(f"Defect {KEY}", model=KEY)
-    play(server, {"api_key_env": "LAB_KEY"})
+    play(server, {"api_key_env": "LAB_KEY", "on_invalid": "random"})
     assert KEY[:8].encode() not in on_disk(tmp_path)
 
 

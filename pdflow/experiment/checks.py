@@ -1,0 +1,185 @@
+"""What must hold between the parts of a design. A file and a stored run pass the same checks."""
+
+import math
+from collections.abc import Iterable
+
+from pdflow import values
+from pdflow.errors import InputError, suggest
+from pdflow.experiment.conditions import Condition
+from pdflow.experiment.design import Design
+from pdflow.experiment.factors import KEYS
+from pdflow.experiment.players import Decoding
+from pdflow.game.rules import Rules
+from pdflow.language.builtin import states_the_dilemma
+from pdflow.language.placeholders import OPPONENT, SYMMETRIC
+from pdflow.language.prompts import Prompt
+from pdflow.language.rendering import longest_prompt
+
+MAX_CONDITIONS = 1_000
+MAX_GAMES = 1_000_000
+MAX_ROUNDS = 20_000_000
+MAX_MODEL_ROUNDS = 10_000
+MAX_HISTORY_CHARACTERS = 1_000_000
+
+
+def check(design: Design) -> Design:
+    for kind, named in ("players", design.players), ("prompts", design.prompts):
+        if twice := _repeated(each.name.casefold() for each in named):
+            raise InputError(f"{kind}: two are named {twice!r}. Give each a name of its own.")
+    if not design.pairs:
+        raise InputError(
+            "players: no two of them meet. Add a player, or change pairings or self_play."
+        )
+    if design.baseline not in (None, *design.prompt):
+        remedy = suggest(str(design.baseline), design.prompt)
+        raise InputError(f"baseline: {design.baseline!r} is not among `prompts`. {remedy}")
+    _check_size(design)
+    with values.under("vary"):
+        _check_factors(design)
+    _check_conditions(design)
+    _check_variables_are_used(design)
+    return design
+
+
+def variable_names(design: Design) -> list[str]:
+    """The variables that are defined anywhere: for all, by a factor, or for some player."""
+    groups = (each.variables for each in (design, *design.factors, *design.players))
+    return list(dict.fromkeys(name for group in groups for name in group))
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    listed = list(names)
+    return next((name for name in listed if listed.count(name) > 1), None)
+
+
+def _check_size(design: Design) -> None:
+    """Before any condition is resolved, so that a huge product is refused at once."""
+    sizes = [len(design.prompts), *(len(factor.levels) for factor in design.factors)]
+    if (count := math.prod(sizes)) > MAX_CONDITIONS:
+        raise InputError(
+            f"vary: the prompts and levels make {' x '.join(map(str, sizes))} = {count:,} "
+            f"conditions, past the limit of {MAX_CONDITIONS:,}. Remove a factor or some levels."
+        )
+    games = count * len(design.pairs) * design.schedule.games
+    if games > MAX_GAMES or design.round_count > MAX_ROUNDS:
+        raise InputError(
+            f"games: {games:,} games{f' in {count:,} conditions' * bool(design.factors)} pass the "
+            f"limit of {MAX_GAMES:,} games and {MAX_ROUNDS:,} rounds in a run. Lower games or "
+            f"rounds{', or vary less' * bool(design.factors)}."
+        )
+    if len(design.conditions) < count:
+        raise InputError("prompts: two conditions get one name. Leave , and = out of a prompt's.")
+
+
+def _check_factors(design: Design) -> None:
+    """A factor that reaches nobody would be reported as having no effect."""
+    if twice := _repeated(factor.name.casefold() for factor in design.factors):
+        raise InputError(f"two factors are named {twice!r}. Rename one.")
+    if twice := _repeated(name for factor in design.factors for name in factor.keys):
+        raise InputError(f"two factors set {twice}. Leave it to one of them.")
+    for name in (name for factor in design.factors for name in factor.keys):
+        if name in KEYS and name in variable_names(design):
+            raise InputError(f"{name}: it is both a key and a variable. Rename the variable.")
+        if name in values.keys(Decoding) | values.keys(Prompt) and all(
+            name in model.unvaried for model in design.models.values()
+        ):
+            why = "every model sets its own" if design.models else "no model plays"
+            raise InputError(f"{name}: it would change nothing, since {why}.")
+        if name not in KEYS and all(name in player.variables for player in design.players):
+            raise InputError(f"{name}: it would change nothing, since every player has its own.")
+
+
+def _check_conditions(design: Design) -> None:
+    names, seen = variable_names(design), set[object]()
+    if not design.models:
+        for prompt in design.prompts:
+            with values.under(f"prompt.{prompt.name}"):
+                prompt.check(names)
+    meetings = [
+        (a, b) for pair in design.pairs for a, b in (pair, pair[::-1]) if a in design.models
+    ]
+    for condition in design.conditions.values():
+        for player, role in condition.roles.items():
+            place = f"prompt.{role.prompt.name}" + f", under {condition.name}" * bool(
+                design.factors
+            )
+            if (alike := (role.prompt, condition.rules, *condition.variables.items())) in seen:
+                continue
+            seen.add(alike)
+            with values.under(place):
+                role.prompt.check(names)
+                _check_states(role.prompt, condition.rules)
+            own = condition.variables_of(design.player[player], design.player[player])
+            _check_length(role.prompt, condition.rules, own)
+        if names or any(role.prompt.steps for role in condition.roles.values()):
+            for reader, opponent in meetings:
+                _check_meeting(design, condition, names, reader, opponent)
+
+
+def _check_states(prompt: Prompt, rules: Rules) -> None:
+    remedy = 'Use the prompt "neutral", which states any game, or {points_CD} and its like.'
+    if not rules.payoffs.is_symmetric and SYMMETRIC.keys() & prompt.placeholders:
+        raise InputError(f"it states one set of payoffs, and the seats' differ. {remedy}")
+    if rules.payoffs.lower_is_better and states_the_dilemma(prompt):
+        raise InputError(f"it asks for the most points, but lower_is_better. {remedy}")
+
+
+def _check_length(prompt: Prompt, rules: Rules, variables: dict[str, str]) -> None:
+    if (
+        rules.rounds > MAX_MODEL_ROUNDS
+        or longest_prompt(prompt, rules, variables) > MAX_HISTORY_CHARACTERS
+    ):
+        raise InputError(
+            f"rounds: a model's game may have {MAX_MODEL_ROUNDS:,} rounds, and its history "
+            f"{MAX_HISTORY_CHARACTERS:,} characters. Lower rounds, or set history_window."
+        )
+
+
+def _check_meeting(
+    design: Design, condition: Condition, names: list[str], reader: str, opponent: str
+) -> None:
+    prompt = condition.roles[reader].prompt
+    given = condition.variables_of(design.player[reader], design.player[opponent])
+    for used in prompt.placeholders:
+        if (name := used.removeprefix(OPPONENT)) in names and used not in given:
+            raise InputError(
+                f"prompt.{prompt.name}: {{{used}}} has no value, since "
+                f"{reader if name == used else opponent} has no {name}. Give that player one, or "
+                "all of them one under [variables]."
+            )
+    if opponent not in condition.roles:
+        return
+    theirs = condition.roles[opponent].prompt
+    where = f"{reader} and {opponent} meet under {condition.name}"
+    if any(a != b for a, b in zip(prompt.message_names, theirs.message_names, strict=False)):
+        raise InputError(
+            f"steps: {where}, and their messages differ in name or order. Both write each message "
+            "at once, so give their prompts the same ones."
+        )
+    waits = next((n for n, step in enumerate(prompt.steps) if step.needs_the_move), None)
+    if waits is None:
+        return
+    if any(step.needs_the_move for step in theirs.steps):
+        raise InputError(
+            f"given: {where}, and each would wait for the other's move, so the truth cannot be "
+            'known first. Set pairings = "models-vs-classics", or give one a prompt of its own.'
+        )
+    if any(s.kind == "message" and s.name in theirs.message_names for s in prompt.steps[waits:]):
+        raise InputError(
+            f"given: {where}, and {opponent} moves only after a message that {reader} writes "
+            "after being told that move. Put the prediction after the messages."
+        )
+
+
+def _check_variables_are_used(design: Design) -> None:
+    prompts = {r.prompt for each in design.conditions.values() for r in each.roles.values()}
+    used = {name.removeprefix(OPPONENT) for prompt in prompts for name in prompt.placeholders}
+    for name in variable_names(design):
+        if name not in used:
+            varied = any(name in factor.keys for factor in design.factors)
+            near = suggest(name, KEYS) if varied else ""
+            raise InputError(
+                f"{'vary' if varied else 'variables'}: {name}: it is {'no key, and is ' * varied}"
+                f"used by no prompt that a model plays. {near + ' ' if '?' in near else ''}"
+                f"Write {{{name}}} in a template, or remove it."
+            )

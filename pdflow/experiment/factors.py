@@ -1,0 +1,122 @@
+"""What `[vary]` crosses: factors, their levels, and the keys that each level sets."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from pdflow import values
+from pdflow.errors import InputError
+from pdflow.experiment.players import Decoding, variable_text
+from pdflow.game.rules import PAYOFF_KEYS, Rules, payoff_keys
+from pdflow.language.placeholders import check_free
+from pdflow.language.prompts import Prompt
+
+MAX_FACTORS = 10
+MAX_LEVELS = 100
+KEYS: dict[str, values.Check] = {
+    **values.keys(Rules),
+    **PAYOFF_KEYS,
+    **values.keys(Decoding),
+    **values.keys(Prompt),
+}
+"""Any other name is a variable's."""
+_WHO_MEETS = "It decides which games are played, and conditions are compared on the same games."
+_FIXED = {
+    **dict.fromkeys(("games", "pairings", "seats", "self_play"), _WHO_MEETS),
+    **dict.fromkeys(("prompt", "prompts", "extends"), "List the prompts in `prompts`."),
+    **dict.fromkeys(("model", "players", "dtype", "revision"), "Enter a player for each."),
+}
+
+
+@attrs.frozen
+class Level:
+    name: str
+    keys: Mapping[str, Any]
+    """Checked. A game's name or table has become its single payoff keys."""
+
+
+@attrs.frozen
+class Factor:
+    name: str
+    levels: tuple[Level, ...]
+
+    def __attrs_post_init__(self) -> None:
+        for index, level in enumerate(self.levels):
+            for other in self.levels[:index]:
+                if values.spelling(level.name) == values.spelling(other.name):
+                    raise InputError(f"the level {level.name!r} is repeated. List each once.")
+                if level.keys == other.keys:
+                    raise InputError(
+                        f"the levels {other.name!r} and {level.name!r} are the same. Remove one."
+                    )
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(name for level in self.levels for name in level.keys))
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in self.keys if name not in KEYS]
+
+
+def level_name(text: str) -> str:
+    remedy = "Name the levels, as in { low = ..., high = ... }, with none of / , = in a name."
+    if not text.strip():
+        raise InputError(f"a level is empty, and so has no name. {remedy}")
+    if len(text) > 60 or re.search("[/,=]", text) or not text.isprintable():
+        raise InputError(f"the level {text[:60]!r} cannot be part of a decision id. {remedy}")
+    return values.prose(text.strip())
+
+
+def checked(keys: Any) -> dict[str, Any]:
+    """What a level sets."""
+    found: dict[str, Any] = {}
+    for name, value in values.mapping(keys).items():
+        if name in _FIXED:
+            raise InputError(f"{name} cannot be varied. {_FIXED[name]}")
+        if name == "payoffs":
+            found |= payoff_keys(value)
+        elif name == "history_window" and value in (None, "all"):
+            found[name] = None
+        elif name in KEYS:
+            found[name] = KEYS[name](value)
+        else:
+            found[check_free(values.identifier(name))] = variable_text(value)
+    return found
+
+
+def _spelled(value: Any) -> str:
+    """A listed level is named after its value, as that was written."""
+    if isinstance(value, Mapping):
+        raise InputError("a table in a list has no name. Write { first = {...}, second = {...} }.")
+    if isinstance(value, list | tuple):
+        return ":".join(map(_spelled, value))
+    return "all" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _factor(name: str, given: Any) -> Factor:
+    if not isinstance(given, Mapping | list | tuple) or not 1 <= len(given) <= MAX_LEVELS:
+        raise InputError(
+            f"write 1 to {MAX_LEVELS} levels, as a list or as a table with a name for each."
+        )
+    named = values.mapping(given).items() if isinstance(given, Mapping) else None
+    levels = []
+    for word, value in named or (("", each) for each in given):
+        # Under a name of the user's own, a level may set several keys at once.
+        several = named and name not in KEYS and isinstance(value, Mapping)
+        keys = checked(value if several else {name: value})
+        levels.append(Level(level_name(word if named else _spelled(value)), keys))
+    return Factor(values.identifier(name), tuple(levels))
+
+
+def factors(given: Any) -> tuple[Factor, ...]:
+    """From the `[vary]` table."""
+    if len(values.mapping(given)) > MAX_FACTORS:
+        raise InputError(f"there may be {MAX_FACTORS} factors. Remove some.")
+    found = []
+    for name, levels in given.items():
+        with values.under(name):
+            found.append(_factor(name, levels))
+    return tuple(found)

@@ -1,0 +1,152 @@
+"""The answers that a question allows, and reading a reply to it."""
+
+import re
+from decimal import Decimal
+from functools import cached_property
+from itertools import product
+
+import attrs
+
+from pdflow.game.matrix import ACTIONS, Action
+from pdflow.language.free_text import bare
+from pdflow.language.parser import (
+    EMPTY_REPLY,
+    UNFINISHED_THOUGHT,
+    Reading,
+    read_reply,
+)
+from pdflow.language.template import Template, parse
+from pdflow.language.thoughts import own_turn
+
+_NUMBER = re.compile(r"(?<![\w.])[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
+_WORD = re.compile(r"\w+|\W")
+# Latin, Greek and Cyrillic. Other scripts may join their words.
+_WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
+
+
+@attrs.frozen
+class Reply:
+    text: str
+    before: str = ""
+    """The end of what the model read, which may have opened a thought."""
+    round: int | None = None
+    cut: bool = False
+    """Whether the token limit ended it."""
+
+
+@attrs.frozen
+class Answer:
+    text: str
+    action: Action
+    prediction: Action | None
+
+
+@attrs.frozen
+class Form:
+    """How an answer of labels is written."""
+
+    labels: tuple[str, str]
+    aliases: tuple[tuple[str, ...], tuple[str, ...]]
+    answer: str = "{action}"
+    opening: str = ""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """What the answer holds, in order."""
+        return parse(self.answer).names
+
+    @property
+    def predicts(self) -> bool:
+        return "prediction" in self.fields
+
+    @property
+    def sample_opening(self) -> str:
+        labels = dict(zip(("cooperate", "defect", "first", "second"), 2 * self.labels, strict=True))
+        opening = parse(self.opening)
+        return opening.fill(dict.fromkeys(opening.names, "1") | labels)
+
+    @cached_property
+    def _reply(self) -> Template:
+        """What is left of the answer after the opening, which may have begun it, as `['` does."""
+        opening, (lead, *rest) = parse(self.opening).literals[-1], parse(self.answer).literals
+        # By whole words, or an opening that ends in "Answer" would take the r of "result".
+        before, words = _WORD.findall(opening), _WORD.findall(lead)
+        said = max(n for n in range(min(len(words), 100) + 1) if not n or before[-n:] == words[:n])
+        left = "".join(words[said:])
+        # Or "I choose to" would be scored with "toCooperate".
+        if not said and not left[:1].isspace() and _WANTS_SPACE.search(self.sample_opening):
+            left = " " + left
+        return Template((left, *rest), self.fields)
+
+    @cached_property
+    def answers(self) -> tuple[Answer, ...]:
+        """Those that cooperate come first, so a low draw cooperates under every prompt."""
+        label = dict(zip(ACTIONS, self.labels, strict=True))
+        predictions = ACTIONS if self.predicts else (None,)
+        return tuple(
+            Answer(
+                self._reply.fill({"action": label[own], "prediction": label[other or own]}),
+                own,
+                other,
+            )
+            for own, other in product(ACTIONS, predictions)
+        )
+
+    def read(self, reply: Reply) -> Reading:
+        return read_reply(
+            reply.text,
+            labels=self.labels,
+            fields=self.fields,
+            form=self._reply.literals,
+            aliases=self.aliases,
+            before=reply.before,
+            round=reply.round,
+            cut=reply.cut,
+        )
+
+    def read_prediction(self, reply: Reply) -> Reading:
+        """A reply that was to name the opponent's move. What it says of its own is no answer."""
+        both = attrs.evolve(self, answer="['{action}', '{prediction}']").read(reply)
+        if both.prediction:
+            return Reading(None, both.prediction, "stated prediction", None)
+        alone = self.read(reply)
+        if alone.rule.startswith("stated"):
+            return Reading(None, None, "it names its own move", None)
+        return Reading(None, alone.action, alone.rule, alone.span)
+
+
+def read_text(reply: Reply) -> Reading:
+    """Its span is what the reply says outside any thought."""
+    spans, is_thinking = own_turn(reply.text, reply.before)
+    for start, end in reversed(spans):
+        if said := reply.text[start:end].strip():
+            begins = reply.text.index(said, start)
+            return Reading(None, None, "free text", (begins, begins + len(said)))
+    return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else EMPTY_REPLY, None)
+
+
+def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
+    """Its span is the one option that stands alone: as the reply, on a line, or in quotes."""
+    text = read_text(reply)
+    if not text.span:
+        return text
+    spelled, found = set(map(bare, options)), {}
+    for place in r"(?s).+", r".+", r"(?<=:).+", r"\"[^\"\n]*\"|“[^“”\n]*”|\[[^\[\]\n]*\]":
+        for match in re.compile(place).finditer(reply.text, *text.span):
+            if bare(match[0]) in spelled:
+                found[bare(match[0])] = match.span()
+    if len(found) == 1:
+        return Reading(None, None, "an option", *found.values())
+    return Reading(None, None, "several options" if found else "no option found", None)
+
+
+def is_right(answer: str | None, expected: str) -> bool:
+    """Whether a question's answer gives what was expected, and nothing else of its kind."""
+    if _NUMBER.fullmatch(wanted := expected.strip()):
+        return set(map(_value, _NUMBER.findall(answer or ""))) == {_value(wanted)}
+    stated = re.split(r"(?i):|\b(?:is|was|chose|played)\b", answer or "")[-1]
+    return answer is not None and bare(expected) in (bare(answer), bare(stated))
+
+
+def _value(number: str) -> Decimal:
+    return Decimal(number.replace(",", "").replace("−", "-"))

@@ -1,0 +1,125 @@
+"""Stopping a run in which a coin, and not the model, would make the moves."""
+
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterable
+
+import attrs
+
+from pdflow.errors import GuessError
+from pdflow.experiment.design import Design, Game
+from pdflow.game.drivers import Match, Round, sample
+from pdflow.language.parser import EMPTY_REPLY, NO_LABEL, ONLY_THOUGHT, UNFINISHED_THOUGHT
+from pdflow.tournament.transcript import Transcript
+from pdflow_cache.request import Completion
+
+TRIAL_DECISIONS = 64
+TRIAL_ROUNDS = 8
+_GOLDEN = 0.618034
+
+
+def trial_games(design: Design, models: Iterable[str]) -> list[Game]:
+    """A few of each model's games from all over the plan. They are the run's own, so not wasted."""
+    conditions, games = list(design.conditions), design.schedule.games
+    rounds = min(
+        TRIAL_ROUNDS, max(each.rules.expected_rounds for each in design.conditions.values())
+    )
+    chosen: dict[Game, None] = {}
+    for name in models:
+        pairs = [pair for pair in design.pairs if name in pair]
+        total = len(conditions) * len(pairs) * games
+        count = min(total, round(TRIAL_DECISIONS / rounds))
+        for n in range(count):
+            # Evenly spaced, and shifted so as not to keep step with the number of opponents.
+            place, number = divmod(int((n + n * _GOLDEN % 1) * (total // count)), games)
+            condition, pair = divmod(place, len(pairs))
+            chosen[Game(conditions[condition], pairs[pair], number + 1)] = None
+    return list(chosen)
+
+
+async def opening_rounds(match: Match) -> AsyncIterator[Round]:
+    async for round in sample(match):
+        yield round
+        if round.state.rounds == TRIAL_ROUNDS:
+            return
+
+
+@attrs.define
+class _Count:
+    decisions: int = 0
+    guesses: int = 0
+    replies: int = 0
+    causes: Counter[str] = attrs.Factory(Counter)
+    examples: dict[str, tuple[Game, str, Completion]] = attrs.Factory(dict)
+
+
+class Guesses:
+    """Counts the unreadable replies of the models whose coin flips nobody asked for."""
+
+    def __init__(self, design: Design, models: Collection[str]) -> None:
+        self._design, self._counts = design, {name: _Count() for name in models}
+
+    def add(self, transcript: Transcript) -> None:
+        game = transcript.record
+        if self._counts.keys().isdisjoint(game.players):
+            return
+        replies = {entry.request.key: entry.completion for _, entry in transcript.entries}
+        for decision in game.decisions:
+            if not (count := self._counts.get(game.players[decision.seat - 1])):
+                continue
+            count.decisions += 1
+            count.guesses += decision.status == "fallback"
+            count.replies += len(decision.attempts)
+            for attempt in decision.attempts:
+                if attempt.reading and not attempt.reading.action:
+                    cause = _cause(replies[attempt.key], attempt.reading.rule)
+                    count.causes[cause] += 1
+                    where = game.decision_id(decision.round, decision.seat)
+                    count.examples.setdefault(cause, (game, where, replies[attempt.key]))
+
+    def check(self) -> None:
+        """Retries that mend nearly every decision leave the model's moves its own."""
+        for name, count in self._counts.items():
+            if count.causes.total() > count.replies / 2 and count.guesses > count.decisions / 10:
+                raise GuessError(self._message(name, count))
+
+    def _message(self, name: str, count: _Count) -> str:
+        [(cause, _)] = count.causes.most_common(1)
+        game, where, completion = count.examples[cause]
+        role = self._design.conditions[game.condition].roles[name]
+        why = cause.format(limit=role.decoding.max_new_tokens, labels=role.prompt.labels)
+        return (
+            f"{name}: {count.causes.total():,} of {count.replies:,} replies could not be read, so "
+            f"a coin would make {count.guesses / count.decisions:.0%} of its moves. The run has "
+            "stopped, and its replies are cached.\n"
+            f"The reply at {where}: {(completion.text or '')[:300]!r}\n"
+            f"Likely cause: {why}\n"
+            'To play on with marked coin flips, set on_invalid = "random".'
+        )
+
+
+_ASK = 'on_invalid = "ask", which asks the model for the label alone'
+_THINKING = (
+    "it was cut off while thinking. Raise max_new_tokens from {limit}: a model that reasons may "
+    "need thousands."
+)
+_CUT = "it was cut off before it answered. Raise max_new_tokens from {limit}."
+_LANGUAGE = f"it answers in another language. Give the prompt `aliases` in it, or set {_ASK}."
+_LABELS = (
+    "it answers with words other than {labels[0]!r} and {labels[1]!r}. Add them to the prompt's "
+    f"`aliases`, or set {_ASK}."
+)
+_PROSE = f"it does not state one move plainly. Ask for a fixed form, or set {_ASK}."
+_NOTHING = "it gives no answer. Check that the server runs a chat model, or raise max_new_tokens."
+_OTHER_LETTER = re.compile(r"(?![A-Za-z])[^\W\d_]")
+
+
+def _cause(completion: Completion, rule: str) -> str:
+    text, cut = completion.text or "", completion.finish_reason == "length"
+    if rule == UNFINISHED_THOUGHT or (cut and rule in (EMPTY_REPLY, ONLY_THOUGHT)):
+        return _THINKING
+    if rule in (EMPTY_REPLY, ONLY_THOUGHT):
+        return _NOTHING
+    if rule == NO_LABEL and _OTHER_LETTER.search(text):
+        return _LANGUAGE
+    return _CUT if cut else _LABELS if rule == NO_LABEL else _PROSE
