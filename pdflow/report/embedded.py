@@ -13,6 +13,7 @@ from typing import Any
 import attrs
 
 from pdflow.analysis.group import Row
+from pdflow.experiment.design import Design
 from pdflow.experiment.players import StrategyPlayer
 from pdflow.game.matrix import SEATS
 from pdflow.review.audit import details, moves
@@ -60,7 +61,9 @@ def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
             {
                 "condition": condition.name,
                 "prompt": condition.prompt,
+                "factors": dict(condition.levels),
                 "payoffs": list(map(condition.rules.payoffs.payoffs, SEATS)),
+                "verbs": _verbs(design, games[0]),
                 "players": games[0].players,
                 "games": [_strip(run, game, rounds) for game in games],
                 "details": blob,
@@ -90,6 +93,18 @@ def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
         "pairs": packed,
     }
     return Embedded(data, omissions)
+
+
+def _verbs(design: Design, game: GameRecord) -> list[list[str]]:
+    """For each seat, C and D in words: "cooperated" in a dilemma, and elsewhere its labels."""
+    condition = design.conditions[game.condition]
+    if condition.rules.payoffs.is_dilemma:
+        return [["cooperated", "defected"]] * 2
+    prompts = {name: role.prompt for name, role in condition.roles.items() if name in game.players}
+    shared = next(iter(prompts.values()), design.prompt[condition.prompt])
+    labels = (prompts.get(name, shared).labels for name in game.players)
+    # The default labels say nothing of a game that no model was told.
+    return [[f"chose {label}" for label in (each if condition.roles else "CD")] for each in labels]
 
 
 def _pack(value: object) -> str:

@@ -18,6 +18,7 @@ from pdflow.report import embedded, numbers
 from pdflow.report.page import write_page
 from pdflow.review.audit import details
 from pdflow.review.stored import StoredRun
+from pdflow_cache.request import Completion
 from support import CLASSICS, cli, make_run, scripted
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -29,7 +30,12 @@ NAME = '<img src=x> "模型" #1 50%'
 MARKUP = "</script><!--<script>document.title='run'</script><img src=x onerror=alert(1)>\u202e😀 "
 
 
+T4T = CLASSICS[3]
+
+
 def with_markup(request):
+    if "nothing else" in request.messages[-1].content and request.key[-1] < "a":
+        return Completion("", text="Opera", finish_reason="stop")
     completion = scripted(request)
     if completion.text in ("Hm", "I will defect."):
         return attrs.evolve(completion, text=MARKUP + completion.text, finish_reason="length")
@@ -58,6 +64,32 @@ def written(tmp_path_factory):
         rounds=6,
         noise=0.1,
         end_probability=0.1,
+    )
+
+
+@pytest.fixture(scope="module")
+def talking(tmp_path_factory):
+    """The battle of the sexes in one chat, with every kind of step, and a factor."""
+    steps = [
+        {"name": "plan", "kind": "thought", "user": "Think."},
+        {"name": "note", "kind": "message", "user": "Write."},
+        {"name": "guess", "kind": "prediction", "user": "They wrote {opponent_note}. Predict."},
+        {"name": "sum", "kind": "question", "user": "Your points?", "expect": "{total}"},
+    ]
+    told = [{"name": "guess", "kind": "prediction", "given": "D"}]
+    shared = {"labels": ["Opera", "Football"], "user": "{history} {mood} {guess}. Choose."}
+    return page_of(
+        tmp_path_factory.mktemp("talking"),
+        players=[{"name": "m", "model": "lab/m", "mode": "generate", "on_invalid": "ask"}, T4T],
+        prompts=["talk", "told"],
+        prompt={
+            "talk": shared | {"steps": steps, "conversation": True},
+            "told": shared | {"steps": told},
+        },
+        payoffs="battle-of-the-sexes",
+        vary={"mood": {"calm": "Be calm.", "50% #1": "Win."}},
+        games=1,
+        rounds=3,
     )
 
 
@@ -108,8 +140,9 @@ def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
         assert shown(page) == expected
 
 
-def test_every_decision_is_what_audit_gives(browser, written):
-    run, path = written
+@pytest.mark.parametrize("kind", ["written", "talking"])
+def test_every_decision_is_what_audit_gives(browser, kind, request):
+    run, path = request.getfixturevalue(kind)
     expected = [
         details(run, game, round, seat)
         for game in run.games
@@ -118,7 +151,7 @@ def test_every_decision_is_what_audit_gives(browser, written):
     ]
     script = """async (ids) => {
         const all = await Promise.all(ids.map((id) => audit(...find(id.split("/")))));
-        all.forEach(describe);
+        all.forEach((d) => describe(d, find(d.id.split("/"))[0].pair));
         return JSON.stringify(all);
     }"""
     with opened(browser, path) as page:
@@ -186,6 +219,30 @@ def test_a_change_opens_the_counts_under_both_prompts(browser, written):
         assert change.inner_text() == numbers.percentage_points(a / b - c / d)
         page.locator("#versus a").click()
         assert page.locator("#versus", has_text="Under predict-first").inner_text().endswith(after)
+
+
+def test_a_decision_shows_its_steps_in_order_and_speaks_of_the_labels(browser, talking):
+    run, path = talking
+    row = next(
+        row
+        for row in run.rows()
+        if (row["condition"], row["round"], row["status"]) == ("talk,mood=50% #1", 3, "asked")
+    )
+    with opened(browser, path, link(row["id"])) as page:
+        assert shown(page)["steps"] == row["steps"]
+        assert page.locator(".call h3").all_inner_texts() == [
+            *("Step plan: thought", "Step note: message", "Step guess: prediction"),
+            *("Step sum: question", "The move"),
+        ]
+        text = page.locator("#decision").inner_text()
+        assert "Round 3: m chose Opera" in text and "cooperated" not in text
+        assert "asked for the label alone" in text and "then, user message" in text
+        assert "(wrong)" in page.locator(".call").nth(3).inner_text()
+        assert "earlier messages of this chat" in text
+    with opened(browser, path, link("told,mood=calm/t4t/m/1/1/2")) as page:
+        assert "told: the model was not asked" in page.locator(".call").first.inner_text()
+        game = next(game for game in run.games if game.id == "told,mood=calm/t4t/m/1")
+        assert "({} : {})".format(*game.points) in page.locator("#games").inner_text()
 
 
 def test_replies_and_names_stay_text(browser, written):

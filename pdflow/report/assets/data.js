@@ -40,6 +40,8 @@ function find(parts) {
   return found.own[round - 1] ? [found, round - 1] : null;
 }
 
+const verb = (pair, seat, action) => pair.verbs[seat - 1]["CD".indexOf(action)];
+
 async function unpack(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
@@ -64,6 +66,7 @@ async function audit(side, i) {
     action: side.own[i], opponent_action: side.other[i], intended: side.intended[i],
     points: pair.payoffs[seat - 1][outcome(side, i)],
     prediction: null, p_cooperate: null, valid_mass: null, status: "ok", reply: null, key: null,
+    condition: pair.condition, factors: pair.factors, steps: {}, calls: [],
     history, strategy: { name: strategies.get(side.player), p_cooperate: stored[0] },
     model: null, decoding: null, messages: null, rendered_prompt: null, draw: stored[1], attempts: [],
   };

@@ -3,7 +3,6 @@
 // Replies are untrusted, so text only ever enters the page as text nodes.
 
 const MOVES_AT_ONCE = 1500;
-const WORDS = { C: "cooperated", D: "defected" };
 const [viewer, heading, gamesPane, decisionPane] =
   ["viewer", "viewer-title", "games", "decision"].map((id) => document.getElementById(id));
 
@@ -30,8 +29,8 @@ function move(side, i, figure, counts) {
   ].filter(Boolean);
   let role = "";
   if (figure) role = counts && figure.among(side, i) ? (figure.hit?.(side, i) === false ? "miss" : "hit") : "aside";
-  const label = [`Round ${i + 1}: ${side.player} ${WORDS[action]}`, ...flags];
-  if (WORDS[side.said[i]]) label.push(`predicted ${side.said[i]}`);
+  const label = [`Round ${i + 1}: ${side.player} ${verb(side.pair, side.seat, action)}`, ...flags];
+  if (/[CD]/.test(side.said[i] ?? "")) label.push(`predicted ${side.said[i]}`);
   if (role === "hit") label.push("counted");
   return element("a", {
     class: `move ${action} ${role} ${flags.length ? "flagged" : ""}`,
@@ -131,35 +130,81 @@ function answers(list) {
       digits(a.score), digits(a.probability), digits(a.chance), a.drawn ? "drawn" : "")))));
 }
 
+const folded = (title, ...children) => element("details", {}, element("summary", {}, title), ...children);
+const quoted = (title, text) => [element("h4", {}, visible(title)), element("pre", {}, visible(text))];
+const turns = (messages, lead = "") => messages.flatMap((m) => quoted(`${lead}${m.role} message`, m.content));
+
 function attempt(a, index) {
-  if (a.answers) return [element("h3", {}, "Scored answers"), answers(a.answers)];
-  return [element("h3", {}, `Reply ${index + 1}`), reply(a), facts({
-    "Read as": a.action ?? "no move", Prediction: a.prediction, Rule: a.rule,
-    Ended: a.finish_reason, Seed: a.seed,
-  })];
+  const asked = turns(a.follow_up ?? [], "then, ");
+  const thought = a.reasoning ? quoted("reasoning, which is never read as the answer", a.reasoning) : [];
+  const read = a.answers ? {} : {
+    "Read as": a.action ?? (a.prediction || a.span ? null : "nothing"), Prediction: a.prediction, Rule: a.rule,
+    Ended: a.finish_reason, Seed: a.seed ?? "none: greedy",
+  };
+  const tokens = [a.prompt_tokens && `${number(a.prompt_tokens)} read`, a.reply_tokens && `${number(a.reply_tokens)} written`];
+  return [
+    ...asked, ...thought,
+    element("h4", {}, a.answers ? "scored answers" : `reply ${index + 1}`), a.answers ? answers(a.answers) : reply(a),
+    facts({ ...read, Tokens: tokens.filter(Boolean).join(", ") || null, "Served as": a.served_model }),
+  ];
 }
 
-function describe(d) {
-  const folded = (title, id, text) =>
-    element("details", {}, element("summary", {}, title), element("pre", { id }, text));
-  const escaped = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
+// What a model read and what it answered, for a step or for the move.
+function exchange({ messages, attempts, rendered_prompt }) {
+  if (!messages) return [];
+  const earlier = messages.length > 2 ? messages.slice(0, -1) : [];
   return [
-    element("h3", {}, `Round ${d.round}: ${d.player} ${WORDS[d.action]}, and ${d.opponent} ${WORDS[d.opponent_action]}`),
+    earlier.length > 0 && folded(`The ${earlier.length} earlier messages of this chat`, turns(earlier)),
+    ...turns(messages.slice(earlier.length)),
+    rendered_prompt && folded("The text that the model read", element("pre", {}, visible(rendered_prompt))),
+    ...attempts.flatMap(attempt),
+  ];
+}
+
+const STATUS = {
+  partial: "partial: the move was read, but no prediction",
+  asked: "asked: the reply could not be read, so the model was asked for the label alone",
+  told: "told: the model was not asked",
+  unread: "unread: no answer could be read, and nothing stands in for it",
+};
+
+function step(call) {
+  return element("section", { class: "call" }, element("h3", {}, `Step ${call.step}: ${call.kind}`), facts({
+    Answer: call.answer, Status: STATUS[call.status], Draw: digits(call.draw),
+    Expected: call.expected === null ? null : `${call.expected} (${call.right ? "right" : "wrong"})`,
+  }), exchange(call));
+}
+
+function status(d) {
+  if (d.status !== "fallback") return STATUS[d.status];
+  let by = d.attempts.at(-1).answers ? "a draw among the scored answers" : "a coin flip";
+  if (["cooperate", "defect"].includes(d.decoding.on_invalid)) by = "a fixed rule";
+  return `fallback: no reply could be read, so ${by} chose the move (on_invalid = "${d.decoding.on_invalid}")`;
+}
+
+function describe(d, pair) {
+  const escaped = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
+  const did = [`${d.player} ${verb(pair, d.seat, d.action)}`, `${d.opponent} ${verb(pair, 3 - d.seat, d.opponent_action)}`];
+  const json = JSON.stringify(d, null, 2).replace(/[^\n -~]/g, escaped);
+  return [
+    element("h3", {}, visible(`Round ${d.round}: ${did.join(", and ")}`)),
     facts({
-      Decision: d.id, Points: d.points, Status: d.strategy ? null : d.status,
+      Decision: d.id, Points: d.points, Status: status(d),
       Intended: d.intended === d.action ? null : `${d.intended}, flipped by noise`,
       Prediction: d.prediction && `${d.prediction} (${d.prediction === d.opponent_action ? "right" : "wrong"})`,
-      Strategy: d.strategy?.name,
-      Model: d.model && `${d.model.name || "folder"} @ ${d.model.revision.replace("sha256:", "").slice(0, 12)}`,
-      Decoding: d.decoding && `${d.decoding.mode}, temperature ${d.decoding.temperature}`,
       "P(C)": digits(d.strategy ? d.strategy.p_cooperate : d.p_cooperate),
-      "Valid mass": digits(d.valid_mass), Draw: digits(d.draw),
+      "Valid mass": digits(d.valid_mass), Draw: digits(d.draw), Strategy: d.strategy?.name,
     }),
-    ...d.attempts.flatMap(attempt),
-    ...(d.messages ?? []).flatMap((m) =>
-      [element("h3", {}, `Message: ${visible(m.role)}`), element("pre", {}, visible(m.content))]),
-    d.rendered_prompt && folded("The text that the model read", "rendered", visible(d.rendered_prompt)),
-    folded("As pdflow audit --json", "audit", JSON.stringify(d, null, 2).replace(/[^\n -~]/g, escaped)),
+    ...d.calls.map(step),
+    d.model && element("section", { class: "call" }, element("h3", {}, "The move"), exchange(d)),
+    element("h3", {}, d.model ? "History and model" : "History"),
+    facts({
+      "Own history": d.history.own || "none yet", "Opponent's": d.history.opponent || "none yet",
+      Model: d.model && `${d.model.name || "a folder"} (${d.model.dtype ?? d.model.source})`, Revision: d.model?.revision,
+      Decoding: d.decoding && Object.entries(d.decoding).map(([key, value]) => `${key} ${JSON.stringify(value)}`).join(", "),
+      Key: d.key,
+    }),
+    folded("As pdflow audit --json", element("pre", { id: "audit" }, json)),
     note("The address of this page now opens this decision."),
   ].filter(Boolean);
 }
@@ -180,7 +225,7 @@ async function showDecision(parts) {
   gamesPane.querySelector("[aria-current]")?.removeAttribute("aria-current");
   const chosen = link();
   chosen.setAttribute("aria-current", "true");
-  const nodes = side.pair.details ? describe(await audit(side, i)) : [missing("its details")];
+  const nodes = side.pair.details ? describe(await audit(side, i), side.pair) : [missing("its details")];
   if (location.hash !== hash) return; // another move was chosen meanwhile
   decisionPane.replaceChildren(...nodes);
   chosen.focus();
