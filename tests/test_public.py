@@ -70,7 +70,7 @@ WORDS = [
     ),
     (ALIASES, "tit-for-tat grim-trigger"),
     (BUILT_IN, "plain tom format-only tom-defect-example predict-first neutral"),
-    (PRESETS, "quickstart paper-small paper-large tom-controls"),
+    (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps"),
 ]
 
 

@@ -9,14 +9,17 @@ from typing import Annotated
 import typer
 
 from pdflow import values
+from pdflow.cli.preview import print_conditions, print_messages
 from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json
 from pdflow.experiment.experiment import Setup, load
-from pdflow.experiment.files import PRESETS
+from pdflow.experiment.files import PRESETS, user_path
+from pdflow.experiment.writing import experiment_file
 from pdflow.generation.execution import Execution
 from pdflow.jobs.run import run_experiment
 from pdflow.report.text import visible
-from pdflow.review.stored import StoredRun
+from pdflow.review.stored import StoredRun, stored_design
+from pdflow_replay.folder import RunFolder
 
 
 def run(
@@ -119,7 +122,9 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
         {
             "player": name,
             "model": str(source.folder or source.model),
-            "mode": design.models[name].decoding.mode,
+            "mode": " or ".join(
+                sorted({c.roles[name].decoding.mode for c in design.conditions.values()})
+            ),
             "base_url": source.base_url,
             "api_key_env": source.api_key_env,
         }
@@ -128,24 +133,36 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
     decisions = 2 * design.round_count
     if as_json:
         counts = {"decisions": decisions, "model_decisions": design.model_decisions}
-        print_json({"games": design.game_count, **counts, "models": models})
+        plan = {"conditions": list(design.conditions), "games": design.game_count}
+        print_json({**plan, **counts, "models": models})
         return
-    most = "at most " if design.rules.end_probability else ""
+    rules = [condition.rules for condition in design.conditions.values()]
+    most = "at most " * any(each.end_probability for each in rules)
+    lengths = " or ".join(f"{n:,}" for n in sorted({each.rounds for each in rules}))
     print(f"prompts    {', '.join(design.prompt)}")
+    print_conditions(design)
     print(f"players    {', '.join(design.player)}")
-    print(f"games      {design.game_count:,} of {most}{design.rules.rounds:,} rounds")
+    print(f"games      {design.game_count:,} of {most}{lengths} rounds")
     print(f"decisions  {most}{decisions:,}, of which {design.model_decisions:,} by models")
     for each in models:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
         print(visible(f"model      {each['player']}: {each['model']}, {each['mode']} mode{served}"))
+    print_messages(design)
 
 
 def init(
-    preset: Annotated[str, typer.Argument(help=f"One of: {', '.join(PRESETS)}.")] = "quickstart",
+    preset: Annotated[
+        str, typer.Argument(help=f"A run folder, or one of: {', '.join(PRESETS)}.")
+    ] = "quickstart",
 ) -> None:
-    """Print a commented experiment file to start from.
+    """Print an experiment file to start from: a preset's, or a stored run's.
 
     Example: pdflow init > my-experiment.toml
     """
-    print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")
+    # A preset's name means the preset, whatever folders there are. ./NAME means the folder.
+    if values.spelling(preset) not in PRESETS and (path := user_path(preset)).is_dir():
+        folder = RunFolder(path, unfinished=True)
+        print(experiment_file(stored_design(folder), folder.manifest.models), end="")
+    else:
+        print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")

@@ -41,7 +41,7 @@ _BELONG_ON_TOP: dict[str, str] = dict.fromkeys(
 _BELONG_IN_DECODING = dict.fromkeys(
     DECODING_KEYS, "Move it under [decoding], or to a model player."
 )
-_SERVED_DECODING: dict[str, Any] = {"mode": "generate", "on_invalid": "random"}
+SERVED_DECODING: dict[str, Any] = {"mode": "generate", "on_invalid": "random"}
 
 
 @attrs.frozen
@@ -200,7 +200,7 @@ def _model_player(
         raise InputError("model: give a Hub id or a folder.")
     source = locate({key: keys[key] for key in SOURCE_KEYS if key in keys}, base)
     own = {key: keys[key] for key in DECODING_KEYS if key in keys}
-    served = _SERVED_DECODING if source.base_url else {}
+    served = SERVED_DECODING if source.base_url else {}
     # As written: draws go by name, and must not change with where a link points.
     last_part = Path(source.model).name
     if source.folder and last_part in ("", ".."):

@@ -11,7 +11,6 @@ from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.factors import MAX_FACTORS, MAX_LEVELS, Factor, Level, checked, level_name
 from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
 from pdflow.formats import wire_1, wire_2
-from pdflow.game.matrix import DILEMMA_KEYS, OUTCOMES, Matrix
 from pdflow.game.rules import Rules
 from pdflow.language.prompts import Prompt
 from pdflow_cache.canonical import from_json, to_json
@@ -24,7 +23,7 @@ def encode(design: Design) -> dict[str, Any]:
     keys = {
         **to_json(design.rules),
         **to_json(design.schedule),
-        "payoffs": _payoffs(design.rules.payoffs),
+        "payoffs": design.rules.payoffs.keys,
         "prompts": to_json(design.prompts),
         "players": to_json(design.players),
         "variables": dict(design.variables),
@@ -33,13 +32,6 @@ def encode(design: Design) -> dict[str, Any]:
     }
     stored: dict[str, Any] = to_json(from_json(keys, wire_2.Experiment))
     return stored
-
-
-def _payoffs(matrix: Matrix) -> dict[str, Any]:
-    if matrix.is_symmetric and not matrix.lower_is_better:
-        return dict(zip(DILEMMA_KEYS, matrix.payoffs(1), strict=True))
-    cells = dict(zip(OUTCOMES, map(list, matrix.cells), strict=True))
-    return {**cells, "lower_is_better": matrix.lower_is_better}
 
 
 def decode(stored: object, version: int) -> Design:

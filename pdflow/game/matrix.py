@@ -46,6 +46,14 @@ class Matrix:
         cc, cd, dc, dd = ((first, second) for first, second in cells)
         return Matrix((cc, cd, dc, dd), keys.get("lower_is_better", self.lower_is_better))
 
+    @property
+    def keys(self) -> dict[str, Any]:
+        """As a `[payoffs]` table."""
+        if self.is_symmetric and not self.lower_is_better:
+            return dict(zip(DILEMMA_KEYS, self.payoffs(1), strict=True))
+        cells = dict(zip(OUTCOMES, map(list, self.cells), strict=True))
+        return {**cells, "lower_is_better": self.lower_is_better}
+
     @cached_property
     def _by_seat(self) -> tuple[tuple[float, ...], ...]:
         return tuple(cell[0] for cell in self.cells), tuple(self.cells[i][1] for i in MIRRORED)

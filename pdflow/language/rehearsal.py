@@ -14,17 +14,18 @@ Asked = list[tuple[Step | None, Rendered]]
 
 
 def rehearse(
-    prompt: Prompt, rules: Rules, variables: Mapping[str, str], own: str, opponent: str
+    prompt: Prompt, rules: Rules, variables: Mapping[str, str], own: str, other: str, seat: int = 1
 ) -> Asked:
-    """Seat 1's round after these moves. A step's name in brackets stands for its free text."""
+    """A seat's round after these moves. A step's name in brackets stands for its free text."""
     renderer, state = Renderer(prompt, rules, variables), State()
     shown = rules.history_window or rules.rounds
-    for round, (first, second) in enumerate(zip(own, opponent, strict=True)):
+    for round, moves in enumerate(zip(own, other, strict=True)):
         notes = Notes(_stand_ins(prompt))
         if prompt.conversation and round >= len(own) - shown:
-            notes = _round(renderer.situation(View(state, 1)), prompt.labels[first == "D"])[1]
-        state = state.child(first, second, (notes, None))
-    return _round(renderer.situation(View(state, 1), prompt.order == "reversed"), "")[0]
+            said = next(each.text for each in prompt.form.answers if each.action == moves[0])
+            notes = _round(renderer.situation(View(state, seat)), said)[1]
+        state = state.child(moves[seat - 1], moves[2 - seat], (notes, notes))
+    return _round(renderer.situation(View(state, seat), prompt.order == "reversed"), "")[0]
 
 
 def _stand_ins(prompt: Prompt) -> dict[str, str]:
@@ -42,5 +43,5 @@ def _round(situation: Situation, move: str) -> tuple[Asked, Notes]:
     for step in (*(step for step in prompt.steps if not step.given), None):
         asked.append((step, text := situation.render(notes, step)))
         if prompt.conversation and not (step and step.kind == "question"):
-            notes = notes.after(text, notes.answers[step.name] if step else move)
+            notes = notes.after(text, notes.answers[step.name] if step else text.opening + move)
     return asked, notes

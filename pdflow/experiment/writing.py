@@ -1,0 +1,127 @@
+"""From a stored design back to the text of an experiment file."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import tomli_w
+
+from pdflow.experiment.design import Design
+from pdflow.experiment.experiment import SERVED_DECODING
+from pdflow.experiment.factors import Factor
+from pdflow.experiment.players import PYTHON, Decoding, ModelPlayer
+from pdflow.language.builtin import BUILT_IN
+from pdflow.language.prompts import Prompt
+from pdflow_cache.canonical import loads
+from pdflow_cache.request import ModelIdentity
+
+Keys = dict[str, Any]
+
+
+def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
+    """It loads as the same design. A run names no folder or server, so comments ask for them."""
+    shared = _shared_decoding(design)
+    prompts = (*design.prompts, *(m.prompt for m in design.models.values() if m.prompt))
+    keys = {
+        **attrs.asdict(design.rules, recurse=False),
+        **attrs.asdict(design.schedule),
+        "payoffs": design.rules.payoffs.name or design.rules.payoffs.keys,
+        "prompts": list(design.prompt),
+        "baseline": design.baseline,
+        "variables": design.variables or None,
+        "vary": {factor.name: _levels(factor) for factor in design.factors} or None,
+        "decoding": shared or None,
+        "prompt": {p.name: _prompt(p) for p in prompts if p != BUILT_IN.get(p.name)} or None,
+    }
+    tables = [_toml(keys)]
+    for player in design.players:
+        if isinstance(player, ModelPlayer):
+            table = _model(player, models[player.name], shared)
+        else:
+            table = _unusual(player)
+        # Written as a table of `players`, so that the tables within it are named after that.
+        text = _toml({"players": table}).replace("[players]", "[[players]]", 1)
+        tables.append(text)
+    notes = "".join(f"# {note}\n" for note in _notes(design, models))
+    return "\n".join(filter(None, [notes, *tables]))
+
+
+def _toml(keys: Keys) -> str:
+    plain = _plain(keys)
+    # A multi-line string would lose a carriage return.
+    return tomli_w.dumps(plain, multiline_strings="\\r" not in repr(plain))
+
+
+def _plain(value: Any) -> Any:
+    """TOML has no null: such a key is left out."""
+    if attrs.has(type(value)):
+        value = _unusual(value)
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items() if each is not None}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _unusual(value: Any) -> Keys:
+    """The fields that are not at their default."""
+    now = attrs.asdict(value, recurse=False)
+    return {
+        field.name: now[field.name]
+        for field in attrs.fields(type(value))
+        if now[field.name] not in (field.default, {})
+    }
+
+
+def _prompt(prompt: Prompt) -> Keys:
+    return {name: value for name, value in _unusual(prompt).items() if name != "name"}
+
+
+def _levels(factor: Factor) -> Keys:
+    levels = {}
+    for level in factor.levels:
+        keys = {name: "all" if value is None else value for name, value in level.keys.items()}
+        levels[level.name] = keys[factor.name] if keys.keys() == {factor.name} else keys
+    return levels
+
+
+def _shared_decoding(design: Design) -> Keys:
+    """What a factor varies must stand under `[decoding]`, since a player's own keys beat it."""
+    shared = {}
+    for name, usual in attrs.asdict(Decoding()).items():
+        given = [
+            getattr(m.decoding, name) for m in design.models.values() if name not in m.unvaried
+        ]
+        if len(set(given)) == 1 and given[0] != usual:
+            shared[name] = given[0]
+    return shared
+
+
+def _model(player: ModelPlayer, model: ModelIdentity, shared: Keys) -> Keys:
+    is_served = model.source == "served"
+    inherited = Decoding(**(SERVED_DECODING if is_served else {}) | shared)
+    return {
+        "name": player.name,
+        "model": model.name or f"./{player.name}",
+        "base_url": "http://127.0.0.1:8000/v1" if is_served else None,
+        "revision": model.revision,
+        "dtype": model.dtype,
+        "omit": model.omit or None,
+        "extra_body": model.extra_body and loads(model.extra_body),
+        "prompt": player.prompt and player.prompt.name,
+        **{
+            name: value
+            for name, value in attrs.asdict(player.decoding).items()
+            if name in player.unvaried or value != getattr(inherited, name)
+        },
+        "variables": player.variables or None,
+    }
+
+
+def _notes(design: Design, models: Mapping[str, ModelIdentity]) -> Iterator[str]:
+    for name, model in models.items():
+        if model.source == "folder":
+            yield f"{name}: set `model` to its folder. `revision` is the digest of its files."
+        if model.source == "served":
+            yield f"{name}: set `base_url` and `api_key_env`. At another server, drop `revision`."
+    for name, player in design.external.items():
+        if player.strategy == PYTHON:
+            yield f"{name} was a Python function, which no file can hold. Replace or remove it."

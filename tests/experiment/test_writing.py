@@ -1,0 +1,74 @@
+"""`pdflow init RUN` prints a file that gives the same run again."""
+
+from pathlib import Path
+
+import pytest
+
+import pdflow
+from pdflow.experiment.experiment import load
+from pdflow.review.stored import StoredRun
+from support import call, call_json, pinned, scripted_service
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
+STEP = {"name": "plan", "kind": "thought", "user": 'Think.\r\n"""\\'}
+INTRICATE = {
+    "rounds": 2,
+    "games": 1,
+    "pairings": "models-vs-classics",
+    "seats": "first",
+    "prompts": ["neutral", "own"],
+    "baseline": "own",
+    "variables": {"unit": "coins", "mood": "calm"},
+    "decoding": {"temperature": 0.3},
+    "prompt": {
+        "own": {"user": "{history} {unit} {opponent_mood} {plan}", "steps": [STEP]},
+        "mine": {"extends": "neutral", "order": "shuffled", "aliases": [["a"], ["b", "c"]]},
+    },
+    "vary": {
+        "temperature": [0, 1],
+        "history_window": ["all", 1],
+        "payoffs": ["chicken", "matching-pennies"],
+        "frame": {"x": {"unit": "years", "lower_is_better": True}},
+    },
+    "players": [
+        pinned(name="a", variables={"mood": "wary"}),
+        pinned(name="b", prompt="mine", temperature=0.3, mode="generate", dtype="bfloat16"),
+        {"strategy": "memory-one", "probabilities": [1, 0, 0.5, 0, 1], "says": "Hi"},
+    ],
+}
+
+
+def test_every_kind_of_key_comes_back(tmp_path):
+    with scripted_service():
+        first = pdflow.run(pdflow.Experiment(**INTRICATE), out=tmp_path / "first")
+    (tmp_path / "again.toml").write_bytes(call("init", first.path).stdout.encode())
+    again = pdflow.run(tmp_path / "again.toml", out=tmp_path / "again", cache_only=True)
+    assert again.digest == first.digest
+
+
+@pytest.mark.parametrize("name", ["choice", "scored", "served", "classics", "unfinished-scored"])
+def test_a_released_run_comes_back(name, tmp_path):
+    (tmp_path / "e.toml").write_bytes(call("init", FIXTURES / name).stdout.encode())
+    was = load(FIXTURES / f"{name}.toml")
+    assert load(tmp_path / "e.toml").design == (was.former or was.design)
+
+
+def test_a_function_is_named_as_missing():
+    assert "# forgiving was a Python function" in call("init", FIXTURES / "outside-code").stdout
+
+
+def test_a_folder_that_is_no_run_is_refused(tmp_path):
+    assert "manifest.json" in call("init", tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["battle-of-the-sexes", "personas", "talk", "long-game"])
+def test_an_example_plays_replays_and_comes_back(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda source: "0" * 40)
+    file, run = ROOT / "examples" / f"{name}.toml", tmp_path / "run"
+    with scripted_service():
+        done = call("run", file, "--out", run)
+    assert "warning" not in done.stderr
+    assert call_json("replay", run)["digest"] == StoredRun(run).digest
+    (tmp_path / "e.toml").write_bytes(call("init", run).stdout.encode())
+    assert load(tmp_path / "e.toml").design == load(file).design
