@@ -144,6 +144,9 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
     print(f"players    {', '.join(design.player)}")
     print(f"games      {design.game_count:,} of {most}{lengths} rounds")
     print(f"decisions  {most}{decisions:,}, of which {design.model_decisions:,} by models")
+    if most:
+        share = sum(each.expected_rounds for each in rules) / sum(each.rounds for each in rules)
+        print(f"           about {round(share * decisions):,} are expected, as games end by chance")
     for each in models:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
