@@ -12,19 +12,18 @@ from pdflow.errors import InputError
 from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
 from pdflow.generation.execution import Execution
+from pdflow.jobs.folders import Record, kind_of, open_record
 from pdflow.jobs.run import run_experiment
 from pdflow.review.replay import Verification
-from pdflow.review.replay import replay as replay_async
-from pdflow.review.stored import StoredRun
 from pdflow_cache.threads import off_loop
 
 AnyPath = str | PathLike[str]
 
 
 class Run:
-    """A finished run. Get one from `run`, `run_async` or `load_run`."""
+    """A finished run, or an imported log. Get one from `run`, `run_async` or `load_run`."""
 
-    def __init__(self, stored: StoredRun, computed: int = 0) -> None:
+    def __init__(self, stored: Record, computed: int = 0) -> None:
         self._stored = stored
         self.path: Path = stored.path
         self.digest: str = stored.digest
@@ -37,9 +36,7 @@ class Run:
 
     def report(self) -> dict[str, Any]:
         """What `pdflow report --json` prints."""
-        from pdflow.analysis.results import results
-
-        return results(self._stored)
+        return self._stored.results()
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -73,7 +70,7 @@ async def run_async(
         pool_mb=pool_mb,
     )
     path, computed = await run_experiment(experiment._setup, out, execution, warn=warnings.warn)
-    return Run(await off_loop(lambda: StoredRun(path), daemon=True), computed)
+    return Run(await off_loop(lambda: open_record(path), daemon=True), computed)
 
 
 def run(
@@ -106,12 +103,13 @@ def run(
 
 def load_run(path: AnyPath) -> Run:
     """Open a run folder, and check its files against their digests."""
-    return Run(StoredRun(user_path(path)))
+    return Run(open_record(user_path(path)))
 
 
 def replay(path: AnyPath) -> Verification:
     """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
-    work = replay_async(user_path(path))
+    folder = user_path(path)
+    work = kind_of(folder).verify(folder)
     if not _loop_is_running():
         return asyncio.run(work)
     with ThreadPoolExecutor(1) as thread:

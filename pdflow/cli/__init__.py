@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from pdflow.cli import audit, cache, replay, report, run
+from pdflow.cli import audit, cache, importing, replay, report, run
 from pdflow.errors import InputError, PdflowError
 from pdflow.report.text import visible
 
@@ -31,6 +31,7 @@ for _command in (
     report.export,
 ):
     app.command()(_command)
+app.command("import")(importing.import_)
 app.add_typer(cache.app, name="cache")
 
 

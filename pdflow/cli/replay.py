@@ -21,6 +21,7 @@ from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.experiment import load
 from pdflow.generation.execution import Execution
 from pdflow.jobs import revisit
+from pdflow.jobs.folders import kind_of
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun
 
@@ -58,7 +59,7 @@ def replay(
         regenerated = again and attrs.asdict(again)
         print_json({"ok": agrees, **attrs.asdict(verified), "regenerated": regenerated})
     else:
-        print(f"Replayed {verified.games:,} games and {verified.decisions:,} decisions exactly.")
+        print(kind_of(run).VERIFIED.format(games=verified.games, decisions=verified.decisions))
         for notice in verified.notices:
             print(f"notice: {visible(notice)}")
         if again:

@@ -9,6 +9,7 @@ import typer
 from pdflow import values
 from pdflow.cli.shared import AsJson, RunPath, console, expanded, print_json
 from pdflow.errors import InputError
+from pdflow.jobs.folders import open_record
 from pdflow.report.text import visible
 
 
@@ -31,18 +32,13 @@ def report(
 
     Example: pdflow report runs/first --html report.html
     """
-    from pdflow.analysis.results import results
-    from pdflow.review.stored import StoredRun
-
     if as_json and latex:
         raise InputError("--json and --latex both print to standard output. Give one of them.")
-    run = StoredRun(path)
-    found = results(run)
+    record = open_record(path)
+    found = record.results()
     written = []
     if html:
-        from pdflow.report.page import write_page
-
-        write_page(run, found, html)
+        record.write_page(found, html)
         written.append(html)
     if figures:
         from pdflow.report.figures import write_figures
@@ -81,16 +77,14 @@ def export(
     """
     from pdflow.report.export import write_csv, write_jsonl
     from pdflow.report.output import replacing
-    from pdflow.review.stored import StoredRun
 
     if format is None:
         format = "jsonl" if out and out.suffix.lower() == ".jsonl" else "csv"
     with values.under("--format"):
         write = write_csv if values.one_of("csv", "jsonl")(format) == "csv" else write_jsonl
-    run = StoredRun(path)
-    _ = run.entries  # a damaged record must stop the export before its first row
+    rows = open_record(path).rows()
     if out:
         with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            write(run.rows(), file)
+            write(rows, file)
     else:
-        write(run.rows(), sys.stdout)
+        write(rows, sys.stdout)

@@ -1,0 +1,141 @@
+"""An imported log as a table of moves, and the words that say where it came from."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+from pdflow.analysis.group import Row
+from pdflow.analysis.methods import counted, listed
+from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Stratum, tabulate
+from pdflow.analysis.results import Results, analyse
+from pdflow.logs.stored import StoredLog
+
+# A log cannot show that a player would repeat itself, so each of its games counts as evidence.
+_PLAYER = PlayerInfo(draws=True)
+
+
+def moves_of(log: StoredLog) -> Moves:
+    met: dict[str, set[str]] = {name: set() for name in log.matrices}
+    for game in log.games:
+        met[game.condition].update(name or UNNAMED for name in game.players)
+    conditions = [
+        ConditionInfo(
+            name=name,
+            prompt=name,
+            matrix=matrix,
+            players=dict.fromkeys(sorted(met[name]), _PLAYER),
+        )
+        for name, matrix in log.matrices.items()
+    ]
+    return tabulate(conditions, _strata(log))
+
+
+def _strata(log: StoredLog) -> Iterator[Stratum]:
+    subjects: dict[str, int] = {}
+    for (condition, players), pair in groupby(log.games, attrgetter("condition", "players")):
+        by_seats = attrgetter("seats")
+        for seats, each in groupby(sorted(pair, key=by_seats), by_seats):
+            games = list(each)
+            actions, points = [game.actions for game in games], (list[float](), list[float]())
+            for game in games:
+                for seat, paid in zip(seats, game.points, strict=False):
+                    points[seat - 1].extend(paid)
+            yield Stratum(
+                condition=condition,
+                players=(players[0] or UNNAMED, players[1] or UNNAMED),
+                numbers=[game.game for game in games],
+                actions=actions,
+                intended=actions,
+                seats=seats,
+                subjects=[
+                    subjects.setdefault(g.subject, len(subjects)) for g in games if g.subject
+                ],
+                points=points,
+            )
+
+
+def results(log: StoredLog) -> Results:
+    """What `report --json` prints."""
+    found = analyse(moves_of(log))
+    # A run's advice is to play more games, and it knows which players leave nothing to chance.
+    general = [row for row in found["warnings"] if row["kind"] != "no_interval"]
+    found["warnings"] = [*_cautions(log, found["summary"]), *general]
+    return {"digest": log.digest, **found, "methods": _methods(log, found["summary"])}
+
+
+def _cautions(log: StoredLog, summary: Sequence[Row]) -> Iterator[Row]:
+    def warning(kind: str, message: str) -> Row:
+        where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
+        return where | {"kind": kind, "message": message}
+
+    if unsure := list(dict.fromkeys(r["player"] for r in summary if not r["p_cooperate_ci"])):
+        who = listed(unsure) if len(unsure) < 5 else counted(len(unsure), "player")
+        yield warning(
+            "no_interval",
+            f"No interval is possible for {who}: that takes several subjects, or else several "
+            "games of one pair.",
+        )
+    met: dict[tuple[str, str | None], set[str | None]] = {}
+    for condition, players, seats in {(g.condition, g.players, g.seats) for g in log.games}:
+        for seat in seats:
+            met.setdefault((condition, players[seat - 1]), set()).add(players[2 - seat])
+    fields: dict[str, set[frozenset[str | None]]] = {}
+    for (condition, player), opponents in met.items():
+        fields.setdefault(condition, set()).add(frozenset({player, *opponents}))
+    everyone = {(condition, frozenset(opponents)) for (condition, _), opponents in met.items()}
+    for condition, field in fields.items():
+        # Fair: a round robin, with or without self-play, or the same opponents for all.
+        if len(field) > 1 and sum(each == condition for each, _ in everyone) > 1:
+            yield warning(
+                "design",
+                "The players did not all meet the same opponents, so a difference between two of "
+                "them may be one between their opponents.",
+            )
+            return
+
+
+def headline(log: StoredLog) -> tuple[str, list[str]]:
+    """Who played, and the log's size in a few words."""
+    names = sorted({game.players[seat - 1] or "" for game in log.games for seat in game.seats})
+    players = counted(len(names), "player")
+    return listed(names) if len(names) < 4 else players, [
+        "imported log",
+        players,
+        *[counted(len(log.matrices), "condition")] * (len(log.matrices) > 1),
+        counted(len(log.games), "game"),
+        counted(log.decisions, "move"),
+    ]
+
+
+def _methods(log: StoredLog, summary: Sequence[Row]) -> str:
+    version = log.manifest.versions.get("pdflow", "")
+    fewest, most = (pick(game.rounds for game in log.games) for pick in (min, max))
+    parts = [
+        f"We imported a log of {counted(log.decisions, 'move')} into pdflow {version}".strip()
+        + f": {counted(len(log.games), 'game')} of {f'{fewest:,} to ' * (fewest < most)}"
+        f"{counted(most, 'round')}."
+    ]
+    if any(len(game.seats) == 1 for game in log.games):
+        parts.append("A game counts once for each player whose own rows record it.")
+    matrix, *others = set(log.matrices.values())
+    if matrix and matrix.is_symmetric and not others:
+        reward, sucker, temptation, punishment = matrix.payoffs(1)
+        parts.append(
+            f"The payoffs were T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}."
+        )
+    else:
+        parts.append("The points are the log's own." if log.log.has_points else "It has no points.")
+    units = dict.fromkeys(
+        "the subject as the unit"
+        if "subjects" in row
+        else "the game as the unit and the pairs as fixed strata"
+        for row in summary
+        if row["p_cooperate_ci"]
+    )
+    if units:
+        parts.append(
+            f"Intervals are 95% Korn-Graubard intervals with {' or, by player, '.join(units)}, "
+            "widened where the units showed no variation."
+        )
+    parts.append(f"The digest of the imported games is {log.digest}.")
+    return " ".join(parts)

@@ -1,0 +1,118 @@
+"""The kinds of folder, and what `report`, `export`, `replay` and `load_run` ask of any of them.
+
+Imports of analysis and report wait until they are needed, so that commands start at once.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pdflow.errors import InputError
+from pdflow.formats import logs
+from pdflow.logs.stored import StoredLog
+from pdflow.review.replay import Verification, replay
+from pdflow.review.stored import Row, StoredRun
+from pdflow_replay.folder import RunFolder
+
+Results = dict[str, Any]
+
+
+class Record(ABC):
+    """A folder that has been opened, and checked against its digests."""
+
+    path: Path
+    digest: str
+
+    VERIFIED = "Replayed {games:,} games and {decisions:,} decisions exactly."
+    """What `replay` has shown."""
+
+    @classmethod
+    @abstractmethod
+    def open(cls, path: Path) -> "Record": ...
+
+    @classmethod
+    @abstractmethod
+    async def verify(cls, path: Path) -> Verification: ...
+
+    @abstractmethod
+    def rows(self) -> Iterator[Row]:
+        """A damaged record raises here, and not after the first row."""
+
+    @abstractmethod
+    def results(self) -> Results: ...
+
+    @abstractmethod
+    def write_page(self, results: Results, path: Path) -> None: ...
+
+
+class RunRecord(Record):
+    def __init__(self, run: StoredRun) -> None:
+        self.run, self.path, self.digest = run, run.path, run.digest
+
+    @classmethod
+    def open(cls, path: Path) -> Record:
+        return cls(StoredRun(path))
+
+    @classmethod
+    async def verify(cls, path: Path) -> Verification:
+        return await replay(path)
+
+    def rows(self) -> Iterator[Row]:
+        _ = self.run.entries
+        return self.run.rows()
+
+    def results(self) -> Results:
+        from pdflow.analysis.results import results
+
+        return results(self.run)
+
+    def write_page(self, results: Results, path: Path) -> None:
+        from pdflow.report.page import write_page
+
+        write_page(self.run, results, path)
+
+
+class LogRecord(Record):
+    VERIFIED = "Checked {games:,} imported games and {decisions:,} moves against their digest."
+
+    def __init__(self, log: StoredLog) -> None:
+        self.log, self.path, self.digest = log, log.path, log.digest
+
+    @classmethod
+    def open(cls, path: Path) -> Record:
+        return cls(StoredLog(path))
+
+    @classmethod
+    async def verify(cls, path: Path) -> Verification:
+        log = StoredLog(path)
+        notices = (
+            "This is an imported log. Its games are whole, and are those that the digest names. "
+            "No move was played again or verified: a log has no prompts, replies or draws.",
+            f"Its source had the digest {log.source.digest}. To verify that the games came from "
+            "that file, import it again and compare the two folders' digests.",
+        )
+        return Verification(log.digest, len(log.games), log.decisions, notices)
+
+    def rows(self) -> Iterator[Row]:
+        _ = self.log.games
+        return self.log.rows()
+
+    def results(self) -> Results:
+        from pdflow.analysis.logged import results
+
+        return results(self.log)
+
+    def write_page(self, results: Results, path: Path) -> None:
+        raise InputError("--html: an imported log has no page yet. Use --figures.")
+
+
+KINDS: dict[str, type[Record]] = {"run": RunRecord, logs.KIND: LogRecord}
+
+
+def kind_of(path: Path) -> type[Record]:
+    return KINDS[RunFolder(path, kind=None, unfinished=True).manifest.kind]
+
+
+def open_record(path: Path) -> Record:
+    return kind_of(path).open(path)

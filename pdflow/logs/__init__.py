@@ -1,0 +1,1 @@
+"""Logs from outside pdflow: a table of moves, read into games."""

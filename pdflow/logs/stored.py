@@ -1,0 +1,109 @@
+"""An imported log, read from its folder."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pdflow.formats.logs import KIND, Log, LoggedGame, Source
+from pdflow.game.matrix import SEATS
+from pdflow_cache.canonical import from_json, loads
+from pdflow_replay.folder import DATA_FILES, GAMES, MANIFEST, RunFolder
+
+Row = dict[str, Any]
+
+UNNAMED = "-"
+"""In an id, an opponent that the log does not name. No player can be called so."""
+
+
+class StoredLog:
+    """Its files are checked when it opens and as they are read, so an edit gives no number."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.folder = RunFolder(path, kind=KIND)
+        self.manifest = self.folder.manifest
+        for name in DATA_FILES:
+            deque(self.folder.lines(name), maxlen=0)
+        self.digest = self.folder.check_manifest()
+        try:
+            self.log = from_json(self.manifest.experiment, Log)
+            self.source = from_json(self.manifest.source, Source)
+        except ValueError as error:
+            raise self.folder.damaged(MANIFEST, error) from None
+        self.matrices = {condition.name: condition.matrix for condition in self.log.conditions}
+
+    @cached_property
+    def games(self) -> list[LoggedGame]:
+        """By condition, pair and number."""
+        games: list[LoggedGame] = []
+        pairs: set[object] = set()
+        units: dict[object, bool] = {}
+        for number, line in enumerate(self.folder.lines(GAMES), 1):
+            try:
+                game = self._checked(from_json(loads(line), LoggedGame))
+                pair = game.condition, game.players
+                same = games and pair == (games[-1].condition, games[-1].players)
+                if game.game != (games[-1].game + 1 if same else int(pair not in pairs) or None):
+                    raise ValueError("a game out of its place")
+                for seat in game.seats:
+                    owner, known = (game.condition, game.players[seat - 1]), bool(game.subject)
+                    if units.setdefault(owner, known) != known:
+                        raise ValueError("a player with subjects in only some of its games")
+            except ValueError as error:
+                raise self.folder.damaged(GAMES, f"line {number}: {error}") from None
+            pairs.add(pair)
+            games.append(game)
+        if {game.condition for game in games} != self.matrices.keys() or not games:
+            raise self.folder.damaged(GAMES, "a condition has no games")
+        return games
+
+    def _checked(self, game: LoggedGame) -> LoggedGame:
+        if game.condition not in self.matrices:
+            raise ValueError("an unknown condition")
+        if not game.rounds or any(len(m) != game.rounds or m.strip("CD") for m in game.actions):
+            raise ValueError("actions that are not one C or D for each seat and round")
+        if game.seats not in ((1,), (2,), SEATS) or {"", UNNAMED} & set(game.players):
+            raise ValueError("seats or names that no log has")
+        if not all(game.players[seat - 1] for seat in game.seats):
+            raise ValueError("a player with no name")
+        matrix = self.matrices[game.condition]
+        own = len(game.seats) * (self.log.has_points and not matrix)
+        if list(map(len, game.points)) != [game.rounds] * own:
+            raise ValueError("points that are not one for each move")
+        return game
+
+    @property
+    def decisions(self) -> int:
+        """Those that the log has rows of."""
+        return sum(len(game.seats) * game.rounds for game in self.games)
+
+    def rows(self) -> Iterator[Row]:
+        """As a run's, with nothing where a log knows nothing."""
+        for game in self.games:
+            id = "/".join([game.condition, *(name or UNNAMED for name in game.players)])
+            points = {s: game.points_of(s, self.matrices[game.condition]) for s in game.seats}
+            for index in range(game.rounds):
+                for seat in game.seats:
+                    yield {
+                        "id": f"{id}/{game.game}/{index + 1}/{seat}",
+                        "prompt": game.condition,
+                        "game": game.game,
+                        "round": index + 1,
+                        "seat": seat,
+                        "player": game.players[seat - 1],
+                        "opponent": game.players[2 - seat],
+                        "action": game.actions[seat - 1][index],
+                        "opponent_action": game.actions[2 - seat][index],
+                        "intended": game.actions[seat - 1][index],
+                        "points": points[seat][index] if points[seat] else None,
+                        **dict.fromkeys(("prediction", "p_cooperate", "valid_mass")),
+                        "status": "ok",
+                        **dict.fromkeys(("reply", "key")),
+                        "condition": game.condition,
+                        "steps": {},
+                        "factors": {},
+                        "subject": game.subject,
+                        "logged_game": game.logged_game,
+                    }
