@@ -172,7 +172,7 @@ def json_keys(folder):
 
 
 def test_the_keys_of_json_output(tmp_path, monkeypatch):
-    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda source: "0" * 40)
+    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda *_: "0" * 40)
     pinned = json.loads((FIXTURES.parent / "json-keys.json").read_text())
     found = json_keys(tmp_path)
     assert {name: set(keys.split()) - set(found[name]) for name, keys in pinned.items()} == {

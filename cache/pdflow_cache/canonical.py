@@ -57,6 +57,10 @@ def _exactly(value: object, kind: type) -> object:
     raise TypeError
 
 
+def _flag_or_whole(value: object, _: object) -> object:
+    return _exactly(value, bool if isinstance(value, bool) else int)
+
+
 def _is_tuple(kind: object) -> bool:
     return get_origin(kind) is tuple
 
@@ -100,6 +104,7 @@ def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:
 _converter = cattrs.Converter(forbid_extra_keys=True, unstruct_collection_overrides={tuple: list})
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
+_converter.register_structure_hook(bool | int, _flag_or_whole)
 _converter.register_structure_hook_factory(_is_tuple, _from_list)
 _converter.register_unstructure_hook_factory(lambda kind: bool(_added_fields(kind)), _to_dict)
 

@@ -5,6 +5,7 @@ later one is `added`, here and in wire.py.
 """
 
 import math
+import re
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Literal
@@ -40,14 +41,16 @@ class ModelIdentity:
     sampler: int = added(1)
     """The version of the code that samples its tokens."""
     adapter: str | None = added(None)
-    """The digest of a LoRA adapter's files."""
+    """A LoRA adapter: the digest of its files, or its Hub id and commit as `id@commit`."""
     omit: tuple[str, ...] = added(())
     """The fields that a served model's requests leave out."""
     extra_body: str | None = added(None)
     """The fields that they add, as canonical JSON without secrets."""
 
     def __str__(self) -> str:
-        return f"{self.name or 'folder'}@{self.revision.removeprefix('sha256:')[:12]}"
+        adapter = re.split("[:@]", self.adapter or "")[-1][:12]
+        model = f"{self.name or 'folder'}@{self.revision.removeprefix('sha256:')[:12]}"
+        return f"{model}+{adapter}" if adapter else model
 
 
 @attrs.frozen
@@ -91,7 +94,7 @@ class Request:
     literal: bool = added(False)
     """The messages may quote a model, so a local model finds no special token in them."""
     thought: Sampling | None = added(None)
-    """How a local model writes the thought that comes before its reply or its scores."""
+    """How a local model writes a thought first. It turns on the template's `enable_thinking`."""
     hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
 
     def hinted(self, hint: Hint) -> "Request":
@@ -122,6 +125,8 @@ class Completion:
     served_model: str | None = None
     reasoning: str | None = added(None)
     """What the model thought first. It is kept out of `text`, and never read as the answer."""
+    thought_cut: bool = added(False)
+    """A local model's thought met its limit, and was ended there for the answer to follow."""
     refusal: str | None = added(None)
     """A content filter's own words."""
     omitted: tuple[str, ...] = added(())

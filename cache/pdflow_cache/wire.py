@@ -80,6 +80,7 @@ class Completion:
     reply_tokens: int | None = added(None)
     served_model: str | None = added(None)
     reasoning: str | None = added(None)
+    thought_cut: bool = added(False)
     refusal: str | None = added(None)
     omitted: tuple[str, ...] = added(())
 

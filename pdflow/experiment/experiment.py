@@ -225,6 +225,11 @@ def _check_served(name: str, design: Design) -> None:
                     f'player {name}: {key}: "choice" needs the exact probability of each answer, '
                     f'which a chat server does not give. Set {key} = "{instead}" for this player.'
                 )
+        if role.decoding.thinking:
+            raise InputError(
+                f"player {name}: thinking: it is for a local model. Set thinking = false for this "
+                "player, and ask its server for reasoning in extra_body."
+            )
         if role.prompt.opening:
             raise InputError(f"opening: {name} is served, and a server cannot be given one.")
 

@@ -26,7 +26,9 @@ _WHO_MEETS = "It decides which games are played, and conditions are compared on 
 _FIXED = {
     **dict.fromkeys(("games", "pairings", "seats", "self_play"), _WHO_MEETS),
     **dict.fromkeys(("prompt", "prompts", "extends"), "List the prompts in `prompts`."),
-    **dict.fromkeys(("model", "players", "dtype", "revision"), "Enter a player for each."),
+    **dict.fromkeys(
+        ("model", "players", "dtype", "revision", "adapter"), "Enter a player for each."
+    ),
 }
 
 

@@ -16,6 +16,17 @@ from pdflow.values import key
 MAX_VARIABLES = 100
 AXELROD = "axelrod:"
 PYTHON = "python"
+THOUGHT_TOKENS = 4096
+"""The limit of `thinking = true`. Replay makes its requests again, so it is part of the format."""
+
+
+def _thinking(value: Any) -> bool | int:
+    try:
+        return value if isinstance(value, bool) else values.whole(8, 131_072)(value)
+    except InputError:
+        raise InputError(
+            f"{value!r} is not true, false, or a thought's most tokens, from 8 to 131,072."
+        ) from None
 
 
 @attrs.frozen(kw_only=True)
@@ -29,6 +40,12 @@ class Decoding:
     on_invalid: str = key(
         values.one_of("choice", "random", "cooperate", "defect", "error", "ask"), "choice"
     )
+    thinking: bool | int = attrs.field(default=False, metadata={"check": _thinking, "added": True})
+    """With a number, a thought is ended at that many tokens. With true it must end by itself."""
+
+    @property
+    def thought_tokens(self) -> int:
+        return THOUGHT_TOKENS if self.thinking is True else self.thinking
 
 
 def variable_text(value: Any) -> str:

@@ -55,10 +55,29 @@ class Source:
     revision: str | None = key(values.line, None)
     dtype: str = key(values.one_of(*DTYPES), "float32")
     """Not chosen by device, since it changes the answers and the device must not."""
+    adapter: str | None = key(_model, None)
+    """A Hub id, with `@revision` or without, or the folder as it was written."""
+    adapter_folder: Path | None = None
     rate_limit: float | None = key(values.number(0.001, 1_000_000), None)
 
 
 SOURCE_KEYS = values.keys(Source)
+
+
+def _folder(name: str, path: str, base: Path) -> tuple[Path, bool]:
+    """Where the key `name` points, and whether a folder is there."""
+    try:
+        folder = (base / Path(path).expanduser()).resolve()
+        return folder, folder.is_dir()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"{name}: it is no usable path: {error}.") from None
+
+
+def _adapter_folder(adapter: str, base: Path) -> Path | None:
+    folder, found = _folder("adapter", adapter, base)
+    if not (found or HUB_ID.fullmatch(adapter.partition("@")[0])):
+        raise InputError(f"adapter: there is no folder {folder}. Give a folder or a Hub id.")
+    return folder if found else None
 
 
 def locate(keys: dict[str, Any], base: Path) -> Source:
@@ -67,17 +86,17 @@ def locate(keys: dict[str, Any], base: Path) -> Source:
     if source.base_url:
         if "dtype" in keys:
             raise InputError("dtype: the server chooses it. Remove the key.")
+        if source.adapter:
+            raise InputError("adapter: the server loads it. Give its name there as model.")
         return source
     if source.api_key_env:
         raise InputError("api_key_env: it is for a served model. Add base_url, or remove it.")
-    try:
-        folder = base / Path(source.model).expanduser()
-        found, resolved = folder.is_dir(), folder.resolve()
-    except (OSError, RuntimeError, ValueError) as error:
-        raise InputError(f"model: it is no usable path: {error}.") from None
+    if source.adapter:
+        source = attrs.evolve(source, adapter_folder=_adapter_folder(source.adapter, base))
+    folder, found = _folder("model", source.model, base)
     # With its digest given, a folder's cached answers can be used where the folder is absent.
     if found or (source.revision or "").startswith("sha256:"):
-        return attrs.evolve(source, folder=resolved)
+        return attrs.evolve(source, folder=folder)
     if not HUB_ID.fullmatch(source.model):
         raise InputError(
             f"model: there is no folder {folder}. Give a model's folder, or a Hub id such as "

@@ -47,6 +47,7 @@ class Prompt(wire_1.Prompt):
 @attrs.frozen(kw_only=True)
 class Decoding(wire_1.Decoding):
     on_invalid: Literal["choice", "random", "cooperate", "defect", "error", "ask"]  # type: ignore[assignment]
+    thinking: bool | int = added(False)
 
 
 @attrs.frozen(kw_only=True)

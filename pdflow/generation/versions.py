@@ -16,7 +16,7 @@ SAMPLER = 1
 def require_versions(request: Request) -> None:
     """A stored run names the versions that played it, and other code must not answer for them."""
     checks = [("renders a chat", request.model.renderer, RENDERER)]
-    if request.sampling:
+    if request.sampling or request.thought:
         checks.append(("samples a token", request.model.sampler, SAMPLER))
     for code, theirs, ours in checks:
         if theirs != ours:

@@ -52,6 +52,7 @@ def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Re
     requests, opponents = [], {pair[pair[0] == name] for pair in design.pairs if name in pair}
     for condition in design.conditions.values():
         prompt, decoding = condition.roles[name].prompt, condition.roles[name].decoding
+        thought = Sampling(0, 1, 0, decoding.thought_tokens, None, None)
         met = [
             condition.variables_of(design.player[name], design.player[n]) for n in sorted(opponents)
         ]
@@ -60,6 +61,8 @@ def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Re
             past = action * (condition.rules.rounds - 1)
             for step, text in rehearse(prompt, condition.rules, variables, past, past):
                 ask = partial(Request, model, text.messages, text.opening)
+                if decoding.thinking:
+                    ask = partial(ask, thought=thought)
                 limit = (step and step.max_new_tokens) or decoding.max_new_tokens
                 if decoding.mode == "generate" or (step and step.is_free_text):
                     requests.append(ask(None, Sampling(0, 1, 0, limit, None, None)))

@@ -16,7 +16,7 @@ from pdflow.experiment.experiment import Setup
 from pdflow.experiment.sources import DTYPES, HUB_ID, Source
 from pdflow.game.matrix import Action
 from pdflow.generation.execution import Execution
-from pdflow.generation.identity import COMMIT, Model, identify, place_note
+from pdflow.generation.identity import COMMIT, Model, adapter_digest, identify, place_note
 from pdflow.generation.service import Service
 from pdflow.jobs.live import logger
 from pdflow.review import regenerate as regeneration
@@ -29,13 +29,35 @@ from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
 
 
+def _is_on_the_hub(name: str, revision: str) -> bool:
+    return bool(HUB_ID.fullmatch(name) and COMMIT.fullmatch(revision))
+
+
 def _locate(identity: ModelIdentity, own: Setup | None, store: Store) -> Model | None:
+    if not (base := _locate_base(identity, own, store)):
+        return None
+    hub_id, _, commit = (identity.adapter or "").partition("@")
+    if not identity.adapter or _is_on_the_hub(hub_id, commit):
+        return base
+    places = [source.adapter_folder for source in (own.sources.values() if own else ())]
+    for place in filter(None, [*places, store.note(place_note(identity.adapter))]):
+        with suppress(InputError):
+            if adapter_digest(Path(place), store) == identity.adapter:
+                return Model(identity, attrs.evolve(base.source, adapter_folder=Path(place)))
+    return None
+
+
+def _locate_base(identity: ModelIdentity, own: Setup | None, store: Store) -> Model | None:
     if identity.source != "served" and identity.dtype not in DTYPES:
         return None
     if identity.source == "hub":
-        sound = HUB_ID.fullmatch(identity.name) and COMMIT.fullmatch(identity.revision)
+        sound = _is_on_the_hub(identity.name, identity.revision)
         return Model(identity, Source(model=identity.name)) if sound else None
-    sources = [s for s in (own.sources.values() if own else ()) if s.folder or s.base_url]
+    sources = [
+        attrs.evolve(source, adapter=None, adapter_folder=None)
+        for source in (own.sources.values() if own else ())
+        if source.folder or source.base_url
+    ]
     if place := store.note(place_note(identity.revision)):
         sources.append(Source(model=place, folder=Path(place)))
     for source in sources:

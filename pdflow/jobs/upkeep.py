@@ -1,6 +1,7 @@
 """Looking after a cache."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,16 @@ def verify(folder: Path, *, repair: bool) -> tuple[int, list[str]]:
     return sound, [str(key) for key in damaged]
 
 
+def _on_the_hub(models: Iterable[ModelIdentity]) -> list[tuple[str, str]]:
+    """The id and commit of each Hub model and adapter."""
+    found = []
+    for model in models:
+        adapter, _, commit = (model.adapter or "").partition("@")
+        found += [(model.name, model.revision)] * (model.source == "hub")
+        found += [(adapter, commit)] * bool(commit)
+    return list(dict.fromkeys(found))
+
+
 async def import_run(path: Path, folder: Path) -> dict[str, Any]:
     """Add a run's completions once it has replayed. What the cache already holds stays."""
     run = await replayed(path)
@@ -42,14 +53,11 @@ async def import_run(path: Path, folder: Path) -> dict[str, Any]:
         held = {key for key, entry in run.entries.items() if store.get(entry.request)}
         kept = store.add(run.entries.values())
         pinned, other_commits = [], []
-        for model in dict.fromkeys(run.manifest.models.values()):
-            if model.source == "hub" and COMMIT.fullmatch(model.revision):
-                note, commit = (
-                    pin_note(model.name),
-                    {"model": model.name, "revision": model.revision},
-                )
+        for name, revision in _on_the_hub(run.manifest.models.values()):
+            if COMMIT.fullmatch(revision):
+                note, commit = pin_note(name), {"model": name, "revision": revision}
                 before = store.note(note)
-                if store.add_note(note, model.revision) != model.revision:
+                if store.add_note(note, revision) != revision:
                     other_commits.append(commit)
                 elif before is None:
                     pinned.append(commit)
@@ -75,6 +83,7 @@ def prune(folder: Path, model: str) -> int:
             raise InputError(f"--model: the cache holds nothing of {model!r}. {remedy}")
         dropped = [key for each in chosen for key in keys[each]]
         # Pins go with a model's last entries, so that its next run takes the Hub's newest commit.
-        gone = {each.name for each in chosen} - {each.name for each in keys if each not in chosen}
+        kept = dict(_on_the_hub(each for each in keys if each not in chosen))
+        gone = dict(_on_the_hub(chosen)).keys() - kept.keys()
         store.drop(dropped, [pin_note(name).removesuffix("main") for name in gone])
     return len(dropped)

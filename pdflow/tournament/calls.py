@@ -1,9 +1,10 @@
 """Putting one question to a model: scoring its answers, or asking until a reply can be read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import attrs
 
+from pdflow.errors import PlayError
 from pdflow.experiment.design import Game
 from pdflow.experiment.players import Decoding
 from pdflow.game.draws import Draws, shares
@@ -73,24 +74,26 @@ class Question:
 
     async def score(self, answers: tuple[str, ...]) -> tuple[float, ...]:
         """The chance of each answer, at the player's temperature."""
-        entry = await self._ask(self.text, answers, None)
+        entry = await self._ask(self.text, answers, None, "scores", 1)
         self.calls.append(Call(entry, None, self.name, self.phase))
         return tuple(shares(entry.completion.scores or (), self.caller.decoding.temperature))
 
     async def write(self, read: Read, is_read: Callable[[Reading], object]) -> Reading | None:
         """The reading of the first reply that has one."""
-        for sampling in self._samplings("reply"):
-            if is_read(reading := await self._reply(self.text, sampling, read)):
+        d = self.caller.decoding
+        for attempt in range(1, d.retries + 2 if d.temperature else 2):
+            if is_read(reading := await self._reply(self.text, read, "reply", attempt)):
                 return reading
         return None
 
     async def follow_up(self, request: str, read: Read) -> Reading:
         """Show the model its last reply, and put `request` to it."""
         text = self.text.followed_by(self.calls[-1].reply, request)
-        return await self._reply(text, next(self._samplings("ask")), read)
+        return await self._reply(text, read, "ask", 1)
 
-    async def _reply(self, text: Rendered, sampling: Sampling, read: Read) -> Reading:
-        entry = await self._ask(text, None, sampling)
+    async def _reply(self, text: Rendered, read: Read, use: str, attempt: int) -> Reading:
+        limit = (self.step and self.step.max_new_tokens) or self.caller.decoding.max_new_tokens
+        entry = await self._ask(text, None, self._sampling(use, attempt, limit), use, attempt)
         done, caller = entry.completion, self.caller
         before = done.rendered_prompt or text.opening
         reading = read(Reply(done.text or "", before, self.round, done.finish_reason == "length"))
@@ -100,20 +103,30 @@ class Question:
         return reading
 
     async def _ask(
-        self, text: Rendered, answers: tuple[str, ...] | None, sampling: Sampling | None
+        self,
+        text: Rendered,
+        answers: tuple[str, ...] | None,
+        sampling: Sampling | None,
+        use: str,
+        attempt: int,
     ) -> Entry:
-        model, literal = self.caller.model, self.caller.literal
-        request = Request(model, text.messages, text.opening, answers, sampling, literal)
+        model, literal, d = self.caller.model, self.caller.literal, self.caller.decoding
+        limit = d.thought_tokens
+        thought = self._sampling(f"thought-{use}", attempt, limit) if limit else None
+        request = Request(model, text.messages, text.opening, answers, sampling, literal, thought)
         request = request.hinted(Hint(self.caller.game.id, text.tail))
-        return Entry(request, await self.caller.complete(request))
+        completion = await self.caller.complete(request)
+        if completion.thought_cut and d.thinking is True:
+            raise PlayError(
+                f"the model was still thinking after {limit:,} tokens. Set thinking = {limit} to "
+                "end such thoughts there and keep all that is cached, or set a higher number."
+            )
+        return Entry(request, completion)
 
-    def _samplings(self, use: str) -> Iterator[Sampling]:
-        """One for each free reply that may be asked for."""
-        d, seat = self.caller.decoding, self.caller.seat
-        limit = (self.step and self.step.max_new_tokens) or d.max_new_tokens
+    def _sampling(self, use: str, attempt: int, limit: int) -> Sampling:
+        d = self.caller.decoding
         if d.temperature == 0:
-            yield Sampling(0, 1, 0, limit, seed=None, attempt=None)
-            return
-        for attempt in range(1, d.retries + 2):
-            seed = self.caller.draws.seed(self.round, seat, self.purpose(f"{use}-{attempt}"))
-            yield Sampling(d.temperature, d.top_p, d.top_k, limit, seed, attempt)
+            return Sampling(0, 1, 0, limit, seed=None, attempt=None)
+        purpose = self.purpose(f"{use}-{attempt}")
+        seed = self.caller.draws.seed(self.round, self.caller.seat, purpose)
+        return Sampling(d.temperature, d.top_p, d.top_k, limit, seed, attempt)

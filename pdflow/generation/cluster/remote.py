@@ -114,15 +114,20 @@ def open_host(device: str, pool_mb: int | None) -> "Host":
 
 def _require_weights(model: Model) -> None:
     """A Hub model is fetched by its commit. A folder is only a path, and may hold anything here."""
-    if not (folder := model.source.folder):
-        return
+    if folder := model.source.folder:
+        _require_folder("model", folder, model.identity.revision)
+    if folder := model.source.adapter_folder:
+        _require_folder("adapter", folder, model.identity.adapter)
+
+
+def _require_folder(key: str, folder: Path, digest: str | None) -> None:
     if not folder.is_dir():
-        raise InputError(f"model: it has no folder {folder}. Put the model there on every worker.")
+        raise InputError(f"{key}: it has no folder {folder}. Put the {key} there on every worker.")
     stats = ((file.name, file.stat()) for file in sorted(folder.iterdir()) if file.is_file())
     stamp = tuple((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats)
-    if _digest(folder, stamp) != model.identity.revision:
+    if _digest(folder, stamp) != digest:
         raise InputError(
-            f"model: its {folder} holds other weights or settings than the driver's. "
+            f"{key}: its {folder} holds other weights or settings than the driver's. "
             "Copy the driver's folder there."
         )
 

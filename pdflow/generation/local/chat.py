@@ -2,34 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import attrs
 import jinja2
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_MASKED_LM_MAPPING,
-    AutoConfig,
-    AutoTokenizer,
-    GenerationConfig,
-)
 
 from pdflow.errors import InputError, TooLongError
+from pdflow.generation.local import checkpoint, clock
+from pdflow.generation.local.thinking import HARMONY, Marks, Thought, marks_of
 from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
 
-# Some templates ask for today's date. transformers lets only plain data in, so the clock is
-# shadowed by a macro that fills in the codes of a fixed day. Jinja trims the line break after it,
-# and would otherwise trim the template's own.
-_PIN_CLOCK = (
-    "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}"
-    "{% for code, value in pinned_day %}{% set day.text = day.text.replace(code, value) %}"
-    "{% endfor %}{{ day.text }}{% endmacro %}\n"
-)
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
 _SAMPLE_REPLY = "Quite so"
 _THINK_TAGS = ("<think>", "</think>")
+_AFTER_A_THOUGHT = 32
+"""Tokens for its closing mark and for an answer to score."""
 _SPEAKERS = {"system": "", "user": "User: ", "assistant": "Assistant: "}
 
 
@@ -43,6 +31,8 @@ class Job:
     """How many of the tokens later prompts may begin with."""
     answers: list[list[int]]
     sampling: Sampling | None
+    marks: Marks | None = None
+    """Of the thought that it is to write."""
 
     @property
     def length(self) -> int:
@@ -68,6 +58,7 @@ class Chat:
         special = {token for token, kind in tokenizer.added_tokens_decoder.items() if kind.special}
         self._end_tokens = end_tokens | (special & set(first))
         self._control = _control_tokens(tokenizer)
+        self._marks = marks_of(tokenizer)
 
     def _around_a_reply(self) -> tuple[str, str]:
         """The white space that the template puts between prompt and reply, and what follows."""
@@ -84,31 +75,22 @@ class Chat:
         return gap if gap.isspace() else "", after
 
     @classmethod
-    def load(cls, folder: Path) -> "Chat":
-        try:
-            whole = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            config = whole.get_text_config()
-            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            declared: list[Any] = [config, tokenizer]
-            if (folder / "generation_config.json").is_file():
-                declared.append(GenerationConfig.from_pretrained(folder))
-        except Exception as error:  # transformers raises every kind for a broken file
-            raise InputError(f"model: transformers cannot open it: {error}") from None
-        if not (_is_causal(whole) or _is_causal(config)):
-            raise InputError(f"model: {whole.model_type} is no causal language model. Use another.")
-        # Without its files, a tokenizer still loads, and reads every text as nothing.
-        if not set(tokenizer.encode("Round 1")) - set(tokenizer.all_special_ids):
-            raise InputError(f"model: {folder} has no tokenizer. Save one beside the weights.")
-        ends = [getattr(each, "eos_token_id", None) for each in declared]
-        listed = [t for end in ends for t in (end if isinstance(end, list) else [end])]
-        end_tokens = {token for token in listed if token is not None}
-        return cls(tokenizer, getattr(config, "max_position_embeddings", None), end_tokens)
+    def load(cls, folder: Path, adapter: Path | None = None) -> "Chat":
+        config = checkpoint.read_config(folder)
+        # An adapter that was saved with a tokenizer was trained with that one's template.
+        has_own = adapter and (adapter / "tokenizer_config.json").is_file()
+        tokenizer = checkpoint.read_tokenizer(adapter if adapter and has_own else folder, config)
+        context = getattr(config.get_text_config(), "max_position_embeddings", None)
+        return cls(tokenizer, context, checkpoint.end_tokens(folder, config, tokenizer))
 
     def render(self, request: Request) -> str:
+        """The text before the reply, or before the thought if one comes first."""
         messages = [
             Message(m.role, self._as_text(m.content, request, m.role)) for m in request.messages
         ]
         options = request.model.template or TemplateOptions()
+        if request.thought:
+            options = attrs.evolve(options, enable_thinking=True)
         if not self._tokenizer.chat_template:
             # A base model gets a plain transcript.
             bos = self._tokenizer.bos_token_id
@@ -128,7 +110,22 @@ class Chat:
             # Left open, a thought would be scored as the answer, or read as one when cut short.
             if rendered.rstrip().endswith("<think>") and not options.enable_thinking:
                 rendered += "\n</think>\n\n"
+        if request.thought:
+            return self._thinking(rendered)
+        if self._marks is HARMONY and request.answers and "<|message|>" not in request.opening:
+            raise InputError(
+                "thinking: this model answers only after a thought, so its answers cannot be "
+                "scored without one. Set thinking = true."
+            )
         return _joined(rendered, self._as_text(request.opening, request), self._gap)
+
+    def _thinking(self, prompt: str) -> str:
+        if not self._marks or prompt.rstrip().endswith(self._marks.end):
+            raise InputError(
+                "thinking: this model's template and tokens have no place for a thought. Remove "
+                'the key, and give the prompt a step of kind = "thought".'
+            )
+        return self._marks.opened(prompt)
 
     def _as_text(self, text: str, request: Request, role: str = "user") -> str:
         """Where a model's words may be among them, every control token is broken by a space."""
@@ -144,24 +141,34 @@ class Chat:
     def _template(
         self, messages: Sequence[Message], options: TemplateOptions, asking: bool = True
     ) -> str:
-        day = datetime.strptime(options.date_string, "%d %b %Y")
         rendered: str = self._tokenizer.apply_chat_template(
             [attrs.asdict(message) for message in messages],
-            chat_template=_PIN_CLOCK + self._tokenizer.get_chat_template(),
+            chat_template=clock.MACRO + self._tokenizer.get_chat_template(),
             tokenize=False,
             add_generation_prompt=asking,
-            pinned_day=[[f"%{code}", day.strftime(f"%{code}")] for code in "aAbBdHIjmMpSyY"],
+            pinned_day=clock.pinned_day(options.date_string),
             **attrs.asdict(options),
         )
         return rendered
 
     def jobs(self, requests: Sequence[Request]) -> list[Job]:
-        rendered = [self.render(request) for request in requests]
+        """The job of a request with a thought writes only that. `after_thought` gives the rest."""
+        return self._jobs(requests, [self.render(request) for request in requests], self._gap)
+
+    def after_thought(self, request: Request, job: Job, reply: Reply) -> tuple[Job, Thought]:
+        assert job.marks
+        thought = job.marks.closed(self._decode(reply.tokens), reply.finish_reason == "length")
+        text = _joined(job.rendered + thought.written, self._as_text(request.opening, request), "")
+        (rest,) = self._jobs([attrs.evolve(request, thought=None)], [text], "")
+        return attrs.evolve(rest, reusable=min(job.reusable, rest.reusable)), thought
+
+    def _jobs(self, requests: Sequence[Request], rendered: list[str], gap: str) -> list[Job]:
         groups = []
         for request, text in zip(requests, rendered, strict=True):
             tail = text[max(0, text.rfind(self._as_text(request.hint.tail, request).strip())) :]
-            gap = "" if request.opening else self._gap
-            groups.append([text, tail, *(_joined(text, a, gap) for a in request.answers or ())])
+            answers = () if request.thought else request.answers or ()
+            space = "" if request.opening else gap
+            groups.append([text, tail, *(_joined(text, answer, space) for answer in answers)])
         texts = list(dict.fromkeys(text for group in groups for text in group))
         # The template has already put in any start token.
         encoded = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
@@ -186,12 +193,16 @@ class Chat:
         reusable = max(0, min(shared - 1, len(prompt) - len(tail)))
         answers = [whole[shared:] for whole in answered]
         job = Job(rendered, prompt[:shared], reusable, answers, request.sampling)
-        if self._context and job.length > self._context:
+        later = 0
+        if request.thought:
+            job = attrs.evolve(job, sampling=request.thought, marks=self._marks)
+            later = _AFTER_A_THOUGHT + (request.sampling.max_new_tokens if request.sampling else 0)
+        if self._context and job.length + later > self._context:
             what = "conversation: the chat" if _is_chat(request) else "rounds: the last round"
+            limit = "the tokens for thinking" if request.thought else "max_new_tokens"
             raise TooLongError(
-                f"{what} takes up to {job.length:,} tokens, and the model's "
-                f"context holds {self._context:,}. Lower rounds or max_new_tokens, or set "
-                "history_window."
+                f"{what} takes up to {job.length + later:,} tokens, and the model's context "
+                f"holds {self._context:,}. Lower rounds or {limit}, or set history_window."
             )
         return job
 
@@ -202,8 +213,13 @@ class Chat:
             reply.finish_reason = "stop"
             return
         reply.tokens.append(token)
-        # Where turns are plain text, no token ends one: the model goes on to play the user.
-        if "\nUser:" in job.rendered and _NEXT_TURN.search(self._decode(reply.tokens[-6:])):
+        if job.marks:
+            is_over = job.marks.is_over(self._decode(reply.tokens[-_AFTER_A_THOUGHT * 2 :]))
+        else:
+            # Where turns are plain text, no token ends one: the model goes on to play the user.
+            is_plain = "\nUser:" in job.rendered
+            is_over = is_plain and bool(_NEXT_TURN.search(self._decode(reply.tokens[-6:])))
+        if is_over:
             reply.finish_reason = "stop"
         elif len(reply.tokens) == job.sampling.max_new_tokens:
             reply.finish_reason = "length"
@@ -224,12 +240,6 @@ class Chat:
             prompt_tokens=len(job.tokens),
             reply_tokens=len(result.tokens),
         )
-
-
-def _is_causal(config: Any) -> bool:
-    """transformers also loads BERT as a causal model, where it sees the answer that it scores."""
-    encodes = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0)
-    return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not encodes
 
 
 def _control_tokens(tokenizer: Any) -> re.Pattern[str]:

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import attrs
 import torch
 from structlog.typing import FilteringBoundLogger
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pdflow.generation.local.architectures import CannotShareError
 from pdflow.generation.local.chat import Chat, Job, Reply
 from pdflow.generation.local.reference import Reference
 from pdflow.generation.local.tree import Tree
 from pdflow_cache.request import Completion, Request
+
+# Not cuDNN's, which plans anew for every shape, and a tournament has hundreds.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Engine:
@@ -34,7 +39,9 @@ class Engine:
                 raise CannotShareError("the pool has no memory")
             return Tree(self.model, self._chat.extend, self._pass_tokens, self._budget)
         except CannotShareError as reason:
-            self._log.info("reference_path", reason=str(reason))
+            kind = self.model.config.model_type
+            notice = f"The {kind} model shares no prefixes, and so is slower: {reason}."
+            self._log.info("reference_path", reason=str(reason), notice=notice)
             return None
 
     def shrink(self) -> bool:
@@ -57,7 +64,28 @@ class Engine:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Completion]:
         jobs = self._chat.jobs(requests)
-        return list(map(self._chat.completion, jobs, self.run(jobs)))
+        with sdpa_kernel(_KERNELS):
+            results = self.run(jobs)
+            completions = list(map(self._chat.completion, jobs, results))
+            thinkers = {
+                index: self._chat.after_thought(requests[index], jobs[index], result)
+                for index, result in enumerate(results)
+                if requests[index].thought and isinstance(result, Reply)
+            }
+            answers = self.run([job for job, _ in thinkers.values()])
+        for (index, (job, thought)), answer in zip(thinkers.items(), answers, strict=True):
+            first, rest = completions[index], self._chat.completion(job, answer)
+            completions[index] = attrs.evolve(
+                rest,
+                prompt_tokens=first.prompt_tokens,
+                reply_tokens=(first.reply_tokens or 0) + (rest.reply_tokens or 0),
+                reasoning=thought.text,
+                thought_cut=thought.is_cut,
+            )
+            if thought.is_cut:
+                notice = f"{requests[index].model} met the limit for thinking in some thoughts."
+                self._log.info("thought_cut", notice=notice)
+        return completions
 
     def run(self, jobs: Sequence[Job]) -> list[Reply | list[float]]:
         kinds: dict[tuple[Tree | Reference, bool], list[int]] = {}

@@ -4,17 +4,13 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from pathlib import Path
-from typing import Any
 
 import torch
-import transformers
 from structlog.typing import FilteringBoundLogger
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from pdflow.errors import InputError, PdflowError, PlayError
-from pdflow.generation.identity import WEIGHTS, Model, fetch
-from pdflow.generation.local import hardware
+from pdflow.generation.identity import WEIGHTS, Model, fetch, fetch_adapter
+from pdflow.generation.local import adapter, checkpoint, hardware
 from pdflow.generation.local.chat import Chat
 from pdflow.generation.local.engine import Engine
 from pdflow_cache.request import Completion, ModelIdentity, Request
@@ -40,7 +36,9 @@ class Host:
 
     def _chat(self, model: Model) -> Chat:
         if model.identity not in self._chats:
-            self._chats[model.identity] = Chat.load(fetch(model, weights=False))
+            if lora := fetch_adapter(model):
+                adapter.read_config(lora)
+            self._chats[model.identity] = Chat.load(fetch(model, weights=False), lora)
         return self._chats[model.identity]
 
     def check(self, model: Model, longest: Sequence[Request]) -> None:
@@ -104,15 +102,15 @@ class Host:
         folder = fetch(model, weights=True)
         if not any(folder.glob(WEIGHTS)):
             raise InputError(f"model: {model.identity} has no .safetensors weights. Use another.")
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         dtype = getattr(torch, str(model.identity.dtype))
-        stored = sum(file.stat().st_size for file in folder.glob(WEIGHTS))
-        needed = stored * dtype.itemsize / (config.dtype or torch.float16).itemsize * _HEADROOM
+        needed = checkpoint.loaded_bytes(folder, checkpoint.read_config(folder), dtype) * _HEADROOM
         hardware.release(self.device)
         while self.engines and self._free_bytes() < needed:
             self._unload(next(iter(self.engines)))
 
-        network = _read_weights(folder, config, dtype).to(self.device)
+        network = checkpoint.read_weights(folder, dtype, self.device)
+        if lora := fetch_adapter(model):
+            network = adapter.adapted(network, lora)
         stop = self._stop
 
         def end_if_stopped(*_: object) -> None:
@@ -128,32 +126,3 @@ class Host:
         seconds = round(time.perf_counter() - began, 3)
         log.info("model_loaded", device=str(self.device), pool_mb=budget >> 20, seconds=seconds)
         return engine
-
-
-def _read_weights(folder: Path, config: Any, dtype: torch.dtype) -> Any:
-    transformers.utils.logging.disable_progress_bar()
-    # The default attention leaves out Gemma 2's soft cap, and so computes another model.
-    capped = getattr(config, "attn_logit_softcapping", None)
-    try:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=dtype,
-            use_safetensors=True,
-            trust_remote_code=False,
-            # Or it would fetch code from the Hub, whose version no key holds.
-            use_kernels=False,
-            attn_implementation="eager" if capped else None,
-            output_loading_info=True,
-        )
-    except Exception as error:
-        if hardware.is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"model: the weights in {folder} cannot be read ({error}). Download them again, with "
-            "`git lfs pull` if they were cloned."
-        ) from None
-    network, found = loaded
-    if missing := sorted(found["missing_keys"]):
-        # transformers would fill them with random numbers.
-        raise InputError(f"model: {folder} lacks weights such as {missing[0]}. Use another.")
-    return network

@@ -4,6 +4,8 @@ Nearly all of the tree's time on a CPU goes into these products. torch's default
 the weights in every call, and is slower on AMD processors.
 """
 
+from typing import Any
+
 import torch
 
 
@@ -20,10 +22,13 @@ class _PackedLinear(torch.nn.Module):
         return product
 
 
-def pack_linear_layers(model: torch.nn.Module) -> None:
+def pack_linear_layers(model: Any) -> None:
     """In place, and only for float32 on x86."""
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (on_x86 and torch.backends.mkldnn.is_available()):
+        return
+    # Quantised layers and an adapter's read their own weights.
+    if model.dtype != torch.float32 or getattr(model, "is_quantized", False):
         return
     # By name, so that each old layer is freed before the next is packed.
     for name in [name for name, module in model.named_modules() if type(module) is torch.nn.Linear]:

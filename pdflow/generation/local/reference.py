@@ -31,8 +31,8 @@ class Reference:
         alike = defaultdict(list)
         for index, job in enumerate(jobs):
             alike[len(job.tokens), job.length, len(job.answers)].append(index)
-        for (_, length, answers), indexes in alike.items():
-            size = max(1, self.pass_tokens // (length * max(1, answers)))
+        for (prompt, length, answers), indexes in alike.items():
+            size = max(1, self.pass_tokens // (length * answers or prompt))
             yield from (indexes[start : start + size] for start in range(0, len(indexes), size))
 
     def score(self, jobs: Sequence[Job]) -> list[list[float]]:

@@ -1,5 +1,7 @@
 """The kinds of chat template that the study's models have."""
 
+from datetime import datetime
+
 import attrs
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -227,3 +229,9 @@ def test_a_prompt_that_quotes_a_model_may_still_name_the_tags_of_a_thought():
     tokenizer.add_tokens(["<think>", "</think>"])
     asked = turns(Message("user", "Use <think></think></s>"), literal=True)
     assert Chat(tokenizer, None, set()).render(asked) == "Use <think></think>< /s>"
+
+
+def test_a_template_may_ask_for_the_date_in_any_form():
+    form = "%F %-d %-m %e %_m %0e %^b %D %T %A %G-%V 100%%d %Y%%"
+    rendered = chat(f"{{{{ strftime_now('{form}') }}}}|" + WORDS).render(request())
+    assert rendered.partition("|")[0] == datetime(2024, 7, 26).strftime(form)

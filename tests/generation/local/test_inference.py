@@ -77,8 +77,11 @@ def assert_same(found, expected, tolerance=1e-4):
         assert mine == (pytest.approx(theirs, abs=tolerance) if type(mine) is list else theirs)
 
 
-def test_every_sharing_architecture_is_tested_here():
-    assert {kind for kind, _ in tiny.SHARING.values()} == set(architectures.SHARING)
+def test_every_sharing_architecture_is_tested():
+    """The newer ones are in test_checkpoint.py."""
+    tested = (tiny.SHARING | tiny.NEWER_SHARING).values()
+    kinds = {kind for kind, _ in tested} | {changes.get("inside") for _, changes in tested}
+    assert kinds - {None} == set(architectures.SHARING)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 import pdflow
 import tiny
-from pdflow.generation.local import hardware, host
+from pdflow.generation.local import checkpoint, hardware
 from pdflow.generation.local.engine import Engine
 from pdflow.generation.throttle import Throttle
 
@@ -91,7 +91,7 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(play, folders, monkeypatch)
 
 
 def test_a_model_that_can_never_fit_says_what_to_try(play, folders, monkeypatch):
-    monkeypatch.setattr(host, "_read_weights", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(checkpoint, "read_weights", lambda *_: torch.empty(2**60).byte())
     with pytest.raises(pdflow.PlayError, match="bfloat16"):
         play(folders[0])
 
@@ -141,7 +141,7 @@ def test_a_model_runs_on_no_code_from_the_hub(tmp_path):
     config = tiny.save(tmp_path) / "config.json"
     wish = {"attn_implementation": "lab/kernel"}
     config.write_text(json.dumps(json.loads(config.read_text()) | wish))
-    network = host._read_weights(tmp_path, None, torch.float32)
+    network = checkpoint.read_weights(tmp_path, torch.float32, torch.device("cpu"))
     assert (network.use_kernels, network.config._attn_implementation) == (False, "sdpa")
 
 
@@ -161,7 +161,7 @@ def test_a_game_too_long_for_any_model_is_refused_before_the_first_is_loaded(
     play, folders, tmp_path, monkeypatch
 ):
     short = tiny.save(tmp_path / "short", max_position_embeddings=700)
-    monkeypatch.setattr(host, "_read_weights", lambda *_: pytest.fail("weights were read"))
+    monkeypatch.setattr(checkpoint, "read_weights", lambda *_: pytest.fail("weights were read"))
     with pytest.raises(pdflow.InputError, match=r"player m1: rounds: .* 700\. Lower rounds"):
         play(folders[0], short, keys={"rounds": 30})
     assert not (tmp_path / "run").exists()

@@ -1,0 +1,56 @@
+"""What a quantised checkpoint needs before it is loaded."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
+
+from pdflow.errors import InputError
+
+_EXTRA = "'pdflow[quantized]'"
+_PACKAGES = {
+    "bitsandbytes": {"bitsandbytes": _EXTRA},
+    "compressed-tensors": {"compressed_tensors": _EXTRA},
+    "awq": {"gptqmodel": "gptqmodel"},
+    "gptq": {"gptqmodel": "gptqmodel", "optimum": "optimum"},
+}
+"""The modules of each format, with what installs them. transformers names those of the others."""
+# These compute with code from the Hub, whose version no key holds, unless they are unpacked.
+_UNPACKED = {"fp8": 1.0, "mxfp4": 0.53}
+"""With the bytes that a stored weight takes."""
+_NEEDS_HUB_CODE = ("eetq", "fbgemm_fp8", "metal", "nvfp4")
+
+
+def _settings(config: Any) -> dict[str, Any]:
+    places = (config, config.get_text_config())
+    return next(filter(None, (getattr(each, "quantization_config", None) for each in places)), {})
+
+
+def _method(config: Any) -> str | None:
+    settings = _settings(config)
+    if settings.get("load_in_4bit") or settings.get("load_in_8bit"):
+        return "bitsandbytes"
+    return str(settings.get("quant_method")) if settings else None
+
+
+def prepare(config: Any) -> None:
+    """Refuse what cannot be loaded, and mark in `config` what is to be unpacked."""
+    if not (method := _method(config)):
+        return
+    # transformers would skip a format that it does not know, and read its integers as weights.
+    if method in _NEEDS_HUB_CODE or method not in (*_PACKAGES, *AUTO_QUANTIZATION_CONFIG_MAPPING):
+        raise InputError(
+            f"model: it is quantised as {method!r}, which pdflow cannot load. Use another "
+            "checkpoint of it, or put it on a server and give base_url."
+        )
+    if absent := [name for m, name in _PACKAGES.get(method, {}).items() if not find_spec(m)]:
+        raise InputError(
+            f"model: it is quantised with {method}. Run `pip install {' '.join(absent)}`."
+        )
+    if method in _UNPACKED:
+        _settings(config)["dequantize"] = True
+
+
+def stored_bytes(config: Any, usual: int) -> float:
+    """The size of a weight on disk, as far as loading changes it."""
+    return _UNPACKED.get(_method(config) or "", usual)
