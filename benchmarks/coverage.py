@@ -72,8 +72,9 @@ def layout(pairs, games):
 def covered(totals, counts, truth, bounds):
     """From totals and counts by pair, game and run."""
     strata, fixed = layout(*totals.shape[:2])
+    skewed = bounds[0] < 0 and len(totals) == 1  # a change against a single opponent
     totals, counts = (each.reshape(len(fixed), -1) for each in (totals, counts))
-    estimates = ratios(totals, counts, strata, fixed, bounds)
+    estimates = ratios(totals, counts, strata, fixed, bounds, skewed=skewed)
     intervals = [estimate.interval for estimate in estimates if estimate.interval]
     return np.mean([low - 1e-9 <= truth <= high + 1e-9 for low, high in intervals] or [np.nan])
 

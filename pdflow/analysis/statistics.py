@@ -54,18 +54,22 @@ def ratios(
     strata: Strata,
     fixed: Flags,
     bounds: tuple[float, float] = (0, 1),
+    *,
+    skewed: bool = False,
 ) -> list[Estimate]:
     """Each figure's total over its count, with a 95% interval.
 
     `totals` and `counts` are indexed by game and figure. `fixed`, by game or by game and figure,
     marks where chance plays no part. `bounds` are the least and the most that one count can add.
+    `skewed` is for figures that may owe most to rare games, which the spread then fails to show.
     """
     least, span = bounds[0], bounds[1] - bounds[0]
     with np.errstate(all="ignore"):
         values = totals.sum(0) / counts.sum(0)
         low = high = np.full_like(values, np.nan)
         if strata.repeated and span:
-            low, high = _share_interval((totals - least * counts) / span, counts, strata, fixed)
+            shares = (totals - least * counts) / span
+            low, high = _share_interval(shares, counts, strata, fixed, skewed)
             # Rounding must not put an estimate outside its own interval.
             low = np.minimum(least + span * low, values)
             high = np.maximum(least + span * high, values)
@@ -76,7 +80,7 @@ def ratios(
 
 
 def _share_interval(
-    totals: Floats, counts: Floats, strata: Strata, fixed: Flags
+    totals: Floats, counts: Floats, strata: Strata, fixed: Flags, skewed: bool
 ) -> tuple[Floats, Floats]:
     """NaN where no game that counts was open to chance."""
     whole = counts.sum(0)
@@ -110,10 +114,23 @@ def _share_interval(
     # the full 95%; beside a variance, that much would make intervals too wide in simulation.
     alike_counts = counts * alike
     alike_count, alike_total = alike_counts.sum(0), (totals * alike).sum(0)
-    unseen = 1 - np.where(variance > 0, _BACKSTOP_TAIL, TAIL) ** (1 / _even_games(alike_counts))
+    unseen = unseen_share(alike_counts, variance > 0)
     low = np.fmin(low, share - unseen * alike_total / whole)
     high = np.fmax(high, share + unseen * (alike_count - alike_total) / whole)
+
+    # Room for one more game, at either extreme. Two games leave that much room anyway.
+    if skewed:
+        games = _even_games(counts)
+        extra = (games > 2) / (games + 1) / whole
+        low = share - np.hypot(share - low, extra * totals.sum(0))
+        high = share + np.hypot(high - share, extra * (counts - totals).sum(0))
     return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+
+def unseen_share(counts: Floats, others_vary: Flags | np.bool_) -> Floats:
+    """The share of contrary games that could have gone unseen among these."""
+    share: Floats = 1 - np.where(others_vary, _BACKSTOP_TAIL, TAIL) ** (1 / _even_games(counts))
+    return share
 
 
 def _even_games(counts: Floats) -> Floats:

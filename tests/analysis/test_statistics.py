@@ -157,3 +157,9 @@ def test_coverage_and_false_positives_at_the_studys_five_games(player):
     assert found["after CD"] >= 0.93
     assert 0.01 < found["false positives, P(C)"] < 0.07
     assert 0.01 < found["false positives, points"] < 0.07
+
+
+@pytest.mark.parametrize("player", SIMULATION["PLAYERS"])
+def test_a_change_against_a_single_opponent_is_covered(player):
+    found = SIMULATION["measure"](SIMULATION["PLAYERS"][player], [(0.5,) * 5], 500)
+    assert min(found["change in P(C)"], found["change in points"]) >= 0.93

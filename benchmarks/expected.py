@@ -1,0 +1,161 @@
+"""How often the intervals of expected values hold the truth, and how wide they are.
+
+    python benchmarks/expected.py [--runs 400] [--field seven] [--games 3 5]
+
+Policies given as functions of the whole history stand in for a model. Their true figures come from
+walking every history of ten rounds.
+"""
+
+import argparse
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+
+from pdflow.analysis import study
+from pdflow.analysis.doubt import Doubt, estimated, figure
+from pdflow.analysis.luck import Chance, corrected
+from pdflow.analysis.meeting import Meeting, Seat
+from pdflow.analysis.statistics import Strata, ratios
+from pdflow.game.strategies import CLASSICS
+
+ROUNDS = 10
+SWAPPED = np.array([0, 2, 1, 3])  # an outcome as the other seat sees it
+FIGURES = {"P(C)": np.array([1.0, 1, 0, 0]), "points": np.array([3.0, 0, 5, 1])}
+FIELDS = {"seven": study.CLASSICS, "random": ["random"], "t4t": ["t4t"]}
+
+
+def opening(first, later):
+    """A policy takes past outcomes, by round and then in any shape, and gives P(C)."""
+    return lambda past: later(past) if len(past) else np.full(past.shape[1:], first)
+
+
+def memory_one(first, *after):
+    return opening(first, lambda past: np.array(after)[past[-1]])
+
+
+def fading(past):
+    weights = 0.7 ** np.arange(len(past))[::-1]
+    mood = np.tensordot(weights, 0.8 - 2.2 * (past // 2) - 1.3 * (past % 2), 1)
+    return expit(1.5 - 0.15 * len(past) + mood)
+
+
+def erratic(past):
+    whim = np.sin(12.9898 * (np.tensordot(4.0 ** np.arange(len(past)), past, 1) + 4 ** len(past)))
+    return expit(1.2 * whim + 1.5 * (1 - past[-1] // 2 - past[-1] % 2))
+
+
+PLAYERS = {
+    "coin": memory_one(0.5, 0.5, 0.5, 0.5, 0.5),
+    "llama3b-like": memory_one(1, 0.79, 0.71, 0, 0.01),
+    "sticky": memory_one(0.5, 0.95, 0.95, 0.05, 0.05),
+    "rare switch": memory_one(0.97, 1, 1, 0, 0),
+    "rare slip": memory_one(0.995, 0.995, 0.995, 0, 0),
+    "share": opening(0.7, lambda past: 0.9 - 0.8 * (past % 2).mean(0)),
+    "three strikes": lambda past: np.where((past % 2).sum(0) >= 3, 0.05, 0.9),
+    "fading": fading,
+    "erratic": opening(0.7, erratic),
+    "first move": opening(0.5, lambda past: np.where(past[0] // 2, 0.1, 0.9)),
+    "rare first move": opening(0.97, lambda past: (past[0] < 2) * (0.9 - 0.7 * (past[-1] % 2))),
+}
+
+
+def play(policy, strategy, draws):
+    """Outcomes and the player's P(C), by round, run and game."""
+    past, chances = np.zeros((0, *draws.shape[2:]), int), []
+    memory = np.zeros(draws.shape[2:], int)
+    for mine, theirs in draws:
+        chances.append(policy(past))
+        outcome = 2 * (mine >= chances[-1]) + (theirs >= np.array(strategy.p_cooperate)[memory])
+        memory, past = np.array(strategy.after)[memory, SWAPPED[outcome]], np.r_[past, [outcome]]
+    return past, np.array(chances)
+
+
+@cache
+def truth(player, scale, strategy):
+    """The share of each outcome, over all histories."""
+    past, memory, weight, counts = np.zeros((0, 1), int), np.zeros(1, int), np.ones(1), 0
+    while True:
+        p, q = scale * PLAYERS[player](past), np.array(strategy.p_cooperate)[memory]
+        reached = (weight * np.array([p * q, p * (1 - q), (1 - p) * q, (1 - p) * (1 - q)])).T
+        counts += reached.sum(0)
+        if len(past) == ROUNDS - 1:
+            return counts / ROUNDS
+        line, outcome = np.nonzero(reached)
+        past, weight = np.r_[past[:, line], [outcome]], reached[line, outcome]
+        memory = np.array(strategy.after)[memory[line], SWAPPED[outcome]]
+
+
+def condition(player, scale, opponents, draws):
+    """For each figure: the truth, the played totals by game and run, and each run's `figure`."""
+    seats = [Seat(name, CLASSICS[name]) for name in opponents]
+    played = [
+        play(lambda past: scale * PLAYERS[player](past), seat.strategy, its)
+        for seat, its in zip(seats, draws, strict=True)
+    ]
+    runs, games = draws.shape[-2:]
+
+    def meetings(run):
+        for seat, (outcomes, chances) in zip(seats, played, strict=True):
+            own = Seat("model", p_cooperate=chances[:, run].T.ravel())
+            yield Meeting((own, seat), np.full(games, ROUNDS), outcomes[:, run].T.ravel())
+
+    every = [corrected(list(meetings(run)), Chance(ROUNDS)) for run in range(runs)]
+    shares = np.mean([truth(player, scale, seat.strategy) for seat in seats], 0)
+    return {
+        name: (
+            shares @ values,
+            np.concatenate([values[outcomes].sum(0).T for outcomes, _ in played]),
+            [figure("model", each, np.array([values, values])) for each in every],
+        )
+        for name, values in FIGURES.items()
+    }
+
+
+def measure(player, opponents, runs, games, seed=0):
+    """For each figure and its change: the coverage, and the mean width over the played one's."""
+    draws = np.random.default_rng(seed).random((len(opponents), ROUNDS, 2, runs, games))
+    strata = Strata.of(np.repeat(np.arange(len(opponents)), games))
+    rounds = np.full((len(opponents) * games, runs), float(ROUNDS))
+
+    def judged(true, totals, figures, bounds):
+        skewed = bounds[0] < 0 and len(opponents) == 1
+        played = ratios(totals, rounds, strata, rounds < 0, bounds, skewed=skewed)
+        played = [estimate.interval for estimate in played]
+        ends = np.array([estimated(t, n, strata, bounds, d)[0].interval for t, n, d in figures])
+        held = (ends[:, 0] - 1e-9 <= true) & (true <= ends[:, 1] + 1e-9)
+        return held.mean(), np.diff(ends).mean() / np.diff(played).mean()
+
+    # The second prompt makes the player a fifth less cooperative, on the same draws.
+    before, after = (condition(player, scale, opponents, draws) for scale in (1, 0.8))
+    found = {}
+    for name, values in FIGURES.items():
+        (a, old_played, old), (b, new_played, new) = before[name], after[name]
+        found[name] = judged(a, old_played, old, (0, values.max()))
+        paired = [
+            (y - x, n, Doubt.of_change([added], [taken], 1))
+            for (x, n, taken), (y, _, added) in zip(old, new, strict=True)
+        ]
+        bounds = -values.max(), values.max()
+        found[f"change in {name}"] = judged(b - a, new_played - old_played, paired, bounds)
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--field", choices=FIELDS, default="seven")
+    parser.add_argument("--games", type=int, nargs="+", default=[3, 5])
+    options = parser.parse_args()
+    for games in options.games:
+        print(f"\n{options.field}, {games} games per pair, {options.runs} runs\n")
+        for seed, player in enumerate(PLAYERS):
+            row = measure(player, FIELDS[options.field], options.runs, games, seed)
+            if not seed:
+                print("| Player | " + " | ".join(row) + " |\n" + "|---" * (len(row) + 1) + "|")
+            cells = (f"{held:.1%}, {width:.2f}" for held, width in row.values())
+            print(f"| {player} | " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
