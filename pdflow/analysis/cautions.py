@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pdflow.analysis.facts import holds
 from pdflow.analysis.group import Group, Row
-from pdflow.analysis.moves import Asking, Moves
+from pdflow.analysis.moves import Moves
 from pdflow.analysis.rows import MAX_ROUND_ROWS
 from pdflow.experiment.design import Design
 
@@ -20,10 +21,15 @@ _FALLBACKS = {
 }
 
 
-def _warning(kind: str, message: str, group: Group | None = None) -> Row:
-    where = group.label if group else dict.fromkeys(("condition", "prompt", "player"))
-    opening = f"{group.name} under {group.condition.name}: " if group else ""
-    return {**where, "kind": kind, "message": opening + message}
+def _warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
+    """About the run, or about one model under some conditions."""
+    where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
+    if len(groups) == 1:
+        where |= groups[0].condition.label
+    if groups:
+        where["player"], under = groups[0].name, where["condition"] or f"{len(groups)} conditions"
+        message = f"{where['player']} under {under}: {message}"
+    return {**where, "kind": kind, "message": message}
 
 
 def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
@@ -49,7 +55,9 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
             f"Noise flips each move with probability {noise:g}{where}. Figures count the moves as "
             "played, except agreement with classic strategies, which counts them as intended.",
         )
-    unsure = dict.fromkeys(row["player"] for row in summary if not row["points_per_round_ci"])
+    unsure = dict.fromkeys(
+        row["player"] for row in summary if not row.get("points_per_round_ci", True)
+    )
     if not moves.repeated:
         yield _warning(
             "no_interval", "With one game per pair no interval is possible. Raise games."
@@ -63,7 +71,7 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
     if (longest := moves.length.max()) > MAX_ROUND_ROWS:
         yield _warning(
             "pooled_rounds",
-            f"Games last up to {longest:,} rounds, so cooperation by round pools neighbouring "
+            f"Games last up to {longest:,} rounds, so P(C) by round pools neighbouring "
             f"rounds into at most {MAX_ROUND_ROWS:,} stretches.",
         )
 
@@ -72,30 +80,59 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
-def about_model(group: Group, asking: Asking, replies: Row) -> Iterator[Row]:
-    n = replies["n"]
-    for kind, consequence in {
-        "fallback": f"had no readable reply. Their moves were {_FALLBACKS.get(asking.on_invalid)}"
-        ", and count in every figure",
-        "partial": "gave a move without a prediction. The prediction figures leave them out",
-        "truncated": f"had a reply cut off at max_new_tokens = {asking.max_new_tokens}",
-    }.items():
-        if count := round(replies[f"{kind}_rate"] * n):
-            yield _warning(kind, f"{count:,} of {n:,} decisions {consequence}.", group)
-    masses = [mass for mass in group.answers["valid_mass"].tolist() if not math.isnan(mass)]
+def about_models(models: Sequence[Group]) -> Iterator[Row]:
+    """A run with factors has many conditions, so there a model gets one warning of each kind."""
+    together: dict[object, list[Group]] = {}
+    for group in models:
+        key = group.name if group.condition.factors else (group.name, group.condition.name)
+        together.setdefault(key, []).append(group)
+    for groups in together.values():
+        yield from _about_replies(groups)
+        yield from _about_mass(groups)
+        yield from _about_repeats(groups)
+
+
+def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
+    for kind, rule in (
+        ("fallback", {"status": "F"}),
+        ("partial", {"status": "P"}),
+        ("truncated", {"cut_off": "Y"}),
+    ):
+        counts = {group: n for group in every if (n := int(holds(group, rule).sum()))}
+        asked = [asking for group in counts if (asking := group.player.asking)]
+        made = " or ".join(dict.fromkeys(_FALLBACKS.get(a.last_resort, "") for a in asked))
+        limits = " or ".join(dict.fromkeys(str(asking.max_new_tokens) for asking in asked))
+        consequence = {
+            "fallback": f"had no readable reply. Their moves were {made}, and are not the "
+            "model's. Every figure that holds some is marked with their share",
+            "partial": "gave a move without a prediction. The prediction figures leave them out",
+            "truncated": f"had a reply cut off at max_new_tokens = {limits}",
+        }[kind]
+        if counts:
+            count, n = sum(counts.values()), sum(len(group.own) for group in counts)
+            yield _warning(kind, f"{count:,} of {n:,} decisions {consequence}.", list(counts))
+
+
+def _about_mass(every: Sequence[Group]) -> Iterator[Row]:
+    groups = [group for group in every if (group.answers["valid_mass"] < LOW_MASS).any()]
+    masses = [m for g in groups for m in g.answers["valid_mass"].tolist() if not math.isnan(m)]
     if low := [mass for mass in masses if mass < LOW_MASS]:
         yield _warning(
             "low_valid_mass",
             f"in {len(low):,} of {len(masses):,} scored decisions the valid answers held under "
             f"{LOW_MASS:.0%} of the probability (on average {100 * sum(low) / len(low):.3g}%). "
             "There, the model would rather have said something else.",
-            group,
+            groups,
         )
-    repeating = group.games.pair[group.games.deterministic]
-    if repeats := len(repeating) - len(np.unique(repeating)):
+
+
+def _about_repeats(every: Sequence[Group]) -> Iterator[Row]:
+    pairs = ((group, group.games.pair[group.games.deterministic]) for group in every)
+    if repeats := {group: n for group, met in pairs if (n := len(met) - len(np.unique(met)))}:
+        games = sum(len(group.games.key) for group in repeats)
         yield _warning(
             "duplicates",
-            f"decoding is greedy, and {repeats:,} of {len(group.games.key):,} games only repeat "
+            f"decoding is greedy, and {sum(repeats.values()):,} of {games:,} games only repeat "
             "the moves of another. They do not count as further evidence.",
-            group,
+            list(repeats),
         )

@@ -1,70 +1,122 @@
-"""What a condition changes in a model's play, paired by game."""
+"""What a prompt or a factor changes in a player's moves and points, paired by game."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analysis.counting import tally
+from pdflow.analysis import fallbacks
+from pdflow.analysis.comparisons import Comparison, Pair
+from pdflow.analysis.counting import Tally, tally
 from pdflow.analysis.group import Group, Row
-from pdflow.analysis.measures import EFFECTS
-from pdflow.analysis.statistics import Strata, holm, paired_test, ratio_differences, ratios
+from pdflow.analysis.measures import COORDINATION, EFFECTS, Measure
+from pdflow.analysis.statistics import (
+    Floats,
+    Indices,
+    Strata,
+    holm,
+    paired_test,
+    ratio_differences,
+    ratios,
+)
+
+Count = Callable[[Measure, Group], Tally]
+Slack = Callable[[Measure, Group], tuple[float, float]]
 
 
-def contrasts(prompts: Sequence[str]) -> list[tuple[str, str]]:
-    """Baseline and prompt: all against `plain` (or the first), and the rest against `tom` too."""
-    base = "plain" if "plain" in prompts else "tom" if "tom" in prompts else prompts[0]
-    others = [prompt for prompt in prompts if prompt != base]
-    controls = [prompt for prompt in others if prompt != "tom" and "tom" in others]
-    return [(base, prompt) for prompt in others] + [("tom", prompt) for prompt in controls]
+def _aligned(
+    keys: Indices, groups: Sequence[Group], values: Sequence[NDArray[Any]], absent: int = 0
+) -> NDArray[Any]:
+    """Each group's values, with a place for every game that any of them played."""
+    every = np.full((len(groups), len(keys), *values[0].shape[1:]), absent, values[0].dtype)
+    for row, group, its in zip(every, groups, values, strict=True):
+        row[np.searchsorted(keys, group.games.key)] = its
+    return every
 
 
-def changes(before: Group, after: Group) -> Iterator[Row]:
-    """Two games of one pair and number share their draws."""
-    keys = np.union1d(before.games.key, after.games.key)
-
-    def aligned(old: NDArray[Any], new: NDArray[Any], absent: int = 0) -> NDArray[Any]:
-        """Both groups' values, with a place for each game that either played."""
-        both = np.full((2, len(keys), *old.shape[1:]), absent, old.dtype)
-        both[0, np.searchsorted(keys, before.games.key)] = old
-        both[1, np.searchsorted(keys, after.games.key)] = new
-        return both
-
-    strata = Strata.of(aligned(before.games.pair, after.games.pair).max(0))
-    fixed = aligned(before.games.fixed, after.games.fixed, True).min(0)
-    deterministic = aligned(before.games.deterministic, after.games.deterministic, True).min(0)
-    for measure in (m for m in EFFECTS if m.applies(before) and m.applies(after)):
-        old, new = tally(measure, before), tally(measure, after)
-        counts = aligned(old.counts, new.counts)
-        if old.weights == new.weights and np.array_equal(*counts):
-            # Amounts are subtracted before they are weighted, so equal games differ by exactly 0.
-            shift = np.diff(aligned(old.amounts, new.amounts), axis=0)[0]
-            differences = (shift * new.weights).sum(-1)
-        else:
-            differences = ratio_differences(aligned(old.totals, new.totals), counts)
-        bounds = new.bounds[0] - old.bounds[1], new.bounds[1] - old.bounds[0]
-        [change] = ratios(differences[:, None], counts.mean(0)[:, None], strata, fixed, bounds)
-        yield after.label | {
-            "baseline": before.condition.name,
-            "measure": measure.key,
-            "games": len(keys),
-            **change.named("change"),
-            "p_value": paired_test(differences, strata, deterministic),
-        }
+def _differences(keys: Indices, pair: Pair, old: Tally, new: Tally) -> tuple[Floats, Floats]:
+    """By game: totals and counts, whose sums have the change as their ratio."""
+    counts = _aligned(keys, pair, (old.counts, new.counts))
+    if old.weights == new.weights and np.array_equal(*counts):
+        # Amounts are subtracted before they are weighted, so equal games differ by exactly 0.
+        before, after = _aligned(keys, pair, (old.amounts, new.amounts))
+        return ((after - before) * new.weights).sum(-1), counts[0]
+    totals = _aligned(keys, pair, (old.totals, new.totals))
+    return ratio_differences(totals, counts), counts.mean(0)
 
 
-def effects(groups: Sequence[Group]) -> list[Row]:
-    """Each prompt against its baseline at the same levels. All rows form one family for Holm."""
-    families: dict[object, dict[str, Group]] = {}
-    for group in groups:
-        family = families.setdefault((group.name, *group.condition.factors.items()), {})
-        family[group.condition.prompt] = group
-    rows = [
-        row
-        for family in families.values()
-        for baseline, prompt in contrasts(list(family))
-        for row in changes(family[baseline], family[prompt])
-    ]
+def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tuple[Floats, Floats]:
+    """The same for the signed sum of several changes, however long their games.
+
+    Games of one pair and number share their draws under every condition, so they are one unit.
+    """
+    totals, counts = map(np.array, zip(*parts, strict=True))
+    totals, mean = totals * np.array(signs)[:, None], counts.mean(0)
+    if (counts != counts[0]).any():
+        whole = counts.sum(1, keepdims=True)
+        changes = totals.sum(1, keepdims=True) / whole
+        totals = changes * mean + (totals - changes * counts) / whole * mean.sum()
+    pooled = totals.sum(0)
+    # Changes that cancel must leave no rounding error, which would count as a game that differed.
+    return np.where(np.abs(pooled) > 1e-12 * np.abs(totals).max(0), pooled, 0), mean
+
+
+def change(
+    comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallbacks.slack
+) -> Row:
+    groups, size = comparison.groups, len(comparison.pairs)
+    keys = np.unique(np.concatenate([group.games.key for group in groups]))
+    strata = Strata.of(_aligned(keys, groups, [g.games.pair for g in groups]).max(0))
+    fixed = _aligned(keys, groups, [g.games.fixed for g in groups], True).min(0)
+    alike = _aligned(keys, groups, [g.games.deterministic for g in groups], True).min(0)
+
+    pairs, signs = [*comparison.pairs, *comparison.less], [1] * size + [-1] * len(comparison.less)
+    parts = [_differences(keys, (a, b), count(measure, a), count(measure, b)) for a, b in pairs]
+    totals, counts = _pooled(parts, signs)
+    adds = [each for sign in signs for each in (sign < 0, sign > 0)]
+
+    def reach(ends: Iterable[tuple[float, float]]) -> tuple[float, float]:
+        """Of the change, from the least and the most of each group's figure."""
+        signed = [(a, b) if add else (-b, -a) for (a, b), add in zip(ends, adds, strict=True)]
+        return sum(a for a, _ in signed) / size, sum(b for _, b in signed) / size
+
+    def mean(some: Iterable[Group]) -> float:
+        return fmean(each.total / each.counts.sum() for each in (count(measure, g) for g in some))
+
+    bounds = reach(count(measure, group).bounds for group in groups)
+    [found] = ratios(totals[:, None] / size, counts[:, None], strata, fixed, bounds)
+    row = comparison.label | {
+        key: fmean(group.label[key] for group in groups)
+        for key in ("fallback_share", "opponent_fallback_share")
+    }
+    row |= {"measure": measure.key, "games": len(keys), **found.named("change")}
+    row["change_bounds"] = [row["change"] + s for s in reach(slack(measure, g) for g in groups)]
+    row["baseline_value"], row["value"] = map(mean, zip(*comparison.pairs, strict=True))
+    if comparison.less:
+        # What the first factor changed, at the second one's baseline and at its level.
+        row["value"] -= row["baseline_value"]
+        row["baseline_value"] = row["value"] - row["change"]
+    return row | {"p_value": paired_test(totals, strata, alike)}
+
+
+def _measures(comparison: Comparison) -> Iterator[Measure]:
+    groups = comparison.groups
+    matrices = [matrix for group in groups if (matrix := group.condition.matrix)]
+    for measure in (m for m in EFFECTS if all(map(m.applies, groups))):
+        if measure.value == "points" and len({m.lower_is_better for m in matrices}) > 1:
+            continue  # points and penalties do not add up
+        # One more test would change the Holm p-values that such runs have always had.
+        if measure is COORDINATION and not groups[0].condition.factors and matrices[0].is_symmetric:
+            continue
+        yield measure
+
+
+def effects(comparisons: Iterable[Comparison], count: Count = tally) -> list[Row]:
+    """All rows form one family for Holm's correction."""
+    count, slack = cache(count), cache(fallbacks.slack)
+    rows = [change(each, m, count, slack) for each in comparisons for m in _measures(each)]
     corrected = holm([row["p_value"] for row in rows])
     return [row | {"p_holm": p} for row, p in zip(rows, corrected, strict=True)]

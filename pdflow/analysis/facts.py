@@ -80,7 +80,8 @@ def _possible(group: Group, among: Rule) -> dict[str, set[str]]:
     if asking:
         if asking.scores_only:
             return {"status": {"O"}, "cut_off": {"N"}}
-        return {"status": set("OPF" if asking.predicts else "OF")}
+        partial = asking.predicts and not asking.predicts_apart
+        return {"status": set("OF" + "P" * partial + "A" * (asking.on_invalid == "ask"))}
     if not strategy or strategy.draws or group.condition.noise:
         return {}
     plays = ["C" if p else "D" for p in strategy.p_cooperate]

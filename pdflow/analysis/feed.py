@@ -14,24 +14,33 @@ from pdflow.analysis.moves import (
     tabulate,
 )
 from pdflow.experiment.design import Game
-from pdflow.experiment.players import StrategyPlayer
+from pdflow.experiment.players import Decoding, StrategyPlayer
+from pdflow.game.matrix import ACTIONS, Action
 from pdflow.review.stored import StoredRun
 from pdflow.tournament.records import Decision, GameRecord
+from pdflow_cache.request import ModelIdentity
 
 
 def moves_of(run: StoredRun) -> Moves:
-    conditions = [
-        ConditionInfo(
-            name=name,
-            prompt=condition.prompt,
-            factors=condition.levels,
-            matrix=condition.rules.payoffs,
-            noise=condition.rules.noise,
-            end_probability=condition.rules.end_probability,
-            players={player: _player(run, name, player) for player in run.design.player},
+    design, conditions = run.design, []
+    read = any(not model.prompt for model in design.models.values())
+    firsts: dict[object, str] = {}
+    for name, condition in design.conditions.items():
+        labels = {role.prompt.labels for role in condition.roles.values()}
+        first = firsts.setdefault(tuple(condition.levels.items()), name)
+        conditions.append(
+            ConditionInfo(
+                name=name,
+                prompt=condition.prompt,
+                factors=condition.levels,
+                matrix=condition.rules.payoffs,
+                noise=condition.rules.noise,
+                end_probability=condition.rules.end_probability,
+                players={player: _player(run, name, player) for player in design.player},
+                labels=labels.pop() if len(labels) == 1 else ACTIONS,
+                repeats=None if read or first == name else first,
+            )
         )
-        for name, condition in run.design.conditions.items()
-    ]
     return tabulate(conditions, _strata(run))
 
 
@@ -45,10 +54,26 @@ def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
         scores_only=role.decoding.mode == "choice",
         predicts=role.prompt.asks_prediction,
         predicts_first=role.prompt.form.fields[0] == "prediction",
+        predicts_apart=role.prompt.asks_prediction and not role.prompt.form.predicts,
         on_invalid=role.decoding.on_invalid,
+        last_resort=last_resort(role.decoding, run.manifest.models[name]),
         max_new_tokens=role.decoding.max_new_tokens,
+        own_prompt=player.prompt.name if player.prompt else None,
     )
     return PlayerInfo(draws, asking=asking)
+
+
+def last_resort(decoding: Decoding, model: ModelIdentity) -> str:
+    """What makes the move of a model that names none."""
+    if decoding.on_invalid != "ask":
+        return decoding.on_invalid
+    return "random" if model.source == "served" else "choice"
+
+
+def own_prediction(decision: Decision) -> Action | None:
+    """A fallback may have drawn one with the move. One from a step is the model's all the same."""
+    stepped = any(step.attempts and step.action for step in decision.steps)
+    return decision.prediction if stepped or decision.status != "fallback" else None
 
 
 def _strata(run: StoredRun) -> Iterator[Stratum]:
@@ -72,7 +97,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     scores, mass = completions[-1].scores or (), decision.valid_mass
     took_best = mass is not None and not run.role(game, decision.seat).decoding.temperature
     return Answer(
-        decision.prediction or "-",
+        own_prediction(decision) or "-",
         decision.status[0].upper(),
         any(completion.finish_reason == "length" for completion in completions),
         decision.draw is not None and not took_best,

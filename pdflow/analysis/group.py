@@ -45,6 +45,8 @@ class Group:
     own: Letters
     other: Letters
     intended: Letters
+    fallback: Flags
+    opponent_fallback: Flags
     answers: NDArray[Any]
     """Empty unless the player is a model."""
     points: Floats
@@ -58,8 +60,23 @@ class Group:
 
     @property
     def label(self) -> Row:
-        condition = self.condition
-        return {"condition": condition.name, "prompt": condition.prompt, "player": self.name}
+        """How each of its rows begins. A row of fewer moves gives those moves' own shares."""
+        return self.condition.label | {"player": self.name} | self._fallback_shares
+
+    @cached_property
+    def _fallback_shares(self) -> Row:
+        return self.fallback_shares(slice(None))
+
+    def fallback_shares(self, moves: Flags | slice) -> Row:
+        own, other = self.fallback[moves], self.opponent_fallback[moves]
+        return {
+            "fallback_share": int(own.sum()) / max(len(own), 1),
+            "opponent_fallback_share": int(other.sum()) / max(len(own), 1),
+        }
+
+    @property
+    def holds_fallbacks(self) -> bool:
+        return any(self._fallback_shares.values())
 
     @property
     def has_points(self) -> bool:
@@ -162,14 +179,17 @@ def _group(moves: Moves, sides: NDArray[Any]) -> Group:
         own=rows(moves.own, "moves"),
         other=rows(moves.other, "moves"),
         intended=rows(moves.intended, "moves"),
+        fallback=rows(moves.fallback, "moves"),
+        opponent_fallback=rows(moves.opponent_fallback, "moves"),
         answers=rows(moves.answers, "answers"),
         points=rows(moves.points, "points"),
     )
 
 
-def groups(moves: Moves) -> Iterator[Group]:
+def groups(moves: Moves, seat: int | None = None) -> Iterator[Group]:
     """By condition and then by player. A player that meets nobody has no group."""
     owner = moves.sides["condition"] * len(moves.players) + moves.sides["player"]
     order = np.argsort(owner, kind="stable")
     for sides in np.split(moves.sides[order], np.flatnonzero(np.diff(owner[order])) + 1):
-        yield _group(moves, sides)
+        if len(sides := sides[sides["seat"] == seat] if seat else sides):
+            yield _group(moves, sides)

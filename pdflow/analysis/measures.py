@@ -51,7 +51,7 @@ def _predicts(group: Group) -> bool:
 def _scores_predictions(group: Group) -> bool:
     """In `generate` mode only fallbacks have scores, and they would not stand for the rest."""
     asking = group.player.asking
-    return bool(asking and asking.predicts and asking.scores_only)
+    return bool(asking and asking.predicts and asking.scores_only and not asking.predicts_apart)
 
 
 def _scores_prediction_first(group: Group) -> bool:
@@ -60,13 +60,21 @@ def _scores_prediction_first(group: Group) -> bool:
     return bool(asking and asking.predicts_first and asking.scores_only)
 
 
+def _has_winners(group: Group) -> bool:
+    """Any symmetric game has always had these figures. They are shown only where C cooperates."""
+    matrix = group.condition.matrix
+    return group.condition.cooperation or bool(matrix and matrix.is_symmetric)
+
+
 def _outcome(key: str, heading: str, outcome: str, note: str = "") -> Measure:
     words = f"rounds had its {outcome[0]} against a {outcome[1]}"
     hit = {"own": outcome[0], "other": outcome[1]}
-    return Measure(key, heading, words, hit, note=note, link=outcome)
+    return Measure(key, heading, words, hit, applies=_has_winners, note=note, link=outcome)
 
 
-_points = partial(Measure, words="points", value="points", link="points")
+_points = partial(
+    Measure, words="points", value="points", applies=lambda g: g.has_points, link="points"
+)
 _prediction = partial(Measure, among={"said": "CD"}, applies=_predicts)
 _reply = partial(Measure, applies=_is_model)
 _score = partial(
@@ -81,16 +89,29 @@ P_COOPERATE = Measure("p_cooperate", "P(C)", "moves were C", {"own": "C"}, link=
 POINTS_PER_ROUND = _points(
     "points_per_round", "Per round", format="decimal", title="Points per round"
 )
-SUMMARY = (
-    _points("points", "Points", statistic="sum", format="total"),
-    POINTS_PER_ROUND,
+COORDINATION = Measure(
+    "coordination_rate",
+    "Coordination",
+    "rounds had both take the same option",
+    {"own": "other"},
+    applies=lambda group: not group.condition.cooperation,
+    note="Coordination: both took the same option.",
+    link="same",
+)
+OF_COOPERATION = (
     _outcome("win_rate", "Win", "DC", "Win: it defected and its opponent cooperated."),
     _outcome("tie_cooperate_rate", "Tie C", "CC", "Tie C, Tie D: both cooperated, both defected."),
     _outcome("tie_defect_rate", "Tie D", "DD"),
+)
+SUMMARY = (
+    _points("points", "Points", statistic="sum", format="total"),
+    POINTS_PER_ROUND,
+    *OF_COOPERATION,
+    COORDINATION,
     P_COOPERATE,
 )
 HEAD_TO_HEAD = POINTS_PER_ROUND, P_COOPERATE
-EFFECTS = P_COOPERATE, POINTS_PER_ROUND
+EFFECTS = P_COOPERATE, COORDINATION, POINTS_PER_ROUND
 
 AFTER = {
     outcome: attrs.evolve(
@@ -109,7 +130,7 @@ AGREEMENT = {
         name,
         f"intended moves were those of {name}",
         {"intended": name},
-        applies=_is_model,
+        applies=lambda group: _is_model(group) and _has_winners(group),
         link=f"like-{name}",
     )
     for name in ("cooperate", "defect", "gt", "t4t")
@@ -216,6 +237,15 @@ REPLIES = (
             link=status,
         )
         for status, lack in (("fallback", "readable move"), ("partial", "prediction"))
+    ),
+    Measure(
+        "asked_rate",
+        "Asked",
+        "decisions had the status asked",
+        {"status": "A"},
+        applies=lambda g: bool(g.player.asking and g.player.asking.on_invalid == "ask"),
+        note="Asked: the model named its move when asked for the label alone.",
+        link="asked",
     ),
     _reply(
         "truncated_rate",

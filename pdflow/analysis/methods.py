@@ -1,18 +1,23 @@
 """A paragraph that says how a run was made, for a manuscript."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from pdflow.analysis.feed import last_resort
+from pdflow.analysis.group import Row
 from pdflow.analysis.study import study_prompts
+from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
 from pdflow.experiment.players import Decoding, StrategyPlayer
+from pdflow.game.matrix import OUTCOMES
+from pdflow.language.prompts import Prompt
 from pdflow.review.stored import StoredRun
 from pdflow_cache.request import ModelIdentity
 
 _ON_INVALID = {
     "choice": "the valid answers were scored instead",
     "random": "the move was drawn at random",
-    "cooperate": "the move was to cooperate",
-    "defect": "the move was to defect",
+    "cooperate": "the move was the first option",
+    "defect": "the move was the second option",
     "error": "the run would have stopped",
 }
 
@@ -26,40 +31,84 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _protocol(design: Design) -> str:
+def _payoffs(condition: Condition, game: Row) -> str:
+    matrix = condition.rules.payoffs
+    kind = "penalties, of which less is better," if matrix.lower_is_better else "payoffs"
+    if matrix.is_symmetric and game["cooperation"]:
+        reward, sucker, temptation, punishment = matrix.payoffs(1)
+        return f"The {kind} were T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}."
+    label = dict(zip("CD", game["labels"], strict=True))
+    cells = (
+        f"{first} and {second} for {label[a]} against {label[b]}"
+        for (a, b), (first, second) in zip(map(tuple, OUTCOMES), matrix.cells, strict=True)
+    )
+    return f"The {kind} of seats 1 and 2 were {'; '.join(cells)}."
+
+
+def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
+    rules = first.rules
     pairs = "pair" if design.schedule.seats == "first" else "ordered pair"
     if design.schedule.pairings == "all":
         pairs += f" of players, {'with' if design.schedule.self_play else 'without'} self-play,"
     else:
         pairs += " of a model and a strategy"
-    length = counted(design.rules.rounds, "round")
-    if design.rules.end_probability:
-        length = (
-            f"at most {length}, ending with probability {design.rules.end_probability} after each,"
-        )
-    reward, sucker, temptation, punishment = design.rules.payoffs.payoffs(1)
-    text = (
-        f"Each {pairs} played {counted(design.schedule.games, 'game')} of {length} under "
-        f"{'each of the prompts' if len(design.prompts) > 1 else 'the prompt'} "
-        f"{listed(design.prompt)} ({counted(design.game_count, 'game')} in all). The payoffs were "
-        f"T = {temptation}, R = {reward}, P = {punishment} and "
-        f"S = {sucker}."
+    length = counted(rules.rounds, "round")
+    if rules.end_probability:
+        length = f"at most {length}, ending with probability {rules.end_probability} after each,"
+    under = (
+        f"{'each of the prompts' if design.prompts[1:] else 'the prompt'} {listed(design.prompt)}"
     )
+    if design.factors:
+        levels = (f"{f.name} ({', '.join(each.name for each in f.levels)})" for f in design.factors)
+        under += (
+            f", crossed with {listed(levels)}, in {counted(len(design.conditions), 'condition')}"
+        )
+    yield (
+        f"Each {pairs} played {counted(design.schedule.games, 'game')} of {length} under {under} "
+        f"({counted(design.game_count, 'game')} in all)."
+    )
+    if design.factors:
+        yield "Where a factor changes a setting, this paragraph gives that of its first level."
+    yield _payoffs(first, game)
     if design.schedule.seats == "first":
-        text += " The player listed first in the experiment took seat 1."
-    if design.rules.noise:
-        text += f" Each move was flipped with probability {design.rules.noise}."
-    if design.rules.history_window and design.models:
-        text += f" Models saw the last {counted(design.rules.history_window, 'round')} only."
-    if design.models and (theirs := study_prompts(design)):
-        text += (
-            f" The wording of {listed(theirs)} is that of Gunal, Lin and Bouneffouf "
+        yield "The player listed first in the experiment took seat 1."
+    if rules.noise:
+        yield f"Each move was flipped with probability {rules.noise}."
+    if rules.history_window and design.models:
+        yield f"Models saw the last {counted(rules.history_window, 'round')} only."
+    if theirs := study_prompts(design):
+        yield (
+            f"The wording of {listed(theirs)} is that of Gunal, Lin and Bouneffouf "
             "(Theory of Mind in Prisoner's Dilemma with Small LLMs)."
         )
-    return text
 
 
-def _model(name: str, model: ModelIdentity, decoding: Decoding) -> str:
+def _prompt(prompt: Prompt) -> Iterator[str]:
+    if steps := [f"{s.name} (a {'given ' * bool(s.given)}{s.kind})" for s in prompt.steps]:
+        yield f"Under {prompt.name}, each move came after {listed(steps)}."
+    if prompt.conversation:
+        yield f"Under {prompt.name}, each game was one chat."
+    if prompt.order != "fixed":
+        yield f"Under {prompt.name}, the order in which the options were named was {prompt.order}."
+
+
+def _readings(replies: Sequence[Row]) -> Iterator[str]:
+    """How many of one model's moves were its own."""
+    n, name = sum(row["n"] for row in replies), replies[0]["player"] if replies else ""
+    asked, fallbacks = (
+        sum(round(row.get(key, 0) * row["n"]) for row in replies)
+        for key in ("asked_rate", "fallback_rate")
+    )
+    if asked:
+        yield f"It named {asked:,} of its {n:,} moves only when asked for the label alone."
+    if fallbacks:
+        yield (
+            f"Of the {n:,} moves of {name}, {fallbacks:,} ({100 * fallbacks / n:.3g}%) were such "
+            "fallbacks, and not its own."
+        )
+
+
+def _model(name: str, model: ModelIdentity, decoding: Decoding, cooperation: bool) -> str:
     source = {
         "hub": f"{model.name} at commit {model.revision}",
         "folder": f"a local model with the digest {model.revision}",
@@ -79,9 +128,14 @@ def _model(name: str, model: ModelIdentity, decoding: Decoding) -> str:
             f"{f'top-k {decoding.top_k}' if decoding.top_k else 'no top-k'})"
         )
     attempts = counted(decoding.retries + 1 if decoding.temperature else 1, "attempt")
+    remedy = _ON_INVALID[last_resort(decoding, model)]
+    if decoding.on_invalid in ("cooperate", "defect") and cooperation:
+        remedy = f"the move was to {decoding.on_invalid}"
+    if decoding.on_invalid == "ask":
+        remedy = f"it was shown its reply and asked for the label alone, and failing that {remedy}"
     return text + (
         f"It wrote replies of up to {counted(decoding.max_new_tokens, 'token')} {how}; if "
-        f"{attempts} gave no readable move, {_ON_INVALID[decoding.on_invalid]}."
+        f"{attempts} gave no readable move, {remedy}."
     )
 
 
@@ -98,20 +152,70 @@ def headline(run: StoredRun) -> tuple[str, list[str]]:
     players = counted(len(design.players), "player")
     return listed(design.models) if 0 < len(design.models) < 4 else players, [
         players,
-        counted(len(design.prompts), "prompt"),
+        counted(len(design.conditions), "condition")
+        if design.factors
+        else counted(len(design.prompts), "prompt"),
         counted(len(run.games), "game"),
         counted(run.decisions, "decision"),
         f"seed {design.rules.seed}",
     ]
 
 
-def methods(run: StoredRun, *, tests: int) -> str:
+def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
+    tests, interactions = (
+        sum(row["p_value"] is not None for row in found[part])
+        for part in ("effects", "interactions")
+    )
+    if tests:
+        strata = ", stratified by pair of players" * (design.schedule.games > 1)
+        compared = f"Prompts were compared{f' with {design.baseline}' * bool(design.baseline)}"
+        if design.factors:
+            compared = (
+                "Each level was compared with its factor's first"
+                + f", and each prompt with {design.baseline}" * bool(design.baseline)
+                + ", averaged over all other factors and prompts,"
+            )
+        yield (
+            f"{compared} by a t-test on games paired by their random draws{strata}, with p no "
+            "lower than a sign test could give and Holm's correction over "
+            f"{counted(tests, 'test')}."
+        )
+    if interactions:
+        yield (
+            "Interactions of two factors were tested likewise as differences of changes, with a "
+            f"correction of their own over {counted(interactions, 'test')}."
+        )
+    if any(row["fallback_rate"] for row in found["replies"]):
+        yield (
+            "Fallback moves count in the figures, and predictions that they drew do not. A finding "
+            "is stated only if it holds whatever had been played from each game's first fallback "
+            "on; otherwise the run cannot tell."
+        )
+
+
+def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
     design, version = run.design, run.manifest.versions.get("pdflow", "")
+    first, games = next(iter(design.conditions.values())), found["conditions"]
+    names = list(dict.fromkeys(row["game"] for row in games))
     parts = [
-        f"We ran iterated prisoner's dilemma tournaments with pdflow {version}".strip() + ".",
-        _protocol(design),
-        *(_model(n, run.manifest.models[n], p.decoding) for n, p in design.models.items()),
+        f"We ran iterated {listed(names)} tournaments with pdflow {version}".strip() + ".",
+        *_protocol(design, first, games[0]),
     ]
+    prompts = {
+        role.prompt.name: role.prompt
+        for each in design.conditions.values()
+        if each.levels == first.levels
+        for role in each.roles.values()
+    }
+    parts += (sentence for prompt in prompts.values() for sentence in _prompt(prompt))
+    for name, player in design.models.items():
+        model = run.manifest.models[name]
+        parts.append(_model(name, model, first.roles[name].decoding, games[0]["cooperation"]))
+        parts += _readings([row for row in found["replies"] if row["player"] == name])
+        if player.prompt:
+            parts.append(f"It kept the prompt {player.prompt.name} in every condition.")
+        if player.variables:
+            parts.append(f"It had a {listed(player.variables)} of its own.")
     if strategies := [_strategy(p) for p in design.players if isinstance(p, StrategyPlayer)]:
         parts.append(
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
@@ -121,12 +225,6 @@ def methods(run: StoredRun, *, tests: int) -> str:
             "Intervals are 95% Korn-Graubard intervals with the game as the unit and the pairs "
             "as fixed strata, widened where a pair's games showed no variation."
         )
-    if tests:
-        strata = ", stratified by pair of players" * (design.schedule.games > 1)
-        parts.append(
-            f"Prompts were compared by a t-test on games paired by their random draws{strata}, "
-            "with p no lower than a sign test could give and Holm's correction over "
-            f"{counted(tests, 'test')}."
-        )
-    parts.append(f"The seed was {design.rules.seed}, and the run's digest is {run.digest}.")
+    parts += _tests(design, found)
+    parts.append(f"The seed was {first.rules.seed}, and the run's digest is {run.digest}.")
     return " ".join(parts)

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from pdflow.analysis.matrices import rewards_cooperation
 from pdflow.game.matrix import SEATS, Matrix
 from pdflow.game.strategies import Strategy
 
@@ -27,6 +28,12 @@ class Asking:
     predicts_first: bool
     on_invalid: str
     max_new_tokens: int
+    predicts_apart: bool = False
+    """In a step of its own, and not in the move's answer."""
+    last_resort: str = attrs.Factory(lambda self: self.on_invalid, takes_self=True)
+    """What makes a fallback. It differs from `on_invalid` where that is to ask."""
+    own_prompt: str | None = None
+    """If it keeps one, whatever the tournament's."""
 
 
 @attrs.frozen
@@ -52,15 +59,31 @@ class ConditionInfo:
     noise: float = 0
     end_probability: float = 0
     players: Mapping[str, PlayerInfo]
+    labels: tuple[str, str] = ("C", "D")
+    """What its models call the two actions, if they agree."""
+    repeats: str | None = None
+    """The condition whose games it only repeats, since no player reads its prompt."""
+
+    @property
+    def cooperation(self) -> bool:
+        """Whether C means to cooperate: by the payoffs, or because both seats are told so."""
+        if not self.matrix or rewards_cooperation(self.matrix):
+            return True
+        told = [label.casefold() for label in self.labels] == ["cooperate", "defect"]
+        return told and self.matrix.is_symmetric
+
+    @property
+    def label(self) -> dict[str, Any]:
+        return {"condition": self.name, "prompt": self.prompt, "factors": dict(self.factors)}
 
 
 class Answer(NamedTuple):
     """What a model's move came with."""
 
     said: str
-    """Its prediction: C, D, or "-" for none."""
+    """Its prediction: C, D, or "-" for none. One that a fallback drew is none."""
     status: str
-    """O, P or F: ok, partial or fallback."""
+    """O, P, A or F: ok, partial, asked or fallback."""
     cut_off: bool
     drawn: bool
     """Chance picked the move, as it may pick a greedy model's fallback."""
@@ -127,6 +150,8 @@ class Moves:
     own: Letters
     other: Letters
     intended: Letters
+    fallback: NDArray[np.bool_]
+    opponent_fallback: NDArray[np.bool_]
 
     answers: NDArray[Any]
     """The fields of `Answer`, for each move of a model."""
@@ -151,6 +176,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
     place = {condition.name: index for index, condition in enumerate(conditions)}
     sides, numbers, lengths, subjects, points = [], array("i"), array("i"), array("i"), array("d")
     own, other, intended, answers = bytearray(), bytearray(), bytearray(), bytearray()
+    fallback, opponent_fallback = bytearray(), bytearray()
 
     def ends() -> tuple[int, ...]:
         return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points)
@@ -168,6 +194,9 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
             other += "".join([game[theirs] for game in stratum.actions]).encode()
             intended += "".join([game[mine] for game in stratum.intended]).encode()
             answers += np.array(list(stratum.answers[mine]), _ANSWER).tobytes()
+            for column, its in (fallback, mine), (opponent_fallback, theirs):
+                flags = bytes(answer.status == "F" for answer in stratum.answers[its])
+                column.extend(flags or bytes(len(own) - len(column)))
             pair = player[stratum.players[mine]], player[stratum.players[theirs]]
             sides.append((index, *pair, seat, deterministic, *zip(starts, ends(), strict=True)))
     return Moves(
@@ -181,6 +210,8 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         own=np.frombuffer(own, np.uint8),
         other=np.frombuffer(other, np.uint8),
         intended=np.frombuffer(intended, np.uint8),
+        fallback=np.frombuffer(fallback, bool),
+        opponent_fallback=np.frombuffer(opponent_fallback, bool),
         answers=np.frombuffer(answers, _ANSWER),
         points=np.frombuffer(points),
     )

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from pdflow.analysis import cautions, rows
+from pdflow.analysis.comparisons import comparisons
 from pdflow.analysis.effects import effects
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import Group, Row, groups
@@ -16,7 +17,7 @@ from pdflow.review.stored import StoredRun
 Results = dict[str, Any]
 
 
-def analyse(moves: Moves) -> dict[str, list[Row]]:
+def analyse(moves: Moves, baseline: str | None = None) -> dict[str, list[Row]]:
     """All that the moves alone can tell."""
     # The parts that have rows for each player and condition.
     parts: dict[str, Callable[[Group], Iterable[Row]]] = {
@@ -29,23 +30,31 @@ def analyse(moves: Moves) -> dict[str, list[Row]]:
         "resemblance": rows.resemblance,
         "replies": rows.replies,
     }
-    found: dict[str, list[Row]] = {part: [] for part in (*parts, "study", "warnings")}
-    models = []
+    found: dict[str, list[Row]] = {part: [] for part in (*parts, "study")}
+    models, compared = [], []
+    has_models = len(moves.answers) > 0
     for group in groups(moves):
         for part, rows_of in parts.items():
             found[part] += rows_of(group)
-        if asking := group.player.asking:
+        if group.player.asking:
             models.append(group)
-            found["warnings"] += cautions.about_model(group, asking, found["replies"][-1])
-    found["warnings"][:0] = cautions.about_moves(moves, found["summary"])
-    found["effects"] = effects(models)
+        # With no model to study, the factors can only be about the strategies.
+        if group.player.asking if has_models else group.condition.factors:
+            compared += [] if group.condition.repeats else [group]
+    found["conditions"], found["by_seat"] = list(rows.conditions(moves)), list(rows.by_seat(moves))
+    found["warnings"] = [
+        *cautions.about_moves(moves, found["summary"]),
+        *cautions.about_models(models),
+    ]
+    every = list(comparisons(compared, baseline))
+    found["effects"] = effects(each for each in every if not each.other)
+    found["interactions"] = effects(each for each in every if each.other)
     return found
 
 
 def results(run: StoredRun) -> Results:
-    """What `report --json` prints."""
-    found = analyse(moves_of(run))
+    """The report adds its `findings` to these."""
+    found = analyse(moves_of(run), run.design.baseline)
     found["warnings"][:0] = cautions.about_design(run.design, found["summary"])
     found["study"] = list(comparison(run.design, run.manifest.models, found))
-    tests = sum(row["p_value"] is not None for row in found["effects"])
-    return {"digest": run.digest, **found, "methods": methods(run, tests=tests)}
+    return {"digest": run.digest, **found, "methods": methods(run, found)}

@@ -7,29 +7,76 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analysis import measures
+from pdflow.analysis import fallbacks, matrices, measures
 from pdflow.analysis.counting import Tally, measured, named, tally
 from pdflow.analysis.facts import holds
-from pdflow.analysis.group import Group, Row, ratios_by_subject
-from pdflow.analysis.moves import UNNAMED
+from pdflow.analysis.group import Group, Row, groups, ratios_by_subject
+from pdflow.analysis.moves import UNNAMED, Moves
 from pdflow.analysis.statistics import Estimate, Indices, Strata, ratios
+from pdflow.game.matrix import OUTCOMES, SEATS
 
 MAX_ROUND_ROWS = 1_000
 _CELLS_AT_ONCE = 50_000
+
+
+def conditions(moves: Moves) -> Iterator[Row]:
+    for condition in moves.conditions:
+        matrix, players = condition.matrix, condition.players.items()
+        yield condition.label | {
+            "player": None,
+            "game": matrix and matrices.name(matrix),
+            "payoffs": matrix and dict(zip(OUTCOMES, map(list, matrix.cells), strict=True)),
+            "lower_is_better": bool(matrix and matrix.lower_is_better),
+            "equilibria": matrix and matrices.equilibria(matrix),
+            "cooperation": condition.cooperation,
+            "labels": list(condition.labels),
+            "own_prompts": {
+                n: p.asking.own_prompt for n, p in players if p.asking and p.asking.own_prompt
+            },
+            "repeats": condition.repeats,
+        }
+
+
+def by_seat(moves: Moves) -> Iterator[Row]:
+    """Where the two seats are paid differently, and a mean over both can hide much."""
+    uneven = {c.name for c in moves.conditions if c.matrix and not c.matrix.is_symmetric}
+    for seat in SEATS if uneven else ():
+        for group in groups(moves, seat):
+            if group.condition.name in uneven:
+                size = {"seat": seat, "rounds": len(group.own)}
+                yield group.label | size | measured(measures.EFFECTS, group)
 
 
 def summary(group: Group) -> Iterator[Row]:
     size = {"games": len(group.games.key), "rounds": len(group.own)}
     if group.has_subjects:
         size["subjects"] = len(np.unique(group.games.subject))
-    yield group.label | size | measured(measures.SUMMARY, group)
+    row = group.label | size | measured(measures.SUMMARY, group)
+    row["doubtful_share"] = (
+        float(fallbacks.in_doubt(group).mean()) if group.holds_fallbacks else 0.0
+    )
+    yield row | fallbacks.bounds(measures.EFFECTS, group, row)
+
+
+def _fallbacks(group: Group, row_of_move: NDArray[Any], rows: int) -> list[Row]:
+    """For each row, the shares of fallbacks among its own moves."""
+    if not group.holds_fallbacks:
+        return [{}] * rows
+    moves = np.maximum(np.bincount(row_of_move, minlength=rows), 1)
+    own, other = (
+        (np.bincount(row_of_move[flags], minlength=rows) / moves).tolist()
+        for flags in (group.fallback, group.opponent_fallback)
+    )
+    shares = zip(own, other, strict=True)
+    return [{"fallback_share": a, "opponent_fallback_share": b} for a, b in shares]
 
 
 def conditional(group: Group) -> Iterator[Row]:
     for outcome, measure in measures.AFTER.items():
         if found := measured([measure], group):
-            n = int(holds(group, measure.among).sum())
-            yield group.label | {"after": outcome, "n": n} | found
+            among = holds(group, measure.among)
+            size = {"after": outcome, "n": int(among.sum())}
+            yield group.label | group.fallback_shares(among) | size | found
 
 
 def by_round(group: Group, longest: int) -> Iterator[Row]:
@@ -38,6 +85,7 @@ def by_round(group: Group, longest: int) -> Iterator[Row]:
     column, columns = group.round // width, math.ceil(last / width)
     games, measure = len(group.games.key), measures.P_COOPERATE
     hits, step = holds(group, measure.hit), max(1, _CELLS_AT_ONCE // games)
+    label, shares = group.label, _fallbacks(group, column, columns)
     for start in range(0, columns, step):
         size = min(step, columns - start)
         here = (column >= start) & (column < start + size)
@@ -48,7 +96,8 @@ def by_round(group: Group, longest: int) -> Iterator[Row]:
         )
         rates = group.estimates(totals, counts)
         for index, (rate, n) in enumerate(zip(rates, counts.sum(0), strict=True), start):
-            yield group.label | {
+            yield label | {
+                **shares[index],
                 "round": index * width + 1,
                 "last_round": min(last, (index + 1) * width),
                 "n": int(n),
@@ -87,6 +136,7 @@ def head_to_head(group: Group, players: Sequence[str]) -> Iterator[Row]:
     """Both seats pooled."""
     tallies = {m: tally(m, group) for m in measures.HEAD_TO_HEAD if m.applies(group)}
     found: dict[int, Row] = {}
+    label, shares = group.label, _fallbacks(group, group.games.opponent[group.game], len(players))
 
     def spread(by_game: NDArray[Any], indices: Indices) -> NDArray[Any]:
         picked: NDArray[Any] = by_game[indices] * (indices >= 0)
@@ -94,7 +144,9 @@ def head_to_head(group: Group, players: Sequence[str]) -> Iterator[Row]:
 
     for opponents, strata, indices in _meetings(group, len(players)):
         for opponent, rounds in zip(opponents, spread(group.rounds, indices).sum(0), strict=True):
-            found[opponent] = group.label | {"opponent": players[opponent], "rounds": int(rounds)}
+            found[opponent] = (
+                label | shares[opponent] | {"opponent": players[opponent], "rounds": int(rounds)}
+            )
         for measure, each in tallies.items():
             totals, counts = spread(each.totals, indices), spread(each.counts, indices)
             if group.has_subjects:
@@ -121,6 +173,8 @@ def predictions(group: Group) -> Iterator[Row]:
     if found := measured((*measures.PREDICTIONS, *measures.PREDICTED_MOVES), group):
         cells = measured(measures.CONFUSION, group)
         found["confusion"] = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
+        found |= group.fallback_shares(holds(group, {"said": "CD"}))
+        found["fallback_share"] = 0.0  # no prediction that counts is a fallback
         yield group.label | found | {key: found.get(key) for key in ("brier", "brier_ci")}
 
 

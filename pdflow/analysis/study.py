@@ -33,6 +33,7 @@ _PREDICTIONS = (
     *("accuracy", "cooperate_precision", "defect_precision"),
     *("cooperate_frequency", "defect_frequency"),
 )
+_LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
 Published = Mapping[tuple[str, str], Sequence[float | None]]
 
 TABLE_1: Published = {
@@ -98,6 +99,8 @@ def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
         design.rules.noise,
         design.rules.end_probability,
     )
+    if design.factors or any(model.prompt for model in design.models.values()):
+        return None
     if rules != (10, 5, Matrix.symmetric(), 0, 0) or (design.rules.history_window or 10) < 9:
         return None
     if sorted(who.values()) == sorted([*SMALL, *CLASSICS]) and len(design.pairs) == 100:
@@ -111,9 +114,10 @@ def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
 
 def study_prompts(design: Design) -> dict[str, str]:
     """The prompts that are the study's word for word: from their names here to the built-in."""
+    prompts = (role.prompt for each in design.conditions.values() for role in each.roles.values())
     return {
         prompt.name: name
-        for prompt in design.prompts
+        for prompt in prompts
         for name in ("plain", "tom")
         if attrs.evolve(prompt, name=name) == BUILT_IN[name]
     }
@@ -147,7 +151,7 @@ def comparison(
                 found = list(zip(names, names, figures[key], strict=True))
             for measure, ours, theirs in found:
                 yield {
-                    **{name: row[name] for name in ("condition", "prompt", "player")},
+                    **{name: row[name] for name in _LABEL},
                     "table": table,
                     "measure": measure,
                     "published": theirs,

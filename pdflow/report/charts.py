@@ -1,14 +1,17 @@
 """What a chart is made of, and what the sections' charts have in common."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import attrs
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
 from pdflow.analysis.results import Results
-from pdflow.report.cells import featured, grouped, model_names, rankings
-from pdflow.report.numbers import FORMATS
+from pdflow.report.cells import featured, grouped, model_names, ranked_by, rankings, with_penalties
+from pdflow.report.numbers import FORMATS, percent
+from pdflow.report.scope import is_crowded
+from pdflow.report.words import words
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
@@ -25,6 +28,8 @@ class Point:
     value: float
     low: float
     high: float
+    fallbacks: float = 0
+    """Their share of the player's moves behind it, or else of its opponents'."""
 
 
 @attrs.frozen
@@ -55,6 +60,21 @@ class Chart:
     panels: Sequence[Panel]
     omitted: str
     """What there was no room for, if anything."""
+    in_terminal: bool = False
+    """Whether the terminal draws its first panel, in letters."""
+
+    @property
+    def caveats(self) -> str:
+        """For its caption: what it leaves out, and which series hold how many fallbacks."""
+        parts = []
+        titles = dict.fromkeys(panel.title for panel in self.panels)
+        for title, (index, name) in product(titles, enumerate(self.legend)):
+            its = (panel.series[index] for panel in self.panels if panel.title == title)
+            if shares := [p.fallbacks for points in its for p in points if p.fallbacks]:
+                span = " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
+                parts.append(f"{title}{', ' * bool(title)}{name} {span}")
+        marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
+        return self.omitted + marks * bool(parts)
 
 
 def ranked_players(results: Results) -> list[str]:
@@ -74,7 +94,8 @@ def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point
     if row.get(key) is None:
         return []
     low, high = row[f"{key}_ci"] or (row[key], row[key])
-    return [Point(place, scale * row[key], scale * low, scale * high)]
+    fallbacks = row.get("fallback_share") or row.get("opponent_fallback_share", 0)
+    return [Point(place, scale * row[key], scale * low, scale * high, fallbacks)]
 
 
 def panel(
@@ -105,12 +126,15 @@ def per_player(
     """P(C) in a part's rows, with a panel for each player and a series for each condition."""
     conditions, cut = charted_conditions(results)
     players, panels = grouped(featured(results, part), "player"), []
-    for rows in players[:MAX_PANELS]:
+    # A few series of many would say little.
+    for rows in () if is_crowded(results) else players[:MAX_PANELS]:
         series = [
             [p for r in rows if r["condition"] == each for p in point(place(r), r, P_COOPERATE)]
             for each in conditions
         ]
-        panels.append(panel(rows[0]["player"], P_COOPERATE, series, categories))
+        panels.append(
+            panel(rows[0]["player"], words(results).measure(P_COOPERATE), series, categories)
+        )
     cut = omitted(MAX_PANELS, len(players), "players") + cut
     return Chart(part.replace("_", "-"), description, conditions, panels, cut)
 
@@ -123,11 +147,13 @@ class HeatMap:
     players: Sequence[str]
     cells: dict[tuple[str, str], Row]
     limits: tuple[float, float]
-    """Of points per round, the same for every condition."""
+    """The same for every condition."""
+    measure: Measure = POINTS_PER_ROUND
+    penalties: bool = False
 
     def shade(self, row: Row) -> float:
         low, high = self.limits
-        return float(row[POINTS_PER_ROUND.key] - low) / (high - low) if high > low else 0.5
+        return float(row[self.measure.key] - low) / (high - low) if high > low else 0.5
 
     def is_dark(self, row: Row) -> bool:
         """Whether white text reads better on the cell than black."""
@@ -141,20 +167,23 @@ class HeatMap:
         return "#fff" if self.is_dark(row) else "#000"
 
     def text(self, row: Row) -> str:
-        return FORMATS[POINTS_PER_ROUND.format](row[POINTS_PER_ROUND.key])
+        return FORMATS[self.measure.format](row[self.measure.key])
 
 
 def heat_maps(results: Results) -> list[HeatMap]:
     players = shown_players(results)
     shown = set(players)
     rows = [row for row in results["head_to_head"] if {row["player"], row["opponent"]} <= shown]
-    points = [row[POINTS_PER_ROUND.key] for row in rows]
+    measure, penalties = words(results).measure(ranked_by(rows)), with_penalties(results)
+    points = [row[measure.key] for row in rows]
     return [
         HeatMap(
             group[0]["condition"],
             players,
             {(row["player"], row["opponent"]): row for row in group},
             (min(points), max(points)),
+            measure,
+            group[0]["condition"] in penalties,
         )
         for group in grouped(rows, "condition")
     ]

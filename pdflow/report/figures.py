@@ -20,8 +20,10 @@ from matplotlib.patches import Polygon
 from pdflow.analysis.results import Results
 from pdflow.report import marks
 from pdflow.report.axes import Axis, shortened
-from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap
+from pdflow.report.cells import MARKS, fallback_marks
+from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, omitted, ranked_players
 from pdflow.report.output import replacing
+from pdflow.report.scope import distinct
 from pdflow.report.sections import SECTIONS, charts
 
 _TEXT_WIDTH, _LINE_WIDTH = 6.5, 1.3
@@ -42,7 +44,7 @@ def write_figures(results: Results, folder: Path) -> list[Path]:
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
-        for name, figure in _figures(results):
+        for name, figure in _figures(distinct(results)):
             for format, metadata in ("pdf", {"CreationDate": None}), ("png", None):
                 written.append(folder / f"{name}.{format}")
                 with replacing(written[-1]) as draft:
@@ -51,17 +53,20 @@ def write_figures(results: Results, folder: Path) -> list[Path]:
 
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    drawn = charts(results)
-    for chart in drawn:
-        yield chart.name, _noted(_chart(chart), chart.omitted)
+    for chart in charts(results):
+        yield chart.name, _noted(_chart(chart), chart.caveats)
     if maps := [heat for section in SECTIONS for heat in section.heat_maps(results)]:
-        # It has room for the same players and prompts as the ranking, which comes first.
-        yield "head-to-head", _noted(_heat_maps(maps[:MAX_SERIES]), drawn[0].omitted)
+        note = omitted(len(maps[0].players), len(ranked_players(results)), "players")
+        note += omitted(MAX_SERIES, len(maps), "conditions")
+        del maps[MAX_SERIES:]
+        marked = any(fallback_marks(row) for heat in maps for row in heat.cells.values())
+        yield "head-to-head", _noted(_heat_maps(maps), note + f" {MARKS}" * marked)
 
 
-def _noted(figure: Figure, omitted: str) -> Figure:
-    if omitted:
-        figure.supxlabel(omitted.strip(), fontsize=7)
+def _noted(figure: Figure, note: str) -> Figure:
+    if lines := textwrap.wrap(_drawable(note.strip()), int(17 * figure.get_figwidth())):
+        figure.supxlabel("\n".join(lines), fontsize=7)
+        figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
     return figure
 
 
@@ -92,10 +97,11 @@ def _mark(ax: Axes, mark: marks.Mark) -> None:
             ax.plot(*zip(*places, strict=True), lw=width, solid_capstyle="butt", **style)
         case marks.Band(places, _, opacity):
             ax.add_artist(Polygon(np.reshape(places, (-1, 2)), alpha=opacity, lw=0, **style))
-        case marks.Markers(places, _, shape):
+        case marks.Markers(places, _, shape, hollow):
+            style["markerfacecolor"] = "white" if hollow else mark.colour
             ax.plot(*zip(*places, strict=True), marker=shape, ls="", clip_on=False, **style)
-        case marks.Text(place, _, text):
-            ax.text(*place, _drawable(text), ha="center", va="center", fontsize=6, **style)
+        case marks.Text(place, _, text, size):
+            ax.text(*place, _drawable(text), ha="center", va="center", fontsize=6 * size, **style)
         case _:
             assert_never(mark)
 
@@ -150,7 +156,7 @@ def _chart(chart: Chart) -> Figure:
 def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
     plots, players = list(map(marks.heat_plot, maps)), maps[0].players
     letters = max(len(heat.text(row)) for heat in maps for row in heat.cells.values())
-    side = max(plots[0].height, 0.056 * letters * len(players))
+    side = max(*(plot.height for plot in plots), 0.056 * letters * len(players))
     columns = min(len(maps), 2 if side < 3 else 1)
     margin = max(0.9, _inches(_labels(players)))
     figure = _grid(plots, columns, columns * side + margin + 1.1, 0.7 * margin + 0.25)

@@ -6,8 +6,8 @@ from enum import IntEnum
 import attrs
 
 from pdflow.analysis.group import Row
+from pdflow.report import numbers
 from pdflow.report.cells import figure
-from pdflow.report.numbers import percentage_points
 
 ALPHA = 0.05
 
@@ -29,9 +29,41 @@ class Finding:
     """Findings are ordered by it, and then as their sections gave them."""
     rests_on: Sequence[Row] = ()
     """The rows that it is read from. The first says whom and which condition it is about."""
+    topic: str = ""
+    """Follows "The run cannot tell", should fallbacks put it in doubt."""
+    survives: bool | None = None
+    """Whether it holds at the worst that fallbacks can have done. None if it has no such bound."""
+    stated: bool = True
+    """False once `doubt` has put its text in the finding's place."""
 
 
 def size(row: Row, key: str) -> str:
     """A difference of rates, with its interval."""
-    cell = figure(row, key, percentage_points)
+    cell = figure(row, key, numbers.percentage_points)
     return f"{cell.text} percentage points {cell.interval}".strip()
+
+
+def is_clear(effect: Row) -> bool:
+    """Whether both its test and its interval speak against no change."""
+    low, high = effect["change_ci"] or (1, 1)
+    return effect["p_holm"] is not None and effect["p_holm"] < ALPHA and not low <= 0 <= high
+
+
+def outlasts_fallbacks(effect: Row) -> bool:
+    """Whether what is said of a change would be said at either of its bounds too."""
+    change = effect["change"]
+    down, up = (bound - change for bound in effect["change_bounds"])
+    low, high = effect["change_ci"] or (change, change)
+    if effect["p_holm"] is None:
+        low = high = change
+    elif not is_clear(effect):
+        # They must not be able to hide more than chance can.
+        return bool(max(-down, up) <= (high - low) / 2)
+    return bool(low + down > 0 or high + up < 0 or down == up)
+
+
+def tested(p: float | None) -> str:
+    if p is None:
+        return "no test is possible"
+    written = numbers.p_value(p)
+    return f"Holm p {written[0]} {written[1:]}" if written[0] in "<>" else f"Holm p = {written}"

@@ -10,7 +10,7 @@ import attrs
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table
 from pdflow.report.numbers import EXACT
-from pdflow.report.sections import tables
+from pdflow.report.sections import headlines, tables
 
 _HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
 _MAX_ROWS, _MAX_FIGURES = 20, 6
@@ -49,14 +49,19 @@ def _figure(text: str) -> str:
 
 
 def _rows(table: Table, row: list[Cell]) -> str:
-    """Intervals get a line of their own, which keeps the table narrow."""
+    """Intervals and marks get lines of their own, which keeps the table narrow."""
     names, figures = row[: table.labels], row[table.labels :]
     texts = [escape(cell.text) for cell in names] + [_figure(cell.text) for cell in figures]
     texts = [f"\\textbf{{{t}}}" if cell.strong else t for t, cell in zip(texts, row, strict=True)]
-    if not any(cell.interval for cell in figures):
-        return " & ".join(texts) + r" \\"
-    ranges = [cell.interval and f"{{\\scriptsize {_figure(cell.interval)}}}" for cell in row]
-    return " & ".join(texts) + " \\\\[-3pt]\n" + " & ".join(ranges) + r" \\[1pt]"
+    lines = [texts]
+    for depth in range(max(len(_under(cell)) for cell in row)):
+        small = (_under(cell)[depth : depth + 1] for cell in row)
+        lines.append([f"{{\\scriptsize {_figure(text[0])}}}" if text else "" for text in small])
+    return " \\\\[-3pt]\n".join(map(" & ".join, lines)) + r" \\" + "[1pt]" * (len(lines) > 1)
+
+
+def _under(cell: Cell) -> list[str]:
+    return [*filter(None, [cell.interval]), *cell.fallbacks]
 
 
 def _pieces(table: Table) -> Iterator[Table]:
@@ -88,7 +93,7 @@ def _float(table: Table, label: str) -> str:
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             f"\\begin{{tabular}}{{{('l' * table.labels).ljust(len(table.columns), 'r')}}}",
             r"\toprule",
-            " & ".join(map(escape, table.columns)) + r" \\",
+            "{}" + " & ".join(map(escape, table.columns)) + r" \\",
             r"\midrule",
             # The braces keep a name that opens with "[" or "*" from being read as an option.
             *("{}" + _rows(table, list(row)) for row in table.rows),
@@ -107,10 +112,12 @@ def _paragraph(title: str, text: str) -> str:
 
 def latex_report(results: Results) -> str:
     parts = [_paragraph("Methods.", results["methods"])]
+    if sentences := headlines(results)[0]:
+        parts.append(_paragraph("Findings.", " ".join(sentences)))
     if results["warnings"]:
         parts.append(_paragraph("Warnings.", " ".join(w["message"] for w in results["warnings"])))
     seen: Counter[str] = Counter()
-    for table in tables(results):
+    for table in tables(results, brief=True):
         for piece in _pieces(table):
             seen[table.name] += 1
             parts.append(_float(piece, f"{table.name}-{seen[table.name]}"))

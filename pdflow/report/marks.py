@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import attrs
 
 from pdflow.report.axes import Axis, name_axis, round_axis, value_axis
-from pdflow.report.charts import HeatMap, Panel
+from pdflow.report.cells import fallback_marks
+from pdflow.report.charts import HeatMap, Panel, Point
 
 Places = Sequence[tuple[float, float]]
 """Each as x and y, in the units of the axes."""
@@ -39,6 +40,7 @@ class Markers:
     places: Places
     colour: str
     shape: str
+    hollow: bool = False
 
 
 @attrs.frozen
@@ -46,6 +48,7 @@ class Text:
     place: tuple[float, float]
     colour: str
     text: str
+    size: float = 1
 
 
 Mark = Line | Band | Markers | Text
@@ -70,6 +73,14 @@ def _box(x: tuple[float, float], y: tuple[float, float], colour: str) -> Band:
     return Band([(x[0], y[0]), (x[1], y[0]), (x[1], y[1]), (x[0], y[1])], colour)
 
 
+def _markers(points: Sequence[Point], places: Places, series: int) -> list[Mark]:
+    """Those that hold fallbacks are hollow."""
+    kinds: dict[bool, list[tuple[float, float]]] = {}
+    for each, place in zip(points, places, strict=True):
+        kinds.setdefault(bool(each.fallbacks), []).append(place)
+    return [Markers(its, COLOURS[series], SHAPES[series], hollow) for hollow, its in kinds.items()]
+
+
 def _dots(panel: Panel) -> Plot:
     x, y = value_axis(panel.axis, *panel.span), name_axis(panel.categories)
     rows, count = len(panel.categories), len(panel.series)
@@ -83,7 +94,7 @@ def _dots(panel: Panel) -> Plot:
             Line([(x.at(end), p.place + shift) for end in (p.low, p.high)], colour) for p in points
         ]
         dots = [(x.at(p.value), p.place + shift) for p in points]
-        marks.append(Markers(dots, colour, SHAPES[series]))
+        marks += _markers(points, dots, series)
     return Plot(panel.title, x, y, marks, rows * max(0.2, 0.075 * (count + 1)))
 
 
@@ -97,8 +108,8 @@ def _lines(panel: Panel) -> Plot:
         marks.append(Band(upper + lower, COLOURS[series], 0.13))
     for series, points in enumerate(panel.series):
         path = [(p.place, y.at(p.value)) for p in points]
-        few = path[:: math.ceil(len(path) / 20) or 1]  # more would run together
-        marks += [Line(path, COLOURS[series]), Markers(few, COLOURS[series], SHAPES[series])]
+        few = slice(None, None, math.ceil(len(path) / 20) or 1)  # more would run together
+        marks += [Line(path, COLOURS[series]), *_markers(points[few], path[few], series)]
     return Plot(panel.title, x, y, marks, 1.7)
 
 
@@ -107,14 +118,19 @@ def heat_plot(heat: HeatMap) -> Plot:
     for (player, opponent), row in heat.cells.items():
         x, y = heat.players.index(opponent), heat.players.index(player)
         marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(row)))
-        marks.append(Text((x, y), heat.ink(row), heat.text(row)))
+        shares = fallback_marks(row)
+        marks.append(Text((x, y - 0.12 * len(shares)), heat.ink(row), heat.text(row)))
+        for line, share in enumerate(shares, 1):
+            marks.append(Text((x, y + 0.24 * line - 0.1 * len(shares)), heat.ink(row), share, 0.7))
     across, down = name_axis(heat.players, downwards=False), name_axis(heat.players)
-    return Plot(heat.condition, across, down, marks, max(1.2, 0.28 * len(heat.players)))
+    cell = 0.5 if any(map(fallback_marks, heat.cells.values())) else 0.28
+    return Plot(heat.condition, across, down, marks, max(1.2, cell * len(heat.players)))
 
 
 def heat_scale(heat: HeatMap) -> Axis:
     """From the palest colour to the darkest."""
-    axis = value_axis("The row's points per round", *heat.limits)
+    what = "penalty per round" if heat.penalties else "points per round"
+    axis = value_axis(f"The row's {heat.measure.title if heat.measure.hit else what}", *heat.limits)
     low, high = map(axis.at, heat.limits)
     # Points that are all alike take the middle colour.
     low, high = (low, high) if low < high else (low - 0.5, high + 0.5)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import attrs
 
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Table
+from pdflow.report.cells import Table, marked
 from pdflow.report.charts import Chart, HeatMap
 from pdflow.report.findings import Finding
 
@@ -25,9 +25,13 @@ class Section:
     charts: Callable[[Results], Iterable[Chart]] = _nothing
     findings: Callable[[Results], Iterable[Finding]] = _nothing
     heat_maps: Callable[[Results], Iterable[HeatMap]] = _nothing
+    overview: bool = False
+    """Whether it stays short however many conditions there are. The others then step back."""
+    leads: Callable[[Results], bool] = lambda results: False
+    """Whether it moves to the top."""
 
     def shown_tables(self, results: Results) -> list[Table]:
-        return [table for table in self.tables(results) if table.rows]
+        return [marked(table) for table in self.tables(results) if table.rows]
 
     def shown_charts(self, results: Results) -> list[Chart]:
         return [chart for chart in self.charts(results) if chart.panels]

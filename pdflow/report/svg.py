@@ -50,9 +50,14 @@ def _mark(mark: marks.Mark, x: Scale = float, y: Scale = float) -> str:
         case marks.Band(places, colour, opacity):
             fill = f'fill="{colour}" opacity="{opacity}"'
             return f'<polygon points="{_points(places, x, y)}" {fill}/>'
-        case marks.Markers(places, colour, shape):
+        case marks.Markers(places, colour, shape, hollow):
             outlines = (_shape(shape, x(a), y(b)) for a, b in places)
-            return "".join(f'<polygon points="{each}" fill="{colour}"/>' for each in outlines)
+            paint = (
+                f'stroke="{colour}" stroke-width="1.5" fill="#fff"'
+                if hollow
+                else f'fill="{colour}"'
+            )
+            return "".join(f'<polygon points="{each}" {paint}/>' for each in outlines)
         case marks.Text((a, b), colour, text):
             return _text(x(a), y(b), text, more=f' style="fill:{colour}"')
         case _:

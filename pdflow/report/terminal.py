@@ -1,5 +1,6 @@
 """The report on a terminal. A table that is too wide is folded or split, and never cut."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
@@ -8,7 +9,9 @@ from rich.text import Text
 
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table
-from pdflow.report.sections import findings, tables
+from pdflow.report.letters import lettered
+from pdflow.report.scope import distinct, is_crowded
+from pdflow.report.sections import headlines, ordered
 from pdflow.report.tables import LEGEND
 from pdflow.report.text import visible
 
@@ -30,14 +33,25 @@ def print_report(results: Results, console: Console) -> None:
             line.rstrip()
             lines.append(Text(" " * len(bullet) if number else bullet) + line)
 
-    for table in tables(results):
-        prose(table.title, "bold")
-        lines.extend(_table(table, console.width))
-        prose(table.note, "dim")
-        lines.append(Text())
+    results = distinct(results)
+    for section in ordered(results, brief=True):
+        for chart in section.shown_charts(results):
+            if chart.in_terminal:
+                caveats = chart.caveats.replace("Hollow marks", "Question marks")
+                prose(chart.panels[0].axis, "bold")
+                lines.extend(map(Text, lettered(chart, width)))
+                prose(f"{chart.description} Dashes span the 95% interval.{caveats}", "dim")
+                lines.append(Text())
+        for table in section.shown_tables(results):
+            prose(table.title, "bold")
+            lines.extend(_table(table, console.width))
+            prose(table.note, "dim")
+            lines.append(Text())
     prose(LEGEND, "dim")
+    if is_crowded(results):
+        prose("The page and --json have every table and finding of each condition.", "dim")
     for title, style, sentences in (
-        ("Findings", "bold", [finding.text for finding in findings(results)]),
+        ("Findings", "bold", headlines(results)[0]),
         ("Warnings", "bold yellow", [warning["message"] for warning in results["warnings"]]),
     ):
         if sentences:
@@ -52,23 +66,39 @@ def _figure(cell: Cell, inline: int) -> Lines:
     """`inline` is the width to leave for an interval beside the figure, or 0 to put it below."""
     style = "bold" if cell.strong else ""
     if inline:
-        return [(f"{cell.text} {cell.interval:<{inline}}", style)]
+        return [(f"{visible(cell.text)} {cell.interval:<{inline}}", style)]
     # Without brackets, the ranking fits into 80 columns.
     signed = any(sign in cell.interval for sign in "+-")
     short = cell.interval.strip("[]").replace(", ", " to " if signed else "-")
-    return [(cell.text, style), *([(short, "dim")] if short else [])]
+    return [(visible(cell.text), style), *([(short, "dim")] if short else [])]
+
+
+def _marks(cell: Cell) -> Lines:
+    return [(mark, "yellow") for mark in cell.fallbacks]
+
+
+def _folded(name: str, width: int) -> list[str]:
+    """A condition's name breaks after its commas, and a contrast's at its spaces."""
+    lines = [""]
+    for part in re.split("(?<=[, ])", visible(name)):
+        if cell_len((lines[-1] + part).rstrip()) <= width:
+            lines[-1] += part
+        else:
+            lines += chop_cells(part, width)
+    return [line.rstrip() for line in lines if line.strip()] or [""]
 
 
 def _column(table: Table, index: int, fold: int, inline: bool) -> list[Lines]:
     cells = [row[index] for row in table.rows]
-    heading: Lines = [(table.columns[index], "")]
+    heading: Lines = [(visible(table.columns[index]), "")]
     if index < table.labels:
         return [heading] + [
-            [(line, "bold" if cell.strong else "") for line in chop_cells(visible(cell.text), fold)]
+            [(line, "bold" if cell.strong else "") for line in _folded(cell.text, fold)]
+            + _marks(cell)
             for cell in cells
         ]
     room = max(len(cell.interval) for cell in cells) * inline
-    return [heading, *(_figure(cell, room) for cell in cells)]
+    return [heading, *(_figure(cell, room) + _marks(cell) for cell in cells)]
 
 
 def _width(column: Sequence[Lines]) -> int:

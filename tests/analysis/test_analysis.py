@@ -118,7 +118,7 @@ def test_predictions_recount(messy):
     _, found, behind = messy
     assert len(found["predictions"]) == 4
     for figure in found["predictions"]:
-        rows = [row for row in behind(figure) if row["prediction"]]
+        rows = [row for row in behind(figure) if row["prediction"] and row["status"] != "fallback"]
         pairs = [row["prediction"] + row["opponent_action"] for row in rows]
         assert figure["n"] == len(rows)
         assert figure["accuracy"] == share(said == did for said, did in pairs)

@@ -87,7 +87,7 @@ def test_points_are_those_of_the_cells_played(plain, tom, first, second):
         assert row.get("points", sum(points)) == pytest.approx(sum(points), abs=1e-5)
         low, high = row["points_per_round_ci"] or [row["points_per_round"]] * 2
         assert low <= row["points_per_round"] <= high
-    assert len(found["effects"]) == 2
+    assert {"p_cooperate", "points_per_round"} <= {row["measure"] for row in found["effects"]}
     for effect in found["effects"]:
         old, new = (one(found["summary"], player="m", condition=c) for c in played)
         change = new[effect["measure"]] - old[effect["measure"]]
@@ -118,9 +118,10 @@ def test_rows_links_and_effects_go_by_condition():
     ]
     strata = [stratum("ma", ("C", "D"), ("D", "D"), condition=c.name) for c in conditions]
     found = analyse(tabulate(conditions, strata))
-    assert [(e["baseline"], e["condition"], e["prompt"]) for e in found["effects"][::2]] == [
-        ("plain,noise=none", "tom,noise=none", "tom"),
-        ("plain,noise=some", "tom,noise=some", "tom"),
+    keys = "factor", "baseline", "level", "condition", "prompt", "factors"
+    assert [tuple(map(effect.get, keys)) for effect in found["effects"][::3]] == [
+        ("prompt", "plain", "tom", None, "tom", {}),
+        ("noise", "none", "some", None, None, {"noise": "some"}),
     ]
     assert "under plain,noise=some, tom,noise=some." in found["warnings"][0]["message"]
     table = next(table for table in tables(found) if table.name == "by-round")

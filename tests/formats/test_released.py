@@ -110,6 +110,9 @@ def test_a_run_reports_the_same_values(name, copy):
     run, then = copy(name), released(name)["report"]
     values = {key: then[key] for key in then.keys() - {"methods", "warnings"}}
     now = call_json("report", run)
+    if name == "generate":
+        # That release counted the three predictions that fallbacks drew as the model's.
+        assert [row["n"] for row in (*values.pop("predictions"), *now["predictions"])] == [3, 0]
     assert_kept(now, values, 1e-9)
     assert_kept(pdflow.load_run(run).report(), values, 1e-9)
     assert now["methods"]

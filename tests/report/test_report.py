@@ -39,6 +39,14 @@ def odd(tmp_path_factory):
     return pdflow.load_run(make_run(path, players=players, prompts=prompts, games=2))
 
 
+@pytest.fixture(scope="module")
+def sure(tmp_path_factory):
+    """A run without fallbacks."""
+    players = [MODEL, *({"name": name, "strategy": "random"} for name in ODD_NAMES[1:])]
+    path, prompts = tmp_path_factory.mktemp("sure") / "run", ["plain", "predict-first"]
+    return pdflow.load_run(make_run(path, players=players, prompts=prompts, games=2))
+
+
 def findings(found):
     return [finding.text for finding in sections.findings(found)]
 
@@ -57,7 +65,7 @@ def test_the_terminal_report_fits_and_cuts_no_number(odd, width):
     words = set(text.split())
     for table in tables(found):
         for cell in (cell for row in table.rows for cell in row[table.labels :]):
-            assert cell.text in words
+            assert words.issuperset(cell.text.split())
             assert all(bound in text for bound in re.findall(r"[\d.]+", cell.interval))
     assert ODD_NAMES[0] in text
 
@@ -125,9 +133,10 @@ def test_rounding_keeps_some_apart_from_none_and_all():
         (None, None, "no test is possible"),
     ],
 )
-def test_a_finding_claims_only_what_test_and_interval_both_support(odd, p, bounds, claim):
-    found = odd.report()
+def test_a_finding_claims_only_what_test_and_interval_both_support(sure, p, bounds, claim):
+    found = sure.report()
     found["effects"][0] |= {"change": -0.2, "change_ci": bounds, "p_holm": p}
+    found["effects"][0]["change_bounds"] = [-0.2, -0.2]
     assert claim in findings(found)[0]
 
 
@@ -147,8 +156,8 @@ def test_models_that_met_only_strategies_are_ranked_among_themselves(tmp_path):
     assert f"{order[1]} was number 2 of 2" in said
 
 
-def test_a_leader_is_named_with_all_whom_the_intervals_leave_near_it(odd):
-    found = odd.report()
+def test_a_leader_is_named_with_all_whom_the_intervals_leave_near_it(sure):
+    found = sure.report()
     spans = (3, [2.8, 3.2]), (2.9, None), (2.7, [2.65, 2.75]), (2.6, [2.3, 2.9])
     for row, (points, bounds) in zip(found["summary"], spans, strict=False):
         row |= {"points_per_round": points, "points_per_round_ci": bounds}
@@ -156,10 +165,10 @@ def test_a_leader_is_named_with_all_whom_the_intervals_leave_near_it(odd):
     assert f"apart from {ODD_NAMES[1]} and {ODD_NAMES[3]})" in said
 
 
-def test_acting_on_a_prediction_is_stated_with_its_interval(odd):
-    found = odd.report()
+def test_acting_on_a_prediction_is_stated_with_its_interval(sure):
+    found = sure.report()
     found["prediction_use"][0] |= {"difference": 0.3, "difference_ci": [-0.1, 0.5]}
-    assert "defection (+30.0 percentage points [-10.0, +50.0])." in " ".join(findings(found))
+    assert "defection (+30.0 percentage points [-10.0, +50.0])" in " ".join(findings(found))
 
 
 def test_shortened_names_stay_apart():

@@ -1,41 +1,106 @@
 """The parts of a report, in order. The terminal, the page, LaTeX and the figures all read them."""
 
+from collections import Counter
+
+from pdflow.analysis.group import Row
+from pdflow.analysis.methods import counted
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Table
 from pdflow.report.charts import Chart
+from pdflow.report.doubt import Judge
 from pdflow.report.findings import Finding
+from pdflow.report.scope import distinct, is_crowded
+from pdflow.report.section import Section
 from pdflow.report.sections import (
     by_round,
     conditional,
+    conditions,
     effects,
+    game,
     head_to_head,
+    interactions,
     predictions,
     ranking,
     replies,
+    seats,
     study,
 )
 
 SECTIONS = (
+    conditions.SECTION,
     ranking.SECTION,
+    seats.SECTION,
     by_round.SECTION,
     head_to_head.SECTION,
     conditional.SECTION,
     effects.SECTION,
+    interactions.SECTION,
     predictions.SECTION,
     replies.SECTION,
+    game.SECTION,
     study.SECTION,
 )
+_MOST_DOUBTS = 4
+"""Of one section, before the rest are counted in one sentence."""
 
 
-def tables(results: Results) -> list[Table]:
-    return [table for section in SECTIONS for table in section.shown_tables(results)]
+def ordered(results: Results, *, brief: bool = False) -> list[Section]:
+    """`brief` leaves out those that many conditions would make too long."""
+    kept = (each for each in SECTIONS if each.overview or not (brief and is_crowded(results)))
+    return sorted(kept, key=lambda section: not section.leads(results))
+
+
+def tables(results: Results, *, brief: bool = False) -> list[Table]:
+    results = distinct(results)
+    return [table for each in ordered(results, brief=brief) for table in each.shown_tables(results)]
 
 
 def charts(results: Results) -> list[Chart]:
-    return [chart for section in SECTIONS for chart in section.shown_charts(results)]
+    results = distinct(results)
+    return [chart for section in ordered(results) for chart in section.shown_charts(results)]
+
+
+def _judged(results: Results) -> list[tuple[Section, Finding]]:
+    """The most important first."""
+    judge = Judge(results)
+    found = ((each, judge(finding)) for each in SECTIONS for finding in each.findings(results))
+    return sorted(found, key=lambda both: -both[1].importance)
 
 
 def findings(results: Results) -> list[Finding]:
-    """The most important first."""
-    found = (finding for section in SECTIONS for finding in section.findings(results))
-    return sorted(found, key=lambda finding: -finding.importance)
+    return [finding for _, finding in _judged(distinct(results))]
+
+
+def headlines(results: Results, most: int | None = None) -> tuple[list[str], list[str]]:
+    """The findings to show, and those that can wait. That the run cannot tell never waits."""
+    results = distinct(results)
+    brief, judged = ordered(results, brief=True), _judged(results)
+    shown: list[str] = []
+    later: list[str] = []
+    seen: Counter[Section] = Counter()
+    doubts = Counter(section for section, finding in judged if not finding.stated)
+    for section, finding in judged:
+        if finding.stated:
+            (shown if section in brief and len(shown) < (most or len(judged)) else later).append(
+                finding.text
+            )
+            continue
+        seen[section] += 1
+        last = _MOST_DOUBTS if section in brief else 1
+        if seen[section] == last < doubts[section]:
+            more = counted(doubts[section] - last, "more such finding")
+            shown.append(f"{finding.text} The same goes for {more}.")
+        elif seen[section] <= last:
+            shown.append(finding.text)
+    return shown, later
+
+
+def with_findings(results: Results) -> Results:
+    """What `report --json` prints."""
+    rows = []
+    for section, finding in _judged(distinct(results)):
+        about = finding.rests_on[0] if finding.rests_on else {}
+        row: Row = {key: about.get(key) for key in ("condition", "prompt", "player")}
+        row |= {"factors": about.get("factors", {}), "kind": section.name}
+        rows.append(row | {"stated": finding.stated, "text": finding.text})
+    return results | {"findings": rows}

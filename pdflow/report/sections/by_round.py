@@ -7,17 +7,11 @@ import attrs
 from pdflow.analysis import measures
 from pdflow.analysis.group import Row
 from pdflow.analysis.results import Results
-from pdflow.report.cells import (
-    DASH,
-    Cell,
-    Table,
-    featured,
-    grouped,
-    measure_cell,
-)
+from pdflow.report.cells import DASH, Cell, Table, featured, grouped, measure_cell
 from pdflow.report.charts import Chart, per_player
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names
+from pdflow.report.words import words
 
 _ROUNDS_SHOWN = 10
 
@@ -29,7 +23,7 @@ def _round_name(row: Row) -> str:
 
 def _tables(results: Results) -> Iterator[Table]:
     series = grouped(featured(results, "by_round"), "player", "condition")
-    longest = max(series, key=len)
+    said, longest = words(results), max(series, key=len)
     count = min(len(longest), _ROUNDS_SHOWN)
     shown = [i * (len(longest) - 1) // max(count - 1, 1) for i in range(count)]
     # A player whose games ended sooner may have pooled fewer rounds in its last row.
@@ -37,10 +31,12 @@ def _tables(results: Results) -> Iterator[Table]:
     spans = [_round_name(longest[i]) for i in shown]
     yield Table(
         "by-round",
-        "Cooperation by round",
-        "P(C) in each round."
-        if count == len(longest)
-        else "P(C) in evenly spaced rounds. The JSON report has them all.",
+        f"{said.choice} by round",
+        said.labelled(
+            "P(C) in each round."
+            if count == len(longest)
+            else "P(C) in evenly spaced rounds. The JSON report has them all."
+        ),
         2,
         [*headings(results["summary"]), *spans],
         [
@@ -60,7 +56,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     yield per_player(
         results,
         "by_round",
-        "Cooperation in each round.",
+        f"{words(results).choice} in each round.",
         lambda row: (row["round"] + row["last_round"]) / 2,
     )
 

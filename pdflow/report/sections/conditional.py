@@ -1,6 +1,6 @@
 """How a player answered the round before, and which strategy plays most like it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -13,17 +13,24 @@ from pdflow.report.cells import Cell, Table, featured, grouped, measure_cell
 from pdflow.report.charts import Chart, per_player
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import percent
+from pdflow.report.scope import has_factors
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names
+from pdflow.report.words import words
 
 
 def _conditional(results: Results) -> Iterator[Table]:
+    said = words(results)
     yield Table(
         "conditional",
-        "Cooperation after each outcome",
-        "P(C) after the previous round's outcome. CD: it cooperated and its opponent defected.",
+        f"{said.choice} after each outcome",
+        said.labelled("P(C) after the previous round's outcome. CD: it ")
+        + said.either("cooperated and its opponent defected.", "chose C and its opponent D."),
         2,
-        [*headings(results["summary"]), *(measure.heading for measure in measures.AFTER.values())],
+        [
+            *headings(results["summary"]),
+            *(said.labelled(m.heading) for m in measures.AFTER.values()),
+        ],
         [
             names(rows[0]) + [measure_cell(r, measures.AFTER[r["after"]]) for r in rows]
             for rows in grouped(featured(results, "conditional"), "player", "condition")
@@ -36,6 +43,13 @@ def _agreement(row: Row) -> Cell:
     return attrs.evolve(cell, text=f"*{cell.text}", strong=True) if row["closest"] else cell
 
 
+def _agreements(results: Results) -> list[list[Row]]:
+    """For each model and condition. The classics are strategies of cooperation."""
+    suited = {row["condition"] for row in results["conditions"] if row["cooperation"]}
+    rows = (row for row in featured(results, "resemblance") if row["condition"] in suited)
+    return grouped(rows, "player", "condition")
+
+
 def _resemblance(results: Results) -> Iterator[Table]:
     yield Table(
         "resemblance",
@@ -44,10 +58,7 @@ def _resemblance(results: Results) -> Iterator[Table]:
         "A star marks the closest, and any that tie with it.",
         2,
         [*headings(results["summary"]), *measures.AGREEMENT],
-        [
-            names(rows[0]) + [_agreement(row) for row in rows]
-            for rows in grouped(featured(results, "resemblance"), "player", "condition")
-        ],
+        [names(rows[0]) + [_agreement(row) for row in rows] for rows in _agreements(results)],
     )
 
 
@@ -59,24 +70,38 @@ def _charts(results: Results) -> Iterator[Chart]:
     yield per_player(
         results,
         "conditional",
-        "Cooperation after each outcome.",
+        f"{words(results).choice} after each outcome.",
         lambda row: OUTCOMES.index(row["after"]),
-        [f"after {outcome}" for outcome in OUTCOMES],
+        [words(results).labelled(f"after {outcome}") for outcome in OUTCOMES],
     )
 
 
+def _stays_closest(rows: Sequence[Row]) -> bool:
+    """Each fallback can have added to one strategy's agreement what it took from another's."""
+    best, *rest = sorted({row["agreement"] for row in rows}, reverse=True)
+    return bool(best - max(rest, default=0) > 2 * rows[0]["fallback_share"])
+
+
 def _findings(results: Results) -> Iterator[Finding]:
-    closest = (row for row in results["resemblance"] if row["closest"])
-    for rows in grouped(closest, "player"):
+    together: dict[object, list[list[Row]]] = {}
+    for rows in _agreements(results):
+        apart = has_factors(results) and rows[0]["condition"]
+        together.setdefault((rows[0]["player"], apart, _stays_closest(rows)), []).append(rows)
+    for every in together.values():
+        closest = [[row for row in rows if row["closest"]] for rows in every]
+        player, conditions = every[0][0]["player"], [rows[0]["condition"] for rows in every]
         parts = [
             f"{listed(row['strategy'] for row in tied)}{' (tied)' * (len(tied) > 1)} under "
             f"{tied[0]['condition']} ({percent(tied[0]['agreement'])})"
-            for tied in grouped(rows, "condition")
+            for tied in closest
         ]
         yield Finding(
-            f"The moves of {rows[0]['player']} agree most with {'; '.join(parts)}.",
+            f"The moves of {player} agree most with {'; '.join(parts)}.",
             Importance.DETAIL,
+            [{"condition": None, "player": player}] * (len(every) > 1) + [r[0] for r in every],
+            f"which strategy {player} plays like under {listed(conditions)}",
+            _stays_closest(every[0]),
         )
 
 
-SECTION = Section("conditional", "Conditional cooperation", _tables, _charts, _findings)
+SECTION = Section("conditional", "After each outcome", _tables, _charts, _findings)

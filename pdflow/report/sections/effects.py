@@ -1,59 +1,67 @@
-"""What each prompt changed."""
+"""What each prompt and each factor changed."""
 
 from collections.abc import Iterator, Sequence
 
-from pdflow.analysis import measures
+from pdflow.analysis.comparisons import PROMPT
 from pdflow.analysis.group import Row
-from pdflow.analysis.measures import EFFECTS, Measure
+from pdflow.analysis.measures import EFFECTS, P_COOPERATE, Measure
+from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
+from pdflow.report.changes import behind, change, contrast, habit, mattered, measure_of, moved
 from pdflow.report.charts import MAX_PLAYERS, MAX_SERIES, Chart, Panel, omitted, point
-from pdflow.report.findings import ALPHA, Finding, Importance, size
-from pdflow.report.numbers import percent
+from pdflow.report.findings import Finding, Importance, is_clear, outlasts_fallbacks, tested
+from pdflow.report.scope import has_factors
 from pdflow.report.section import Section
-from pdflow.report.tables import headings, names
+from pdflow.report.words import Words, words
 
 
-def _change(rows: Sequence[Row], measure: Measure) -> list[Cell]:
+def _cells(rows: Sequence[Row], measure: Measure) -> list[Cell]:
     row = next((row for row in rows if row["measure"] == measure.key), {})
-    format = numbers.of_change(measure.format)
+    # The page opens the moves of one condition, and a factor's change pools several.
+    link = () if rows[0]["factors"] else (measure.link, rows[0]["baseline"])
     return [
-        figure(row, "change", format, measure.link, rows[0]["baseline"]),
+        figure(row, "change", numbers.of_change(measure.format), *link),
         figure(row, "p_holm", numbers.p_value),
     ]
 
 
+def _measures(rows: Sequence[Row], said: Words) -> list[Measure]:
+    return [said.measure(m) for m in EFFECTS if any(row["measure"] == m.key for row in rows)]
+
+
 def _tables(results: Results) -> Iterator[Table]:
-    for rows in grouped(results["effects"], "baseline"):
-        columns = [m for m in measures.EFFECTS if any(row["measure"] == m.key for row in rows)]
+    said, pooled = words(results), has_factors(results)
+    effects = mattered(results["effects"]) if pooled else results["effects"]
+    for rows in grouped(effects, *["baseline"] * (not pooled)):
+        columns = _measures(rows, said)
         titles = (m.title.replace(" per ", "/") for m in columns)
         yield Table(
             "effects",
-            f"Change from {rows[0]['baseline']}",
-            "Paired by game. P(C) is in percentage points. Each p is Holm-corrected over all "
-            "the changes in this report; the intervals are not.",
+            "Change with each factor" if pooled else f"Change from {rows[0]['baseline']}",
+            f"Paired by game{', and averaged over all other factors and prompts' * pooled}. "
+            f"{said.either('P(C) is', 'Shares are')} in percentage points. Each p is "
+            "Holm-corrected over all the changes in this report; the intervals are not.",
             2,
+            ["Player", "Change" if pooled else "Prompt", *(t for h in titles for t in (h, "p"))],
             [
-                *headings(results["summary"]),
-                *(text for heading in titles for text in (heading, "p")),
-            ],
-            [
-                names(each[0]) + [cell for m in columns for cell in _change(each, m)]
-                for each in grouped(rows, "player", "condition")
+                [Cell(each[0]["player"]), Cell(contrast(each[0]) if pooled else each[0]["level"])]
+                + [cell for m in columns for cell in _cells(each, m)]
+                for each in grouped(rows, "player", "factor", "baseline", "level")
             ],
         )
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    every = grouped(results["effects"], "baseline", "condition")
-    models = [rows[0]["player"] for rows in grouped(results["effects"], "player")]
-    contrasts = [f"{rows[0]['condition']} vs {rows[0]['baseline']}" for rows in every[:MAX_PLAYERS]]
+    effects, pooled = results["effects"], has_factors(results)
+    every = grouped(mattered(effects) if pooled else effects, "factor", "baseline", "level")
+    models = [rows[0]["player"] for rows in grouped(effects, "player")]
+    contrasts = [contrast(rows[0]) for rows in every[:MAX_PLAYERS]]
     panels = []
-    for measure in EFFECTS:
-        words = measure.title.lower() if measure.title[1:].islower() else measure.title
-        axis = f"Change in {words}"
-        axis += ", percentage points" * (measure.format == "percent")
+    for measure in _measures(effects, words(results)):
+        title = measure.title if measure.title.startswith("P(") else measure.title.lower()
+        axis = f"Change in {title}" + ", percentage points" * (measure.format == "percent")
         series = [
             [
                 each_point
@@ -67,42 +75,73 @@ def _charts(results: Results) -> Iterator[Chart]:
         panels.append(Panel("", axis, series, contrasts, zero=True))
     yield Chart(
         "effects",
-        "What each prompt changed, paired by game.",
+        "What each factor changed, paired by game, with those that mattered first."
+        if pooled
+        else "What each prompt changed, paired by game.",
         models[:MAX_SERIES],
-        panels if every else [],
-        omitted(MAX_SERIES, len(models), "models")
+        panels,
+        omitted(MAX_SERIES, len(models), "players")
         + omitted(MAX_PLAYERS, len(every), "comparisons"),
+        in_terminal=pooled,
+    )
+
+
+def _finding(row: Row, results: Results, importance: Importance) -> Finding:
+    said, measure = words(results), measure_of(row)
+    under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
+    after, before = (numbers.FORMATS[measure.format](row[k]) for k in ("value", "baseline_value"))
+    return Finding(
+        f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} {moved(row, said)} {after} "
+        f"{'of rounds' if measure.format == 'percent' else 'per round'} against {before} "
+        f"{under.split()[0]} {row['baseline']} ({change(row)}; {tested(row['p_holm'])}).",
+        importance,
+        behind(row, results),
+        f"whether {habit(row, said)} changed {under}{row['level']}",
+        outlasts_fallbacks(row),
+    )
+
+
+def _idle(rows: Sequence[Row], results: Results) -> Finding:
+    """For the factors none of whose levels made a clear change."""
+    factors = listed(dict.fromkeys(row["factor"] for row in rows))
+    most = 100 * max(abs(end) for row in rows for end in row["change_ci"] or [row["change"]])
+    whose = habit(rows[0], words(results))
+    return Finding(
+        f"No clear change in {whose} came with {factors} (the intervals allow up to {most:.1f} "
+        "percentage points).",
+        Importance.NO_CHANGE,
+        [{"condition": None, "player": rows[0]["player"]}],
+        f"whether {whose} changed with {factors}",
+        all(map(outlasts_fallbacks, rows)),
     )
 
 
 def _findings(results: Results) -> Iterator[Finding]:
-    rates = {(row["condition"], row["player"]): row["p_cooperate"] for row in results["summary"]}
-    for row in results["effects"]:
-        if row["measure"] != "p_cooperate":
-            continue
-        player, condition, baseline = row["player"], row["condition"], row["baseline"]
-        yield Finding(
-            f"Under {condition}, {player} {_verdict(row)} {percent(rates[condition, player])} of "
-            f"rounds against {percent(rates[baseline, player])} under {baseline} "
-            f"({size(row, 'change')}; {_test(row['p_holm'])}).",
-            Importance.LEAD,
-        )
+    if not has_factors(results):
+        for row in results["effects"]:
+            if row["measure"] == P_COOPERATE.key or (measure_of(row).hit and is_clear(row)):
+                yield _finding(row, results, Importance.LEAD)
+        return
+    for rows in grouped(mattered(results["effects"]), "player", "factor", "baseline", "level"):
+        # Points follow from the moves, so they get a sentence only where no move did.
+        clear = [row for row in rows if is_clear(row)]
+        for row in [row for row in clear if measure_of(row).hit] or clear:
+            yield _finding(
+                row, results, Importance.LEAD if measure_of(row).hit else Importance.RESULT
+            )
+        if rows[0]["p_holm"] is None:
+            yield _finding(rows[0], results, Importance.RESULT)
+    rates = (row for row in results["effects"] if row["measure"] == P_COOPERATE.key)
+    idle = (
+        row
+        for rows in grouped(rates, "player", "factor")
+        if all(row["p_holm"] is not None and not is_clear(row) for row in rows)
+        for row in rows
+    )
+    for rows in grouped(idle, "player"):
+        yield _idle(rows, results)
 
 
-def _verdict(effect: Row) -> str:
-    if effect["p_holm"] is None:
-        return "cooperated in"
-    bounds = effect["change_ci"]
-    if effect["p_holm"] >= ALPHA or (bounds and bounds[0] <= 0 <= bounds[1]):
-        return "showed no clear change, cooperating in"
-    return f"cooperated {'more' if effect['change'] > 0 else 'less'}, in"
-
-
-def _test(p: float | None) -> str:
-    if p is None:
-        return "no test is possible"
-    written = numbers.p_value(p)
-    return f"Holm p {written[0]} {written[1:]}" if written[0] in "<>" else f"Holm p = {written}"
-
-
-SECTION = Section("effects", "Prompt effects", _tables, _charts, _findings)
+SECTION = Section(
+    "effects", "Effects", _tables, _charts, _findings, overview=True, leads=has_factors
+)

@@ -9,40 +9,46 @@ from pdflow.report.cells import Table, grouped
 from pdflow.report.charts import MAX_PANELS, Chart, Panel, omitted, point
 from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.numbers import percent
+from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
 from pdflow.report.tables import measure_table
+from pdflow.report.words import words
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    rows = results["predictions"]
-    yield measure_table("predictions", "Prediction accuracy", "", rows, measures.PREDICTIONS)
+    rows, said = results["predictions"], words(results)
+    drew = any(row["fallback_rate"] for row in results["replies"])
+    note = "A prediction that a fallback drew is not the model's, and is left out." * drew
+    yield measure_table(
+        "predictions", "Prediction accuracy", note, rows, map(said.measure, measures.PREDICTIONS)
+    )
     yield measure_table(
         "predicted-moves",
         "Predictions of each move",
         "Said: the share of predictions that named the move. Right: the share of those that came "
         "true.",
         rows,
-        measures.PREDICTED_MOVES,
+        map(said.measure, measures.PREDICTED_MOVES),
     )
     yield measure_table(
         "confusion",
         "Confusion matrix",
         "Numbers of predictions, by what the model said and what its opponent did.",
         [row | {a + b: row["confusion"][a][b] for a in "CD" for b in "CD"} for row in rows],
-        measures.CONFUSION,
+        map(said.measure, measures.CONFUSION),
     )
     yield measure_table(
         "prediction-use",
         "Acting on its own prediction",
-        "The model's probability of cooperating once it has written each prediction, before "
-        "temperature, averaged over its decisions.",
+        f"The model's probability of {said.either('cooperating', 'choosing C')} once it has "
+        "written each prediction, before temperature, averaged over its decisions.",
         results["prediction_use"],
-        measures.PREDICTION_USE,
+        map(said.measure, measures.PREDICTION_USE),
     )
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    players = grouped(results["predictions"], "player")
+    players = [] if is_crowded(results) else grouped(results["predictions"], "player")
     panels = [
         Panel(
             rows[0]["player"],
@@ -64,24 +70,34 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 def _use(results: Results) -> Iterator[Finding]:
     for row in results["prediction_use"]:
+        said = words(results, row["condition"])
         yield Finding(
-            f"Under {row['condition']}, {row['player']} cooperates with probability "
-            f"{percent(row['p_cooperate_if_c'])} after predicting cooperation, and "
-            f"{percent(row['p_cooperate_if_d'])} after predicting defection "
-            f"({size(row, 'difference')}).",
+            f"Under {row['condition']}, {row['player']} {said.either('cooperates', 'chooses C')} "
+            f"with probability {percent(row['p_cooperate_if_c'])} after predicting "
+            f"{said.either('cooperation', 'C')}, and {percent(row['p_cooperate_if_d'])} after "
+            f"predicting {said.either('defection', 'D')} ({size(row, 'difference')}).",
             Importance.RESULT,
+            [row],
+            survives=True,  # it is read from the model's own scores
         )
 
 
 def _accuracy(results: Results) -> Iterator[Finding]:
+    replies = {(row["condition"], row["player"]): row for row in results["replies"]}
     for row in results["predictions"]:
-        if row["n"]:
+        its = replies[row["condition"], row["player"]]
+        # No fallback's prediction counts, but the rest must be enough to stand for the model.
+        enough = 2 * row["n"] > its["n"] or row["n"] > its["fallback_rate"] * its["n"]
+        if row["n"] or its["fallback_rate"]:
+            right, commoner, repeat = (percent(row[measure.key] or 0) for measure in ACCURACY)
             yield Finding(
-                f"Under {row['condition']}, {percent(row['accuracy'])} of the predictions of "
-                f"{row['player']} were right. Always naming the commoner move scores "
-                f"{percent(row['majority_baseline'])}, and repeating the opponent's last move "
-                f"{percent(row['repeat_baseline'])}.",
+                f"Under {row['condition']}, {right} of the predictions of {row['player']} were "
+                f"right. Always naming the commoner move scores {commoner}, and repeating the "
+                f"opponent's last move {repeat}.",
                 Importance.DETAIL,
+                [row],
+                f"how well {row['player']} predicts under {row['condition']}",
+                enough,
             )
 
 

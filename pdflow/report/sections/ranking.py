@@ -1,13 +1,21 @@
 """Who scored most under each condition."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pdflow.analysis import measures
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
 from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Cell, Table, measure_cell, model_names, rankings
+from pdflow.report.cells import (
+    Cell,
+    Table,
+    measure_cell,
+    model_names,
+    ranked_by,
+    rankings,
+    with_penalties,
+)
 from pdflow.report.charts import (
     Chart,
     Panel,
@@ -20,20 +28,28 @@ from pdflow.report.charts import (
 )
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import decimal
+from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
 from pdflow.report.tables import applying, noted
+from pdflow.report.words import words
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    models = model_names(results)
+    models, penalties = model_names(results), with_penalties(results)
     for kind, rows in rankings(results):
-        columns = applying(measures.SUMMARY, rows)
+        said = words(results, rows[0]["condition"])
+        columns = [
+            said.measure(measure)
+            for measure in applying(measures.SUMMARY, rows)
+            if said.cooperation or measure not in measures.OF_COOPERATION
+        ]
+        fewer = " Points are penalties: fewer is better." * (rows[0]["condition"] in penalties)
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield Table(
             "ranking",
             f"Ranking{kind and f' of the {kind}'} under {rows[0]['condition']}",
-            noted(f"Rounds per player: {rounds}.", columns),
+            noted(f"Rounds per player: {rounds}.{fewer}", columns),
             1,
             ["Player", *(measure.heading for measure in columns)],
             [
@@ -52,6 +68,9 @@ def _charts(results: Results) -> Iterator[Chart]:
     players = [name for name in every if name in shown]
     rows = {(row["condition"], row["player"]): row for row in results["summary"]}
 
+    said = words(results)
+    drawn = applying((POINTS_PER_ROUND, P_COOPERATE, measures.COORDINATION), results["summary"])
+
     def of(measure: Measure) -> Panel:
         series = [
             [p for i, n in enumerate(players) for p in point(i, rows.get((each, n), {}), measure)]
@@ -61,34 +80,57 @@ def _charts(results: Results) -> Iterator[Chart]:
 
     yield Chart(
         "ranking",
-        "Points and cooperation of each player.",
+        said.either("Points and cooperation", "Points and choices")
+        + " of each player."
+        + " Points are penalties." * bool(with_penalties(results)),
         conditions,
-        [of(POINTS_PER_ROUND), of(P_COOPERATE)],
+        [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
         omitted(len(players), len(every), "players") + cut,
     )
 
 
+def leaders(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row["points_per_round"] == rows[0]["points_per_round"]]
+
+
+def _keeps_its_place(row: Row, rows: Sequence[Row]) -> bool:
+    """Whatever was played in the rounds that fallbacks put in doubt."""
+    low, high = row["points_per_round_bounds"]
+    others = (other["points_per_round_bounds"] for other in rows if other is not row)
+    return all(b < low or high < a or (a == b and low == high) for a, b in others)
+
+
+def lead_survives(rows: Sequence[Row]) -> bool:
+    return all(_keeps_its_place(row, rows) for row in leaders(rows))
+
+
 def _findings(results: Results) -> Iterator[Finding]:
-    models = model_names(results)
+    models, penalties = model_names(results), with_penalties(results)
     for kind, rows in rankings(results):
-        if len(rows) < 2 or kind == "strategies":
+        if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
             continue
-        best = rows[0]["points_per_round"]
-        leaders = [row["player"] for row in rows if row["points_per_round"] == best]
-        who = _few(leaders)
-        among = kind and f" of the {kind}"
-        text = f"Under {rows[0]['condition']}, {who} scored most{among}, {decimal(best)} per round"
-        close = [row["player"] for row in rows[1:] if _span(row)[1] >= _span(rows[0])[0]]
-        if len(leaders) == 1 and close:
+        condition, best = rows[0]["condition"], [row["player"] for row in leaders(rows)]
+        did = "had the lowest penalty" if condition in penalties else "scored most"
+        among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
+        text = f"Under {condition}, {_few(best)} {did}{among}, {decimal(points[0])} per round"
+        low, high = _span(rows[0])
+        close = [r["player"] for r in rows[1:] if _span(r)[1] >= low and _span(r)[0] <= high]
+        if len(best) == 1 and close:
             text += f" (the intervals do not set it apart from {_few(close)})"
         places = [
-            f"{row['player']} was number "
-            f"{1 + sum(r['points_per_round'] > row['points_per_round'] for r in rows)} "
-            f"of {len(rows)} with {decimal(row['points_per_round'])}"
-            for row in rows
-            if row["player"] in models and row["player"] not in leaders
+            f"{row['player']} was number {1 + points.index(its)} of {len(rows)} with {decimal(its)}"
+            if _keeps_its_place(row, rows)
+            else f"the run cannot tell the place of {row['player']}"
+            for row, its in zip(rows, points, strict=True)
+            if row["player"] in models and row["player"] not in best
         ]
-        yield Finding("; ".join([text, *places]) + ".", Importance.RESULT)
+        yield Finding(
+            "; ".join([text, *places]) + ".",
+            Importance.RESULT,
+            [rows[0] | {"player": None}, *rows],
+            f"who did best{among} under {condition}",
+            lead_survives(rows),
+        )
 
 
 def _few(players: list[str]) -> str:

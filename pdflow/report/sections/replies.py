@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from pdflow.analysis import measures
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Table
+from pdflow.report.cells import Table, unmarked
 from pdflow.report.section import Section
 from pdflow.report.tables import measure_table
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    yield measure_table(
-        "replies", "Replies", "Shares of decisions.", results["replies"], measures.REPLIES
-    )
+    rows = list(map(unmarked, results["replies"]))
+    yield measure_table("replies", "Replies", "Shares of decisions.", rows, measures.REPLIES)
 
 
 SECTION = Section("replies", "Replies", _tables)

@@ -7,7 +7,7 @@ import attrs
 from pdflow.analysis import measures
 from pdflow.analysis.group import Row
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Cell, Table, by_player, figure, grouped
+from pdflow.report.cells import Cell, Table, by_player, figure, grouped, unmarked
 from pdflow.report.numbers import FORMATS, Format
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names
@@ -45,7 +45,7 @@ def _both(row: Row) -> tuple[Cell, Cell]:
     coarse = row["table"] > 2 and "frequency" not in row["measure"]
     return (
         figure(row, "ours", format, measure.link),
-        figure(row, "published", "{:.0%}".format if coarse else format),
+        figure(unmarked(row), "published", "{:.0%}".format if coarse else format),
     )
 
 

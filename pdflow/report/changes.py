@@ -1,0 +1,78 @@
+"""The words for a row of `effects` or `interactions`."""
+
+from collections.abc import Sequence
+
+from pdflow.analysis.comparisons import PROMPT
+from pdflow.analysis.group import Row
+from pdflow.analysis.measures import COORDINATION, EFFECTS, P_COOPERATE, Measure
+from pdflow.analysis.results import Results
+from pdflow.report import numbers
+from pdflow.report.cells import figure, grouped
+from pdflow.report.findings import is_clear, outlasts_fallbacks, size
+from pdflow.report.words import Words
+
+
+def measure_of(row: Row) -> Measure:
+    return next(measure for measure in EFFECTS if measure.key == row["measure"])
+
+
+def contrast(row: Row) -> str:
+    factor = f"{row['factor']}: " * (row["factor"] != PROMPT)
+    return f"{factor}{row['level']} vs {row['baseline']}"
+
+
+def mattered(rows: Sequence[Row]) -> list[Row]:
+    """Contrast by contrast: first those with a clear change in the moves, the largest first."""
+
+    def weight(rows: list[Row]) -> tuple[bool, float]:
+        rates = (row for row in rows if measure_of(row).hit)
+        return max((is_clear(r) and outlasts_fallbacks(r), abs(r["change"])) for r in rates)
+
+    ordered = sorted(grouped(rows, "factor", "baseline", "level"), key=weight, reverse=True)
+    return [row for its in ordered for row in its]
+
+
+def behind(row: Row, results: Results) -> list[Row]:
+    """The row, and the conditions that it compares."""
+    wanted = {
+        row[f"{which}factor"]: (row[f"{which}baseline"], row[f"{which}level"])
+        for which in ("", "other_")
+        if f"{which}factor" in row
+    }
+    return [row] + [
+        each | {"player": row["player"]}
+        for each in results["conditions"]
+        if all(each["factors"].get(name, each["prompt"]) in two for name, two in wanted.items())
+    ]
+
+
+def change(row: Row) -> str:
+    """With its interval."""
+    if measure_of(row).format == "percent":
+        return size(row, "change")
+    cell = figure(row, "change", numbers.change)
+    return f"{cell.text} {cell.interval}".strip()
+
+
+def habit(row: Row, said: Words) -> str:
+    """What changed, as the subject of a sentence."""
+    player, measure = row["player"], measure_of(row)
+    if measure is P_COOPERATE:
+        often = f"how often {player} chose {said.labels[0]}"
+        return f"the cooperation of {player}" if said.cooperation else often
+    return f"the {'coordination' if measure is COORDINATION else 'points'} of {player}"
+
+
+def moved(row: Row, said: Words) -> str:
+    """What the player did. The new figure follows."""
+    measure, more = measure_of(row), "more" if row["change"] > 0 else "less"
+    if not measure.hit:
+        return f"got {more.replace('less', 'fewer')} points,"
+    did, doing = said.either("cooperated", "chose C"), said.either("cooperating", "choosing C")
+    if measure is COORDINATION:
+        did, doing = "coordinated", "coordinating"
+    if row["p_holm"] is None:
+        return f"{did} in"
+    if not is_clear(row):
+        return f"showed no clear change, {doing} in"
+    return f"{did} {more}{' often' * did.startswith('chose')}, in"

@@ -1,0 +1,82 @@
+"""No finding rests on guesses: each is held against the fallbacks and the valid mass behind it."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from pdflow.analysis.cautions import LOW_MASS
+from pdflow.analysis.group import Row
+from pdflow.analysis.methods import listed
+from pdflow.analysis.results import Results
+from pdflow.report.cells import grouped
+from pdflow.report.findings import Finding
+from pdflow.report.numbers import percent
+
+MOST_IN_DOUBT = 0.05
+"""Of the rounds behind a finding that has no bound of its own."""
+
+
+def _mean(rows: Sequence[Row], key: str) -> float:
+    return float(sum(r[key] * r["rounds"] for r in rows) / sum(r["rounds"] for r in rows))
+
+
+def _fallbacks(rows: Sequence[Row]) -> str:
+    """Whose moves were, and how many."""
+    shares = [
+        f"{percent(share)} of the moves of {its[0]['player']}"
+        for its in grouped(rows, "player")
+        if (share := _mean(its, "fallback_share"))
+    ]
+    if not shares and (share := _mean(rows, "opponent_fallback_share")):
+        shares = [f"{percent(share)} of the opponents' moves"]
+    return f"{listed(shares)} were fallbacks" if shares else ""
+
+
+def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
+    """Where only fallbacks were scored, the scores say nothing of the model's own moves."""
+    scored = (r for r in rows if r.get("valid_mass") is not None and not r["fallback_share"])
+    for its in grouped(scored, "player"):
+        if low := [row for row in its if row["valid_mass"] < LOW_MASS]:
+            where = low[0]["condition"] if len(low) == 1 else f"{len(low)} conditions"
+            yield (
+                f"{percent(_mean(low, 'valid_mass'))} of the probability of {low[0]['player']}"
+                + f" under {where}" * (len(low) < len(its))
+            )
+
+
+class Judge:
+    def __init__(self, results: Results) -> None:
+        masses = {(r["condition"], r["player"]): r["valid_mass"] for r in results["replies"]}
+        self._rows: dict[str, dict[str, Row]] = {}
+        for row in results["summary"]:
+            mass = masses.get((row["condition"], row["player"]))
+            self._rows.setdefault(row["player"], {})[row["condition"]] = row | {"valid_mass": mass}
+
+    def _behind(self, finding: Finding) -> list[Row]:
+        """Their summary rows. A row of no one condition stands for all, unless others name some."""
+        behind: list[Row] = []
+        for rows in grouped(finding.rests_on, "player"):
+            its = self._rows.get(rows[0]["player"], {})
+            named = dict.fromkeys(row["condition"] for row in rows if row["condition"] in its)
+            behind += (its[condition] for condition in named or its)
+        return behind
+
+    def __call__(self, finding: Finding) -> Finding:
+        """The finding with its caveats, or in its place that the run cannot tell."""
+        if not (rows := self._behind(finding)):
+            return finding
+        fallbacks, doubtful = _fallbacks(rows), _mean(rows, "doubtful_share")
+        survives = doubtful <= MOST_IN_DOUBT if finding.survives is None else finding.survives
+        if fallbacks and not survives:
+            topic = finding.topic or f"how {rows[0]['player']} played under {rows[0]['condition']}"
+            text = (
+                f"The run cannot tell {topic}: {fallbacks}, which leaves {percent(doubtful)} of "
+                "the rounds in doubt."
+            )
+            return attrs.evolve(finding, text=text, stated=False)
+        masses = list(_low_mass(rows))
+        low = f"the valid answers held only {listed(masses)}" if masses else ""
+        if caveats := list(filter(None, [fallbacks, low])):
+            text = f"{finding.text.removesuffix('.')}; note that {', and '.join(caveats)}."
+            return attrs.evolve(finding, text=text)
+        return finding

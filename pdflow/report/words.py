@@ -1,0 +1,44 @@
+"""What the report calls the two actions: cooperation only where a game is about that."""
+
+import re
+
+import attrs
+
+from pdflow.analysis.measures import Measure
+from pdflow.analysis.results import Results
+
+
+@attrs.frozen
+class Words:
+    cooperation: bool
+    labels: tuple[str, str]
+
+    def either(self, of_cooperation: str, of_labels: str) -> str:
+        """In `of_labels`, C and D stand for the labels."""
+        return of_cooperation if self.cooperation else self.labelled(of_labels)
+
+    def labelled(self, text: str) -> str:
+        """With labels for the codes C and D. `text` must hold no name of the user's."""
+        if self.cooperation or self.labels == ("C", "D"):
+            return text
+        return re.sub(
+            r"\b[CD]{1,2}\b", lambda m: "/".join(self.labels[code == "D"] for code in m[0]), text
+        )
+
+    def measure(self, measure: Measure) -> Measure:
+        heading, title, note = map(self.labelled, (measure.heading, measure.title, measure.note))
+        return attrs.evolve(measure, heading=heading, title=title, note=note)
+
+    @property
+    def choice(self) -> str:
+        """Opens a title."""
+        return self.either("Cooperation", "Choice of C")
+
+
+def words(results: Results, condition: str | None = None) -> Words:
+    """Those that suit one condition, or all of them."""
+    rows = [row for row in results["conditions"] if condition in (None, row["condition"])]
+    labels = {(row["labels"][0], row["labels"][1]) for row in rows}
+    return Words(
+        all(row["cooperation"] for row in rows), labels.pop() if len(labels) == 1 else ("C", "D")
+    )
