@@ -1,4 +1,4 @@
-"""The progress bar of `pdflow run`."""
+"""The progress bar of `pdflow run` and `pdflow probe`."""
 
 import sys
 import time
@@ -16,11 +16,12 @@ from pdflow.jobs.run import Progress
 class Forecast:
     """How far a run is. rich's own estimate takes the answers of one batch for a steady flow."""
 
-    def __init__(self, design: Design, now: float) -> None:
+    def __init__(self, design: Design, now: float, decisions: int = 0) -> None:
+        """`decisions` is their number, where it is not that of the design's games."""
         self._by_models = bool(design.models)
         # Games advance side by side and end together, so time is told by the models' decisions.
         rounds = sum(each.rules.expected_rounds for each in design.conditions.values())
-        self._total = design.model_seats * rounds or design.game_count
+        self._total = decisions or design.model_seats * rounds or design.game_count
         self._first_batch = 0
         self._start = now, 0.0
 
@@ -38,12 +39,12 @@ class Forecast:
 
 
 @contextmanager
-def progress_bar(design: Design) -> Iterator[Callable[[Progress], None]]:
+def progress_bar(design: Design, decisions: int = 0) -> Iterator[Callable[[Progress], None]]:
     if not sys.stderr.isatty():
         yield lambda progress: None
         return
     columns = bars.SpinnerColumn(), bars.BarColumn(20), bars.TaskProgressColumn()
-    forecast = Forecast(design, time.monotonic())
+    forecast = Forecast(design, time.monotonic(), decisions)
     with bars.Progress(
         *columns, "{task.description}", console=console(stderr=True), transient=True
     ) as bar:
@@ -51,7 +52,10 @@ def progress_bar(design: Design) -> Iterator[Callable[[Progress], None]]:
 
         def show(progress: Progress) -> None:
             share, left = forecast.at(progress, time.monotonic())
-            counts = f"{progress.games}/{design.game_count} games, {progress.hits} cache hits"
+            done = f"{progress.games}/{design.game_count} games"
+            if decisions:
+                done = f"{progress.model_decisions}/{decisions} decisions"
+            counts = f"{done}, {progress.hits} cache hits"
             bar.update(task, completed=share, description=counts + f", {left} left" * bool(left))
 
         yield show

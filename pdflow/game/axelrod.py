@@ -45,6 +45,10 @@ class AxelrodPlayer:
         self._player.set_seed(self._seed)
         self._seen, self._move = START, None
 
+    @property
+    def draws(self) -> bool:
+        return bool(axelrod.Classifiers["stochastic"](self._player))
+
     def __call__(self, view: View) -> str:
         """Its players change as they are asked, so each is asked once a round, in order."""
         if self._seen is not START and not view.extends(self._seen):

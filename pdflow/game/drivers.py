@@ -50,7 +50,7 @@ class Match:
         """Both seats choose from the same state, so their moves are simultaneous."""
         (first, second), round = self.policies, state.rounds + 1
         if first.waits and second.waits:
-            one, other = await _at_once(first.decide(View(state, 1)), second.decide(View(state, 2)))
+            one, other = await together(first.decide(View(state, 1)), second.decide(View(state, 2)))
         else:
             one, other = await first.decide(View(state, 1)), await second.decide(View(state, 2))
         if isinstance(one, Pause) or isinstance(other, Pause):
@@ -78,7 +78,7 @@ class Match:
             if not moves and not any(each.said for each in paused.values()):
                 raise PlayError("both seats wait for the other's move.")
             going = (each.resume(said[3 - n], moves.get(3 - n)) for n, each in paused.items())
-            seats |= zip(paused, await _at_once(*going), strict=True)
+            seats |= zip(paused, await together(*going), strict=True)
         return seats[1], seats[2]
 
     def _move(self, choice: Choice, round: int, seat: int, forced: Forced) -> Move:
@@ -111,7 +111,7 @@ def _notes(move: Move, forced: Action | None) -> object:
     return move.choice.notes and move.choice.notes(move.answer, forced or move.intended)
 
 
-async def _at_once(*work: Coroutine[Any, Any, T]) -> list[T]:
+async def together(*work: Coroutine[Any, Any, T]) -> list[T]:
     """As tasks, so that their requests can share a batch."""
     if len(work) == 1:
         return [await work[0]]
@@ -141,14 +141,18 @@ async def deviate(match: Match, round: int, seat: int, action: Action) -> AsyncI
         yield played
 
 
-def step_now(match: Match, state: State) -> Round:
-    """A step with no event loop, for policies that never really wait."""
+def now(work: Coroutine[Any, Any, T]) -> T:
+    """With no event loop, for policies that never really wait."""
     try:
-        match.step(state).send(None)
+        work.send(None)
     except StopIteration as done:
-        round: Round = done.value
-        return round
+        result: T = done.value
+        return result
     raise RuntimeError("a policy waited")
+
+
+def step_now(match: Match, state: State) -> Round:
+    return now(match.step(state))
 
 
 def retrace(match: Match, actions: tuple[str, str], start: int = 0) -> Iterator[Round]:

@@ -40,11 +40,16 @@ _STYLE: dict[Any, Any] = {
 
 
 def write_figures(results: Results, folder: Path) -> list[Path]:
+    return save_figures(_figures(distinct(results)), folder)
+
+
+def save_figures(figures: Iterator[tuple[str, Figure]], folder: Path) -> list[Path]:
+    """Each is drawn as it is taken from `figures`, and so in pdflow's style."""
     written = []
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
-        for name, figure in _figures(distinct(results)):
+        for name, figure in figures:
             for format, metadata in ("pdf", {"CreationDate": None}), ("png", None):
                 written.append(folder / f"{name}.{format}")
                 with replacing(written[-1]) as draft:
@@ -64,24 +69,24 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
 
 
 def _noted(figure: Figure, note: str) -> Figure:
-    if lines := textwrap.wrap(_drawable(note.strip()), int(17 * figure.get_figwidth())):
+    if lines := textwrap.wrap(drawable(note.strip()), int(17 * figure.get_figwidth())):
         figure.supxlabel("\n".join(lines), fontsize=7)
         figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
     return figure
 
 
-def _drawable(name: str) -> str:
+def drawable(name: str) -> str:
     """A character that the font lacks is written as its code point, so that names still differ."""
     font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
     return "".join(c if font.get_char_index(ord(c)) else f"[U+{ord(c):04X}]" for c in name)
 
 
 def _labels(names: Iterable[str]) -> list[str]:
-    return shortened([_drawable(name) for name in names])
+    return shortened([drawable(name) for name in names])
 
 
 def _title(name: str) -> str:
-    return textwrap.fill(_drawable(name), 24)
+    return textwrap.fill(drawable(name), 24)
 
 
 def _inches(names: Sequence[str]) -> float:
@@ -101,7 +106,7 @@ def _mark(ax: Axes, mark: marks.Mark) -> None:
             style["markerfacecolor"] = "white" if hollow else mark.colour
             ax.plot(*zip(*places, strict=True), marker=shape, ls="", clip_on=False, **style)
         case marks.Text(place, _, text, size):
-            ax.text(*place, _drawable(text), ha="center", va="center", fontsize=6 * size, **style)
+            ax.text(*place, drawable(text), ha="center", va="center", fontsize=6 * size, **style)
         case _:
             assert_never(mark)
 
@@ -115,7 +120,7 @@ def _draw(ax: Axes, plot: marks.Plot) -> None:
         _mark(ax, mark)
     for drawn, axis, side in (ax.xaxis, plot.x, "bottom"), (ax.yaxis, plot.y, "left"):
         drawn.set_ticks(list(axis.ticks), _texts(axis))
-        drawn.set_label_text(_drawable(axis.label))
+        drawn.set_label_text(drawable(axis.label))
         drawn.set_tick_params(tick1On=not axis.named)
         ax.spines[side].set_visible(not axis.named)
     ax.set(title=_title(plot.title), xlim=plot.x.limits, ylim=plot.y.limits)

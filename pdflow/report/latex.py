@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -111,13 +111,17 @@ def _paragraph(title: str, text: str) -> str:
 
 
 def latex_report(results: Results) -> str:
+    return document(results, headlines(results)[0], tables(results, brief=True))
+
+
+def document(results: Results, findings: Sequence[str], tables: Iterable[Table]) -> str:
     parts = [_paragraph("Methods.", results["methods"])]
-    if sentences := headlines(results)[0]:
-        parts.append(_paragraph("Findings.", " ".join(sentences)))
+    if findings:
+        parts.append(_paragraph("Findings.", " ".join(findings)))
     if results["warnings"]:
         parts.append(_paragraph("Warnings.", " ".join(w["message"] for w in results["warnings"])))
     seen: Counter[str] = Counter()
-    for table in tables(results, brief=True):
+    for table in tables:
         for piece in _pieces(table):
             seen[table.name] += 1
             parts.append(_float(piece, f"{table.name}-{seen[table.name]}"))

@@ -22,44 +22,56 @@ Lines = list[tuple[str, str]]
 """The lines of one cell, each with its style."""
 
 
-def print_report(results: Results, console: Console) -> None:
-    """The findings come last, where they stay on the screen."""
-    lines: list[Text] = []
-    width = min(console.width, _PROSE_WIDTH)
+class Printout:
+    """Lines for a console, printed all at once."""
 
-    def prose(text: str, style: str = "", bullet: str = "") -> None:
-        wrapped = Text(visible(text), style).wrap(console, max(width - len(bullet), 20))
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self.width = min(console.width, _PROSE_WIDTH)
+        self.lines: list[Text] = []
+
+    def prose(self, text: str, style: str = "", bullet: str = "") -> None:
+        wrapped = Text(visible(text), style).wrap(self._console, max(self.width - len(bullet), 20))
         for number, line in enumerate(wrapped):
             line.rstrip()
-            lines.append(Text(" " * len(bullet) if number else bullet) + line)
+            self.lines.append(Text(" " * len(bullet) if number else bullet) + line)
 
-    results = distinct(results)
+    def table(self, table: Table) -> None:
+        self.prose(table.title, "bold")
+        self.lines.extend(_table(table, self._console.width))
+        self.prose(table.note, "dim")
+        self.lines.append(Text())
+
+    def bullets(self, title: str, style: str, sentences: Sequence[str]) -> None:
+        if sentences:
+            self.lines.append(Text())
+            self.prose(title, style)
+        for sentence in sentences:
+            self.prose(sentence, bullet="- ")
+
+    def finish(self, results: Results) -> None:
+        self.bullets("Warnings", "bold yellow", [each["message"] for each in results["warnings"]])
+        self._console.print(Text("\n").join(self.lines), soft_wrap=True)
+
+
+def print_report(results: Results, console: Console) -> None:
+    """The findings come last, where they stay on the screen."""
+    out, results = Printout(console), distinct(results)
     for section in ordered(results, brief=True):
         for chart in section.shown_charts(results):
             if chart.in_terminal:
                 caveats = chart.caveats.replace("Hollow marks", "Question marks")
-                prose(chart.panels[0].axis, "bold")
-                lines.extend(map(Text, lettered(chart, width)))
-                prose(f"{chart.description} Dashes span the 95% interval.{caveats}", "dim")
-                lines.append(Text())
+                out.prose(chart.panels[0].axis, "bold")
+                out.lines.extend(map(Text, lettered(chart, out.width)))
+                out.prose(f"{chart.description} Dashes span the 95% interval.{caveats}", "dim")
+                out.lines.append(Text())
         for table in section.shown_tables(results):
-            prose(table.title, "bold")
-            lines.extend(_table(table, console.width))
-            prose(table.note, "dim")
-            lines.append(Text())
-    prose(LEGEND, "dim")
+            out.table(table)
+    out.prose(LEGEND, "dim")
     if is_crowded(results):
-        prose("The page and --json have every table and finding of each condition.", "dim")
-    for title, style, sentences in (
-        ("Findings", "bold", headlines(results)[0]),
-        ("Warnings", "bold yellow", [warning["message"] for warning in results["warnings"]]),
-    ):
-        if sentences:
-            lines.append(Text())
-            prose(title, style)
-        for sentence in sentences:
-            prose(sentence, bullet="- ")
-    console.print(Text("\n").join(lines), soft_wrap=True)
+        out.prose("The page and --json have every table and finding of each condition.", "dim")
+    out.bullets("Findings", "bold", headlines(results)[0])
+    out.finish(results)
 
 
 def _figure(cell: Cell, inline: int) -> Lines:

@@ -1,6 +1,6 @@
 """A model as a policy: it goes through its prompt's steps, and then chooses its move."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import attrs
 
@@ -11,6 +11,7 @@ from pdflow.game.draws import Draws
 from pdflow.game.matrix import OPPOSITE, Action
 from pdflow.game.policy import Pause
 from pdflow.game.state import View
+from pdflow.game.walk import Fork
 from pdflow.language.free_text import as_own_turn
 from pdflow.language.placeholders import OPPONENT
 from pdflow.language.rendering import Notes, Rendered, Renderer, Situation
@@ -32,7 +33,6 @@ class ModelPolicy:
         model: ModelIdentity,
         complete: Complete,
         reread: Reread | None = None,
-        picked: Pick = by_draw,
     ) -> None:
         condition = design.conditions[game.condition]
         player, opponent = (design.player[game.players[i]] for i in (seat - 1, 2 - seat))
@@ -40,7 +40,7 @@ class ModelPolicy:
         draws = Draws(condition.rules.seed, game.players, game.game)
         literal = role.prompt.quotes_models and model.source != "served"
         self._caller = Caller(game, seat, model, role.decoding, draws, complete, reread, literal)
-        self._role, self._picked = role, picked
+        self._role = role
         self._says = opponent.says if isinstance(opponent, StrategyPlayer) else ""
         variables = condition.variables_of(player, opponent)
         self._renderer = Renderer(role.prompt, condition.rules, variables)
@@ -53,18 +53,32 @@ class ModelPolicy:
         return True if (d.temperature and not one_token) or prompt.order == "shuffled" else None
 
     async def decide(self, view: View) -> ModelChoice | Pause:
-        order, draws = self._role.prompt.order, self._caller.draws
-        reversed = order == "reversed" or (
-            order == "shuffled" and draws.happens(0.5, view.rounds + 1, view.seat, "order")
+        caller, round = self._caller, view.rounds + 1
+        id = caller.game.decision_id(round, view.seat)
+        return await self._begin(
+            view, id, by_draw, lambda: caller.draws.happens(0.5, round, view.seat, "order")
         )
+
+    async def unfold(self, view: View, fork: Fork, id: str) -> ModelChoice | Pause:
+        """The same decision with no draw, for the exact walk. Errors call it `id`."""
+        return await self._begin(
+            view, id, lambda _, chances: (fork(chances), 0.0), lambda: fork((0.5, 0.5)) == 1
+        )
+
+    async def _begin(
+        self, view: View, id: str, picked: Pick, coin: Callable[[], bool]
+    ) -> ModelChoice | Pause:
+        order = self._role.prompt.order
+        reversed = order == "reversed" or (order == "shuffled" and coin())
         situation = self._renderer.situation(view, reversed)
-        return await _Turn(self._caller, situation, self._says, self._picked).go()
+        return await _Turn(id, self._caller, situation, self._says, picked).go()
 
 
 @attrs.define
 class _Turn:
     """One decision under way. It pauses where it must be heard, or must learn the other's move."""
 
+    id: str
     caller: Caller
     situation: Situation
     says: str
@@ -87,13 +101,9 @@ class _Turn:
         try:
             return await self._go()
         except DivergenceError as e:
-            raise DivergenceError(e.file, self._id, e.field, e.recorded, e.expected) from None
+            raise DivergenceError(e.file, self.id, e.field, e.recorded, e.expected) from None
         except (CacheError, PlayError) as error:
-            raise type(error)(f"{self._id}: {error}") from error
-
-    @property
-    def _id(self) -> str:
-        return self.caller.game.decision_id(self.situation.scene.round, self.caller.seat)
+            raise type(error)(f"{self.id}: {error}") from error
 
     def _question(self, step: Step | None = None) -> Question:
         text = self.situation.render(self.notes, step)
