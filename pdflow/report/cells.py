@@ -45,7 +45,7 @@ def figure(row: Row, key: str, format: Format, *link: str) -> Cell:
     return Cell(
         format(row[key]),
         numbers.interval(bounds, format) if bounds else "",
-        (row["condition"], row["player"], *link) if link else (),
+        (row["condition"], row["player"], *link) if link and row["condition"] else (),
         fallbacks=fallback_marks(row),
     )
 
