@@ -12,6 +12,7 @@ from pdflow.errors import InputError
 from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
 from pdflow.generation.execution import Execution
+from pdflow.generation.usage import tokens
 from pdflow.jobs.folders import Record, kind_of, open_record
 from pdflow.jobs.run import run_experiment
 from pdflow.review.replay import Verification
@@ -23,12 +24,14 @@ AnyPath = str | PathLike[str]
 class Run:
     """A finished run, or an imported log. Get one from `run`, `run_async` or `load_run`."""
 
-    def __init__(self, stored: Record, computed: int = 0) -> None:
+    def __init__(self, stored: Record, computed: int = 0, tokens: int = 0) -> None:
         self._stored = stored
         self.path: Path = stored.path
         self.digest: str = stored.digest
         self.computed = computed
         """How many distinct requests reached a model in the call that returned this."""
+        self.tokens = tokens
+        """How many tokens of prompts and replies that call used."""
 
     def rows(self) -> list[dict[str, Any]]:
         """One row per player and round, as `pdflow export` writes them."""
@@ -36,7 +39,9 @@ class Run:
 
     def report(self) -> dict[str, Any]:
         """What `pdflow report --json` prints."""
-        return self._stored.results()
+        from pdflow.report.sections import with_findings
+
+        return with_findings(self._stored.results())
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -69,8 +74,9 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    path, computed = await run_experiment(experiment._setup, out, execution, warn=warnings.warn)
-    return Run(await off_loop(lambda: open_record(path), daemon=True), computed)
+    done = await run_experiment(experiment._setup, out, execution, warn=warnings.warn)
+    record = await off_loop(lambda: open_record(done.path), daemon=True)
+    return Run(record, done.computed, tokens(done.usage))
 
 
 def run(
@@ -101,9 +107,12 @@ def run(
     )
 
 
-def load_run(path: AnyPath) -> Run:
-    """Open a run folder, and check its files against their digests."""
-    return Run(open_record(user_path(path)))
+def load_run(path: AnyPath, *, partial: bool = False) -> Run:
+    """Open a run folder, and check its files against their digests.
+
+    With `partial`, an unfinished run opens too, with its finished games.
+    """
+    return Run(open_record(user_path(path), partial=partial))
 
 
 def replay(path: AnyPath) -> Verification:

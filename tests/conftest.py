@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from served_support import KEY, scripted_server
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -15,6 +17,17 @@ settings.load_profile("seeded")
 def own_cache(tmp_path, monkeypatch):
     """No test touches the user's cache."""
     monkeypatch.setenv("PDFLOW_CACHE", str(tmp_path / "default-cache"))
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    """A scripted OpenAI-compatible server, with its key in LAB_KEY."""
+    pytest.importorskip("openai")
+    monkeypatch.setattr("pdflow.generation.served.delivery.FIRST_PAUSE", 0.001)
+    monkeypatch.setenv("LAB_KEY", KEY)
+    monkeypatch.chdir(tmp_path)
+    with scripted_server() as server:
+        yield server
 
 
 def pytest_runtest_setup(item):

@@ -88,6 +88,9 @@ def scripted_service(answer=scripted):
             completion = answer(request)
             return await completion if asyncio.iscoroutine(completion) else completion
 
+        async def drain(self, hurry):
+            pass
+
         async def aclose(self):
             pass
 

@@ -25,7 +25,7 @@ RUN_OPTIONS = (
 )
 SIGNATURES = {
     "Experiment": "**keys",
-    "load_run": "path",
+    "load_run": "path, *, partial=False",
     "parse_reply": "text, *, prediction=False, labels=('Cooperate', 'Defect'), answer=None, "
     "aliases=None",
     "replay": "path",
@@ -40,10 +40,11 @@ FLAGS = {
     "init": "",
     "replay": "--regenerate --experiment --cache --device --json",
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
-    "--closest --json --condition",
+    "--closest --json --condition --partial",
     "whatif": "--play --experiment --cache --device --json",
-    "report": "--json --html --figures --latex",
-    "export": "--format --out",
+    "report": "--json --html --figures --latex --partial",
+    "export": "--format --out --partial",
+    "import": "--out --column --labels --payoffs",
     "cache": "",
     "cache stats": "--cache --json",
     "cache verify": "--cache --repair",
@@ -56,8 +57,12 @@ WORDS = [
         "seed rounds games pairings seats self_play noise end_probability history_window payoffs "
         "prompts prompt decoding players baseline variables vary",
     ),
-    (DECODING_KEYS, "mode temperature max_new_tokens top_p top_k retries on_invalid"),
-    (SOURCE_KEYS, "model base_url api_key_env revision dtype rate_limit"),
+    (DECODING_KEYS, "mode temperature max_new_tokens top_p top_k retries on_invalid thinking"),
+    (
+        SOURCE_KEYS,
+        "model base_url api_key_env revision dtype rate_limit omit extra_body timeout patience "
+        "adapter",
+    ),
     (
         PROMPT_KEYS,
         "system user answer opening history_line history_separator labels history_empty order "
@@ -101,7 +106,7 @@ def test_the_attributes():
         pdflow.replay(FIXTURES / "divergent")
     for value, names in (
         (pdflow.Experiment, "load"),
-        (pdflow.load_run(FIXTURES / "choice"), "path digest computed rows report"),
+        (pdflow.load_run(FIXTURES / "choice"), "path digest computed tokens rows report"),
         (pdflow.replay(FIXTURES / "choice"), "digest games decisions notices"),
         (pdflow.parse_reply("Defect"), "action prediction rule span"),
         (caught.value, "file decision field recorded expected"),

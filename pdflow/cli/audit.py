@@ -7,10 +7,11 @@ from typing import Annotated, Any, get_args
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import AsJson, RunPath, parse_action, print_json, quote
+from pdflow.cli.shared import AsJson, Partial, RunPath, parse_action, print_json, quote, warn
 from pdflow.errors import InputError
 from pdflow.report.text import visible
 from pdflow.review.audit import Filter, details, find, select
+from pdflow.review.partial import open_run
 from pdflow.review.stored import Row, StoredRun
 from pdflow.tournament.records import Status
 
@@ -38,6 +39,7 @@ def audit(
     closest: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The N whose P(C) is nearest one half.")
     ] = None,
+    partial: Partial = False,
     as_json: AsJson = False,
 ) -> None:
     """List a run's decisions, or show one in full.
@@ -57,7 +59,8 @@ def audit(
         wrong_prediction=wrong_prediction,
         closest=closest,
     )
-    stored = StoredRun(run)
+    stored = open_run(run, partial=partial)
+    warn(stored.caution)
     if decision is None:
         rows = select(stored, filter)
         print_json(list(rows)) if as_json else _list(stored, rows)
@@ -109,6 +112,9 @@ def _show(shown: dict[str, Any]) -> None:
     if model := shown["model"]:
         _field("model", f"{model['name'] or 'a folder'} ({model['dtype'] or model['source']})")
         _field("revision", model["revision"])
+        for name in ("omit", "extra_body"):
+            if shape := model.get(name):
+                _field(name, ", ".join(shape) if name == "omit" else shape)
         _field("decoding", ", ".join(f"{key} {value}" for key, value in shown["decoding"].items()))
     for call in shown["calls"]:
         _show_step(call)
@@ -139,6 +145,9 @@ def _show_asked(asked: dict[str, Any]) -> None:
 def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
     for message in attempt["follow_up"] or ():
         quote(f"then, {message['role']} message", message["content"])
+    if attempt["reasoning"]:
+        cut = ", ended at its limit" * attempt["thought_cut"]
+        quote(f"attempt {number}: reasoning{cut}, never read as the answer", attempt["reasoning"])
     if attempt["answers"]:
         print(f"\nattempt {number}: scored answers\n  {'score':>9}  probability  at temperature")
         for answer in attempt["answers"]:
@@ -161,6 +170,10 @@ def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
             _field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
         else:
             _field("abstained", attempt["rule"])
+    if attempt["refusal"]:
+        _field("filter", attempt["refusal"])
+    if attempt["omitted"]:
+        _field("sent without", f"{', '.join(attempt['omitted'])} (refused by the server)")
     if attempt["served_model"]:
         _field("served as", attempt["served_model"])
     _field("key", attempt["key"])

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import AsJson, RunPath, console, expanded, print_json
+from pdflow.cli.shared import AsJson, Partial, RunPath, console, expanded, print_json, warn
 from pdflow.errors import InputError
 from pdflow.jobs.folders import open_record
 from pdflow.report.text import visible
@@ -27,6 +27,7 @@ def report(
     latex: Annotated[
         bool, typer.Option("--latex", help="Print booktabs tables and a methods paragraph.")
     ] = False,
+    partial: Partial = False,
 ) -> None:
     """Show a run's results, or write them for a paper.
 
@@ -34,7 +35,8 @@ def report(
     """
     if as_json and latex:
         raise InputError("--json and --latex both print to standard output. Give one of them.")
-    record = open_record(path)
+    record = open_record(path, partial=partial)
+    warn(record.caution)
     found = record.results()
     written = []
     if html:
@@ -45,7 +47,9 @@ def report(
 
         written += write_figures(found, figures)
     if as_json:
-        print_json(found)
+        from pdflow.report.sections import with_findings
+
+        print_json(with_findings(found))
     elif latex:
         from pdflow.report.latex import latex_report
 
@@ -70,6 +74,7 @@ def export(
         Path | None,
         typer.Option(metavar="FILE", help="Default: standard output.", callback=expanded),
     ] = None,
+    partial: Partial = False,
 ) -> None:
     """Write one row for each player and round.
 
@@ -82,7 +87,9 @@ def export(
         format = "jsonl" if out and out.suffix.lower() == ".jsonl" else "csv"
     with values.under("--format"):
         write = write_csv if values.one_of("csv", "jsonl")(format) == "csv" else write_jsonl
-    rows = open_record(path).rows()
+    record = open_record(path, partial=partial)
+    warn(record.caution)
+    rows = record.rows()
     if out:
         with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             write(rows, file)

@@ -9,16 +9,20 @@ from typing import Annotated
 import typer
 
 from pdflow import values
+from pdflow.cli.interrupt import winding_down
 from pdflow.cli.preview import print_conditions, print_messages
 from pdflow.cli.progress import progress_bar
-from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json
+from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json, warn
 from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS, user_path
 from pdflow.experiment.writing import experiment_file
 from pdflow.generation.execution import Execution
-from pdflow.jobs.run import run_experiment
+from pdflow.generation.usage import Usage, tokens
+from pdflow.jobs.estimate import Estimate, estimate
+from pdflow.jobs.run import Outcome, run_experiment
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun, stored_design
+from pdflow_cache.canonical import to_json
 from pdflow_replay.folder import RunFolder
 
 
@@ -54,7 +58,7 @@ def run(
         ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the plan, and load nothing.")
+        bool, typer.Option("--dry-run", help="Show the plan and its cost. Ask no model.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -72,20 +76,18 @@ def run(
         pool_mb=pool_mb,
     )
     for warning in setup.warnings:
-        _warn(warning)
+        warn(warning)
     if dry_run:
-        _show_plan(setup, as_json)
+        _show_plan(setup, asyncio.run(estimate(setup, execution.cache)), as_json)
         return
     with progress_bar(setup.design) as show:
-        path, computed = asyncio.run(run_experiment(setup, out, execution, show, _warn))
-    _show_results(StoredRun(path), computed, as_json)
+        work = run_experiment(setup, out, execution, show, warn)
+        is_paid = any(source.base_url for source in setup.sources.values())
+        outcome = asyncio.run(winding_down(work) if is_paid else work)
+    _show_results(StoredRun(outcome.path), outcome, as_json)
 
 
-def _warn(warning: str) -> None:
-    print(f"warning: {visible(warning)}", file=sys.stderr)
-
-
-def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:
+def _show_results(stored: StoredRun, outcome: Outcome, as_json: bool) -> None:
     from pdflow.analysis.results import results
     from pdflow.report.page import write_page
     from pdflow.report.terminal import print_report
@@ -104,19 +106,26 @@ def _show_results(stored: StoredRun, computed: int, as_json: bool) -> None:
         "report": str(page) if writable else None,
         "digest": stored.digest,
         "decisions": stored.decisions,
-        "computed": computed,
+        "computed": outcome.computed,
+        "tokens": tokens(outcome.usage),
     }
     if as_json:
-        print_json(facts)
+        print_json(facts | {"usage": to_json(outcome.usage)})
         return
     print_report(numbers, console())
     print()
     for name, fact in facts.items():
         if fact is not None:
             print(f"{name:<10} {visible(fact)}")
+    for name, used in outcome.usage.items():
+        print(f"{'':<10} {visible(name)}: {_split(used)}, in {used.requests:,} requests")
 
 
-def _show_plan(setup: Setup, as_json: bool) -> None:
+def _split(count: Usage | Estimate) -> str:
+    return f"{count.prompt_tokens:,} of prompts and {count.reply_tokens:,} of replies"
+
+
+def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
     design = setup.design
     models = [
         {
@@ -131,10 +140,15 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
         for name, source in setup.sources.items()
     ]
     decisions = 2 * design.round_count
+    cost = {
+        "cached": sum(each.cached for each in costs.values()),
+        "requests_at_most": sum(each.requests_at_most for each in costs.values()),
+        "tokens": sum(each.prompt_tokens + each.reply_tokens for each in costs.values()),
+    }
     if as_json:
         counts = {"decisions": decisions, "model_decisions": design.model_decisions}
         plan = {"conditions": list(design.conditions), "games": design.game_count}
-        print_json({**plan, **counts, "models": models})
+        print_json({**plan, **counts, "models": models, **cost, "usage": to_json(costs)})
         return
     rules = [condition.rules for condition in design.conditions.values()]
     most = "at most " * any(each.end_probability for each in rules)
@@ -151,6 +165,11 @@ def _show_plan(setup: Setup, as_json: bool) -> None:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
         print(visible(f"model      {each['player']}: {each['model']}, {each['mode']} mode{served}"))
+    if costs:
+        print(f"requests   {cost['cached']:,} cached, at most {cost['requests_at_most']:,} to send")
+        print(f"tokens     about {cost['tokens']:,}, with no retry and each reply at its limit")
+    for name, count in costs.items() if cost["tokens"] else ():
+        print(f"{'':<10} {visible(name)}: {_split(count)}")
     print_messages(design)
 
 

@@ -26,6 +26,11 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+def warn(warning: str | None) -> None:
+    if warning:
+        print(f"warning: {visible(warning)}", file=sys.stderr)
+
+
 def expanded(path: Path | None) -> Path | None:
     return path and user_path(path)
 
@@ -34,6 +39,9 @@ RunPath = Annotated[
     Path, typer.Argument(metavar="RUN", help="A run folder.", callback=expanded, show_default=False)
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Partial = Annotated[
+    bool, typer.Option("--partial", help="Open the finished games of an unfinished run.")
+]
 CacheFolder = Annotated[
     Path | None,
     typer.Option(

@@ -15,6 +15,7 @@ from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.factors import factors
 from pdflow.experiment.files import read_toml, user_path
 from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
+from pdflow.experiment.served import check_served, unsent, unsent_warnings
 from pdflow.experiment.sources import SOURCE_KEYS, Source, locate
 from pdflow.game.rules import Rules
 from pdflow.game.strategies import ALIASES, CLASSICS, MEMORY_ONE
@@ -125,7 +126,7 @@ def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
 
     varied = [name for factor in crossed for name in factor.keys]
     players: list[Player] = []
-    sources, functions, guessing = {}, {}, []
+    sources, functions, guessing, omitted = {}, {}, [], list[str]()
     for number, table in enumerate(keys["players"], 1):
         with values.under(f"players[{number}]"):
             if "model" in table and "strategy" in table:
@@ -139,6 +140,8 @@ def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
                     *varied,
                 )
                 guessing += [model.name] * (model.decoding.on_invalid == "random" and not chosen)
+                given_keys = {**keys.get("decoding", {}), **table}
+                omitted += unsent_warnings(model.name, source, given_keys, varied)
             else:
                 players.append(_strategy_player(table))
                 if callable(table["strategy"]):
@@ -155,7 +158,7 @@ def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
     check(design)
     for name, source in sources.items():
         if source.base_url:
-            _check_served(name, design)
+            check_served(name, source, design)
     parents = {values.spelling(table.get("extends") or "-") for table in own_prompts.values()}
     played = {*listed, *(model.prompt.name for model in design.models.values() if model.prompt)}
     idle = [name for name in known if name not in (*BUILT_IN, *played, *parents)]
@@ -163,7 +166,7 @@ def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
         with values.under(f"prompt.{name}"):
             known[name].check(variable_names(design))
     unused = [f"The prompt {n!r} is defined but not played. List it in `prompts`." for n in idle]
-    return Setup(design, sources, functions, design.warnings() + unused, tuple(guessing))
+    return Setup(design, sources, functions, design.warnings() + unused + omitted, tuple(guessing))
 
 
 def _own_prompts(tables: Mapping[str, Any], *, relabel: bool) -> dict[str, Prompt]:
@@ -199,7 +202,7 @@ def _model_player(
     if "model" not in keys:
         raise InputError("model: give a Hub id or a folder.")
     source = locate({key: keys[key] for key in SOURCE_KEYS if key in keys}, base)
-    own = {key: keys[key] for key in DECODING_KEYS if key in keys}
+    own = {key: keys[key] for key in DECODING_KEYS if key in keys} | unsent(source)
     served = SERVED_DECODING if source.base_url else {}
     # As written: draws go by name, and must not change with where a link points.
     last_part = Path(source.model).name
@@ -215,23 +218,6 @@ def _model_player(
         unvaried=tuple(key for key in own if key in varied),
     )
     return player, source
-
-
-def _check_served(name: str, design: Design) -> None:
-    for role in (condition.roles[name] for condition in design.conditions.values()):
-        for key, instead in ("mode", "generate"), ("on_invalid", "random"):
-            if getattr(role.decoding, key) == "choice":
-                raise InputError(
-                    f'player {name}: {key}: "choice" needs the exact probability of each answer, '
-                    f'which a chat server does not give. Set {key} = "{instead}" for this player.'
-                )
-        if role.decoding.thinking:
-            raise InputError(
-                f"player {name}: thinking: it is for a local model. Set thinking = false for this "
-                "player, and ask its server for reasoning in extra_body."
-            )
-        if role.prompt.opening:
-            raise InputError(f"opening: {name} is served, and a server cannot be given one.")
 
 
 def _strategy(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Where a model is kept. This is never part of a key or a run."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
+from pdflow.experiment import shaping
 from pdflow.values import key
 
 HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
@@ -59,6 +61,13 @@ class Source:
     """A Hub id, with `@revision` or without, or the folder as it was written."""
     adapter_folder: Path | None = None
     rate_limit: float | None = key(values.number(0.001, 1_000_000), None)
+    omit: tuple[str, ...] = key(shaping.omit, ())
+    extra_body: str = attrs.field(default="{}", repr=False, metadata={"check": shaping.extra_body})
+    """As JSON. It may hold a key."""
+    timeout: float = key(values.number(0.001, 86_400), 300)
+    """Seconds for a whole reply, which includes its time in the server's queue."""
+    patience: float = key(values.number(0, 604_800), 600)
+    """Seconds for which a busy server is waited for."""
 
 
 SOURCE_KEYS = values.keys(Source)
@@ -88,9 +97,14 @@ def locate(keys: dict[str, Any], base: Path) -> Source:
             raise InputError("dtype: the server chooses it. Remove the key.")
         if source.adapter:
             raise InputError("adapter: the server loads it. Give its name there as model.")
+        secret = os.environ.get(source.api_key_env or "", "").strip()
+        # A shorter one is a stand-in such as "EMPTY", and could be any word.
+        if len(secret) >= 8 and secret in (shaping.recorded(source.extra_body) or ""):
+            raise InputError("extra_body: it holds the key, which the run would record. Remove it.")
         return source
-    if source.api_key_env:
-        raise InputError("api_key_env: it is for a served model. Add base_url, or remove it.")
+    for name in ("api_key_env", "omit", "extra_body", "timeout", "patience"):
+        if name in keys:
+            raise InputError(f"{name}: it is for a served model. Add base_url, or remove it.")
     if source.adapter:
         source = attrs.evolve(source, adapter_folder=_adapter_folder(source.adapter, base))
     folder, found = _folder("model", source.model, base)

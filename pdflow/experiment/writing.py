@@ -10,6 +10,7 @@ from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import SERVED_DECODING
 from pdflow.experiment.factors import Factor
 from pdflow.experiment.players import PYTHON, Decoding, ModelPlayer
+from pdflow.experiment.shaping import has_stand_ins
 from pdflow.language.builtin import BUILT_IN
 from pdflow.language.prompts import Prompt
 from pdflow_cache.canonical import loads
@@ -122,6 +123,8 @@ def _notes(design: Design, models: Mapping[str, ModelIdentity]) -> Iterator[str]
             yield f"{name}: set `model` to its folder. `revision` is the digest of its files."
         if model.source == "served":
             yield f"{name}: set `base_url` and `api_key_env`. At another server, drop `revision`."
+        if has_stand_ins(model.extra_body or "{}"):
+            yield f"{name}: a run hides the keys and long texts of `extra_body`. Put them back."
     for name, player in design.external.items():
         if player.strategy == PYTHON:
             yield f"{name} was a Python function, which no file can hold. Replace or remove it."

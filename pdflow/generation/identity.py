@@ -11,6 +11,7 @@ from typing import Any, Literal
 import attrs
 
 from pdflow.errors import InputError
+from pdflow.experiment.shaping import recorded
 from pdflow.experiment.sources import Source
 from pdflow.generation import versions
 from pdflow_cache.canonical import sha256
@@ -46,7 +47,8 @@ def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIde
     """It may ask the Hub or hash gigabytes, so a coroutine calls it through `off_loop`."""
     if source.base_url:
         revision = source.revision or "sha256:" + sha256(source.base_url)
-        return ModelIdentity("served", source.model, revision, None, None)
+        served = ModelIdentity("served", source.model, revision, None, None)
+        return attrs.evolve(served, omit=source.omit, extra_body=recorded(source.extra_body))
     adapter = _identify_adapter(source, store, offline)
     if source.folder:
         digest = source.revision

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from structlog.typing import FilteringBoundLogger
@@ -11,6 +12,7 @@ from pdflow.generation.device import Device
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.generation.throttle import Throttle
+from pdflow.generation.usage import Usage
 from pdflow.generation.versions import require_versions
 from pdflow.values import under
 from pdflow_cache.request import Completion, ModelIdentity, Request
@@ -18,6 +20,9 @@ from pdflow_cache.threads import off_loop
 
 if TYPE_CHECKING:
     from pdflow.generation.served.model import ServedModel
+
+GRACE = 5
+"""The seconds for which a cancelled run waits for replies that are on their way."""
 
 
 class Backend(Protocol):
@@ -40,8 +45,12 @@ class Service:
         execution: Execution,
         log: FilteringBoundLogger,
         longest: Mapping[str, Sequence[Request]] = {},
+        usage: dict[str, Usage] | None = None,
     ) -> None:
-        """`models` and `longest` go by player. Players that share a model share its lowest rate."""
+        """`models`, `longest` and `usage`, which this fills, go by player.
+
+        Players that share a model share its lowest rate, and are counted under the first.
+        """
         self._players = models
         self._longest = longest
         self._models = {model.identity: model for model in models.values()}
@@ -49,6 +58,7 @@ class Service:
             identity: Throttle(min(self._rates(identity), default=None))
             for identity in self._models
         }
+        self._usage = {} if usage is None else usage
         self._execution = execution
         self._log = log
         # Each is made at its first miss, so a warm cache needs no key, server or extra.
@@ -60,6 +70,10 @@ class Service:
     def _rates(self, identity: ModelIdentity) -> list[float]:
         sources = (m.source for m in self._players.values() if m.identity == identity)
         return [source.rate_limit for source in sources if source.rate_limit]
+
+    def _spend(self, model: ModelIdentity, completion: Completion) -> None:
+        name = next(name for name, each in self._players.items() if each.identity == model)
+        self._usage.setdefault(name, Usage()).add(completion)
 
     async def complete(self, request: Request) -> Completion:
         model = request.model
@@ -74,6 +88,7 @@ class Service:
         await self._throttles[request.model].wait()
         assert self._backend
         completion = await self._backend.complete(request)
+        self._spend(model, completion)
         if not completion.fits(request):
             raise PlayError(f'{request.model} gave no usable answer. Try dtype = "float32".')
         return completion
@@ -89,6 +104,7 @@ class Service:
                 self._execution.batch_size,
                 [request for name in names for request in self._longest.get(name, ())],
                 self._log.bind(model=str(identity)),
+                partial(self._spend, identity),
             )
 
     def _new_backend(self) -> Backend:
@@ -118,6 +134,28 @@ class Service:
                 unreachable[model.identity] = error
         return unreachable
 
+    def _started(self) -> list["ServedModel"]:
+        ended = (start for start in self._served.values() if start.done())
+        return [start.result() for start in ended if not (start.cancelled() or start.exception())]
+
+    async def drain(self, *, hurry: bool) -> None:
+        """Send nothing new to a server, and wait for the callers whose replies are paid for."""
+        for start in self._served.values():
+            start.cancel()
+        if not (paid := {task for served in self._started() for task in served.stop()}):
+            return
+        notice = (
+            f"Waiting for the replies on their way ({len(paid)}), so that none is paid for twice. "
+            f"Ctrl-C {'again ' * hurry}gives them up."
+        )
+        self._log.info("draining", replies=len(paid), notice=notice)
+        try:
+            await asyncio.wait(paid, timeout=GRACE if hurry else None)
+        except asyncio.CancelledError:
+            if not hurry:
+                await asyncio.wait(paid, timeout=GRACE)
+            raise
+
     async def aclose(self) -> None:
         starts = [*self._served.values(), *filter(None, [self._ready])]
         for start in starts:
@@ -125,6 +163,5 @@ class Service:
         await asyncio.gather(*starts, return_exceptions=True)
         if self._backend:
             await self._backend.aclose()
-        for served in self._served.values():
-            if not (served.cancelled() or served.exception()):
-                await served.result().aclose()
+        for served in self._started():
+            await served.aclose()

@@ -11,6 +11,7 @@ from typing import Any
 from pdflow.errors import InputError
 from pdflow.formats import logs
 from pdflow.logs.stored import StoredLog
+from pdflow.review.partial import open_run
 from pdflow.review.replay import Verification, replay
 from pdflow.review.stored import Row, StoredRun
 from pdflow_replay.folder import RunFolder
@@ -23,6 +24,9 @@ class Record(ABC):
 
     path: Path
     digest: str
+
+    caution: str | None = None
+    """What whoever shows an unfinished run must say of it."""
 
     VERIFIED = "Replayed {games:,} games and {decisions:,} decisions exactly."
     """What `replay` has shown."""
@@ -49,6 +53,7 @@ class Record(ABC):
 class RunRecord(Record):
     def __init__(self, run: StoredRun) -> None:
         self.run, self.path, self.digest = run, run.path, run.digest
+        self.caution = run.caution
 
     @classmethod
     def open(cls, path: Path) -> Record:
@@ -65,7 +70,12 @@ class RunRecord(Record):
     def results(self) -> Results:
         from pdflow.analysis.results import results
 
-        return results(self.run)
+        found = results(self.run)
+        if self.caution:
+            where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
+            found["warnings"].insert(0, {**where, "kind": "partial", "message": self.caution})
+            found |= {"partial": True, "study": [], "methods": f"{self.caution} {found['methods']}"}
+        return found
 
     def write_page(self, results: Results, path: Path) -> None:
         from pdflow.report.page import write_page
@@ -114,5 +124,6 @@ def kind_of(path: Path) -> type[Record]:
     return KINDS[RunFolder(path, kind=None, unfinished=True).manifest.kind]
 
 
-def open_record(path: Path) -> Record:
-    return kind_of(path).open(path)
+def open_record(path: Path, *, partial: bool = False) -> Record:
+    kind = kind_of(path)
+    return RunRecord(open_run(path, partial=partial)) if kind is RunRecord else kind.open(path)

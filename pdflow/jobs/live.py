@@ -1,7 +1,8 @@
 """Wiring the live side of the seam: cache, then throttle, then back end."""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from itertools import product
@@ -16,6 +17,7 @@ from pdflow.game.matrix import ACTIONS
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model, identify
 from pdflow.generation.service import Service
+from pdflow.generation.usage import Usage
 from pdflow.language.rehearsal import rehearse
 from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
@@ -23,9 +25,21 @@ from pdflow_cache.request import ModelIdentity, Request, Sampling
 from pdflow_cache.store import Store
 
 
-def logger(file: TextIO | None = None) -> FilteringBoundLogger:
-    """Writes JSON lines, or nothing. structlog's global settings are left to the user."""
+def logger(
+    file: TextIO | None = None, warn: Callable[[str], None] = lambda notice: None
+) -> FilteringBoundLogger:
+    """Writes JSON lines, or nothing. structlog's global settings are left to the user.
+
+    An event's `notice` is for the user too, and goes to `warn`.
+    """
+
+    def tell(_: object, __: str, event: dict[str, Any]) -> dict[str, Any]:
+        if "notice" in event:
+            warn(event["notice"])
+        return event
+
     processors: list[Any] = [
+        tell,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("iso"),
         structlog.processors.JSONRenderer(json.dumps),
@@ -80,8 +94,19 @@ async def live(
     execution: Execution,
     log: FilteringBoundLogger,
     longest: Mapping[str, Sequence[Request]] = {},
+    usage: dict[str, Usage] | None = None,
 ) -> AsyncIterator[ReadThrough]:
-    async with aclosing(Service(models, execution, log, longest)) as service:
+    async with aclosing(Service(models, execution, log, longest, usage)) as service:
         compute = None if execution.cache_only else service.complete
-        async with aclosing(ReadThrough(store, compute)) as cache:
+        async with aclosing(ReadThrough(store, compute)) as cache, draining(service.drain):
             yield cache
+
+
+@asynccontextmanager
+async def draining(drain: Callable[..., Awaitable[None]]) -> AsyncIterator[None]:
+    """Innermost, so that the cache is still open for the replies that are on their way."""
+    try:
+        yield
+    except (Exception, asyncio.CancelledError) as error:
+        await drain(hurry=isinstance(error, asyncio.CancelledError))
+        raise

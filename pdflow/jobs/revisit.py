@@ -18,7 +18,7 @@ from pdflow.game.matrix import Action
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import COMMIT, Model, adapter_digest, identify, place_note
 from pdflow.generation.service import Service
-from pdflow.jobs.live import logger
+from pdflow.jobs.live import draining, logger
 from pdflow.review import regenerate as regeneration
 from pdflow.review.audit import find
 from pdflow.review.stored import StoredRun
@@ -63,7 +63,8 @@ def _locate_base(identity: ModelIdentity, own: Setup | None, store: Store) -> Mo
     for source in sources:
         with suppress(InputError):
             found = identify(source, store)
-            if attrs.astuple(found)[:3] == attrs.astuple(identity)[:3]:
+            shaped = (found.omit, found.extra_body) == (identity.omit, identity.extra_body)
+            if shaped and attrs.astuple(found)[:3] == attrs.astuple(identity)[:3]:
                 return Model(identity, source)
     return None
 
@@ -76,13 +77,14 @@ class _Models:
         located = {name: model for name, model in found.items() if model}
         self._known = {model.identity for model in located.values()}
         self._service = Service(located, execution, logger())
-        self.aclose = self._service.aclose
+        self.aclose, self.drain = self._service.aclose, self._service.drain
 
     async def complete(self, request: Request) -> Completion:
         if request.model not in self._known:
             raise InputError(
                 f"This needs the model {request.model}, and a run does not say where its models "
-                "are. Give --experiment a file that names its folder or server."
+                "are. Give --experiment a file that names its folder, or its "
+                "server with the same omit and extra_body."
             )
         return await self._service.complete(request)
 
@@ -114,6 +116,7 @@ async def explore(
         async with (
             aclosing(_Models(run, own, store, execution)) as models,
             aclosing(ReadThrough(store, models.complete)) as cache,
+            draining(models.drain),
         ):
             courses = await whatif(run, place, action, cache.complete, external)
     return courses | {"computed": cache.computed}

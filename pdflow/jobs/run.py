@@ -19,6 +19,7 @@ from pdflow.formats import experiments, games
 from pdflow.game.drivers import Match, Round, sample
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
+from pdflow.generation.usage import Usage, tokens
 from pdflow.jobs.live import identify_all, live, logger, longest_requests
 from pdflow.language.parser import PARSER_VERSION
 from pdflow.review.replay import replay
@@ -58,14 +59,22 @@ class Progress:
     computed: int = 0
 
 
+@attrs.frozen
+class Outcome:
+    path: Path
+    computed: int = 0
+    """How many distinct requests reached a model."""
+    usage: dict[str, Usage] = attrs.Factory(dict)
+    """By player, of what was sent in this call. A server's checks count too."""
+
+
 async def run_experiment(
     setup: Setup,
     out: str | PathLike[str] | None,
     execution: Execution,
     show: Callable[[Progress], None] = lambda progress: None,
     warn: Callable[[str], None] = lambda warning: None,
-) -> tuple[Path, int]:
-    """Returns the run's folder, and how many distinct requests reached a model."""
+) -> Outcome:
     # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
     await off_loop(lambda: _check_devices(execution))
     if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
@@ -77,7 +86,9 @@ async def run_experiment(
         models = await off_loop(
             lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
         )
-        run = partial(_run, models=models, out=out, store=store, execution=execution, show=show)
+        run = partial(
+            _run, models=models, out=out, store=store, execution=execution, show=show, warn=warn
+        )
         if not setup.former:
             return await run(setup)
         former = attrs.evolve(setup, design=setup.former)
@@ -110,7 +121,8 @@ async def _run(
     store: Store,
     execution: Execution,
     show: Callable[[Progress], None],
-) -> tuple[Path, int]:
+    warn: Callable[[str], None],
+) -> Outcome:
     path, subject = _place(setup, models, out)
     models = {name: Model(subject.models[name], model.source) for name, model in models.items()}
     # Offline, a model's commit may be unknown, and the next attempt then another experiment.
@@ -118,12 +130,12 @@ async def _run(
     with claim(path, subject, discard_on) as finished:
         if finished:
             await _confirm(path, setup)
-            return path, 0
+            return Outcome(path)
         if execution.cache_only or _begun_in_format_1(path):
             # Nothing is paid for, or the run was begun when none stopped. The report marks guesses.
             setup = attrs.evolve(setup, guessing=())
         with RunWriter(path, subject, _versions()) as writer, under(setup.origin):
-            return path, await _play(setup, models, store, execution, writer, show)
+            return Outcome(path, *await _play(setup, models, store, execution, writer, show, warn))
 
 
 def _begun_in_format_1(path: Path) -> bool:
@@ -174,15 +186,17 @@ async def _play(
     execution: Execution,
     writer: RunWriter,
     show: Callable[[Progress], None],
-) -> int:
-    design, log, progress = setup.design, logger(writer.log), Progress()
+    warn: Callable[[str], None],
+) -> tuple[int, dict[str, Usage]]:
+    design, log, progress = setup.design, logger(writer.log, warn), Progress()
+    usage: dict[str, Usage] = {}
     identities = {name: model.identity for name, model in models.items()}
     longest = await off_loop(
         lambda: {name: longest_requests(design, name, each) for name, each in identities.items()}
     )
     log.info("run_started", games=design.game_count, device=execution.device)
     try:
-        async with live(store, models, execution, log, longest) as cache:
+        async with live(store, models, execution, log, longest, usage) as cache:
 
             async def counted(match: Match) -> AsyncIterator[Round]:
                 async for round in sample(match):
@@ -207,12 +221,23 @@ async def _play(
         digest = writer.finish()
     except BaseException as error:
         with suppress(OSError):
-            log.error("run_stopped", cause=type(error).__name__, games=progress.games)
+            log.error(
+                "run_stopped",
+                cause=type(error).__name__,
+                games=progress.games,
+                tokens=tokens(usage),
+            )
         if isinstance(error, MissError) and design.reads_replies:
             raise MissError(f"{error}\n{_OTHER_READING}") from None
         raise
-    log.info("run_finished", digest=digest, computed=cache.computed, cache_hits=cache.hits)
-    return cache.computed
+    log.info(
+        "run_finished",
+        digest=digest,
+        computed=cache.computed,
+        cache_hits=cache.hits,
+        tokens=tokens(usage),
+    )
+    return cache.computed, usage
 
 
 async def _try_out(lineup: Lineup, models: tuple[str, ...]) -> None:
@@ -236,6 +261,8 @@ async def write_games(
                 writer.add_entry(entry, thread)
                 if pace.due():
                     await pace.pause()
+            if transcript.entries:
+                writer.flush()
             yield transcript
 
 

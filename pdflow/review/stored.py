@@ -44,7 +44,7 @@ def stored_design(folder: RunFolder) -> Design:
     return design
 
 
-def _checked(record: GameRecord, game: Game, design: Design) -> GameRecord:
+def checked_game(record: GameRecord, game: Game, design: Design) -> GameRecord:
     """A record that is shaped like `game`, or else a `ValueError`."""
     condition = design.conditions[game.condition]
     if (record.condition, record.players, record.game) != (game.condition, game.players, game.game):
@@ -97,6 +97,9 @@ def _fits(done: StepRecord, step: Step) -> bool:
 class StoredRun:
     """Its files are checked when it opens and as they are read, so an edit gives no number."""
 
+    caution: str | None = None
+    """What whoever shows an unfinished run must say of it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = RunFolder(path)
@@ -123,14 +126,13 @@ class StoredRun:
             try:
                 if game is None or line is None:
                     raise ValueError("too many or too few games")
-                records.append(_checked(games.decode(loads(line), version), game, self.design))
+                records.append(checked_game(games.decode(loads(line), version), game, self.design))
             except ValueError as error:
                 raise self._damaged(GAMES, f"line {number}: {error}") from None
         return records
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
-        """By key. Holds every key that a decision names."""
+    def _recorded(self) -> dict[str, Entry]:
         entries = {}
         for number, line in enumerate(self.folder.lines(COMPLETIONS), 1):
             try:
@@ -138,6 +140,12 @@ class StoredRun:
             except ValueError as error:
                 raise self._damaged(COMPLETIONS, f"line {number}: {error}") from None
             entries[entry.request.key] = entry
+        return entries
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """By key. Holds every key that a decision names."""
+        entries = self._recorded
         for game in self.games:
             for decision in game.decisions:
                 counts = self.role(game, decision.seat).prompt.answer_counts

@@ -15,6 +15,8 @@ from pdflow.language.steps import Step
 from pdflow.tournament.records import Attempt
 from pdflow_cache.request import Complete, Entry, Hint, ModelIdentity, Request, Sampling
 
+FILTERED = "content filter"
+
 Read = Callable[[Reply], Reading]
 Reread = Callable[[Reading, int, int, str, str], Reading]
 """The reading to play, given the parser's own and the reply's round, seat, step and key."""
@@ -97,6 +99,9 @@ class Question:
         done, caller = entry.completion, self.caller
         before = done.rendered_prompt or text.opening
         reading = read(Reply(done.text or "", before, self.round, done.finish_reason == "length"))
+        if done.refusal or (done.finish_reason or "").startswith("content_filter"):
+            # What a filter let through is no whole reply, however well it reads.
+            reading = Reading(None, None, FILTERED, None)
         if caller.reread:
             reading = caller.reread(reading, self.round, caller.seat, self.name, entry.request.key)
         self.calls.append(Call(entry, reading, self.name, self.phase))

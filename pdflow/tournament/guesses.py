@@ -1,5 +1,6 @@
 """Stopping a run in which a coin, and not the model, would make the moves."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable
@@ -10,8 +11,9 @@ from pdflow.errors import GuessError
 from pdflow.experiment.design import Design, Game
 from pdflow.game.drivers import Match, Round, sample
 from pdflow.language.parser import EMPTY_REPLY, NO_LABEL, ONLY_THOUGHT, UNFINISHED_THOUGHT
+from pdflow.tournament.calls import FILTERED
 from pdflow.tournament.transcript import Transcript
-from pdflow_cache.request import Completion
+from pdflow_cache.request import Completion, Entry
 
 TRIAL_DECISIONS = 64
 TRIAL_ROUNDS = 8
@@ -50,7 +52,10 @@ class _Count:
     guesses: int = 0
     replies: int = 0
     causes: Counter[str] = attrs.Factory(Counter)
-    examples: dict[str, tuple[Game, str, Completion]] = attrs.Factory(dict)
+    examples: dict[str, tuple[Game, str, Entry]] = attrs.Factory(dict)
+    steps: Counter[str] = attrs.Factory(Counter)
+    cut_steps: Counter[tuple[str, int]] = attrs.Factory(Counter)
+    """By name and token limit, the steps left unanswered by a model that was still thinking."""
 
 
 class Guesses:
@@ -63,7 +68,7 @@ class Guesses:
         game = transcript.record
         if self._counts.keys().isdisjoint(game.players):
             return
-        replies = {entry.request.key: entry.completion for _, entry in transcript.entries}
+        replies = {entry.request.key: entry for _, entry in transcript.entries}
         for decision in game.decisions:
             if not (count := self._counts.get(game.players[decision.seat - 1])):
                 continue
@@ -72,22 +77,40 @@ class Guesses:
             count.replies += len(decision.attempts)
             for attempt in decision.attempts:
                 if attempt.reading and not attempt.reading.action:
-                    cause = _cause(replies[attempt.key], attempt.reading.rule)
+                    cause = _cause(replies[attempt.key].completion, attempt.reading.rule)
                     count.causes[cause] += 1
                     where = game.decision_id(decision.round, decision.seat)
                     count.examples.setdefault(cause, (game, where, replies[attempt.key]))
+            for step in decision.steps:
+                count.steps[step.name] += 1
+                if step.status == "unread" and (reading := step.attempts[0].reading):
+                    first = replies[step.attempts[0].key]
+                    if _cause(first.completion, reading.rule) == _THINKING:
+                        count.cut_steps[step.name, _limit(first)] += 1
 
     def check(self) -> None:
         """Retries that mend nearly every decision leave the model's moves its own."""
         for name, count in self._counts.items():
             if count.causes.total() > count.replies / 2 and count.guesses > count.decisions / 10:
                 raise GuessError(self._message(name, count))
+            for (step, limit), cut in count.cut_steps.items():
+                if cut > count.steps[step] / 2:
+                    raise GuessError(
+                        f"{name}: {cut:,} of {count.steps[step]:,} times the step {step} got no "
+                        f"answer: {_THINKING.format(setting='max_new_tokens', limit=limit)} A "
+                        "step's own limit comes before the player's. The run has stopped, and its "
+                        'replies are cached.\nTo play on regardless, set on_invalid = "random".'
+                    )
 
     def _message(self, name: str, count: _Count) -> str:
         [(cause, _)] = count.causes.most_common(1)
-        game, where, completion = count.examples[cause]
+        game, where, entry = count.examples[cause]
+        completion, setting, limit = entry.completion, "max_new_tokens", _limit(entry)
+        if own := json.loads(entry.request.model.extra_body or "{}").get("max_completion_tokens"):
+            setting, limit = "max_completion_tokens in extra_body", own
         role = self._design.conditions[game.condition].roles[name]
-        why = cause.format(limit=role.decoding.max_new_tokens, labels=role.prompt.labels)
+        words = {"labels": role.prompt.labels, "refusal": completion.refusal or "content_filter"}
+        why = cause.format(setting=setting, limit=limit, **words)
         return (
             f"{name}: {count.causes.total():,} of {count.replies:,} replies could not be read, so "
             f"a coin would make {count.guesses / count.decisions:.0%} of its moves. The run has "
@@ -100,21 +123,28 @@ class Guesses:
 
 _ASK = 'on_invalid = "ask", which asks the model for the label alone'
 _THINKING = (
-    "it was cut off while thinking. Raise max_new_tokens from {limit}: a model that reasons may "
+    "it was cut off while thinking. Raise {setting} from {limit}: a model that reasons may "
     "need thousands."
 )
-_CUT = "it was cut off before it answered. Raise max_new_tokens from {limit}."
+_CUT = "it was cut off before it answered. Raise {setting} from {limit}."
+_FILTER = "a content filter withheld it ({refusal}). Reword the prompt, or use another service."
 _LANGUAGE = f"it answers in another language. Give the prompt `aliases` in it, or set {_ASK}."
 _LABELS = (
     "it answers with words other than {labels[0]!r} and {labels[1]!r}. Add them to the prompt's "
     f"`aliases`, or set {_ASK}."
 )
 _PROSE = f"it does not state one move plainly. Ask for a fixed form, or set {_ASK}."
-_NOTHING = "it gives no answer. Check that the server runs a chat model, or raise max_new_tokens."
+_NOTHING = "it gives no answer. Check that the server runs a chat model, or raise {setting}."
 _OTHER_LETTER = re.compile(r"(?![A-Za-z])[^\W\d_]")
 
 
+def _limit(entry: Entry) -> int:
+    return entry.request.sampling.max_new_tokens if entry.request.sampling else 0
+
+
 def _cause(completion: Completion, rule: str) -> str:
+    if rule == FILTERED:
+        return _FILTER
     text, cut = completion.text or "", completion.finish_reason == "length"
     if rule == UNFINISHED_THOUGHT or (cut and rule in (EMPTY_REPLY, ONLY_THOUGHT)):
         return _THINKING

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 
 import attrs
 
+from pdflow.errors import PdflowError
 from pdflow.experiment.design import Game
 from pdflow.game.drivers import Match, Round, sample
 from pdflow.tournament.lineup import Lineup
@@ -29,7 +30,8 @@ async def play_all(
     """Play the games, and yield them in their order. Close it to stop those under way.
 
     A game holds its place until it is yielded, which bounds memory too. Games without a model
-    have nothing to wait for, so they are played when their turn comes.
+    have nothing to wait for, so they are played when their turn comes. If one fails, those that
+    have ended are still yielded, before its error.
     """
     waiting: deque[asyncio.Task[Transcript] | Game] = deque()
     under_way = 0
@@ -63,6 +65,13 @@ async def play_all(
         under_way -= not isinstance(waiting.popleft(), Game)
         return await play(head) if isinstance(head, Game) else head.result()
 
+    async def stop() -> list[Transcript]:
+        tasks = [each for each in waiting if not isinstance(each, Game)]
+        for task in tasks:
+            task.cancel()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        return [each for each in outcomes if isinstance(each, Transcript)]
+
     try:
         for game in games:
             if lineup.design.models.keys().isdisjoint(game.players):
@@ -78,8 +87,9 @@ async def play_all(
                 yield await next_played()
         while waiting:
             yield await next_played()
+    except PdflowError:
+        for ended in await stop():
+            yield ended
+        raise
     finally:
-        tasks = [each for each in waiting if not isinstance(each, Game)]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop()

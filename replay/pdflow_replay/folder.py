@@ -93,9 +93,14 @@ class RunFolder:
                 f"{path} holds {KINDS[found]}, and this needs {KINDS[kind or found]}. "
                 "`pdflow report` and `pdflow export` show what it has."
             )
-        if self.manifest.status != "complete" and not unfinished:
+        self.is_finished = self.manifest.status == "complete"
+        if not (self.is_finished or unfinished):
             command = "`pdflow run` command" if found == "run" else "command"
-            raise RecordError(f"The run {path} is unfinished. Repeat the {command} that began it.")
+            partial = " With --partial, report, export and audit open its finished games."
+            raise RecordError(
+                f"The run {path} is unfinished. Repeat the {command} that began it."
+                + partial * (found == "run")
+            )
 
     def damaged(self, name: str, reason: object) -> RecordError:
         return RecordError(f"{self.path / name} is damaged: {reason}. Ask for a fresh copy.")
@@ -142,10 +147,13 @@ class RunFolder:
         """A data file's content, whatever its packing.
 
         It is checked against its digest as it is read, so trust no line before the last is out.
+        An unfinished run has no digests yet, and its last line may be torn.
         """
         digest, unpacker = hashlib.sha256(), Unpacker(MAX_LINE)
         packed = name == COMPLETIONS and self.manifest.format > 1
         for number, stored in enumerate(self._pieces(name), 1):
+            if not (self.is_finished or stored.endswith("\n")):
+                break
             try:
                 line = unpacker.unpack(stored) if packed else stored
             except ValueError as error:
@@ -153,7 +161,7 @@ class RunFolder:
             digest.update(line.encode())
             yield line
         found = "sha256:" + digest.hexdigest()
-        if (recorded := self.manifest.files.get(name)) != found:
+        if self.is_finished and (recorded := self.manifest.files.get(name)) != found:
             raise DivergenceError(name, None, "its digest", recorded, found)
 
     def check_manifest(self) -> str:

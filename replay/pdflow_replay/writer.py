@@ -179,6 +179,11 @@ class RunWriter:
             self._written.add(entry.request.key)
             self._write(COMPLETIONS, line := entry.encode(), self._packer.pack(line, thread))
 
+    def flush(self) -> None:
+        """Let what is written so far outlive this process."""
+        for name in reversed(DATA_FILES):
+            self._files[name].flush()
+
     def finish(self) -> str:
         for file in self._files.values():
             _sync(file)

@@ -52,7 +52,7 @@ BAD = [
     (MODEL + "rate_limit = 0", "rate_limit", "a number from"),
     (MODEL + 'api_key_env = "KEY"', "api_key_env", "Add base_url"),
     (MODEL + 'base_url = "localhost:9"', "base_url", "such as http://"),
-    (SERVED + 'mode = "choice"', "mode", 'Set mode = "generate"'),
+    (SERVED + 'omit = ["sead"]', "omit", "Did you mean 'seed'?"),
     ("rounds = 3\nprompts = [“tom”]", "line 2", "curly quotes"),
     (MODEL.replace("lab/fake", "C:\\Users\\me"), "line 3", "backslash"),
     ("rounds\xa0= 3", "line 1", "non-breaking"),

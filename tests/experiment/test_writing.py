@@ -64,7 +64,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["battle-of-the-sexes", "personas", "talk", "long-game"])
 def test_an_example_plays_replays_and_comes_back(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda source: "0" * 40)
+    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda *_: "0" * 40)
     file, run = ROOT / "examples" / f"{name}.toml", tmp_path / "run"
     with scripted_service():
         done = call("run", file, "--out", run)

@@ -1,46 +1,24 @@
 """One request to an OpenAI-compatible server, carrying only what the experiment names."""
 
 import asyncio
-import json
-import os
 from typing import Any
 
 import attrs
 
-from pdflow.errors import InputError, missing_extra
+from pdflow.errors import missing_extra
 from pdflow.experiment.sources import Source
-from pdflow.generation.served.replies import (
-    Failure,
-    hide,
-    is_from_transformers,
-    read_answer,
-    read_refusal,
-)
-from pdflow_cache.request import Completion, Request, Sampling
+from pdflow.generation.served import fields, scoring
+from pdflow.generation.served.failures import Failure, complaint, read_error
+from pdflow.generation.served.keys import Keys
+from pdflow.generation.served.replies import is_from_transformers, read_answer
+from pdflow_cache.request import Completion, Request
 
 try:
     import openai
 except ImportError:
     raise missing_extra("openai", "A served model") from None
 
-TIMEOUT = 300
-"""Seconds for a whole reply, which includes its time in the server's queue."""
-
-
-def _key(variable: str | None) -> str:
-    if variable is None:
-        return ""
-    key = os.environ.get(variable, "").strip()
-    # The name is not repeated, since a key may have been written in its place.
-    if not key:
-        named = variable if variable.isupper() else "the variable that it names"
-        raise InputError(f"api_key_env: {named} is unset or empty. Put the server's key in it.")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(
-            f"api_key_env: {variable} holds a line break or a character outside ASCII. "
-            "Put only the key in it."
-        )
-    return key
+Tokens = list[scoring.Token]
 
 
 class Endpoint:
@@ -49,8 +27,7 @@ class Endpoint:
     def __init__(self, source: Source) -> None:
         assert source.base_url
         self._source = source
-        self._key = _key(source.api_key_env)
-        self._limit_name = "max_tokens"
+        self._keys = Keys.of(source)
         self.is_transformers = False
         self._client = openai.AsyncOpenAI(
             base_url=source.base_url,
@@ -78,66 +55,59 @@ class Endpoint:
                 "Content-Length": str(len(request.content)),
             }
         )
-        if self._key:
-            request.headers["Authorization"] = f"Bearer {self._key}"
+        if self._keys.bearer:
+            request.headers["Authorization"] = f"Bearer {self._keys.bearer}"
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        sampling = request.sampling
-        if sampling is None or request.opening:
-            raise InputError(f"{request.model} is served, so it can only write free replies.")
-        return {
-            "model": self._source.model,
-            "messages": [attrs.asdict(message) for message in request.messages],
-            # Each server has its own default for what is left out.
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-            "n": 1,
-            "seed": sampling.seed or 0,
-            self._limit_name: sampling.max_new_tokens,
-            **self._beyond_protocol(sampling),
-        }
-
-    def _beyond_protocol(self, sampling: Sampling) -> dict[str, Any]:
-        """Only what is needed, since strict servers refuse a field that they do not know."""
-        if not self.is_transformers:
-            return {"top_k": sampling.top_k} if sampling.top_k else {}
-        # Without this, `transformers serve` ignores the temperature for most small models.
-        own = {"do_sample": True, "top_k": sampling.top_k, "repetition_penalty": 1.0}
-        return {"generation_config": json.dumps(own)}
-
-    async def send(self, request: Request) -> Completion | Failure:
-        body = self._body(request)
+    async def _post(self, body: dict[str, Any]) -> tuple[Completion | Failure, str, bool]:
+        """What the response says, its text, and whether `transformers serve` sent it."""
+        keys, seconds = self._keys, self._source.timeout
         try:
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(seconds):
                 # As text, since the client's types would accept any shape without a word.
                 response = await self._client.post(
                     "/chat/completions", body=body, cast_to=openai.AsyncAPIResponse[str]
                 )
                 text = await response.text()
         except TimeoutError:
-            remedy = "Check the server, or lower --batch-size."
-            return Failure(f"gave no answer in {TIMEOUT} seconds", remedy, temporary=True)
+            remedy = "Raise timeout, lower --batch-size, or check the server."
+            return Failure(f"gave no answer in {seconds:g} seconds", remedy, "slow"), "", False
         except openai.APIConnectionError as error:
-            cause = hide(str(error.__cause__ or "") or error.message, self._key)
+            words = keys.quoted(str(error.__cause__ or "") or error.message)
+            cause = f"could not be reached, or hung up ({words})"
             remedy = "Check base_url, and that the server is running."
-            return Failure(f"could not be reached, or hung up ({cause})", remedy, temporary=True)
+            return Failure(cause, remedy, "passing"), "", False
         except openai.APIStatusError as error:
-            refusal = error.response
-            failure = read_refusal(refusal.status_code, refusal.text, refusal.headers, self._key)
-            # Ollama knows only the old name, and some hosted models only the new one.
-            if "max_tokens" in body and "max_completion_tokens" in failure.cause:
-                self._limit_name = "max_completion_tokens"
-                return attrs.evolve(failure, temporary=True)
-            if "top_k" in body and "Unexpected fields in the request" in failure.cause:
-                return self._turn_to_transformers()
-            return failure
-        if "generation_config" not in body and is_from_transformers(text, response.headers):
-            return self._turn_to_transformers()
-        return read_answer(text, self._key)
+            said = error.response
+            outcome = read_error(said.status_code, said.text, said.headers, keys)
+            strict = "top_k" in body and "Unexpected fields in the request" in said.text
+            return outcome, said.text, strict
+        return read_answer(text, keys), text, is_from_transformers(text, response.headers)
 
-    def _turn_to_transformers(self) -> Failure:
-        self.is_transformers = True
-        return Failure("needs the settings of `transformers serve`", "Try again.", temporary=True)
+    async def write(self, request: Request, refused: set[str]) -> Completion | Failure:
+        """A free reply. A field that the server refuses, and that is spare, joins `refused`."""
+        knew = self.is_transformers
+        body, omitted = fields.reply_body(self._source, request, refused, is_transformers=knew)
+        outcome, text, is_transformers = await self._post(body)
+        if is_transformers and not knew:
+            self.is_transformers = True
+            return Failure("needs the settings of `transformers serve`", "", "mended")
+        if isinstance(outcome, Completion):
+            return attrs.evolve(outcome, omitted=omitted)
+        if outcome.kind != "refused":
+            return outcome
+        if field := fields.to_leave_out(body, words := complaint(text)):
+            refused.add(field)
+            return attrs.evolve(outcome, kind="mended")
+        return attrs.evolve(outcome, remedy=fields.remedy_for(body, words) or outcome.remedy)
+
+    async def score(self, request: Request, answer: str) -> tuple[Completion, Tokens] | Failure:
+        """The prompt's tokens, with `answer` at its end."""
+        outcome, text, _ = await self._post(scoring.score_body(self._source, request, answer))
+        if isinstance(outcome, Failure):
+            refused = outcome.kind == "refused"
+            return attrs.evolve(outcome, remedy=scoring.INSTEAD) if refused else outcome
+        tokens = scoring.read_tokens(text)
+        return tokens if isinstance(tokens, Failure) else (outcome, tokens)
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -10,7 +10,7 @@ import attrs
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PlayError
-from pdflow.generation.served.replies import SHORTEN
+from pdflow.generation.served.failures import SHORTEN
 from pdflow_cache.request import Complete, Completion, Message, Request
 
 _LONG = 1500
@@ -20,10 +20,18 @@ _FEWEST = 64
 _PADDING = " more" * 16
 _GROWTH = 8
 """The fewest tokens that the padding can add."""
+_AT_THE_START = 4
+"""How many of the longest prompts are tested. Bytes say only roughly which has the most tokens."""
 
 
 def _size(messages: Sequence[Message]) -> int:
     return sum(len(message.content.encode(errors="replace")) for message in messages)
+
+
+def tested_first(longest: Sequence[Request]) -> list[tuple[Message, ...]]:
+    """The prompts that are sent twice before the first move."""
+    prompts = dict.fromkeys(request.messages for request in longest if request.sampling)
+    return sorted((each for each in prompts if _size(each) >= _LONG), key=_size)[-_AT_THE_START:]
 
 
 class TruncationCheck:
@@ -33,8 +41,7 @@ class TruncationCheck:
         self._where = where
         self._ask = ask
         self._log = log
-        prompts = dict.fromkeys(request.messages for request in longest)
-        self._untested = sorted((each for each in prompts if _size(each) >= _LONG), key=_size)
+        self._untested = tested_first(longest)
         self._whole = 0
         """The size up to which prompts are known to be read whole."""
         self._sizes: dict[int, int] = {}
@@ -53,6 +60,8 @@ class TruncationCheck:
     async def after(self, request: Request, completion: Completion) -> None:
         """Raise unless the completion can be taken as an answer to the whole prompt."""
         size, tokens = _size(request.messages), completion.prompt_tokens or 0
+        if not tokens and (completion.refusal or not completion.text):
+            return  # a filter's answer, or an error that stands for an empty one, has no counts
         stalled = size - self._sizes.setdefault(tokens, size) > 30
         if size >= _LONG or stalled or size > 6 * tokens:
             async with self._lock:

@@ -10,44 +10,23 @@ from email.utils import formatdate
 
 import pytest
 
-import pdflow
 from pdflow.errors import InputError, PlayError
-from pdflow.generation.served.replies import read_refusal
-from served_support import HANG_UP, answer, first, honest, refusal, scripted_server, tokens
-
-pytest.importorskip("openai")
-
-from pdflow.generation.served import endpoint
-from pdflow.generation.served import model as served
-
-KEY = "sk-4f9Qx27Lm0Zr81Tt5Vb3"
-SMALL = {"prompts": ["plain"], "games": 1, "rounds": 1, "seats": "first", "self_play": False}
-
-
-@pytest.fixture
-def server(monkeypatch, tmp_path):
-    monkeypatch.setattr(served, "FIRST_PAUSE", 0.001)
-    monkeypatch.setenv("LAB_KEY", KEY)
-    monkeypatch.chdir(tmp_path)
-    with scripted_server() as server:
-        yield server
-
-
-def play(server, player=(), options=(), **keys):
-    players = [{"model": "lab", "base_url": server.url, **dict(player)}, {"strategy": "t4t"}]
-    return pdflow.run(pdflow.Experiment(players=players, **SMALL | keys), **dict(options))
-
-
-def moves(run):
-    return [(row["action"], row["status"]) for row in run.rows() if row["player"] == "lab"]
-
-
-def records(run, name):
-    return [json.loads(line) for line in (run.path / name).read_text().splitlines()]
-
-
-def on_disk(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+from pdflow.generation.served.failures import read_error
+from pdflow.generation.served.keys import Keys
+from served_support import (
+    HANG_UP,
+    KEY,
+    answer,
+    first,
+    honest,
+    moves,
+    on_disk,
+    play,
+    records,
+    refusal,
+    scripted_server,
+    tokens,
+)
 
 
 def test_every_setting_is_sent_and_what_the_server_reports_is_recorded(server):
@@ -137,19 +116,20 @@ def test_two_servers_that_share_a_model_name_share_no_answers(server):
         (200, '{"choices": [', {}),
         (200, {"choices": []}, {}),
         refusal(200, "upstream failed"),
-        answer("Cooperate", "abort"),
+        *(answer("Cooperate", reason) for reason in ("abort", "aborted", "error")),
+        answer("Cooperate", "insufficient_system_resource"),
+        (200, {"error": {"code": 502, "message": "Provider returned error"}}, {}),
         answer(None, None),
         answer(7),
     ],
 )
 def test_a_passing_fault_is_tried_again_and_never_played(server, fault):
     server.script = first(fault, fault)
-    assert moves(play(server)) == [("D", "ok")]
+    assert moves(play(server, {"retries": 0})) == [("D", "ok")]
     assert [seen.body for seen in server.seen] == [server.seen[0].body] * 3
 
 
-def test_a_time_out_is_tried_again(server, monkeypatch):
-    monkeypatch.setattr(endpoint, "TIMEOUT", 1)
+def test_a_time_out_is_tried_again(server):
     retried = threading.Event()
 
     def script(body):
@@ -160,14 +140,14 @@ def test_a_time_out_is_tried_again(server, monkeypatch):
         return answer("Cooperate")
 
     server.script = script
-    assert moves(play(server)) == [("D", "ok")]
+    assert moves(play(server, {"timeout": 1})) == [("D", "ok")]
 
 
 @pytest.mark.parametrize(
     ("fault", "tries", "words"),
     [
-        (refusal(503, "loading"), served.TRIES, r"503 \(loading\), at the last of 7 tries"),
-        (HANG_UP, served.TRIES, "hung up"),
+        (refusal(502, "loading"), 7, r"502 \(loading\), at the last of 7 tries"),
+        (HANG_UP, 7, "hung up"),
         (refusal(429, Retry_After=86400), 1, "pause of 86,400 seconds"),
         (refusal(401), 1, "401.*api_key_env"),
         (refusal(404), 1, "404.*model's name"),
@@ -196,7 +176,7 @@ def test_retry_after_holds_back_every_request(server):
 
 def test_retry_after_may_be_a_date_or_nonsense():
     def seconds(value):
-        return read_refusal(429, "", {"retry-after": value}, "").retry_after
+        return read_error(429, "", {"retry-after": value}, Keys()).retry_after
 
     assert 50 < seconds(formatdate(time.time() + 60, usegmt=True)) <= 60
     assert [seconds(value) for value in ("soon", "-1", "nan", "inf", "")] == [0] * 5

@@ -1,19 +1,15 @@
 """A tournament against a real server: `transformers serve`, with SmolLM2."""
 
 import json
-import os
-import socket
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import pdflow
 from pdflow.errors import PlayError
-from served_support import free_port
+from served_support import free_port, real_server
 from support import SMOL
 
 pytest.importorskip("openai")
@@ -34,22 +30,8 @@ def url(tmp_path_factory, context_limit):
     port, log = free_port(), tmp_path_factory.mktemp("serve") / "log"
     command = [*SERVE, SMOL, "--host", "127.0.0.1", "--port", str(port), *context_limit]
     command += ["--device", "cpu", "--dtype", "float32"]
-    quiet = {**os.environ, "HF_HUB_DISABLE_UPDATE_CHECK": "1", "OMP_NUM_THREADS": "1"}
-    with (
-        log.open("w") as file,
-        subprocess.Popen(command, stdout=file, stderr=file, env=quiet) as server,
-    ):
-        try:
-            deadline = time.monotonic() + 300
-            while True:
-                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            # It has a process of its own for the model, which a kill would leave behind.
-            server.terminate()
+    with real_server(command, port, log) as address:
+        yield address
 
 
 def test_served_local_and_classic_players_meet_and_the_two_models_reply_alike(url, tmp_path):

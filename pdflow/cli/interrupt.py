@@ -1,0 +1,40 @@
+"""A first Ctrl-C that lets a run keep the replies it has paid for."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from pdflow.generation.service import GRACE
+
+T = TypeVar("T")
+
+
+async def winding_down(work: Awaitable[T]) -> T:
+    """A signal cancels `work`, and then reaches its own handler. A second one does so at once."""
+    if threading.current_thread() is not threading.main_thread():
+        return await work
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    caught = []
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def first(number: int, _: object) -> None:
+        restore()
+        caught.append(number)
+        loop.call_soon_threadsafe(task.cancel)
+        # A local model may be in the middle of a long pass, which is not worth the wait.
+        loop.call_soon_threadsafe(loop.call_later, GRACE + 1, signal.raise_signal, number)
+
+    for number in before:
+        signal.signal(number, first)
+    try:
+        return await task
+    finally:
+        restore()
+        for each in caught:
+            signal.raise_signal(each)

@@ -1,0 +1,90 @@
+"""The fields of a request for a free reply, and what to do when a server refuses one."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+import attrs
+
+from pdflow.experiment.sources import Source
+from pdflow_cache.request import Request
+
+_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
+_UNKNOWN = re.compile(r"(?i)unsupported|not supported|unknown|unrecognized|not permitted")
+
+
+def _spare(body: dict[str, Any]) -> list[str]:
+    """The fields that ask for nothing, the least telling first."""
+    at_one = [name for name in ("n", "top_p", "temperature") if body.get(name) == 1]
+    return ["seed"] * ("seed" in body) + at_one
+
+
+def reply_body(
+    source: Source, request: Request, refused: Collection[str], *, is_transformers: bool
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The body, and those of the `refused` fields that it goes without."""
+    sampling, extra = request.sampling, json.loads(source.extra_body)
+    assert sampling
+    body: dict[str, Any] = {
+        "model": source.model,
+        "messages": [attrs.asdict(message) for message in request.messages],
+        # Each server has its own default for what is left out.
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+        "n": 1,
+        "seed": sampling.seed or 0,
+        _LIMIT: sampling.max_new_tokens,
+    }
+    # Beyond the protocol, only what is needed: strict servers refuse what they do not know.
+    if is_transformers:
+        # Without this, `transformers serve` ignores the temperature for most small models.
+        top_k = extra.pop("top_k", sampling.top_k)
+        own = {"do_sample": True, "top_k": top_k, "repetition_penalty": 1.0}
+        body["generation_config"] = json.dumps(own)
+    elif sampling.top_k:
+        body["top_k"] = sampling.top_k
+    for name in (*source.omit, *[_LIMIT] * (_NEW_LIMIT in extra)):
+        body.pop(name, None)
+    omitted = sorted({*_spare(body), *body.keys() & {_LIMIT}} & {*refused})
+    if _LIMIT in omitted:
+        body[_NEW_LIMIT] = body[_LIMIT]
+    return {name: body[name] for name in body if name not in omitted} | extra, tuple(omitted)
+
+
+def _names(words: str, field: str) -> bool:
+    quoted = rf"""(['"`]|: ){field}(\\*['"`)]|$)|\b{field} (is|must)\b"""
+    return bool(re.search(quoted if field == "n" else rf"(?<![\w-]){field}\b", words))
+
+
+def to_leave_out(body: dict[str, Any], words: str) -> str | None:
+    """A field that the server's `words` name, and that the request means the same without."""
+    # Ollama knows only the limit's old name, and some hosted models only the new one.
+    unknown = _names(words, _LIMIT) and _UNKNOWN.search(words)
+    if _LIMIT in body and (unknown or _names(words, _NEW_LIMIT)):
+        return _LIMIT
+    return next((name for name in _spare(body) if _names(words, name)), None)
+
+
+def remedy_for(body: dict[str, Any], words: str) -> str | None:
+    """For a refused field that the user chose."""
+    for name in body:
+        if name in ("model", "messages") or not _names(words, name):
+            continue
+        if name in ("temperature", "top_p", "top_k"):
+            return (
+                f"It does not take {name} = {body[name]}. Give this player another value, or "
+                f'omit = ["{name}"] for the server\'s own.'
+            )
+        if name in (_LIMIT, _NEW_LIMIT):
+            return "Change max_new_tokens."
+        return f"Change {name} in extra_body, or remove it."
+    return None
+
+
+def notice(field: str) -> str:
+    if field == _LIMIT:
+        return f"refuses {_LIMIT}, so the limit is sent as {_NEW_LIMIT}."
+    then = {"seed": "Each game is still a sample of its own.", "n": ""}
+    own = "It was 1, and the server's own value now applies."
+    return f"refuses {field}, so requests go without it. {then.get(field, own)}".strip()

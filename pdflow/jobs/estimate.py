@@ -1,0 +1,206 @@
+"""What a run would ask of its models, found from the cache and with no model."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, partial
+from itertools import accumulate, groupby
+from operator import attrgetter
+from pathlib import Path
+
+import attrs
+
+from pdflow.errors import InputError, PlayError
+from pdflow.experiment.conditions import Role
+from pdflow.experiment.design import Design, Game
+from pdflow.experiment.experiment import Setup
+from pdflow.game.draws import Draws
+from pdflow.game.drivers import sample
+from pdflow.generation.identity import identify
+from pdflow.generation.served.truncation import tested_first
+from pdflow.jobs.live import longest_requests
+from pdflow.language.rehearsal import rehearse
+from pdflow.language.steps import Step
+from pdflow.tournament.external import ExternalPolicy
+from pdflow.tournament.lineup import Lineup, asking
+from pdflow_cache.errors import MissError
+from pdflow_cache.request import Completion, ModelIdentity, Request
+from pdflow_cache.store import Store
+
+_BYTES_A_TOKEN = 4
+_TOKENS_A_MESSAGE = 4
+_QUOTED_AT_MOST = 100
+"""The tokens that a step's free text is taken to have where a later prompt holds it."""
+_COLD = 16
+"""After this many games of a pair with nothing in the cache, its others are not looked up."""
+
+
+@attrs.define
+class Estimate:
+    """For one model player."""
+
+    cached: int = 0
+    requests_at_most: int = 0
+    prompt_tokens: int = 0
+    """With every reply read at its first try."""
+    reply_tokens: int = 0
+    """Likewise, and each as long as its limit."""
+
+
+async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
+    """By player. A game is followed through the cache up to its first miss."""
+    design = setup.design
+    found = {name: Estimate() for name in design.models}
+    served = {name for name, source in setup.sources.items() if source.base_url}
+    with Store(cache_folder) as store:
+        walk = _Walk(setup, store, found)
+        for (condition, pair), games in groupby(design.plan(), attrgetter("condition", "players")):
+            cost = cache(partial(_Cost.of, design, condition, served))
+            seats = [(a, b) for a, b in (pair, pair[::-1]) if a in found]
+            cold = 0 if Store.exists(cache_folder) else _COLD
+            for game in games if seats else ():
+                done, hits = await walk.follow(game) if cold < _COLD else (0, Counter())
+                cold = 0 if done or hits else cold + 1
+                rounds = _length(design, game)
+                for name, opponent in seats if done < rounds else ():
+                    cost(name, opponent).add(found[name], done, rounds, hits.pop(name, 0))
+    for name in served:
+        if found[name].requests_at_most:
+            found[name].requests_at_most += _checks(design, name)
+    return found
+
+
+def _length(design: Design, game: Game) -> int:
+    """The draws that end a game are known beforehand."""
+    rules = design.conditions[game.condition].rules
+    if not (end := rules.end_probability):
+        return rules.rounds
+    draws = Draws(rules.seed, game.players, game.game)
+    ends = (round for round in range(1, rules.rounds) if draws.happens(end, round, 0, "end"))
+    return next(ends, rules.rounds)
+
+
+def _checks(design: Design, name: str) -> int:
+    """What a server is sent before the first move: long prompts, and one set of answers."""
+    longest = longest_requests(design, name, _nobody(name))
+    scored = next((request.answers for request in longest if request.answers), ())
+    return 2 * len(tested_first(longest)) + len(scored) * any(each.sampling for each in longest)
+
+
+def _nobody(name: str) -> ModelIdentity:
+    return ModelIdentity("hub", name, "unknown", None, None)
+
+
+class _Walk:
+    """Plays games from the cache alone, and counts each answer that it finds once."""
+
+    def __init__(self, setup: Setup, store: Store, found: Mapping[str, Estimate]) -> None:
+        self._store, self._found = store, found
+        self._seen: set[str] = set()
+        self._hits = Counter[ModelIdentity]()
+        self._models = {name: _nobody(name) for name in setup.sources}
+        for name, source in setup.sources.items() if Store.exists(store.folder) else ():
+            with suppress(InputError):  # the run will say so
+                self._models[name] = identify(source, store, offline=True)
+        external = partial(ExternalPolicy, setup.design, setup.functions)
+        self._lineup = Lineup(setup.design, asking(setup.design, self._models, self._get), external)
+        self._players: dict[ModelIdentity, str] = {}
+
+    async def _get(self, request: Request) -> Completion:
+        if not (completion := self._store.get(request)):
+            raise MissError
+        self._hits[request.model] += 1
+        self._found[self._players[request.model]].cached += request.key not in self._seen
+        self._seen.add(request.key)
+        return completion
+
+    async def follow(self, game: Game) -> tuple[int, Counter[str]]:
+        """The rounds that the cache holds whole, and each player's hits in the next one."""
+        self._players = {self._models[n]: n for n in game.players if n in self._models}
+        done = 0
+        self._hits.clear()
+        with suppress(MissError, PlayError):
+            async for _ in sample(self._lineup.match(game)):
+                done += 1
+                self._hits.clear()
+        return done, Counter({self._players[model]: n for model, n in self._hits.items()})
+
+
+@attrs.frozen
+class _Cost:
+    """Of one player's decisions against one opponent."""
+
+    requests: int
+    reply_tokens: int
+    prompt_tokens: list[float]
+    """Of all the rounds up to each."""
+
+    @classmethod
+    def of(cls, design: Design, id: str, served: set[str], name: str, opponent: str) -> "_Cost":
+        condition = design.conditions[id]
+        role, rules = condition.roles[name], condition.rules
+        variables = condition.variables_of(design.player[name], design.player[opponent])
+        steps = [*(step for step in role.prompt.steps if not step.given), None]
+        calls = [_calls(role, step, name in served) for step in steps]
+
+        def tokens(played: int) -> float:
+            past = ("CD" * played)[:played]
+            asked = rehearse(role.prompt, rules, variables, past, past)
+            return sum(
+                each.first * _tokens(message.content, role)
+                for each, (_, text) in zip(calls, asked, strict=True)
+                for message in text.messages
+            )
+
+        # Prompts grow evenly until the window is full.
+        full = min(rules.rounds - 1, rules.history_window or rules.rounds)
+        least, most = tokens(0), tokens(full)
+        sizes = (least + (most - least) * min(1, n / (full or 1)) for n in range(rules.rounds))
+        return cls(
+            sum(each.most for each in calls),
+            sum(each.reply_tokens for each in calls),
+            list(accumulate(sizes, initial=0.0)),
+        )
+
+    def add(self, to: Estimate, done: int, rounds: int, hits: int) -> None:
+        to.requests_at_most += (rounds - done) * self.requests - hits
+        to.reply_tokens += (rounds - done) * self.reply_tokens
+        to.prompt_tokens += round(self.prompt_tokens[rounds] - self.prompt_tokens[done])
+
+
+def _tokens(text: str, role: Role) -> float:
+    """A rehearsal has a step's name in brackets where its free text will be."""
+    quoted = sum(
+        min(_limit(role, step), _QUOTED_AT_MOST) * text.count(f"{step.name}]")
+        for step in role.prompt.steps
+        if step.is_free_text
+    )
+    return len(text.encode()) / _BYTES_A_TOKEN + _TOKENS_A_MESSAGE + quoted
+
+
+def _limit(role: Role, step: Step | None) -> int:
+    return (step and step.max_new_tokens) or role.decoding.max_new_tokens
+
+
+@attrs.frozen
+class _Calls:
+    """The requests of one step, or of the move."""
+
+    first: int
+    """If the first reply is read."""
+    most: int
+    reply_tokens: int
+
+
+def _calls(role: Role, step: Step | None, is_served: bool) -> _Calls:
+    """Mirrors tournament/answering.py, and a test holds the two together."""
+    decoding, prompt = role.decoding, role.prompt
+    answers = prompt.answer_counts[step.name if step else ""]
+    scoring = answers if is_served else 1
+    if answers and decoding.mode == "choice":
+        return _Calls(scoring, scoring, decoding.thought_tokens)
+    most = decoding.retries + 1 if decoding.temperature else 1
+    most += bool(answers) and decoding.on_invalid == "ask"
+    ends_in_scores = ("choice",) if is_served else ("choice", "ask")
+    most += scoring * (not step and decoding.on_invalid in ends_in_scores)
+    return _Calls(1, most, _limit(role, step) + decoding.thought_tokens)
