@@ -12,23 +12,20 @@ import numpy as np
 from scipy import special
 
 from pdflow.analysis.group import Group
+from pdflow.analysis.machines import MACHINES, would_play
 from pdflow.analysis.moves import Letters
 from pdflow.analysis.statistics import Flags, Floats
 from pdflow.game.matrix import OUTCOMES
-from pdflow.game.strategies import CLASSICS, Strategy
 
 Rule = Mapping[str, str]
-
-MACHINES = {name: strategy for name, strategy in CLASSICS.items() if not strategy.draws}
-"""Each is a fact too: what that strategy would play after the same history."""
 
 
 def _letters(flags: Flags, yes: str = "Y", no: str = "N") -> Letters:
     return np.where(flags, np.uint8(ord(yes)), np.uint8(ord(no)))
 
 
-def _before(group: Group, moves: Letters) -> Letters:
-    return np.where(group.round > 0, np.roll(moves, 1), np.uint8(ord("-")))
+def _before(group: Group, moves: Letters, rounds: int = 1) -> Letters:
+    return np.where(group.round >= rounds, np.roll(moves, rounds), np.uint8(ord("-")))
 
 
 def _commoner(group: Group) -> Letters:
@@ -36,12 +33,12 @@ def _commoner(group: Group) -> Letters:
     return _letters(np.full(len(group.own), 2 * came.sum() >= len(came)), "C", "D")
 
 
-def _would_play(strategy: Strategy, group: Group) -> Letters:
-    memory, memories = 0, []
-    for round, outcome in zip(group.round.tolist(), group.outcome.tolist(), strict=True):
-        memories.append(memory := memory if round else 0)
-        memory = strategy.after[memory][outcome]
-    return _letters(np.array(strategy.p_cooperate)[memories] == 1, "C", "D")
+def _opening_ends(group: Group) -> Letters:
+    """The first round in which either side defects, or the last of a game in which neither does."""
+    broken = group.outcome > 0
+    before = np.cumsum(broken, dtype=np.int32) - broken
+    unbroken = before == np.maximum.accumulate(before * (group.round == 0))
+    return _letters(unbroken & (broken | (np.roll(group.round, -1) == 0)))
 
 
 FACTS: dict[str, Callable[[Group], Letters]] = {
@@ -50,7 +47,10 @@ FACTS: dict[str, Callable[[Group], Letters]] = {
     "intended": lambda group: group.intended,
     "own_before": lambda group: _before(group, group.own),
     "other_before": lambda group: _before(group, group.other),
-    **{name: partial(_would_play, strategy) for name, strategy in MACHINES.items()},
+    "own_earlier": lambda group: _before(group, group.own, 2),
+    "other_earlier": lambda group: _before(group, group.other, 2),
+    "opening_ends": _opening_ends,
+    **{name: partial(would_play, name) for name in MACHINES},
     # Only a model's moves have these.
     "said": lambda group: group.answers["said"].view(np.uint8),
     "status": lambda group: group.answers["status"].view(np.uint8),

@@ -54,9 +54,9 @@ def _strata(log: StoredLog) -> Iterator[Stratum]:
             )
 
 
-def results(log: StoredLog) -> Results:
+def results(log: StoredLog, candidates: Sequence[str] | None = None) -> Results:
     """What `report --json` prints."""
-    found = analyse(moves_of(log))
+    found = analyse(moves_of(log), candidates=candidates)
     # A run's advice is to play more games, and it knows which players leave nothing to chance.
     general = [row for row in found["warnings"] if row["kind"] != "no_interval"]
     found["warnings"] = [*_cautions(log, found["summary"]), *general]

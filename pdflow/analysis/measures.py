@@ -136,6 +136,49 @@ AGREEMENT = {
     for name in ("cooperate", "defect", "gt", "t4t")
 }
 
+PROFILE = (
+    Measure(
+        "nice",
+        "Nice",
+        "games were ones in which it was not the first to defect",
+        {"own": "C"},
+        {"opening_ends": "Y"},
+        note="Nice: not the first to defect in a game.",
+    ),
+    Measure(
+        "retaliatory",
+        "Retaliatory",
+        "moves after an unprovoked defection were D",
+        {"own": "D"},
+        {"other_before": "D", "own_earlier": "C-"},
+        note="Retaliatory: defects after an unprovoked defection.",
+    ),
+    Measure(
+        "forgiving",
+        "Forgiving",
+        "moves after the opponent went back from D to C were C",
+        {"own": "C"},
+        {"other_earlier": "D", "other_before": "C"},
+        note="Forgiving: cooperates once the opponent does again.",
+    ),
+    Measure(
+        "troublemaking",
+        "Troublemaking",
+        "moves in round 1 or after the opponent's C were D",
+        {"own": "D"},
+        {"other_before": "C-"},
+        note="Troublemaking: defects unprovoked.",
+    ),
+    Measure(
+        "emulative",
+        "Emulative",
+        "moves repeated the opponent's last",
+        {"own": "other_before"},
+        {"other_before": "DC"},
+        note="Emulative: repeats the opponent's last move.",
+    ),
+)
+
 ACCURACY = (
     _prediction(
         "accuracy",
@@ -265,6 +308,6 @@ REPLIES = (
 )
 
 MEASURES = (
-    *(*SUMMARY, *AFTER.values(), *AGREEMENT.values()),
+    *(*SUMMARY, *AFTER.values(), *AGREEMENT.values(), *PROFILE),
     *(*PREDICTIONS, *PREDICTED_MOVES, *CONFUSION, *PREDICTION_USE, *REPLIES),
 )

@@ -1,23 +1,29 @@
 """Every figure of a run. docs/report.md lists the keys, which scripts rely on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from pdflow.analysis import cautions, rows
 from pdflow.analysis.comparisons import comparisons
 from pdflow.analysis.effects import effects
+from pdflow.analysis.evolution import evolution
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import Group, Row, groups
 from pdflow.analysis.methods import methods
 from pdflow.analysis.moves import Moves
+from pdflow.analysis.people import beside_people
+from pdflow.analysis.profile import profile
+from pdflow.analysis.shares import strategies
 from pdflow.analysis.study import comparison
 from pdflow.review.stored import StoredRun
 
 Results = dict[str, Any]
 
 
-def analyse(moves: Moves, baseline: str | None = None) -> dict[str, list[Row]]:
+def analyse(
+    moves: Moves, baseline: str | None = None, candidates: Sequence[str] | None = None
+) -> dict[str, list[Row]]:
     """All that the moves alone can tell."""
     # The parts that have rows for each player and condition.
     parts: dict[str, Callable[[Group], Iterable[Row]]] = {
@@ -29,6 +35,8 @@ def analyse(moves: Moves, baseline: str | None = None) -> dict[str, list[Row]]:
         "prediction_use": rows.prediction_use,
         "resemblance": rows.resemblance,
         "replies": rows.replies,
+        "strategies": partial(strategies, names=candidates),
+        "profile": profile,
     }
     found: dict[str, list[Row]] = {part: [] for part in (*parts, "study")}
     models, compared = [], []
@@ -49,12 +57,14 @@ def analyse(moves: Moves, baseline: str | None = None) -> dict[str, list[Row]]:
     every = list(comparisons(compared, baseline))
     found["effects"] = effects(each for each in every if not each.other)
     found["interactions"] = effects(each for each in every if each.other)
+    found["evolution"] = list(evolution(moves))
+    found["people"] = list(beside_people(moves, found))
     return found
 
 
-def results(run: StoredRun) -> Results:
+def results(run: StoredRun, candidates: Sequence[str] | None = None) -> Results:
     """The report adds its `findings` to these."""
-    found = analyse(moves_of(run), run.design.baseline)
+    found = analyse(moves_of(run), run.design.baseline, candidates)
     found["warnings"][:0] = cautions.about_design(run.design, found["summary"])
     found["study"] = list(comparison(run.design, run.manifest.models, found))
     return {"digest": run.digest, **found, "methods": methods(run, found)}

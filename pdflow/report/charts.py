@@ -42,6 +42,8 @@ class Panel:
     limits: tuple[float, float] | None = None
     zero: bool = False
     """Whether to mark where there is no change."""
+    along: str = "Round"
+    """What the places of a line count."""
 
     @property
     def span(self) -> tuple[float, float]:

@@ -100,7 +100,7 @@ def _dots(panel: Panel) -> Plot:
 
 def _lines(panel: Panel) -> Plot:
     x = round_axis(max((p.place for points in panel.series for p in points), default=1))
-    y = value_axis(panel.axis, *panel.span)
+    x, y = attrs.evolve(x, label=panel.along), value_axis(panel.axis, *panel.span)
     marks: list[Mark] = [Line([(end, tick) for end in x.limits], _GRID, 0.5) for tick in y.ticks]
     for series, points in enumerate(panel.series):
         upper = [(p.place, y.at(p.high)) for p in points]

@@ -12,8 +12,8 @@ from urllib.parse import quote
 import attrs
 import jinja2
 
-from pdflow.analysis.facts import MACHINES
 from pdflow.analysis.group import Row
+from pdflow.analysis.machines import MACHINES
 from pdflow.analysis.measures import HEAD_TO_HEAD, MEASURES, Measure
 from pdflow.analysis.methods import headline, listed
 from pdflow.analysis.results import Results

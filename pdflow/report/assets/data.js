@@ -95,6 +95,12 @@ function factsOf(sides) {
     intended: (s) => s.intended,
     own_before: (s) => "-" + s.own,
     other_before: (s) => "-" + s.other,
+    own_earlier: (s) => "--" + s.own,
+    other_earlier: (s) => "--" + s.other,
+    opening_ends: (s) => {
+      const end = Math.min(...[s.own, s.other].map((moves) => (moves + "D").indexOf("D")), s.own.length - 1);
+      return spelled(s.own, (_, i) => (i === end ? "Y" : "N"));
+    },
     ...Object.fromEntries(run.machines.map(([name, machine]) => [name, (s) => wouldPlay(machine, s)])),
     said: (s) => s.said,
     status: (s) => s.status.toUpperCase(),

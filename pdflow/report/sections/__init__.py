@@ -16,13 +16,17 @@ from pdflow.report.sections import (
     conditional,
     conditions,
     effects,
+    evolution,
     game,
     head_to_head,
     interactions,
+    people,
     predictions,
+    profile,
     ranking,
     replies,
     seats,
+    strategies,
     study,
 )
 
@@ -33,12 +37,16 @@ SECTIONS = (
     by_round.SECTION,
     head_to_head.SECTION,
     conditional.SECTION,
+    strategies.SECTION,
+    profile.SECTION,
+    evolution.SECTION,
     effects.SECTION,
     interactions.SECTION,
     predictions.SECTION,
     replies.SECTION,
     game.SECTION,
     study.SECTION,
+    people.SECTION,
 )
 _MOST_DOUBTS = 4
 """Of one section, before the rest are counted in one sentence."""

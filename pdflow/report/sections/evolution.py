@@ -1,0 +1,101 @@
+"""Who would last in a population where more points mean more offspring."""
+
+from collections.abc import Iterator
+
+from pdflow.analysis.evolution import GENERATIONS, RESAMPLES, SURVIVES
+from pdflow.analysis.group import Row
+from pdflow.analysis.methods import listed
+from pdflow.analysis.results import Results
+from pdflow.report.cells import Cell, Table, figure, grouped, model_names
+from pdflow.report.charts import MAX_PANELS, MAX_SERIES, Chart, Panel, Point, omitted
+from pdflow.report.findings import Finding, Importance
+from pdflow.report.numbers import percent
+from pdflow.report.section import Section
+from pdflow.report.tables import headings, names
+
+
+def _whole_percent(rate: float) -> str:
+    return f"{rate:.1%}".replace(".0%", "%")
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    models = model_names(results)
+    rows = [
+        row
+        for rows in grouped(results["evolution"], "condition")
+        for row in sorted(rows, key=lambda row: -row["share"])
+        if row["survives"] or row["survival"] or row["player"] in models
+    ]
+    note = (
+        f"Shares after {GENERATIONS:,} generations of replicator dynamics from equal shares. A "
+        f"player survives if it keeps {SURVIVES:.0%} of its first share."
+    )
+    if resampled := any(row["survival"] is not None for row in rows):
+        note += f" Survival and the ranges are over {RESAMPLES} resamples of the games."
+    if len(rows) < len(results["evolution"]):
+        note += " Those that are left out never survive."
+    yield Table(
+        "evolution",
+        "Evolution",
+        note,
+        2,
+        [*headings(results["summary"]), "Share", *["Survival"] * resampled],
+        [
+            [
+                Cell(row["player"], strong=row["player"] in models),
+                *names(row)[1:],
+                figure(row, "share", percent),
+                *[figure(row, "survival", _whole_percent)] * resampled,
+            ]
+            for row in rows
+        ],
+    )
+
+
+def _line(row: Row) -> list[Point]:
+    steps = zip(row.get("generations", ()), row.get("shares", ()), strict=True)
+    fallbacks = row.get("fallback_share") or row.get("opponent_fallback_share", 0)
+    return [Point(at, 100 * share, 100 * share, 100 * share, fallbacks) for at, share in steps]
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    models, players = model_names(results), grouped(results["evolution"], "player")
+    players.sort(key=lambda rows: -max(max(row["shares"]) for row in rows))
+    players.sort(key=lambda rows: rows[0]["player"] not in models)
+    drawn = [rows[0]["player"] for rows in players[:MAX_SERIES]]
+    conditions, panels = grouped(results["evolution"], "condition"), []
+    for rows in conditions[:MAX_PANELS]:
+        of = {row["player"]: row for row in rows}
+        series = [_line(of.get(player, {})) for player in drawn]
+        panels.append(Panel(rows[0]["condition"], "Share, %", series, along="Generation"))
+    yield Chart(
+        "evolution",
+        "Each player's share of a population in which more points mean more offspring.",
+        drawn,
+        panels,
+        omitted(MAX_SERIES, len(players), "players")
+        + omitted(MAX_PANELS, len(conditions), "conditions"),
+    )
+
+
+def _fate(row: Row) -> str:
+    fate = f"ends with a share of {percent(row['share'])}" if row["share"] else "dies out"
+    if row["survival"] is not None:
+        fate += f" (it survives in {_whole_percent(row['survival'])} of resamples)"
+    return f"{row['player']} {fate}"
+
+
+def _findings(results: Results) -> Iterator[Finding]:
+    models = model_names(results)
+    for rows in grouped(results["evolution"], "condition"):
+        if theirs := [row for row in rows if row["player"] in models]:
+            yield Finding(
+                f"Under {rows[0]['condition']}, in an evolving population of these {len(rows)} "
+                f"players, {listed(map(_fate, theirs))}.",
+                Importance.DETAIL,
+                theirs,
+                f"who would last in a population under {rows[0]['condition']}",
+            )
+
+
+SECTION = Section("evolution", "Evolution", _tables, _charts, _findings)

@@ -1,0 +1,55 @@
+"""A player's five traits, beside those of tit for tat and grim trigger."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from pdflow.analysis.group import Row
+from pdflow.analysis.measures import PROFILE, Measure
+from pdflow.analysis.profile import REFERENCES
+from pdflow.analysis.results import Results
+from pdflow.report.cells import Cell, Table, featured, measure_cell
+from pdflow.report.charts import MAX_PANELS, Chart, Panel, omitted, point
+from pdflow.report.section import Section
+from pdflow.report.tables import headings, names, noted
+
+
+def _cell(row: Row, trait: Measure) -> Cell:
+    cell, count = measure_cell(row, trait), row[f"{trait.key}_n"]
+    return attrs.evolve(cell, text=f"{cell.text} of {count:,}") if count else cell
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    yield Table(
+        "profile",
+        "Profile",
+        noted("", PROFILE),
+        2,
+        [*headings(results["summary"]), *(trait.heading for trait in PROFILE)],
+        [names(row) + [_cell(row, t) for t in PROFILE] for row in featured(results, "profile")],
+    )
+
+
+def _panel(row: Row, title: str) -> Panel:
+    no_intervals = {f"{trait.key}_ci": None for trait in PROFILE}
+    rows = [row, *(row["references"][name] | no_intervals for name in REFERENCES)]
+    series = [[p for i, t in enumerate(PROFILE) for p in point(i, each, t)] for each in rows]
+    return Panel(title, "Share of occasions, %", series, [t.heading for t in PROFILE], (0, 100))
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    rows = featured(results, "profile")
+    several = len({row["condition"] for row in rows}) > 1
+    yield Chart(
+        "profile",
+        "Five traits, beside what tit for tat and grim trigger would do on the same occasions.",
+        ["the player", *REFERENCES],
+        [
+            _panel(row, row["player"] + f" under {row['condition']}" * several)
+            for row in rows[:MAX_PANELS]
+        ],
+        omitted(MAX_PANELS, len(rows), "profiles"),
+    )
+
+
+SECTION = Section("profile", "Profile", _tables, _charts)

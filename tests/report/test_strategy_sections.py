@@ -1,0 +1,103 @@
+"""Strategy shares, the profile, evolution and people, as a report shows them."""
+
+import math
+import tomllib
+from importlib.resources import files
+
+import pytest
+
+import pdflow
+from pdflow.analysis.people import TREATMENTS
+from pdflow.analysis.shares import CANDIDATES
+from pdflow.report.sections import charts, findings, tables
+from pdflow_cache.request import Completion
+from support import call, make_run, pinned, scripted
+
+PEOPLE = tomllib.loads((files("pdflow.experiment") / "presets/people.toml").read_text("utf-8"))
+
+
+def tit_for_tat(request):
+    """Reads the history of the preset's prompt."""
+    answer = "F" if "they chose F.\n" in request.messages[-1].content else "J"
+    return Completion("", tuple(0.0 if answer in a else math.log(0.05) for a in request.answers))
+
+
+def people(path, answer, **keys):
+    return make_run(path, answer, **PEOPLE | {"players": [pinned(name="m")], "games": 12} | keys)
+
+
+def shown(results, name):
+    [table] = [table for table in tables(results) if table.name == name]
+    return [[cell.text for cell in row] for row in table.rows]
+
+
+def said(results):
+    return " ".join(finding.text for finding in findings(results))
+
+
+@pytest.fixture(scope="module")
+def mirror(tmp_path_factory):
+    prompts = set()
+
+    def answer(request):
+        prompts.add(request.messages[0].content)
+        return tit_for_tat(request)
+
+    return people(tmp_path_factory.mktemp("people") / "run", answer), prompts
+
+
+def test_the_preset_states_and_plays_the_six_treatments(mirror):
+    rows = pdflow.load_run(mirror[0]).report()["people"]
+    assert {row["condition"]: row["treatment"] for row in rows} == {
+        f"lab,delta={1 - t.end_probability},reward={t.reward}": t.name for t in TREATMENTS
+    }
+    for each in TREATMENTS:
+        stated = f"each get {each.reward}.", f"chance of {1 - each.end_probability:.0%}."
+        assert any(all(words in prompt for words in stated) for prompt in mirror[1])
+
+
+def test_the_model_stands_beside_people(mirror):
+    results = pdflow.load_run(mirror[0]).report()
+    for treatment, summary in zip(TREATMENTS, results["summary"], strict=True):
+        first, _, *shares, _ = (r for r in results["people"] if r["treatment"] == treatment.name)
+        assert (first["ours"], first["people"]) == (summary["p_cooperate"], treatment.p_cooperate)
+        for key in "ours", "people":
+            assert sum(row[key] for row in shares) == pytest.approx(1, abs=0.002)
+    assert "people in 8.1% to 94.1%" in said(results)
+    text = " ".join(call("report", mirror[0]).stdout.split())
+    assert "Dal Bó and Fréchette (American Economic Review, 2011)" in text
+    assert "The settings differ." in text
+
+
+def test_where_no_candidate_fits_no_share_is_shown(tmp_path):
+    def coin(request):
+        return Completion("", (math.log(0.5),) * 2)
+
+    vary = {"end_probability": [0.25], "reward": [48], "going_on": ["75%"]}
+    results = pdflow.load_run(people(tmp_path / "run", coin, vary=vary, games=60)).report()
+    assert [row[2:4] for row in shown(results, "strategies")] == [["no candidate fits", "-"]]
+    assert {row[3] for row in shown(results, "people-strategies")[:-1]} == {"-"}
+    assert "no candidate strategy fits m" in said(results)
+    assert "strategies" not in [chart.name for chart in charts(results)]
+
+
+def test_other_rules_are_not_set_beside_people(tmp_path):
+    run = people(tmp_path / "run", scripted, games=1, noise=0.1)
+    assert pdflow.load_run(run).report()["people"] == []
+
+
+def test_a_model_among_strategies(tmp_path):
+    players = [pinned(name="m"), *({"strategy": name} for name in ("defect", "t4t", "random"))]
+    keys = {"players": players, "prompts": ["lab"], "prompt": PEOPLE["prompt"]}
+    run = make_run(tmp_path / "run", tit_for_tat, variables={"going_on": "90%"}, **keys)
+    results = pdflow.load_run(run).report()
+    assert {name for row in results["strategies"] for name in row["candidates"]} == {*CANDIDATES}
+    assert shown(results, "strategies")[0][:3] == ["m", "lab", "t4t"]
+    assert {row[0] for name in ("strategies", "profile") for row in shown(results, name)} == {"m"}
+    [row] = [row for row in results["profile"] if row["player"] == "m"]
+    assert shown(results, "profile")[0][2] == f"{row['nice']:.1%} of 40"
+    assert "the 40 games of m goes to t4t" in said(results)
+    assert "in an evolving population of these 4 players, m " in said(results)
+    drawn = {chart.name: chart for chart in charts(results)}
+    assert drawn["profile"].legend == ["the player", "t4t", "gt"]
+    assert [points[0].value for points in drawn["evolution"].panels[0].series] == [25] * 4
