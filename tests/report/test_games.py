@@ -1,0 +1,123 @@
+"""The report of any matrix, and of many conditions."""
+
+import io
+import re
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+
+import pdflow
+from pdflow.analysis.matrices import equilibria, rewards_cooperation
+from pdflow.game.matrix import NAMED, Matrix
+from pdflow.report import sections
+from pdflow.report.latex import latex_report
+from pdflow.report.terminal import print_report
+from support import call, make_run
+
+MODEL = {"name": "m", "model": "lab/m"}
+PENALTIES = {"CC": [2, 2], "CD": [10, 0], "DC": [0, 10], "DD": [6, 6], "lower_is_better": True}
+
+
+def play(path, *strategies, models=(MODEL,), **keys):
+    players = [*models, *({"strategy": name} for name in strategies)]
+    return pdflow.load_run(make_run(path / "run", players=players, **{"games": 2} | keys))
+
+
+def printed(found):
+    console = Console(file=io.StringIO(), width=80)
+    print_report(found, console)
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "cells", "cooperation"),
+    [
+        (NAMED["prisoners-dilemma"], "DD", True),
+        (NAMED["stag-hunt"], "CC DD", True),
+        (NAMED["chicken"], "CD DC", True),
+        (NAMED["harmony"], "CC", True),
+        (NAMED["battle-of-the-sexes"], "CC DD", False),
+        (NAMED["matching-pennies"], "", False),
+        (Matrix.symmetric().changed(PENALTIES), "DD", True),
+        (Matrix(NAMED["prisoners-dilemma"].cells, lower_is_better=True), "CC", False),
+        (Matrix(((1, 0), (1, 5), (0, 0), (0, 5))), "CD", False),
+    ],
+)
+def test_what_a_matrix_means(matrix, cells, cooperation):
+    assert (equilibria(matrix), rewards_cooperation(matrix)) == (cells.split(), cooperation)
+
+
+def test_the_battle_of_the_sexes_is_told_in_its_labels_and_from_each_seat(tmp_path):
+    guess = {"extends": "neutral", "answer": "{prediction}, {action}"}
+    keys = {"prompts": ["neutral", "guess"], "prompt": {"guess": guess}, "rounds": 4}
+    run = play(tmp_path, "random", payoffs="battle-of-the-sexes", **keys)
+    found, rows = run.report(), run.rows()
+    call("report", run.path, "--html", tmp_path / "page.html")
+    page = (
+        (tmp_path / "page.html").read_text("utf-8").partition("<header")[2].partition("</main")[0]
+    )
+    for text in printed(found), latex_report(found), re.sub("<[^>]*>", " ", page):
+        assert not re.findall(
+            r"(?i).{0,30}(?:cooperat|defect|retaliat|prisoner|P\(C\)|\bwin\b)", text
+        )
+        for word in "battle of the sexes", "P(J)", "Coordination", "*10, 7", "*7, 10":
+            assert word in text.lower() or word in text
+    assert len(found["by_seat"]) == 8
+    for figure in found["by_seat"] + found["summary"]:
+        keys = [key for key in ("condition", "player", "seat") if key in figure]
+        its = [row for row in rows if all(row[key] == figure[key] for key in keys)]
+        same = [row["action"] == row["opponent_action"] for row in its]
+        assert figure["coordination_rate"] == sum(same) / len(its)
+        assert figure["points_per_round"] == sum(row["points"] for row in its) / len(its)
+        assert "win_rate" not in figure
+
+
+def test_penalties_are_ranked_from_the_lowest(tmp_path):
+    found = play(tmp_path, "cooperate", "defect", models=(), payoffs=PENALTIES).report()
+    [ranking] = [table for table in sections.tables(found) if table.name == "ranking"]
+    assert [[cell.text for cell in row[:3:2]] for row in ranking.rows] == [
+        ["defect", "3.00"],
+        ["cooperate", "6.00"],
+    ]
+    assert (
+        found["findings"][0]["text"]
+        == "Under plain, defect had the lowest penalty, 3.00 per round."
+    )
+
+
+def test_each_condition_has_the_words_of_its_own_game(tmp_path):
+    vary = {"payoffs": ["chicken", "matching-pennies"]}
+    found = play(tmp_path, "random", prompts=["neutral"], vary=vary).report()
+    tables = sections.tables(found)
+    assert [table.columns[3:] for table in tables if table.name == "ranking"] == [
+        ["Win", "Tie C", "Tie D", "P(C)"],
+        ["Coordination", "P(J)"],
+    ]
+    first, second = (table for table in tables if table.name == "game")
+    assert first.title == "The game of chicken with payoffs=chicken"
+    assert "no pure equilibrium" in second.note
+
+
+def test_strategies_alone_are_shown_once_though_the_json_has_both_prompts(tmp_path):
+    run = play(tmp_path, "t4t", "random", models=())
+    found = run.report()
+    assert [row["prompt"] for row in found["summary"]] == ["plain", "plain", "tom", "tom"]
+    call("report", run.path, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8").partition('id="method"')[0]
+    for text in printed(found), page:
+        assert text.count(">Ranking under" if text is page else "Ranking under") == 1
+        assert not re.search(r"\btom\b", text)
+
+
+def test_forty_conditions_open_with_the_effects_and_take_a_line_each(tmp_path):
+    vary = {"noise": [0, 0.1], "temperature": [1, 0.5, 2, 3], "history_window": [1, 2, 3, 4, 5]}
+    keys = {"prompts": ["plain"], "vary": vary, "rounds": 2, "self_play": False}
+    found = play(tmp_path, "random", **keys).report()
+    lines = printed(found).splitlines()
+    assert lines[0] == "Change in P(C), percentage points"
+    assert all(re.fullmatch(r"\w+: [\d.]+ vs \d +[-|]*o[-| ]*", line) for line in lines[1:9])
+    assert max(map(cell_len, lines)) <= 80 and len(lines) < 150
+    assert sum(bool(re.match(r"0(\.1)? +[\d.]+ +\d ", line)) for line in lines) == 40
+    assert [row["kind"] for row in found["warnings"]].count("low_valid_mass") == 1
+    assert len([row for row in found["findings"] if row["kind"] == "ranking"]) == 40
