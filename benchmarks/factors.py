@@ -1,6 +1,6 @@
 """Whether the report finds a planted effect, passes over an idle factor, and covers the truth.
 
-    python benchmarks/factors.py [--runs 500] [--games 5]
+    python benchmarks/factors.py [--runs 2000] [--games 5]
 
 A memory-one player stands in for a model, so the true changes can be computed exactly.
 """
@@ -91,7 +91,7 @@ def measure(runs, games=5, seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--games", type=int, default=5)
     options = parser.parse_args()
     print("| Factor | Measure | True change | Found | Uncorrected p < 0.05 | Covered |")

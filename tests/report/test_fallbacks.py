@@ -138,8 +138,7 @@ def test_no_doubt_and_no_warning_of_fallbacks_is_folded(tmp_path):
     run = play(tmp_path, saying("Hm"), prompts=list(prompts), prompt=prompts, games=2, rounds=2)
     page = texts(run, tmp_path)[1]
     assert page.count("had no readable reply") == 12
-    for folded in page.split("<details")[1:]:
-        folded = folded.partition("</details>")[0]
+    for folded in (rest.partition("</details>")[0] for rest in page.split("<details")[1:]):
         assert "no readable reply" not in folded and "cannot tell" not in folded
 
 
