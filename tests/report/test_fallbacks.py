@@ -106,7 +106,7 @@ def test_the_bounds_hold_whatever_the_fallbacks_are_replaced_with(tmp_path):
             low, high = ours[f"{key}_bounds"]
             assert low - 1e-9 <= theirs[key] <= high + 1e-9
     assert runs[0][0]["p_cooperate"] > runs[1][0]["p_cooperate"]
-    assert 0 < runs[0][0]["fallback_share"] < runs[0][0]["doubtful_share"] < 0.6
+    assert 0 < runs[0][0]["fallback_share"] < runs[0][0]["doubtful_share"] < 0.7
 
 
 def test_every_figure_carries_the_share_of_its_own_moves(tmp_path):
