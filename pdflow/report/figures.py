@@ -1,6 +1,7 @@
 """The charts as PDF and PNG files for a manuscript. The only module that imports matplotlib."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -86,7 +87,8 @@ def _labels(names: Iterable[str]) -> list[str]:
 
 
 def _title(name: str) -> str:
-    return textwrap.fill(drawable(name), 24)
+    """A condition's name has a line for each level."""
+    return "\n".join(textwrap.fill(part, 24) for part in re.split("(?<=,)", drawable(name)))
 
 
 def _inches(names: Sequence[str]) -> float:
@@ -137,6 +139,8 @@ def _grid(
     for index, plot in enumerate(plots):
         ax = figure.add_subplot(rows, columns, index + 1)
         _draw(ax, plot)
+        if columns > 2:
+            ax.set_xlabel(textwrap.fill(ax.get_xlabel(), 22))
         if index % columns and plot.y == plots[index - 1].y:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
@@ -144,11 +148,13 @@ def _grid(
 
 
 def _chart(chart: Chart) -> Figure:
-    plots, names = list(map(marks.plot, chart.panels)), _labels(chart.legend)
+    plots, names = list(map(marks.plot, chart.panels)), list(map(drawable, chart.legend))
+    # The middle of a condition's name matters too, and a legend has room for it.
+    names = names if _inches(names) < 3.1 else shortened(names)
     columns = 2 if len(plots) == 4 else min(len(plots), 3)
     width = _TEXT_WIDTH if len(plots) > 1 else 3.6
     room = max(1, int(width / (0.4 + _inches(names))))
-    figure = _grid(plots, columns, width, 0.45, math.ceil(len(names) / room))
+    figure = _grid(plots, columns, width, 0.45 + 0.15 * (columns > 2), math.ceil(len(names) / room))
     keys = [
         Line2D([], [], color=marks.COLOURS[i], marker=marks.SHAPES[i]) for i in range(len(names))
     ]
@@ -161,7 +167,8 @@ def _chart(chart: Chart) -> Figure:
 def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
     plots, players = list(map(marks.heat_plot, maps)), maps[0].players
     letters = max(len(heat.text(row)) for heat in maps for row in heat.cells.values())
-    side = max(*(plot.height for plot in plots), 0.056 * letters * len(players))
+    titles = [line for plot in plots for line in _title(plot.title).split("\n")]
+    side = max(*(p.height for p in plots), 0.056 * letters * len(players), 1.2 * _inches(titles))
     columns = min(len(maps), 2 if side < 3 else 1)
     margin = max(0.9, _inches(_labels(players)))
     figure = _grid(plots, columns, columns * side + margin + 1.1, 0.7 * margin + 0.25)

@@ -67,10 +67,12 @@ def _under(cell: Cell) -> list[str]:
 def _pieces(table: Table) -> Iterator[Table]:
     """Parts that fit on a page at a readable size."""
     title, names = table.title, table.labels
-    for top in range(0, len(table.rows), _MAX_ROWS):
+    lines = 1 + max(len(_under(cell)) for row in table.rows for cell in row)
+    most = 2 * _MAX_ROWS // max(lines, 2)
+    for top in range(0, len(table.rows), most):
         for left in range(names, len(table.columns), _MAX_FIGURES):
             kept = [*range(names), *range(left, min(left + _MAX_FIGURES, len(table.columns)))]
-            rows = [[row[i] for i in kept] for row in table.rows[top : top + _MAX_ROWS]]
+            rows = [[row[i] for i in kept] for row in table.rows[top : top + most]]
             columns = [table.columns[i] for i in kept]
             yield attrs.evolve(table, title=title, columns=columns, rows=rows)
             title = f"{table.title} (continued)"
