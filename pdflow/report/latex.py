@@ -67,7 +67,7 @@ def _under(cell: Cell) -> list[str]:
 def _pieces(table: Table) -> Iterator[Table]:
     """Parts that fit on a page at a readable size."""
     title, names = table.title, table.labels
-    lines = 1 + max(len(_under(cell)) for row in table.rows for cell in row)
+    lines = 1 + max((len(_under(cell)) for row in table.rows for cell in row), default=0)
     most = 2 * _MAX_ROWS // max(lines, 2)
     for top in range(0, len(table.rows), most):
         for left in range(names, len(table.columns), _MAX_FIGURES):

@@ -121,3 +121,11 @@ def test_forty_conditions_open_with_the_effects_and_take_a_line_each(tmp_path):
     assert sum(bool(re.match(r"0(\.1)? +[\d.]+ +\d ", line)) for line in lines) == 40
     assert [row["kind"] for row in found["warnings"]].count("low_valid_mass") == 1
     assert len([row for row in found["findings"] if row["kind"] == "ranking"]) == 40
+
+
+def test_a_change_that_pools_conditions_opens_none_of_them(tmp_path):
+    run = play(tmp_path, "random", vary={"noise": [0, 0.1]}, rounds=2)
+    call("report", run.path, "--html", tmp_path / "page.html")
+    table = (tmp_path / "page.html").read_text("utf-8").partition('<table class="effects"')[2]
+    table = table.partition("</table>")[0]
+    assert "tom vs plain" in table and "noise: 0.1 vs 0" in table and "href" not in table
