@@ -32,12 +32,12 @@ class Treatment(NamedTuple):
 
 
 TREATMENTS = (
-    Treatment("D5R32", 0.5, 32, 0.081, 0.060, (0.920, 0, 0, 0.080, 0, 0), 0.059),
-    Treatment("D5R40", 0.5, 40, 0.211, 0.219, (0.783, 0.078, 0.040, 0.098, 0, 0), 0.136),
-    Treatment("D5R48", 0.5, 48, 0.401, 0.459, (0.533, 0.072, 0, 0.376, 0.019, 0), 0.088),
-    Treatment("D75R32", 0.25, 32, 0.243, 0.285, (0.648, 0, 0, 0.352, 0, 0), 0.096),
-    Treatment("D75R40", 0.25, 40, 0.694, 0.659, (0.109, 0.296, 0.267, 0.327, 0, 0), 0.091),
-    Treatment("D75R48", 0.25, 48, 0.941, 0.976, (0, 0.079, 0.116, 0.561, 0, 0.244), 0.030),
+    Treatment("D5R32", 0.5, 32, 0.081, 0.060, (0.920, 0, 0, 0.080, 0, 0), 0.0595),
+    Treatment("D5R40", 0.5, 40, 0.211, 0.219, (0.783, 0.078, 0.040, 0.098, 0, 0), 0.1362),
+    Treatment("D5R48", 0.5, 48, 0.401, 0.459, (0.533, 0.072, 0, 0.376, 0.019, 0), 0.0883),
+    Treatment("D75R32", 0.25, 32, 0.243, 0.285, (0.648, 0, 0, 0.352, 0, 0), 0.0963),
+    Treatment("D75R40", 0.25, 40, 0.694, 0.659, (0.109, 0.296, 0.267, 0.327, 0, 0), 0.0913),
+    Treatment("D75R48", 0.25, 48, 0.941, 0.976, (0, 0.079, 0.116, 0.561, 0, 0.244), 0.0296),
 )
 
 
@@ -51,9 +51,12 @@ def _figures(
     theirs = dict(zip(CANDIDATES, treatment.shares, strict=True))
     # Shares among other candidates would not be comparable.
     if {name for row in shares for name in row["candidates"]} == theirs.keys():
-        for row in shares:
-            share = round(sum(theirs[name] for name in row["candidates"]), 3)
-            yield "share", row["strategy"], share, row if row["fits"] else {}, "share"
+        if shares[0]["fits"]:
+            for row in shares:
+                share = round(sum(theirs[name] for name in row["candidates"]), 3)
+                yield "share", row["strategy"], share, row, "share"
+        else:
+            yield from (("share", name, share, {}, "share") for name, share in theirs.items())
         yield "error_rate", None, treatment.error_rate, shares[0], "error_rate"
 
 

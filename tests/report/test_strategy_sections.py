@@ -76,7 +76,10 @@ def test_where_no_candidate_fits_no_share_is_shown(tmp_path):
     vary = {"end_probability": [0.25], "reward": [48], "going_on": ["75%"]}
     results = pdflow.load_run(people(tmp_path / "run", coin, vary=vary, games=60)).report()
     assert [row[2:4] for row in shown(results, "strategies")] == [["no candidate fits", "-"]]
-    assert {row[3] for row in shown(results, "people-strategies")[:-1]} == {"-"}
+    assert [row[2:] for row in shown(results, "people-strategies")[:2]] == [
+        ["cooperate", "-", "7.9%"],
+        ["gt-either", "-", "11.6%"],
+    ]
     assert "no candidate strategy fits m" in said(results)
     assert "strategies" not in [chart.name for chart in charts(results)]
 

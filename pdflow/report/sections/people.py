@@ -11,7 +11,6 @@ from pdflow.report.charts import MAX_PANELS, Chart, Panel, Point, omitted, point
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import percent
 from pdflow.report.section import Section
-from pdflow.report.sections.strategies import NONE_FITS
 
 _CREDIT = (
     "The people are the 266 of Dal Bó and Fréchette (American Economic Review, 2011), in their "
@@ -45,8 +44,7 @@ def _shares(rows: Sequence[Row]) -> Iterator[list[Cell]]:
     for row in shares:
         if row["ours"] or row["people"]:
             yield [Cell(row["strategy"]), *_both(row)]
-    unfit = f": {NONE_FITS} the model" * (shares[0]["ours"] is None)
-    yield [Cell(f"(error rate{unfit})"), *_both(error)]
+    yield [Cell("(error rate)"), *_both(error)]
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -70,7 +68,8 @@ def _tables(results: Results) -> Iterator[Table]:
         "people-strategies",
         "Strategy shares beside those of people",
         "A person keeps one strategy through all their matches, and a model through one game. "
-        "That says less about each strategy, so a model needs many games.",
+        "That says less about each strategy, so a model needs many games. A dash: no candidate "
+        "fits the model.",
         3,
         ["Player", "Treatment", "Strategy", "Model", "People"],
         [
@@ -117,4 +116,12 @@ def _findings(results: Results) -> Iterator[Finding]:
         )
 
 
-SECTION = Section("people", "People", _tables, _charts, _findings, overview=True)
+SECTION = Section(
+    "people",
+    "People",
+    _tables,
+    _charts,
+    _findings,
+    overview=True,
+    leads=lambda results: bool(results["people"]),
+)

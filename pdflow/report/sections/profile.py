@@ -23,7 +23,7 @@ def _tables(results: Results) -> Iterator[Table]:
     yield Table(
         "profile",
         "Profile",
-        noted("", PROFILE),
+        noted("After Fontana, Pierri and Aiello, as shares of the occasions for each.", PROFILE),
         2,
         [*headings(results["summary"]), *(trait.heading for trait in PROFILE)],
         [names(row) + [_cell(row, t) for t in PROFILE] for row in featured(results, "profile")],

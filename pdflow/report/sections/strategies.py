@@ -14,7 +14,6 @@ from pdflow.report.numbers import percent
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names
 
-NONE_FITS = "no candidate fits"
 _SHARE = Measure("share", "Share", "")
 _WORTH_SAYING = 0.1
 """Of the units that no candidate explains."""
@@ -29,7 +28,7 @@ def _fits(results: Results) -> list[list[Row]]:
 def _cells(rows: Sequence[Row]) -> Iterator[list[Cell]]:
     whole = [figure(rows[0], "error_rate", percent), Cell(f"{rows[0]['n']:,}")]
     if not rows[0]["fits"]:
-        yield [*names(rows[0]), Cell(NONE_FITS), Cell(DASH), *whole]
+        yield [*names(rows[0]), Cell("no candidate fits"), Cell(DASH), *whole]
         return
     for index, row in enumerate(row for row in rows if row["share"]):
         rest = [Cell("")] * len(whole) if index else whole
@@ -43,10 +42,12 @@ def _tables(results: Results) -> Iterator[Table]:
     rows = grouped(results["strategies"], "player", "condition")[0]
     unit, candidates = first["unit"], [name for row in rows for name in row["candidates"]]
     note = (
-        f"The likeliest mixture, if each {unit} keeps one strategy and departs from it at the "
-        f"error rate. The candidates are {listed(sorted(candidates))}; those with no share are "
-        "left out."
+        f"The likeliest mixture (Dal Bó and Fréchette's method), if each {unit} keeps one "
+        f"strategy and departs from it at the error rate. The candidates are "
+        f"{listed(sorted(candidates))}; those with no share are left out."
     )
+    if unit == "game" and any(row["player"] == row["opponent"] for row in results["head_to_head"]):
+        note += " A game against itself counts once for each seat."
     if any(row["candidates"][1:] and row["share"] and row["fits"] for rows in fits for row in rows):
         note += ' These games cannot tell apart the strategies joined by "or".'
     if not all(rows[0]["fits"] for rows in fits):
