@@ -22,7 +22,7 @@ AnyPath = str | PathLike[str]
 
 
 class Run:
-    """A finished run, or an imported log. Get one from `run`, `run_async` or `load_run`."""
+    """A finished run, imported log or probe. Get one from `run`, `run_async` or `load_run`."""
 
     def __init__(self, stored: Record, computed: int = 0, tokens: int = 0) -> None:
         self._stored = stored
@@ -39,9 +39,7 @@ class Run:
 
     def report(self) -> dict[str, Any]:
         """What `pdflow report --json` prints."""
-        from pdflow.report.sections import with_findings
-
-        return with_findings(self._stored.results())
+        return self._stored.as_json(self._stored.results())
 
     def __fspath__(self) -> str:
         return str(self.path)

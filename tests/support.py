@@ -154,7 +154,7 @@ def edit_lines(path, change):
 def reseal(run, **changes):
     """Recompute every digest of an edited run, as a forger would."""
     files = {n: "sha256:" + hashlib.sha256((run / n).read_bytes()).hexdigest() for n in DATA_FILES}
-    manifest = attrs.evolve(RunFolder(run).manifest, files=files, **changes)
+    manifest = attrs.evolve(RunFolder(run, kind=None).manifest, files=files, **changes)
     manifest = attrs.evolve(manifest, digest=run_digest(manifest.subject, files))
     stored = {**to_json(manifest), "checksum": manifest.checksum}
     (run / "manifest.json").write_text(json.dumps(stored))

@@ -44,6 +44,8 @@ FLAGS = {
     "whatif": "--play --experiment --cache --device --json",
     "report": "--json --html --figures --latex --partial",
     "export": "--format --out --partial",
+    "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
+    "--pool-mb --dry-run --json",
     "import": "--out --column --labels --payoffs",
     "cache": "",
     "cache stats": "--cache --json",

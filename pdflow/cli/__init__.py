@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from pdflow.cli import audit, cache, importing, replay, report, run
+from pdflow.cli import audit, cache, importing, probe, replay, report, run
 from pdflow.errors import InputError, PdflowError
 from pdflow.report.text import visible
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 for _command in (
     run.run,
     run.init,
+    probe.probe,
     replay.replay,
     audit.audit,
     replay.whatif,

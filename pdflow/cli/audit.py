@@ -7,8 +7,10 @@ from typing import Annotated, Any, get_args
 import typer
 
 from pdflow import values
+from pdflow.cli.probe_audit import audit_probe
 from pdflow.cli.shared import AsJson, Partial, RunPath, parse_action, print_json, quote, warn
 from pdflow.errors import InputError
+from pdflow.jobs.folders import ProbeRecord, kind_of
 from pdflow.report.text import visible
 from pdflow.review.audit import Filter, details, find, select
 from pdflow.review.partial import open_run
@@ -59,13 +61,16 @@ def audit(
         wrong_prediction=wrong_prediction,
         closest=closest,
     )
+    if decision is not None and filter != Filter():
+        raise InputError("Give either a decision id or filters, not both.")
+    if kind_of(run) is ProbeRecord:
+        audit_probe(run, decision, filter, as_json)
+        return
     stored = open_run(run, partial=partial)
     warn(stored.caution)
     if decision is None:
         rows = select(stored, filter)
         print_json(list(rows)) if as_json else _list(stored, rows)
-    elif filter != Filter():
-        raise InputError("Give either a decision id or filters, not both.")
     else:
         shown = details(stored, *find(stored, decision))
         print_json(shown) if as_json else _show(shown)

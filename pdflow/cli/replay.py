@@ -21,7 +21,7 @@ from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.experiment import load
 from pdflow.generation.execution import Execution
 from pdflow.jobs import revisit
-from pdflow.jobs.folders import kind_of
+from pdflow.jobs.folders import kind_of, with_completions
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun
 
@@ -53,7 +53,7 @@ def replay(
     again = None
     if regenerate:
         own = load(experiment) if experiment else None
-        again = asyncio.run(revisit.regenerate(StoredRun(run), regenerate, own, execution))
+        again = asyncio.run(revisit.regenerate(with_completions(run), regenerate, own, execution))
     agrees = not (again and again.disagreed)
     if as_json:
         regenerated = again and attrs.asdict(again)

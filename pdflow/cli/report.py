@@ -43,21 +43,13 @@ def report(
         record.write_page(found, html)
         written.append(html)
     if figures:
-        from pdflow.report.figures import write_figures
-
-        written += write_figures(found, figures)
+        written += record.write_figures(found, figures)
     if as_json:
-        from pdflow.report.sections import with_findings
-
-        print_json(with_findings(found))
+        print_json(record.as_json(found))
     elif latex:
-        from pdflow.report.latex import latex_report
-
-        print(latex_report(found), end="")
+        print(record.as_latex(found), end="")
     elif not written:
-        from pdflow.report.terminal import print_report
-
-        print_report(found, console())
+        record.print_report(found, console())
     for file in written:
         print(f"Wrote {visible(file)}", file=sys.stderr)
 

@@ -12,7 +12,19 @@ from pdflow import values
 from pdflow.cli.interrupt import winding_down
 from pdflow.cli.preview import print_conditions, print_messages
 from pdflow.cli.progress import progress_bar
-from pdflow.cli.shared import AsJson, CacheFolder, Device, console, print_json, warn
+from pdflow.cli.shared import (
+    AsJson,
+    BatchSize,
+    CacheFolder,
+    CacheOnly,
+    Cluster,
+    Device,
+    Models,
+    PoolSize,
+    console,
+    print_json,
+    warn,
+)
 from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS, user_path
 from pdflow.experiment.writing import experiment_file
@@ -34,29 +46,12 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: one under runs/.")
     ] = None,
     cache: CacheFolder = None,
-    cache_only: Annotated[
-        bool, typer.Option("--cache-only", help="Fail where a model would be needed.")
-    ] = False,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="ID", help="Play this in place of the experiment's models. Repeatable."
-        ),
-    ] = None,
+    cache_only: CacheOnly = False,
+    model: Models = None,
     device: Device = "auto",
-    cluster: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the models on this Dask scheduler.")
-    ] = None,
-    batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="Requests per batch. Default: by device.")
-    ] = None,
-    pool_mb: Annotated[
-        int | None,
-        typer.Option(
-            metavar="MB",
-            help="Memory for each model's shared prefixes; 0 shares none. Default: by free memory.",
-        ),
-    ] = None,
+    cluster: Cluster = None,
+    batch_size: BatchSize = None,
+    pool_mb: PoolSize = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its cost. Ask no model.")
     ] = False,

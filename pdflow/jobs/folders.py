@@ -8,10 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+
 from pdflow.errors import InputError
-from pdflow.formats import logs
+from pdflow.formats import logs, probes
 from pdflow.logs.stored import StoredLog
+from pdflow.review import probe_audit
 from pdflow.review.partial import open_run
+from pdflow.review.probe import Probe, open_probe
 from pdflow.review.replay import Verification, replay
 from pdflow.review.stored import Row, StoredRun
 from pdflow_replay.folder import RunFolder
@@ -48,6 +52,26 @@ class Record(ABC):
 
     @abstractmethod
     def write_page(self, results: Results, path: Path) -> None: ...
+
+    def write_figures(self, results: Results, folder: Path) -> list[Path]:
+        from pdflow.report.figures import write_figures
+
+        return write_figures(results, folder)
+
+    def as_json(self, results: Results) -> Results:
+        from pdflow.report.sections import with_findings
+
+        return with_findings(results)
+
+    def as_latex(self, results: Results) -> str:
+        from pdflow.report.latex import latex_report
+
+        return latex_report(results)
+
+    def print_report(self, results: Results, console: Console) -> None:
+        from pdflow.report.terminal import print_report
+
+        print_report(results, console)
 
 
 class RunRecord(Record):
@@ -117,11 +141,63 @@ class LogRecord(Record):
         raise InputError("--html: an imported log has no page yet. Use --figures.")
 
 
-KINDS: dict[str, type[Record]] = {"run": RunRecord, logs.KIND: LogRecord}
+class ProbeRecord(Record):
+    VERIFIED = "Replayed the {decisions:,} decisions of a probe exactly."
+
+    def __init__(self, probe: Probe) -> None:
+        self.probe, self.path, self.digest = probe, probe.path, probe.digest
+
+    @classmethod
+    def open(cls, path: Path) -> Record:
+        return cls(open_probe(path))
+
+    @classmethod
+    async def verify(cls, path: Path) -> Verification:
+        return open_probe(path).verification
+
+    def rows(self) -> Iterator[Row]:
+        return probe_audit.rows(self.probe)
+
+    def results(self) -> Results:
+        from pdflow.analysis.probe import results
+
+        return results(self.probe)
+
+    def write_page(self, results: Results, path: Path) -> None:
+        from pdflow.report.probe_page import write_page
+
+        write_page(self.probe, results, path)
+
+    def write_figures(self, results: Results, folder: Path) -> list[Path]:
+        from pdflow.report.probe_figures import write_figures
+
+        return write_figures(self.probe, results, folder)
+
+    def as_json(self, results: Results) -> Results:
+        return results
+
+    def as_latex(self, results: Results) -> str:
+        from pdflow.report.latex import document
+        from pdflow.report.probe_tables import tables
+
+        return document(results, [], tables(results))
+
+    def print_report(self, results: Results, console: Console) -> None:
+        from pdflow.report.probe_tables import print_report
+
+        print_report(results, console)
+
+
+KINDS: dict[str, type[Record]] = {"run": RunRecord, logs.KIND: LogRecord, probes.KIND: ProbeRecord}
 
 
 def kind_of(path: Path) -> type[Record]:
     return KINDS[RunFolder(path, kind=None, unfinished=True).manifest.kind]
+
+
+def with_completions(path: Path) -> StoredRun | Probe:
+    """For whatever needs a folder's models and their answers."""
+    return open_probe(path) if kind_of(path) is ProbeRecord else StoredRun(path)
 
 
 def open_record(path: Path, *, partial: bool = False) -> Record:

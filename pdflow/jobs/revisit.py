@@ -21,6 +21,7 @@ from pdflow.generation.service import Service
 from pdflow.jobs.live import draining, logger
 from pdflow.review import regenerate as regeneration
 from pdflow.review.audit import find
+from pdflow.review.probe import Probe
 from pdflow.review.stored import StoredRun
 from pdflow.review.whatif import whatif
 from pdflow.tournament.external import ExternalPolicy
@@ -72,7 +73,9 @@ def _locate_base(identity: ModelIdentity, own: Setup | None, store: Store) -> Mo
 class _Models:
     """Answers for a run's models. One that was not found is an error only once it is asked."""
 
-    def __init__(self, run: StoredRun, own: Setup | None, store: Store, execution: Execution):
+    def __init__(
+        self, run: StoredRun | Probe, own: Setup | None, store: Store, execution: Execution
+    ):
         found = {name: _locate(model, own, store) for name, model in run.manifest.models.items()}
         located = {name: model for name, model in found.items() if model}
         self._known = {model.identity for model in located.values()}
@@ -90,12 +93,14 @@ class _Models:
 
 
 async def regenerate(
-    run: StoredRun, count: int, own: Setup | None, execution: Execution
+    run: StoredRun | Probe, count: int, own: Setup | None, execution: Execution
 ) -> regeneration.Regeneration:
     if not run.design.models:
         raise InputError("--regenerate: no model played in this run. Leave the flag out.")
     with Store(execution.cache) as store:
         async with aclosing(_Models(run, own, store, execution)) as models:
+            if isinstance(run, Probe):
+                return await regeneration.regenerate_probe(run, count, models.complete)
             places = regeneration.sample(run, count)
             return await regeneration.regenerate(run, places, models.complete)
 

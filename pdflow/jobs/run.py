@@ -75,13 +75,7 @@ async def run_experiment(
     show: Callable[[Progress], None] = lambda progress: None,
     warn: Callable[[str], None] = lambda warning: None,
 ) -> Outcome:
-    # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
-    await off_loop(lambda: _check_devices(execution))
-    if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
-        raise InputError(
-            f"The run folder {out} would hold the cache {execution.cache}, and must hold only "
-            "the run. Change --out or --cache."
-        )
+    await check_execution(execution, out)
     with Store(execution.cache) as store:
         models = await off_loop(
             lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
@@ -106,11 +100,21 @@ async def run_experiment(
         return done
 
 
+async def check_execution(execution: Execution, out: str | PathLike[str] | None) -> None:
+    # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
+    await off_loop(lambda: _check_devices(execution))
+    if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
+        raise InputError(
+            f"The run folder {out} would hold the cache {execution.cache}, and must hold only "
+            "the run. Change --out or --cache."
+        )
+
+
 def _place(
     setup: Setup, models: dict[str, Model], out: str | PathLike[str] | None
 ) -> tuple[Path, Subject]:
     subject = subject_of(setup.design, {name: model.identity for name, model in models.items()})
-    return user_path(out) if out else _default_folder(setup.name, subject), subject
+    return user_path(out) if out else default_folder(setup.name, subject), subject
 
 
 async def _run(
@@ -134,7 +138,7 @@ async def _run(
         if execution.cache_only or _begun_in_format_1(path):
             # Nothing is paid for, or the run was begun when none stopped. The report marks guesses.
             setup = attrs.evolve(setup, guessing=())
-        with RunWriter(path, subject, _versions()) as writer, under(setup.origin):
+        with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
             return Outcome(path, *await _play(setup, models, store, execution, writer, show, warn))
 
 
@@ -150,7 +154,7 @@ def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
     return Subject(experiments.encode(design), scorers, 1)
 
 
-def _default_folder(name: str, subject: Subject) -> Path:
+def default_folder(name: str, subject: Subject) -> Path:
     """Named after what it holds, so the same command finds it again, under any parser."""
     stem = re.sub(r"[^\w.-]+", "-", name)[:50]
     return Path("runs", f"{stem}-{sha256(to_json(attrs.evolve(subject, parser=1)))[:8]}")
@@ -266,7 +270,7 @@ async def write_games(
             yield transcript
 
 
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for library in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):

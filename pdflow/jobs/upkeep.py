@@ -7,6 +7,8 @@ from typing import Any
 
 from pdflow.errors import InputError, suggest
 from pdflow.generation.identity import COMMIT, pin_note
+from pdflow.jobs.folders import ProbeRecord, kind_of
+from pdflow.review.probe import open_probe
 from pdflow.review.replay import replayed
 from pdflow_cache.request import ModelIdentity
 from pdflow_cache.store import Store
@@ -48,7 +50,7 @@ def _on_the_hub(models: Iterable[ModelIdentity]) -> list[tuple[str, str]]:
 
 async def import_run(path: Path, folder: Path) -> dict[str, Any]:
     """Add a run's completions once it has replayed. What the cache already holds stays."""
-    run = await replayed(path)
+    run = open_probe(path) if kind_of(path) is ProbeRecord else await replayed(path)
     with Store(folder) as store:
         held = {key for key, entry in run.entries.items() if store.get(entry.request)}
         kept = store.add(run.entries.values())

@@ -1,20 +1,23 @@
 """The picture of each policy, for a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from pdflow.analysis.cautions import LOW_MASS
 from pdflow.report import policy_maps
 from pdflow.report.figures import drawable, save_figures
 from pdflow.review.probe import Probe
+from pdflow.review.stored import Row
 
 MAX_CONDITIONS = 6
 _COLOURS = LinearSegmentedColormap.from_list("", [policy_maps.colour(p) for p in (0, 0.5, 1)])
 
 
-def _figure(row: policy_maps.Comparison) -> Figure:
+def _figure(row: policy_maps.Comparison, warnings: Sequence[Row]) -> Figure:
     """A line of squares for each condition, so that each round stands above its like."""
     policies = row.policies[:MAX_CONDITIONS]
     rounds = max(policy_maps.drawn_rounds(policy)[-1] for policy in policies)
@@ -36,18 +39,19 @@ def _figure(row: policy_maps.Comparison) -> Figure:
             ax.spines[:].set_visible(False)
     figure.colorbar(image, ax=grid, label="P(C)", shrink=0.8)
     figure.suptitle(drawable(row.title))
-    left_out = f" {len(row.policies) - len(policies)} more conditions are not drawn."
-    figure.supxlabel(
-        "Rows: the player's last move. Columns: its opponent's.\nEach half is split again by the "
-        f"move before.{left_out * (len(policies) < len(row.policies))}",
-        fontsize=7,
-    )
+    notes = ["Rows: the player's last move. Columns: its opponent's. Then the move before."]
+    if left_out := len(row.policies) - len(policies):
+        notes.append(f"Conditions not drawn: {left_out}.")
+    drawn = {(policy.seating.player, policy.seating.condition.name) for policy in policies}
+    if any((warning["player"], warning["condition"]) in drawn for warning in warnings):
+        notes.append(f"In places the valid answers held under {LOW_MASS:.0%} of the probability.")
+    figure.supxlabel("\n".join(notes), fontsize=7)
     return figure
 
 
-def write_figures(probe: Probe, folder: Path) -> list[Path]:
+def write_figures(probe: Probe, results: dict[str, Any], folder: Path) -> list[Path]:
     def figures() -> Iterator[tuple[str, Figure]]:
         for number, row in enumerate(policy_maps.comparisons(probe), 1):
-            yield f"policy-{number}", _figure(row)
+            yield f"policy-{number}", _figure(row, results["warnings"])
 
     return save_figures(figures(), folder)

@@ -22,7 +22,7 @@ from pdflow_cache.canonical import to_json
 from pdflow_cache.request import Entry
 
 
-def _known(word: str, names: Iterable[str]) -> str | None:
+def known_name(word: str, names: Iterable[str]) -> str | None:
     """The name that `word` spells, exactly or else ignoring case and separators."""
     if word in names:
         return word
@@ -37,7 +37,7 @@ def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
     parts = decision_id.strip().split("/")
     form = "An id is CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."
     names: list[Iterable[str]] = [run.design.conditions, run.design.player, run.design.player]
-    spelled = [_known(word, known) or word for word, known in zip(parts, names, strict=False)]
+    spelled = [known_name(word, known) or word for word, known in zip(parts, names, strict=False)]
     numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in parts[3:]]
     number, round, seat = [*numbers, 0, 0, 0][:3]
     games = {game.id: game for game in run.games}
@@ -77,7 +77,7 @@ def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
     named: dict[str, Iterable[str]] = {"condition": design.conditions, "prompt": design.prompt}
     for key in {"condition", "prompt", "player", "opponent"} & wanted.keys():
         names = named.get(key, design.player)
-        if not (name := _known(wanted[key], names)):
+        if not (name := known_name(wanted[key], names)):
             raise InputError(
                 f"--{key}: the run has no {wanted[key]!r}. {suggest(wanted[key], names)}"
             )

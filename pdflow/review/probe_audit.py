@@ -6,13 +6,11 @@ from difflib import get_close_matches
 
 import attrs
 
-from pdflow import values
 from pdflow.errors import InputError, suggest
 from pdflow.formats.probes import calls
 from pdflow.game.draws import mass, shares
 from pdflow.game.walk import Branch, History
-from pdflow.review.audit import Filter
-from pdflow.review.audit import _known as known_name
+from pdflow.review.audit import Filter, known_name
 from pdflow.review.probe import Probe, Unfolded
 from pdflow.review.stored import Row
 from pdflow.tournament.answering import ModelChoice
@@ -100,7 +98,7 @@ def select(probe: Probe, filter: Filter) -> list[Row]:
 def find(probe: Probe, decision_id: str) -> tuple[Unfolded, History]:
     place, _, spelled = decision_id.strip().rpartition("/")
     policies = {str(policy.seating): policy for policy in probe.policies}
-    history = () if values.spelling(spelled) == FIRST_ROUND else tuple(spelled.upper().split("-"))
+    history = () if spelled.lower() == FIRST_ROUND else tuple(spelled.upper().split("-"))
     name = known_name(place, policies)
     if name and history in policies[name].beliefs:
         return policies[name], history

@@ -190,8 +190,8 @@ def _why_inexact(role: Role) -> str | None:
     needs = "a probe needs the exact probability of each answer"
     if role.decoding.mode != "choice":
         return (
-            f'{needs}, which neither mode = "generate" nor a chat server gives. Probe a local '
-            'model with mode = "choice", or remove this player.'
+            f'{needs}, and mode = "generate" gives none. Set mode = "choice", which a local model '
+            "can play and most chat servers cannot, or remove this player."
         )
     if role.decoding.thinking:
         return f"{needs}, and a thought is free text. Set thinking = false."

@@ -26,6 +26,7 @@ _MAX_DEPTH = 20
 KINDS = {
     "run": "a run of an experiment",
     "imported": "an imported log, with moves but no experiment, prompts or models",
+    "probe": "a probe, with answers at every history but no games",
 }
 """What a folder can hold, in words. Every kind has the same files and digests."""
 

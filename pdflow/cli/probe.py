@@ -1,0 +1,102 @@
+"""`pdflow probe`."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pdflow.cli.interrupt import winding_down
+from pdflow.cli.progress import progress_bar
+from pdflow.cli.shared import (
+    AsJson,
+    BatchSize,
+    CacheFolder,
+    CacheOnly,
+    Cluster,
+    Device,
+    Models,
+    PoolSize,
+    console,
+    print_json,
+    warn,
+)
+from pdflow.experiment.experiment import load
+from pdflow.experiment.files import PRESETS
+from pdflow.generation.execution import Execution
+from pdflow.jobs.folders import ProbeRecord
+from pdflow.jobs.probe import planned, run_probe
+from pdflow.report.text import visible
+
+
+def probe(
+    experiment: Annotated[
+        str, typer.Argument(help=f"An experiment file, or a preset: {', '.join(PRESETS)}.")
+    ],
+    rounds: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="The length of the game. Default: the experiment's."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder. Default: one under runs/.")
+    ] = None,
+    cache: CacheFolder = None,
+    cache_only: CacheOnly = False,
+    model: Models = None,
+    device: Device = "auto",
+    cluster: Cluster = None,
+    batch_size: BatchSize = None,
+    pool_mb: PoolSize = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the requests, and load nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Ask the models at every history of a short game, and print exact figures.
+
+    Example: pdflow probe quickstart --rounds 5 --out runs/policy
+    """
+    setup, seatings = planned(load(experiment, tuple(model or ())), rounds)
+    execution = Execution(
+        cache=cache,
+        cache_only=cache_only,
+        device=device,
+        cluster=cluster,
+        batch_size=batch_size,
+        pool_mb=pool_mb,
+    )
+    for warning in setup.warnings:
+        warn(warning)
+    asked = [seating for seating in seatings if seating.is_model]
+    if dry_run:
+        most = sum(seating.requests() for seating in asked)
+        print_json({"requests_at_most": most}) if as_json else print(f"At most {most:,} requests.")
+        return
+    with progress_bar(setup.design, sum(seating.decisions() for seating in asked)) as show:
+        work = run_probe(setup, seatings, out, execution, show, warn)
+        is_paid = any(source.base_url for source in setup.sources.values())
+        done, computed = asyncio.run(winding_down(work) if is_paid else work)
+    _show_results(ProbeRecord(done), computed, as_json)
+
+
+def _show_results(done: ProbeRecord, computed: int, as_json: bool) -> None:
+    found, page = done.results(), done.path / "report.html"
+    if writable := os.access(done.path, os.W_OK):
+        # The folder may have come from someone else, with a link in this place.
+        page.unlink(missing_ok=True)
+        done.write_page(found, page)
+    facts = {
+        "run": str(done.path),
+        "report": str(page) if writable else None,
+        "digest": done.digest,
+        "computed": computed,
+    }
+    if as_json:
+        print_json(facts | found)
+        return
+    done.print_report(found, console())
+    print()
+    for name, fact in facts.items():
+        if fact is not None:
+            print(f"{name:<10} {visible(fact)}")

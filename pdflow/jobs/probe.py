@@ -1,0 +1,151 @@
+"""Probing an experiment's models into a folder."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import attrs
+from structlog.typing import FilteringBoundLogger
+
+from pdflow.errors import CacheError, InputError, RecordError
+from pdflow.experiment.checks import check
+from pdflow.experiment.design import Design
+from pdflow.experiment.experiment import Setup
+from pdflow.experiment.files import user_path
+from pdflow.experiment.players import AXELROD
+from pdflow.formats import probes
+from pdflow.game.drivers import together
+from pdflow.generation.execution import Execution
+from pdflow.generation.identity import Model
+from pdflow.jobs.live import identify_all, live, logger, longest_requests
+from pdflow.jobs.run import Progress, check_execution, default_folder, library_versions, subject_of
+from pdflow.review.probe import Probe, Unfolded, open_probe
+from pdflow.tournament.external import ExternalPolicy
+from pdflow.tournament.pace import Pace
+from pdflow.tournament.probing import Seating, plan
+from pdflow.tournament.scheduler import CONCURRENCY
+from pdflow.values import under
+from pdflow_cache.request import Completion, Request
+from pdflow_cache.store import Store
+from pdflow_cache.threads import off_loop
+from pdflow_replay.folder import RunFolder
+from pdflow_replay.writer import RunWriter, claim
+
+
+def planned(setup: Setup, rounds: int | None) -> tuple[Setup, list[Seating]]:
+    """The experiment at `rounds`. Its seed and its number of games mean nothing to a probe."""
+    design = setup.design
+    with under(setup.origin):
+        if rounds and any("rounds" in factor.keys for factor in design.factors):
+            raise InputError("vary: it sets rounds, and so does --rounds. Leave one of them out.")
+        design = attrs.evolve(
+            design,
+            rules=attrs.evolve(design.rules, seed=0, rounds=rounds or design.rules.rounds),
+            schedule=attrs.evolve(design.schedule, games=1),
+        )
+        seatings = plan(design)
+        return attrs.evolve(setup, design=check(design)), seatings
+
+
+async def run_probe(
+    setup: Setup,
+    seatings: list[Seating],
+    out: Path | None,
+    execution: Execution,
+    show: Callable[[Progress], None] = lambda progress: None,
+    warn: Callable[[str], None] = lambda warning: None,
+) -> tuple[Probe, int]:
+    """Returns the probe, and how many distinct requests reached a model."""
+    await check_execution(execution, out)
+    with Store(execution.cache) as store:
+        found = await off_loop(
+            lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
+        )
+        subject = subject_of(setup.design, {name: model.identity for name, model in found.items()})
+        subject = attrs.evolve(subject, kind=probes.KIND)
+        models = {name: Model(subject.models[name], model.source) for name, model in found.items()}
+        path = user_path(out) if out else default_folder(f"probe-{setup.name}", subject)
+        with claim(path, subject, (InputError, *[CacheError] * execution.cache_only)) as finished:
+            if finished:
+                return await off_loop(lambda: _confirmed(path), daemon=True), 0
+            with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
+                log = logger(writer.log, warn)
+                unfolded, computed = await _walk(
+                    setup.design, seatings, models, store, execution, log, show
+                )
+                digest = await _write(unfolded, writer)
+                log.info("probe_finished", digest=digest, computed=computed)
+    manifest = RunFolder(path, kind=probes.KIND).manifest
+    return Probe(path, manifest, digest, setup.design, unfolded), computed
+
+
+def _confirmed(path: Path) -> Probe:
+    try:
+        return open_probe(path)
+    except RecordError as error:
+        found = str(error).partition("\n")[0]
+        raise InputError(
+            f"{path} holds a probe that does not replay. It is never overwritten, so change --out. "
+            f"{found}"
+        ) from None
+
+
+async def _walk(
+    design: Design,
+    seatings: list[Seating],
+    models: dict[str, Model],
+    store: Store,
+    execution: Execution,
+    log: FilteringBoundLogger,
+    show: Callable[[Progress], None],
+) -> tuple[list[Unfolded], int]:
+    progress, pace = Progress(), Pace()
+    longest = await off_loop(
+        lambda: {name: longest_requests(design, name, m.identity) for name, m in models.items()}
+    )
+    log.info("probe_started", seatings=len(seatings), device=execution.device)
+    try:
+        async with live(store, models, execution, log, longest) as cache:
+
+            async def complete(request: Request) -> Completion:
+                await pace.pause()
+                return await cache.complete(request)
+
+            def tick() -> None:
+                progress.model_decisions += 1
+                progress.hits, progress.computed = cache.hits, cache.computed
+                show(progress)
+
+            async def unfold(seating: Seating) -> Unfolded:
+                if not seating.is_model:
+                    await pace.pause()
+                    return await _outside(design, seating)
+                walk = seating.model_walk(design, models[seating.player].identity, complete)
+                return Unfolded(seating, await walk.nodes(CONCURRENCY, tick))
+
+            return await together(*map(unfold, seatings)), cache.computed
+    except BaseException as error:
+        with suppress(OSError):
+            log.error("probe_stopped", cause=type(error).__name__)
+        raise
+
+
+async def _outside(design: Design, seating: Seating) -> Unfolded:
+    # Imported here: it loads the Axelrod library, which takes seconds.
+    from pdflow.game.axelrod import AxelrodPlayer
+
+    policy = ExternalPolicy(design, {}, seating.game, seating.seat)
+    name = design.external[seating.player].strategy.removeprefix(AXELROD)
+    if AxelrodPlayer(name, 0, seating.condition.rules, seating.seat).draws:
+        return Unfolded(seating, [])
+    return Unfolded(seating, await seating.outside_walk(policy).nodes())
+
+
+async def _write(unfolded: list[Unfolded], writer: RunWriter) -> str:
+    for each in unfolded:
+        writer.add_game(probes.encode(each.seating, each.nodes))
+        for entry in each.entries():
+            writer.add_entry(entry, entry.request.answers)
+        await asyncio.sleep(0)  # for Ctrl-C
+    return writer.finish()
