@@ -1,6 +1,6 @@
 """An imported log as a table of moves, and the words that say where it came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -9,6 +9,9 @@ from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Stratum, tabulate
 from pdflow.analysis.results import Results, analyse
 from pdflow.logs.stored import StoredLog
+
+Met = dict[str | None, set[str | None]]
+"""Each player's opponents under one condition."""
 
 # A log cannot show that a player would repeat itself, so each of its games counts as evidence.
 _PLAYER = PlayerInfo(draws=True)
@@ -21,7 +24,7 @@ def moves_of(log: StoredLog) -> Moves:
     conditions = [
         ConditionInfo(
             name=name,
-            prompt=name,
+            prompt="",
             matrix=matrix,
             players=dict.fromkeys(sorted(met[name]), _PLAYER),
         )
@@ -75,23 +78,26 @@ def _cautions(log: StoredLog, summary: Sequence[Row]) -> Iterator[Row]:
             f"No interval is possible for {who}: that takes several subjects, or else several "
             "games of one pair.",
         )
-    met: dict[tuple[str, str | None], set[str | None]] = {}
+    if not all(map(_is_even, _opponents(log))):
+        yield warning(
+            "design",
+            "The players did not all meet the same opponents, so a difference between two of them "
+            "may be one between their opponents.",
+        )
+
+
+def _opponents(log: StoredLog) -> Iterable[Met]:
+    met: dict[str, Met] = {name: {} for name in log.matrices}
     for condition, players, seats in {(g.condition, g.players, g.seats) for g in log.games}:
         for seat in seats:
-            met.setdefault((condition, players[seat - 1]), set()).add(players[2 - seat])
-    fields: dict[str, set[frozenset[str | None]]] = {}
-    for (condition, player), opponents in met.items():
-        fields.setdefault(condition, set()).add(frozenset({player, *opponents}))
-    everyone = {(condition, frozenset(opponents)) for (condition, _), opponents in met.items()}
-    for condition, field in fields.items():
-        # Fair: a round robin, with or without self-play, or the same opponents for all.
-        if len(field) > 1 and sum(each == condition for each, _ in everyone) > 1:
-            yield warning(
-                "design",
-                "The players did not all meet the same opponents, so a difference between two of "
-                "them may be one between their opponents.",
-            )
-            return
+            met[condition].setdefault(players[seat - 1], set()).add(players[2 - seat])
+    return met.values()
+
+
+def _is_even(met: Met) -> bool:
+    """All met the same opponents, or all met each other."""
+    fields = {frozenset(opponents) for opponents in met.values()}
+    return len(fields) == 1 or len({frozenset({name, *met[name]}) for name in met}) == 1
 
 
 def headline(log: StoredLog) -> tuple[str, list[str]]:

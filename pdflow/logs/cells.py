@@ -17,14 +17,26 @@ Labels = Mapping[str, str]
 """From each label, folded, to C or D."""
 LABELS: Labels = {"c": "C", "d": "D", "cooperate": "C", "defect": "D"}
 
-_WHOLE = re.compile(r"([+-]?[0-9]{1,15})(?:[.,]0{1,2})?")
+_WHOLE = re.compile(r"[+-]?[0-9]{1,15}(?:[.,]0{1,2}|(?:[.,][0-9]+)?[eE]\+?0*[0-9])?")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
 def _whole(cell: str) -> int | None:
-    """A data frame with a gap in a column writes all its numbers as 1.0."""
-    return int(found[1]) if (found := _WHOLE.fullmatch(cell)) else None
+    """A data frame with a gap in a column writes all its numbers as 1.0, and numpy as 1.0e+00."""
+    if not _WHOLE.fullmatch(cell := _narrow(cell)):
+        return None
+    return int(number) if (number := float(cell.replace(",", "."))).is_integer() else None
+
+
+def _narrow(cell: str) -> str:
+    """East Asian keyboards type letters and digits at full width."""
+    return unicodedata.normalize("NFKC", cell)
+
+
+def spelling(name: str) -> str:
+    """The same for all the ways to type one name."""
+    return _narrow(name).casefold().removesuffix(".") or name
 
 
 def _text(cell: str) -> str:
@@ -34,7 +46,7 @@ def _text(cell: str) -> str:
 
 
 def _folded(cell: str) -> str:
-    return _text(cell).casefold() if (whole := _whole(cell)) is None else str(whole)
+    return spelling(_text(cell)) if (whole := _whole(cell)) is None else str(whole)
 
 
 def labels(flag: str) -> Labels:
@@ -88,10 +100,15 @@ def seat(cell: str) -> int:
     return found or 1
 
 
+def _joined(text: str) -> str:
+    """Joiners are ordinary spelling in several scripts."""
+    return re.sub("[\u200c\u200d]", "", text)
+
+
 def name(cell: str) -> str:
     """Empty where the cell names nobody."""
     text = _text(cell)
-    if len(text) > MAX_NAME or not re.sub("[\u200c\u200d]", "", text).isprintable():
+    if len(text) > MAX_NAME or not (text.isprintable() or _joined(text).isprintable()):
         raise InputError(
             f"{reprlib.repr(cell)} will not do. Write a name of at most {MAX_NAME} printable "
             "characters."
@@ -101,7 +118,7 @@ def name(cell: str) -> str:
 
 def points(separator: str, cell: str) -> float:
     """NaN for an empty cell."""
-    if not (cell := cell.replace("\N{MINUS SIGN}", "-")):
+    if not (cell := _narrow(cell).replace("\N{MINUS SIGN}", "-")):
         return math.nan
     if not _DECIMAL.fullmatch(cell):
         raise InputError(

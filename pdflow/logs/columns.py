@@ -74,8 +74,9 @@ class Header:
 
     def _places(self, ours: str) -> list[int]:
         theirs = self.renames.get(ours, ours)
-        taken = ours not in self.renames and plain(ours) in map(plain, self.renames.values())
-        if not theirs or taken:
+        # A heading that was given another part no longer has its own. A subject can be both.
+        taken = [plain(given) for part, given in self.renames.items() if part != "subject"]
+        if not theirs or (ours not in self.renames and plain(ours) in taken):
             return []
         exact = [i for i, cell in enumerate(self.cells) if cell == theirs]
         return exact or [i for i, cell in enumerate(self.cells) if plain(cell) == plain(theirs)]

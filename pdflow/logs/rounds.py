@@ -1,6 +1,5 @@
 """A table of either shape as rounds: who played what, in seat order."""
 
-import re
 from functools import partial
 
 import attrs
@@ -16,8 +15,6 @@ CONDITION = "imported"
 """That of a log which names none."""
 MAX_PLAYERS = 2_000
 MAX_CONDITIONS = 1_000
-
-_DIGITS = re.compile("[0-9]+")
 
 
 @attrs.frozen(eq=False)
@@ -59,13 +56,13 @@ class Rounds:
         return ", ".join(parts)
 
 
-def _in_order(name: str) -> str:
+def _in_order(name: str) -> tuple[str, int, str]:
     """Game 2 comes before game 10."""
-    return _DIGITS.sub(lambda digits: f"0{chr(len(digits[0]))}{digits[0]}", name)
+    return name.rstrip("0123456789"), len(name), name
 
 
 def _names(table: Table, *columns: str, default: str = "") -> Names:
-    """Names that differ only in case are one, under its commonest spelling."""
+    """Names that are only typed differently are one, under its commonest spelling."""
     absent = [default], np.zeros(len(table.rows), np.int32)
     read = [table.read(ours, cells.name) if ours in table.columns else absent for ours in columns]
     uses = {"": 0}
@@ -73,12 +70,13 @@ def _names(table: Table, *columns: str, default: str = "") -> Names:
         for name, times in zip(names, np.bincount(codes).tolist(), strict=True):
             uses[name] = uses.get(name, 0) + times
     best: dict[str, str] = {}
+    spelling = {name: cells.spelling(name) for name in uses}
     for name, times in uses.items():
-        rival = best.setdefault(folded := name.casefold(), name)
-        if (-times, name) < (-uses[rival], rival):
+        rival = best.setdefault(folded := spelling[name], name)
+        if rival is not name and (-times, name) < (-uses[rival], rival):
             best[folded] = name
     rank = {folded: index for index, folded in enumerate(sorted(best, key=_in_order))}
-    ranks = [np.array([rank[n.casefold()] for n in names], np.int32)[at] for names, at in read]
+    ranks = [np.array([rank[spelling[n]] for n in names], np.int32)[at] for names, at in read]
     return Names([best[folded] for folded in rank], np.array(ranks))
 
 

@@ -88,7 +88,7 @@ class StoredLog:
                 for seat in game.seats:
                     yield {
                         "id": f"{id}/{game.game}/{index + 1}/{seat}",
-                        "prompt": game.condition,
+                        "prompt": "",
                         "game": game.game,
                         "round": index + 1,
                         "seat": seat,
