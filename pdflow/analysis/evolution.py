@@ -87,7 +87,8 @@ def _rows(entrants: Sequence[_Entrant], lower_is_better: bool) -> Iterator[Row]:
     history, last = (s.round(9) for s in replicate(np.maximum(gains / (most - least), 0)))
     moving = np.flatnonzero(np.abs(history - history[-1]).max(1) > 0.005)
     end = next(n for n in (50, 100, 200, 500, GENERATIONS) if n > max(moving, default=0) + 1)
-    kept = np.unique(np.arange(0, end + 1, end // _STEPS_KEPT).clip(1))
+    # More of the early ones, in which most happens.
+    kept = np.unique((end * np.arange(_STEPS_KEPT + 1) ** 2 // _STEPS_KEPT**2).clip(1))
     for index, entrant in enumerate(entrants):
         share, again = float(last[0, index]), last[1:, index]
         ends = [share, *(np.quantile(again, [TAIL, 1 - TAIL]).tolist() if chance else ())]

@@ -12,10 +12,12 @@ from scipy import special
 
 from pdflow.analysis.statistics import TAIL, Flags, Floats
 
+MAX_ERROR_RATE = 0.2
+"""Past it the strategies describe nothing. People stay under 0.14, and a coin has 0.5."""
 NO_UNIT = 1e-3
 """What the search leaves of a share that is zero is less than this much of one unit."""
 _TINY = 1e-12
-_MOST_STEPS = 2_000
+_MOST_STEPS, _STALL_STEPS = 2_000, 25
 _FLAT = 0.02
 """A log-likelihood that changes by less than this prefers nothing."""
 _ALIKE = 0.25
@@ -31,6 +33,15 @@ class Units:
     moves: Floats
     weights: Floats
     """How many units are of each kind."""
+
+    @classmethod
+    def merged(cls, errors: Floats, moves: Floats, weights: Floats) -> "Units":
+        table = np.vstack([moves, errors.T]).astype(np.min_scalar_type(int(moves.max())))
+        order = np.lexsort(table)
+        table = table[:, order]
+        first = np.flatnonzero(np.r_[True, (table[:, 1:] != table[:, :-1]).any(0)])
+        kinds = table[:, first].astype(float)
+        return cls(kinds[1:].T, kinds[0], np.add.reduceat(weights[order], first))
 
     @cached_property
     def fewest(self) -> Floats:
@@ -84,7 +95,8 @@ def _climb(
     best, stretch = np.full(trials, -np.inf), np.ones(trials)
     at = kept = np.column_stack([np.log(shares), special.logit(error_rate)])
     step, gap = np.zeros_like(at), np.full(trials, np.inf)
-    for _ in range(_MOST_STEPS):
+    earlier = best
+    for number in range(1, _MOST_STEPS):
         shares, odds = scaled(at[:, :-1]), np.clip(at[:, -1], np.log(_TINY), 0)
         each, mixed = _chances(units, shares, odds)
         height = np.log(mixed) @ units.weights + fewest * odds - moves * np.logaddexp(0, odds)
@@ -103,6 +115,8 @@ def _climb(
         best, gap = np.where(gained, height, best), np.where(gained, left, gap)
         kept = np.where(gained[:, None], here, kept)
         step = np.where(gained[:, None], ahead - here, step)
+        if number % _STALL_STEPS == 0:  # that bound is loose where the likelihood is nearly flat
+            gap, earlier = np.minimum(gap, best - earlier), best
         if gap.max() < close:
             break
         stretch = np.where(gained, np.minimum(2 * stretch, 1e6), np.maximum(stretch / 16, 1))
@@ -115,9 +129,12 @@ def fit(units: Units) -> Fit:
     """The likelihood can have more than one peak in the error rate, so several are tried."""
     rates, size = np.array([0.01, 0.15, 0.4]), units.errors.shape[1]
     even = np.full((len(rates), size), 1 / size)
-    shares, rates, heights = _climb(units, even, rates, even < 0, 1e-4)
-    best = heights.argmax()
-    return Fit(shares[best], float(rates[best]), float(heights[best]))
+    shares, rates, heights = _climb(units, even, rates, even < 0, 0.1)
+    best = [heights.argmax()]
+    # Where nothing fits the search is at its slowest, and its last digits tell nothing.
+    close = 1e-4 if rates[best[0]] < 1.25 * MAX_ERROR_RATE else 0.1
+    shares, rates, heights = _climb(units, shares[best], rates[best], even[best] < 0, close)
+    return Fit(shares[0], float(rates[0]), float(heights[0]))
 
 
 def groups(units: Units, found: Fit) -> Flags:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import attrs
 import numpy as np
 from scipy import special
 
@@ -10,14 +9,13 @@ from pdflow import values
 from pdflow.analysis import mixture
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.machines import MACHINES, would_play
+from pdflow.analysis.mixture import MAX_ERROR_RATE
 from pdflow.analysis.statistics import Estimate
 from pdflow.errors import InputError
 from pdflow.game.strategies import ALIASES, CLASSICS
 
 CANDIDATES = "defect", "cooperate", "gt-either", "t4t", "wsls", "t2"
 """Those of Dal Bó and Fréchette (2011)."""
-MAX_ERROR_RATE = 0.2
-"""Past it the candidates describe nothing. Their people stayed under 0.14; a coin has 0.5."""
 
 
 def candidates(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -43,11 +41,8 @@ def _units(group: Group) -> mixture.Units:
         unit = np.cumsum(group.round == 0) - 1
     moves = np.bincount(unit)
     wrong = (unit[would_play(name, group) != group.intended] for name in MACHINES)
-    table = np.array([moves, *(np.bincount(each, minlength=len(moves)) for each in wrong)])
-    table = table[:, np.lexsort(table)]
-    first = np.flatnonzero(np.diff(table, prepend=-1).any(0))
-    kinds, weights = table[:, first].astype(float), np.diff(first, append=len(moves))
-    return mixture.Units(kinds[1:].T, kinds[0], weights.astype(float))
+    errors = np.array([np.bincount(each, minlength=len(moves)) for each in wrong], float)
+    return mixture.Units.merged(errors.T, moves.astype(float), np.ones(len(moves)))
 
 
 def _evidence(group: Group, units: mixture.Units) -> float:
@@ -70,13 +65,11 @@ def _unexplained(units: mixture.Units, error_rate: float) -> float:
 
 def _better(every: mixture.Units, names: Sequence[str], found: mixture.Fit) -> str | None:
     """The likeliest strategy that was no candidate, if those would halve the error rate."""
-    if every.totals[2] >= every.totals[1] * found.error_rate / 2 or len(names) == len(MACHINES):
+    wanted, (_, moves, fewest) = min(found.error_rate / 2, MAX_ERROR_RATE), every.totals
+    if fewest >= moves * wanted or len(names) == len(MACHINES):
         return None
     wider = mixture.fit(every)
-    if (
-        wider.error_rate > min(found.error_rate / 2, MAX_ERROR_RATE)
-        or wider.log_likelihood < found.log_likelihood + 10
-    ):
+    if wider.error_rate > wanted or wider.log_likelihood < found.log_likelihood + 10:
         return None
     others = {n: share for n, share in zip(MACHINES, wider.shares, strict=True) if n not in names}
     return max(others, key=lambda name: round(others[name], 3))
@@ -89,15 +82,17 @@ def strategies(group: Group, names: Sequence[str] | None = None) -> Iterator[Row
     names, every = names or CANDIDATES, _units(group)
     if every.moves.max() < 2:  # one move cannot tell a strategy from an error
         return
-    units = attrs.evolve(every, errors=every.errors[:, [*map(list(MACHINES).index, names)]])
+    errors = every.errors[:, [*map(list(MACHINES).index, names)]]
+    units = mixture.Units.merged(errors, every.moves, every.weights)
     found, count = mixture.fit(units), int(units.weights.sum())
-    members, evidence = mixture.groups(units, found), _evidence(group, units)
+    fits = found.error_rate <= MAX_ERROR_RATE + 1e-9
+    members, evidence = mixture.groups(units, found), _evidence(group, units) if fits else 0
     ends = mixture.intervals(units, found, members, evidence).tolist() if evidence else None
     shares = members @ found.shares
     shares *= shares * count > mixture.NO_UNIT
     whole = {
         "error_rate": round(found.error_rate, 7),
-        "fits": found.error_rate <= MAX_ERROR_RATE + 1e-9,
+        "fits": fits,
         "unexplained": _unexplained(units, found.error_rate),
         "better": _better(every, names, found),
         "unit": "subject" if group.has_subjects else "game",

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import Measure
 from pdflow.analysis.methods import counted, listed
+from pdflow.analysis.mixture import MAX_ERROR_RATE
 from pdflow.analysis.results import Results
-from pdflow.analysis.shares import MAX_ERROR_RATE
 from pdflow.report.cells import DASH, Cell, Table, featured, figure, grouped
 from pdflow.report.charts import MAX_PANELS, Chart, Panel, charted_conditions, omitted, point
 from pdflow.report.findings import Finding, Importance
