@@ -105,6 +105,7 @@ def _model(player: ModelPlayer, model: ModelIdentity, shared: Keys) -> Keys:
         "base_url": "http://127.0.0.1:8000/v1" if is_served else None,
         "revision": model.revision,
         "dtype": model.dtype,
+        "adapter": f"./{player.name}-adapter" if _has_adapter_folder(model) else model.adapter,
         "omit": model.omit or None,
         "extra_body": model.extra_body and loads(model.extra_body),
         "prompt": player.prompt and player.prompt.name,
@@ -117,10 +118,16 @@ def _model(player: ModelPlayer, model: ModelIdentity, shared: Keys) -> Keys:
     }
 
 
+def _has_adapter_folder(model: ModelIdentity) -> bool:
+    return (model.adapter or "").startswith("sha256:")
+
+
 def _notes(design: Design, models: Mapping[str, ModelIdentity]) -> Iterator[str]:
     for name, model in models.items():
         if model.source == "folder":
             yield f"{name}: set `model` to its folder. `revision` is the digest of its files."
+        if _has_adapter_folder(model):
+            yield f"{name}: set `adapter` to its folder. Its files had the digest {model.adapter}."
         if model.source == "served":
             yield f"{name}: set `base_url` and `api_key_env`. At another server, drop `revision`."
         if has_stand_ins(model.extra_body or "{}"):

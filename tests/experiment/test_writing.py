@@ -34,6 +34,7 @@ INTRICATE = {
     "players": [
         pinned(name="a", variables={"mood": "wary"}),
         pinned(name="b", prompt="mine", temperature=0.3, mode="generate", dtype="bfloat16"),
+        pinned(name="c", adapter="lab/tuned@" + "c" * 40, thinking=64),
         {"strategy": "memory-one", "probabilities": [1, 0, 0.5, 0, 1], "says": "Hi"},
     ],
 }

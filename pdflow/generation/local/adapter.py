@@ -7,12 +7,13 @@ import torch
 
 from pdflow.errors import InputError
 from pdflow.generation.identity import ADAPTER_WEIGHTS
-from pdflow.generation.local import hardware
+from pdflow.generation.local import hardware, quantised
 
 _NAME = "default"
 
 
 def read_config(folder: Path) -> Any:
+    quantised.import_bitsandbytes()  # before peft does
     try:
         from peft import PeftConfig
     except ImportError:
@@ -32,14 +33,19 @@ def read_config(folder: Path) -> Any:
 
 
 def adapted(network: Any, folder: Path) -> Any:
+    config = read_config(folder)
     from peft import PeftModel
 
-    config = read_config(folder)
+    # Qwen3.5 loads as its text model alone, and is often tuned whole.
+    is_whole = any(name.endswith("language_model") for name, _ in network.named_modules())
+    renamed = None if is_whole else {r"^model\.language_model\.": "model."}
     if not (folder / ADAPTER_WEIGHTS).is_file():
         raise InputError(f"adapter: it has no {ADAPTER_WEIGHTS}. Save it with safetensors.")
     try:
         wrapped = PeftModel(network, config, _NAME)
-        found = wrapped.load_adapter(str(folder), _NAME, torch_device=str(network.device))
+        found = wrapped.load_adapter(
+            str(folder), _NAME, torch_device=str(network.device), key_mapping=renamed
+        )
         # peft only warns of these, and would play the bare model.
         strays = [*found.unexpected_keys, *found.missing_keys]
         problem = strays and f"{strays[0]} is in only one of them"

@@ -53,26 +53,26 @@ class Chat:
         self._context = context
         # A checkpoint need not declare the token that ends a turn, nor prompt with the space that
         # starts one, as after Mistral's `[/INST]`. Its template shows both.
-        self._gap, closing = self._around_a_reply()
+        prompt, self._gap, closing = self._around_a_reply()
         first = tokenizer.encode(closing.strip(), add_special_tokens=False)[:1]
         special = {token for token, kind in tokenizer.added_tokens_decoder.items() if kind.special}
         self._end_tokens = end_tokens | (special & set(first))
         self._control = _control_tokens(tokenizer)
-        self._marks = marks_of(tokenizer)
+        self._marks = marks_of(tokenizer, prompt)
 
-    def _around_a_reply(self) -> tuple[str, str]:
-        """The white space that the template puts between prompt and reply, and what follows."""
+    def _around_a_reply(self) -> tuple[str, str, str]:
+        """A prompt, the white space that the template puts before the reply, and what follows."""
         if not self._tokenizer.chat_template:
-            return "", ""
+            return "", "", ""
         turns, options = [Message("user", "Well?")], TemplateOptions()
         try:
             prompt = self._template(turns, options)
             whole = self._template([*turns, Message("assistant", _SAMPLE_REPLY)], options, False)
         except Exception:  # it need not take a reply, and a broken one fails again in `render`
-            return "", ""
+            return "", "", ""
         before, _, after = whole.partition(_SAMPLE_REPLY)
         gap = before.removeprefix(prompt)
-        return gap if gap.isspace() else "", after
+        return prompt, gap if gap.isspace() else "", after
 
     @classmethod
     def load(cls, folder: Path, adapter: Path | None = None) -> "Chat":
@@ -112,7 +112,8 @@ class Chat:
                 rendered += "\n</think>\n\n"
         if request.thought:
             return self._thinking(rendered)
-        if self._marks is HARMONY and request.answers and "<|message|>" not in request.opening:
+        must_think = self._marks and self._marks.start == HARMONY.start
+        if must_think and request.answers and "<|message|>" not in request.opening:
             raise InputError(
                 "thinking: this model answers only after a thought, so its answers cannot be "
                 "scored without one. Set thinking = true."

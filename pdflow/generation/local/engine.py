@@ -83,7 +83,7 @@ class Engine:
                 thought_cut=thought.is_cut,
             )
             if thought.is_cut:
-                notice = f"{requests[index].model} met the limit for thinking in some thoughts."
+                notice = f"{requests[index].model} had a thought cut off at the limit for thinking."
                 self._log.info("thought_cut", notice=notice)
         return completions
 

@@ -1,5 +1,8 @@
 """What a quantised checkpoint needs before it is loaded."""
 
+import logging
+import sys
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -47,8 +50,26 @@ def prepare(config: Any) -> None:
         raise InputError(
             f"model: it is quantised with {method}. Run `pip install {' '.join(absent)}`."
         )
+    if method == "bitsandbytes":
+        import_bitsandbytes()
     if method in _UNPACKED:
         _settings(config)["dequantize"] = True
+
+
+def import_bitsandbytes() -> None:
+    """With `kernels` hidden, through which its first import would fetch code from the Hub."""
+    if "bitsandbytes" in sys.modules or not find_spec("bitsandbytes"):
+        return
+    # It would advise installing what was hidden.
+    logging.getLogger("bitsandbytes.backends").setLevel(logging.ERROR)
+    modules: dict[str, Any] = sys.modules
+    kernels, modules["kernels"] = modules.get("kernels"), None
+    try:
+        import_module("bitsandbytes")
+    finally:
+        del modules["kernels"]
+        if kernels:
+            modules["kernels"] = kernels
 
 
 def stored_bytes(config: Any, usual: int) -> float:

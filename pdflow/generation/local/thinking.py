@@ -53,7 +53,11 @@ _KNOWN = (
 )
 
 
-def marks_of(tokenizer: Any) -> Marks | None:
+def marks_of(tokenizer: Any, prompt: str) -> Marks | None:
+    """`prompt` asks for no thought. If it ends with an empty one, that shows the gap."""
     added = " ".join(token.content for token in tokenizer.added_tokens_decoder.values())
     places = (str(tokenizer.chat_template), added)
-    return next((marks for place in places for marks in _KNOWN if marks.sign in place), None)
+    found = next((marks for place in places for marks in _KNOWN if marks.sign in place), None)
+    if found and prompt.rstrip().endswith(found.end):
+        return attrs.evolve(found, gap=prompt.rpartition(found.end)[2])
+    return found

@@ -14,9 +14,11 @@ import pdflow
 import tiny
 from pdflow.generation.cluster import remote
 from pdflow.generation.identity import Model
-from pdflow.generation.local import adapter
+from pdflow.generation.local import adapter, checkpoint, quantised
 from pdflow.review.stored import StoredRun
+from support import call
 
+quantised.import_bitsandbytes()
 peft = pytest.importorskip("peft")
 
 
@@ -61,6 +63,16 @@ def test_in_bfloat16_nothing_of_it_is_rounded_away(tuned):
     assert torch.equal(found(tokens).logits, expected(tokens).logits)
 
 
+def test_one_for_a_whole_multimodal_model_fits_its_text_model(tmp_path):
+    kind, changes = tiny.NEWER_NOT_SHARING["qwen3.5"]
+    expected, tokens = lora(kind=kind, **changes), torch.arange(3, 30)[None]
+    expected.save_pretrained(tmp_path / "tuned")
+    folder = tiny.save(tmp_path / "base", kind, **changes)
+    text_model = checkpoint.read_weights(folder, torch.float32, torch.device("cpu"))
+    found = adapter.adapted(text_model, tmp_path / "tuned")
+    torch.testing.assert_close(found(tokens).logits, expected(tokens).logits, atol=1e-4, rtol=0)
+
+
 def test_it_is_known_by_its_files_and_found_again(play_as, regenerate, base, tuned, tmp_path):
     first = play_as({"model": base, "adapter": tuned})
     copy = shutil.move(tuned, tmp_path / "elsewhere")
@@ -69,6 +81,7 @@ def test_it_is_known_by_its_files_and_found_again(play_as, regenerate, base, tun
     moved = play_as({"model": base, "adapter": copy}, name="moved")
     assert (moved.digest, moved.computed) == (first.digest, 0)
     assert str(tmp_path) not in (moved.path / "manifest.json").read_text()
+    assert "set `adapter` to its folder" in call("init", first.path).stdout
     again = regenerate(first)
     assert (again.agreed, again.largest_drift) == (2, 0)
     lora(seed=2).save_pretrained(copy)

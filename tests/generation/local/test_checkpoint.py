@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 
 import pytest
 import torch
@@ -92,6 +93,7 @@ def test_weights_go_straight_to_a_gpu(tmp_path, monkeypatch):
 
 
 def test_a_bitsandbytes_checkpoint_equals_its_own_forward_passes(tmp_path):
+    quantised.import_bitsandbytes()
     pytest.importorskip("bitsandbytes")
     settings = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     whole = tiny.save(tmp_path / "whole")
@@ -99,6 +101,16 @@ def test_a_bitsandbytes_checkpoint_equals_its_own_forward_passes(tmp_path):
     plain.save_pretrained(tmp_path / "small")
     engine, _ = held_against(plain, tmp_path / "small")
     assert engine.tree and engine.model.is_quantized
+
+
+def test_bitsandbytes_finds_no_way_to_the_hubs_kernels(tmp_path, monkeypatch):
+    (tmp_path / "bitsandbytes.py").write_text("import kernels")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "bitsandbytes", raising=False)
+    monkeypatch.setitem(sys.modules, "kernels", json)
+    with pytest.raises(ImportError, match="kernels"):
+        quantised.import_bitsandbytes()
+    assert sys.modules["kernels"] is json
 
 
 def quantise(folder, stored):

@@ -39,13 +39,18 @@ def events(run, name):
     return [event for event in lines if event["event"] == name]
 
 
+def assert_same_rows(run, other):
+    for mine, theirs in zip(run.rows(), other.rows(), strict=True):
+        assert mine == {key: pytest.approx(value, abs=1e-4) for key, value in theirs.items()}
+
+
+@pytest.mark.filterwarnings("ignore:.*shares no prefixes")
 @pytest.mark.parametrize("mode", ["choice", "generate"])
 def test_the_path_changes_neither_keys_nor_moves(play, folders, mode):
     keys = {"decoding": {"mode": mode, "max_new_tokens": 4, "retries": 1}}
     tree, plain = play(folders[0], keys=keys), play(folders[0], name="plain", keys=keys, pool_mb=0)
     assert (len(events(tree, "reference_path")), len(events(plain, "reference_path"))) == (0, 1)
-    for mine, theirs in zip(tree.rows(), plain.rows(), strict=True):
-        assert mine == pytest.approx(theirs, abs=1e-4)
+    assert_same_rows(tree, plain)
 
 
 def test_a_folder_is_known_by_its_files_and_not_by_its_place(play, folders, tmp_path):
@@ -203,8 +208,7 @@ def test_an_absent_device_is_refused(play, folders):
 def test_a_gpu_plays_the_moves_of_a_cpu(play, folders):
     on_cpu, on_gpu = play(folders[0]), play(folders[0], name="gpu", device="auto")
     assert events(on_gpu, "model_loaded")[0]["device"] == "cuda:0"
-    for mine, theirs in zip(on_gpu.rows(), on_cpu.rows(), strict=True):
-        assert mine == pytest.approx(theirs, abs=1e-4)
+    assert_same_rows(on_gpu, on_cpu)
 
 
 @pytest.mark.gpu

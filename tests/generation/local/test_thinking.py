@@ -15,6 +15,7 @@ from pdflow.review.stored import StoredRun
 from pdflow_cache.request import Message, Request, Sampling
 from support import identity
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(thought cut off|shares no prefixes)")
 LABELS = ("Cooperate", "Defect")
 PROMPT = "<s>user\nWell?</s>\n<s>assistant\n"
 QWEN3 = tiny.CHATML + "{{ '' if enable_thinking else '<think>\n\n</think>\n\n' }}"
@@ -93,6 +94,11 @@ def test_a_reply_holds_no_thought_and_has_its_own_limit(answer, thought, limit, 
     assert done.reasoning.rstrip("#") == "Defect"
     assert done.rendered_prompt.endswith("</think>\n\n")
     assert not is_cut or done.reply_tokens == limit + len(tiny.tokenizer().encode("Cooperate"))
+
+
+def test_a_cut_thought_is_closed_as_its_template_closes_one(answer):
+    smollm3 = QWEN3.replace("</think>\n\n", "</think>\n")
+    assert answer(asking(8), smollm3, "#" * 9).rendered_prompt.endswith("#\n</think>\n")
 
 
 def test_a_thought_counts_towards_the_context():
