@@ -100,7 +100,7 @@ class Delivery:
         self._log.warning("server_retry", cause=failure.cause, seconds=round(pause, 2))
         if (is_busy or failure.kind == "slow") and now > self._noticed_at + _BETWEEN_NOTICES:
             self._noticed_at = now
-            waiting = f"Waiting out the rate limit, for up to {left:,.0f} seconds (patience)."
+            waiting = f"Busy or rate-limited: waiting for up to {left:,.0f} seconds (patience)."
             then = waiting if is_busy else "Asking again. A slow model needs a longer timeout."
             self._log.warning("server_busy", notice=f"{self._where} {failure.cause}. {then}")
         return pause
