@@ -16,6 +16,7 @@ from pdflow.cli.shared import (
     RunPath,
     parse_action,
     print_json,
+    warn,
 )
 from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.experiment import load
@@ -53,7 +54,9 @@ def replay(
     again = None
     if regenerate:
         own = load(experiment) if experiment else None
-        again = asyncio.run(revisit.regenerate(with_completions(run), regenerate, own, execution))
+        again = asyncio.run(
+            revisit.regenerate(with_completions(run), regenerate, own, execution, warn)
+        )
     agrees = not (again and again.disagreed)
     if as_json:
         regenerated = again and attrs.asdict(again)
@@ -92,7 +95,7 @@ def whatif(
     action = parse_action("--play", play)
     own = load(experiment) if experiment else None
     execution = Execution(cache=cache, device=device)
-    courses = asyncio.run(revisit.explore(StoredRun(run), decision, action, own, execution))
+    courses = asyncio.run(revisit.explore(StoredRun(run), decision, action, own, execution, warn))
     if as_json:
         print_json(courses)
     else:

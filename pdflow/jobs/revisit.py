@@ -4,6 +4,7 @@ A run says which models played, never where they are. A Hub model is found by it
 a server or a strategy's code is taken only from the user's own experiment file or cache.
 """
 
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,12 @@ from pdflow.tournament.external import ExternalPolicy
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
+
+Warn = Callable[[str], None]
+
+
+def _quiet(notice: str) -> None:
+    pass
 
 
 def _is_on_the_hub(name: str, revision: str) -> bool:
@@ -74,12 +81,17 @@ class _Models:
     """Answers for a run's models. One that was not found is an error only once it is asked."""
 
     def __init__(
-        self, run: StoredRun | Probe, own: Setup | None, store: Store, execution: Execution
+        self,
+        run: StoredRun | Probe,
+        own: Setup | None,
+        store: Store,
+        execution: Execution,
+        warn: Warn,
     ):
         found = {name: _locate(model, own, store) for name, model in run.manifest.models.items()}
         located = {name: model for name, model in found.items() if model}
         self._known = {model.identity for model in located.values()}
-        self._service = Service(located, execution, logger())
+        self._service = Service(located, execution, logger(warn=warn))
         self.aclose, self.drain = self._service.aclose, self._service.drain
 
     async def complete(self, request: Request) -> Completion:
@@ -93,12 +105,12 @@ class _Models:
 
 
 async def regenerate(
-    run: StoredRun | Probe, count: int, own: Setup | None, execution: Execution
+    run: StoredRun | Probe, count: int, own: Setup | None, execution: Execution, warn: Warn = _quiet
 ) -> regeneration.Regeneration:
     if not run.design.models:
         raise InputError("--regenerate: no model played in this run. Leave the flag out.")
     with Store(execution.cache) as store:
-        async with aclosing(_Models(run, own, store, execution)) as models:
+        async with aclosing(_Models(run, own, store, execution, warn)) as models:
             if isinstance(run, Probe):
                 return await regeneration.regenerate_probe(run, count, models.complete)
             places = regeneration.sample(run, count)
@@ -106,7 +118,12 @@ async def regenerate(
 
 
 async def explore(
-    run: StoredRun, decision: str, action: Action, own: Setup | None, execution: Execution
+    run: StoredRun,
+    decision: str,
+    action: Action,
+    own: Setup | None,
+    execution: Execution,
+    warn: Warn = _quiet,
 ) -> dict[str, Any]:
     place = find(run, decision)
     for name in place[0].players:
@@ -119,7 +136,7 @@ async def explore(
     external = partial(ExternalPolicy, run.design, {})
     with Store(execution.cache) as store:
         async with (
-            aclosing(_Models(run, own, store, execution)) as models,
+            aclosing(_Models(run, own, store, execution, warn)) as models,
             aclosing(ReadThrough(store, models.complete)) as cache,
             draining(models.drain),
         ):

@@ -10,7 +10,7 @@ import pytest
 import pdflow
 from pdflow.errors import InputError, PlayError
 from served_support import KEY, answer, first, honest, lab, moves, on_disk, play, records, refusal
-from support import call, call_json
+from support import call, call_json, write_toml
 
 FIRST = "plain/lab/t4t/1/1/1"
 
@@ -184,6 +184,16 @@ def test_a_file_made_from_a_run_finds_its_answers_and_sends_no_stand_in(server, 
     assert pdflow.run(file, cache_only=True).digest == run.digest
     with pytest.raises(InputError, match="Put the text itself back"):
         pdflow.run(file, out="cold", cache=tmp_path / "empty")
+
+
+def test_a_what_if_needs_the_same_shape_and_tells_of_a_busy_server(server, tmp_path):
+    run = play(server, {"omit": ["seed"]}, rounds=2)
+    server.script = first(refusal(429))
+    whatif = ("whatif", run.path, FIRST, "--play", "C", "--experiment", tmp_path / "own.toml")
+    write_toml(whatif[-1], [lab(server)])
+    assert "the same omit and extra_body" in call(*whatif, code=2).stderr
+    write_toml(whatif[-1], [lab(server, omit=["seed"])])
+    assert "(patience)" in call(*whatif).stderr
 
 
 THOUGHT = f"I will Cooperate. {KEY}"

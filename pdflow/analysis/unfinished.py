@@ -1,0 +1,25 @@
+"""What the results of an unfinished run may not say."""
+
+from typing import Any
+
+_COMPARISONS = (
+    "effects",
+    "expected_effects",
+    "interactions",
+    "told",
+    "evolution",
+    "people",
+    "study",
+)
+
+
+def marked(results: dict[str, Any], caution: str) -> dict[str, Any]:
+    """Its conditions have met different opponents so far, which would pass for their effect."""
+    message = f"{caution} No effects or findings are given."
+    where: dict[str, Any] = {"condition": None, "prompt": None, "factors": {}, "player": None}
+    return results | {
+        **{part: [] for part in _COMPARISONS if part in results},
+        "partial": True,
+        "warnings": [{**where, "kind": "partial", "message": message}, *results["warnings"]],
+        "methods": f"{caution} {results['methods']}",
+    }
