@@ -21,7 +21,7 @@ HOW_TO_READ = (
     "Each square is one round, and each cell one history, coloured by the chance of C after it. "
     "The top half of a square follows the player's own C, and the left half follows its "
     "opponent's C. Each half is split again by the move before. So a player that reciprocates is "
-    "blue on the left, and one that repeats itself is blue at the top."
+    "bluer on the left, and one that repeats itself is bluer at the top."
 )
 
 

@@ -48,7 +48,8 @@ CASES = {
     "a window": own(user="{rounds_left} of {rounds} " + ASK) | {"history_window": 1, "rounds": 3},
     "shuffled": own(extends="plain", order="shuffled"),
     "factors": {"prompts": ["plain"], "vary": {"temperature": [0.3, 2], "reward": [3, 4]}},
-    "a guess": own(user="{guess} " + ASK, steps=[GUESS]),
+    "a guess": own(user="{guess} " + ASK, steps=[GUESS]) | ONE_SEAT,
+    "greedy talk": talk(GUESS, conversation=True) | ONE_SEAT | {"decoding": {"temperature": 0}},
     "a private memory": own(user=ASK, steps=[GUESS], history_line="{guess} {action1} {action2}")
     | ONE_SEAT
     | {"rounds": 3},
@@ -57,11 +58,23 @@ CASES = {
     "unheard talk": own(user="{note} " + ASK, steps=[NOTE], history_line="{note} {action1}"),
     "told": own(user="{tip} " + ASK, steps=[TRUTH]) | ONE_SEAT | {"noise": 0.2},
     "talk, then told": own(user="{note} {tip} " + ASK, steps=[NOTE, TRUTH]) | {"self_play": False},
+    "lied to, then talk": own(user="{note} {tip} " + ASK, steps=[TRUTH | {"given": "lie"}, NOTE])
+    | ONE_SEAT,
+    "two models, of which one is told": {
+        "players": [pinned(), pinned(name="other", prompt="talk")],
+        "prompts": ["told"],
+        "prompt": {
+            "told": {"user": "{opponent_note} {tip} " + ASK, "steps": [NOTE, TRUTH]},
+            "talk": {"user": "{opponent_note} " + ASK, "steps": [NOTE]},
+        },
+    }
+    | ONE_SEAT,
     "a conversation": own(extends="tom", conversation=True),
     "a noisy conversation": own(extends="plain", conversation=True, order="shuffled")
     | ONE_SEAT
     | {"noise": 0.1},
 }
+WITH_TIT_FOR_TAT = "plain", "noise and a random ending", "penalties", "talk", "told"
 
 
 def probed(tmp_path, answer=scripted, **keys):
@@ -119,9 +132,11 @@ def most_against(games, seat, rules):
         events = []
         for round in rounds:
             model, coin = round.moves[seat - 1], round.moves[2 - seat]
-            said = [step.answer for step in model.choice.steps if step.name == "note"]
-            events += [("sees", *said), ("means", coin.intended)]
-            events.append(("sees", model.played, coin.played))
+            steps = [(step.name, step.answer) for step in model.choice.steps]
+            said = [step for step in steps if step[0] == "note"]
+            early = said if said == steps[:1] else []
+            events += [("sees", *early), ("means", coin.intended)]
+            events.append(("sees", *said, model.played, coin.played))
         points = rounds[-1].state.points(rules.payoffs)[2 - seat]
         leaves.append((events, sign * points * chance * 2 ** len(rounds)))
 
@@ -140,15 +155,15 @@ def most_against(games, seat, rules):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_figures_are_those_of_all_games_that_the_tournament_can_play(case, tmp_path):
-    players = [pinned(), COIN, {"strategy": "t4t", "says": "Bye"}]
+    players = [pinned(), COIN, *[{"strategy": "t4t", "says": "Bye"}] * (case in WITH_TIT_FOR_TAT)]
     probe, asked = probed(tmp_path, **{"players": players, "rounds": 2} | CASES[case])
     found, design, needed = results(probe), probe.design, set()
     assert found == results(open_probe(probe.path))
-    meetings = sum(pair.count("fake") for pair in design.pairs)
+    meetings = sum(name in design.models for pair in design.pairs for name in pair)
     assert len(found["values"]) == meetings * len(design.conditions)
     for row in found["values"]:
         seat, rules = row["seat"], design.conditions[row["condition"]].rules
-        pair = ("fake", row["opponent"])[:: 1 if seat == 1 else -1]
+        pair = (row["player"], row["opponent"])[:: 1 if seat == 1 else -1]
         games = list(every_game(design, Game(row["condition"], pair, 1), needed))
         length = sum(chance * len(rounds) for chance, rounds in games)
         ends = [(chance, rounds[-1].state) for chance, rounds in games]
@@ -209,6 +224,16 @@ def test_the_best_opponent_of_a_known_rule(rule, points, line, tmp_path):
         assert row["points_per_round"] == pytest.approx(points)
         assert (row["line"]["own"], row["line"]["opponent"]) == line
         assert row["line"]["probability"] == pytest.approx(1)
+
+
+def test_a_history_weighs_what_the_model_may_remember_by_its_chance(tmp_path):
+    def p_cooperate(own, other, words):
+        return 0.25 if "they?" in words else 0.9 if "sureC" in words else 0.1
+
+    prompt = LETTERS | {"steps": [GUESS], "history_line": "sure{guess}"}
+    probe, _ = probed(tmp_path, by_rule(p_cooperate), players=[pinned()], rounds=2, **own(**prompt))
+    chances = list(probe.policies[0].p_cooperate.values())
+    assert chances == pytest.approx([0.1, *[0.25 * 0.9 + 0.75 * 0.1] * 4])
 
 
 def test_the_best_opponent_picks_its_words(tmp_path):
