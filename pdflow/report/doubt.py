@@ -1,6 +1,7 @@
 """No finding rests on guesses: each is held against the fallbacks and the valid mass behind it."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import attrs
 
@@ -22,11 +23,12 @@ def _mean(rows: Sequence[Row], key: str) -> float:
 
 def _fallbacks(rows: Sequence[Row]) -> str:
     """Whose moves were, and how many."""
-    shares = [
-        f"{percent(share)} of the moves of {its[0]['player']}"
-        for its in grouped(rows, "player")
-        if (share := _mean(its, "fallback_share"))
-    ]
+    shares = []
+    for its in (its for its in grouped(rows, "player") if _mean(its, "fallback_share")):
+        share, worst = _mean(its, "fallback_share"), max(its, key=lambda r: r["fallback_share"])
+        shares.append(f"{percent(share)} of the moves of {worst['player']}")
+        if worst["fallback_share"] > share + 0.1:
+            shares[-1] += f" ({percent(worst['fallback_share'])} under {worst['condition']})"
     if not shares and (share := _mean(rows, "opponent_fallback_share")):
         shares = [f"{percent(share)} of the opponents' moves"]
     return f"{listed(shares)} were fallbacks" if shares else ""
@@ -42,6 +44,20 @@ def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
                 f"{percent(_mean(low, 'valid_mass'))} of the probability of {low[0]['player']}"
                 + f" under {where}" * (len(low) < len(its))
             )
+
+
+def _lengths(effect: Row, rows: Sequence[Row]) -> str:
+    """Longer games hold more late rounds, which can move a mean by itself."""
+    if effect.get("factor") not in rows[0]["factors"]:
+        return ""
+    per_game = [
+        fmean(r["rounds"] / r["games"] for r in rows if r["factors"][effect["factor"]] == level)
+        for level in (effect["baseline"], effect["level"])
+    ]
+    if per_game[0] == per_game[1]:
+        return ""
+    longer = effect["level" if per_game[1] > per_game[0] else "baseline"]
+    return f"games with {longer} were longer, so late rounds weigh more there"
 
 
 class Judge:
@@ -76,7 +92,7 @@ class Judge:
             return attrs.evolve(finding, text=text, stated=False)
         masses = list(_low_mass(rows))
         low = f"the valid answers held only {listed(masses)}" if masses else ""
-        if caveats := list(filter(None, [fallbacks, low])):
+        if caveats := list(filter(None, [_lengths(finding.rests_on[0], rows), fallbacks, low])):
             text = f"{finding.text.removesuffix('.')}; note that {', and '.join(caveats)}."
             return attrs.evolve(finding, text=text)
         return finding

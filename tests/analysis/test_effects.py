@@ -122,3 +122,10 @@ def test_a_planted_effect_is_found_an_idle_factor_is_not_and_intervals_cover():
     assert [row["truth"] for row in idle] == pytest.approx([0] * 6)
     assert fmean(row["found"] for row in idle) <= 0.05
     assert fmean(row["covered"] for row in found.values()) >= 0.92
+
+
+def test_a_change_that_longer_games_may_explain_says_so(tmp_path):
+    players = [{"strategy": "t4t"}, {"strategy": "more-defect"}]
+    found = report(tmp_path, players=players, games=20, vary={"rounds": [2, 10], "noise": [0, 0.4]})
+    said = {row["text"].split()[1]: row["text"] for row in where(found["findings"], kind="effects")}
+    assert "games with 10 were longer" in said["rounds"] and "longer" not in said["noise"]
