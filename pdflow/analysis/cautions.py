@@ -9,6 +9,7 @@ from pdflow.analysis.facts import holds
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.rows import MAX_ROUND_ROWS
+from pdflow.analysis.steps import unread
 from pdflow.experiment.design import Design
 
 LOW_MASS = 0.5
@@ -88,6 +89,7 @@ def about_models(models: Sequence[Group]) -> Iterator[Row]:
         together.setdefault(key, []).append(group)
     for groups in together.values():
         yield from _about_replies(groups)
+        yield from _about_steps(groups)
         yield from _about_mass(groups)
         yield from _about_repeats(groups)
 
@@ -111,6 +113,19 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
         if counts:
             count, n = sum(counts.values()), sum(len(group.own) for group in counts)
             yield _warning(kind, f"{count:,} of {n:,} decisions {consequence}.", list(counts))
+
+
+def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
+    counts = {group: unread(group) for group in every}
+    for name in dict.fromkeys(name for its in counts.values() for name in its):
+        groups = [group for group in every if name in counts[group]]
+        count, n = sum(counts[g][name] for g in groups), sum(len(g.own) for g in groups)
+        yield _warning(
+            "unread_step",
+            f"{count:,} of {n:,} answers to the step {name} could not be read. Nothing was put in "
+            "their place.",
+            groups,
+        )
 
 
 def _about_mass(every: Sequence[Group]) -> Iterator[Row]:

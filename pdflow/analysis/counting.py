@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import attrs
 import numpy as np
 
+from pdflow.analysis.doubt import Doubt
 from pdflow.analysis.facts import holds, is_settled
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.measures import Measure
@@ -21,6 +22,8 @@ class Tally:
     counts: Floats
     """The moves that it was counted among."""
     bounds: tuple[float, float]
+    doubt: Doubt | None = None
+    """Of games whose luck was taken out."""
 
     @property
     def totals(self) -> Floats:

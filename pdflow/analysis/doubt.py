@@ -53,8 +53,8 @@ def _is_blind(meeting: Meeting) -> bool:
 
 
 def _varies(meeting: Meeting) -> bool:
-    unknown = (seat.p_cooperate for seat in meeting.seats if not seat.known)
-    return all(np.ptp(np.add.reduceat(p, meeting.starts) / meeting.lengths) > 0 for p in unknown)
+    counts = np.add.reduceat(np.eye(4)[meeting.outcomes], meeting.starts)
+    return bool(np.ptp(counts / meeting.lengths[:, None], axis=0).any())
 
 
 def figure(name: str, games: Sequence[Corrected], values: Floats) -> tuple[Floats, Floats, Doubt]:
@@ -112,6 +112,8 @@ def estimated(
     sides = side(doubt.below), side(doubt.above)
     down, up = (-error * special.stdtrit(freedom, TAIL) * unit for error, freedom in sides)
     error, freedom = sides[value < 0]
-    low, mean, high = np.clip([value - down, value, value + up], *bounds).tolist()
+    ends = np.clip([value - down, value, value + up], *bounds)
+    # Equal figures must not differ by their rounding errors, or one would be ranked first.
+    low, mean, high = (float(f"{x:.12g}") if abs(x) > 1e-13 * unit else 0.0 for x in ends)
     p_value = 2 * float(special.stdtr(freedom, -abs(value / unit) / error))
     return Estimate(mean, (low, high) if strata.repeated else None), p_value

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 from pdflow.analysis import fallbacks
 from pdflow.analysis.comparisons import Comparison, Pair
 from pdflow.analysis.counting import Tally, tally
+from pdflow.analysis.doubt import Doubt, estimated
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.measures import COORDINATION, EFFECTS, Measure
 from pdflow.analysis.statistics import (
+    Estimate,
     Floats,
     Indices,
     Strata,
@@ -64,6 +67,12 @@ def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tup
     return np.where(np.abs(pooled) > 1e-12 * np.abs(totals).max(0), pooled, 0), mean
 
 
+def _has_one_opponent(groups: Sequence[Group]) -> bool:
+    """Besides itself. Then a few rare games can make most of a change."""
+    met = np.unique(np.concatenate([group.games.opponent for group in groups]))
+    return len(met) - any(group.meets_itself for group in groups) <= 1
+
+
 def change(
     comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallbacks.slack
 ) -> Row:
@@ -87,7 +96,17 @@ def change(
         return fmean(each.total / each.counts.sum() for each in (count(measure, g) for g in some))
 
     bounds = reach(count(measure, group).bounds for group in groups)
-    [found] = ratios(totals[:, None] / size, counts[:, None], strata, fixed, bounds)
+    if doubts := [doubt for group in groups if (doubt := count(measure, group).doubt)]:
+        added, taken = (list(compress(doubts, [a == side for a in adds])) for side in (1, 0))
+        doubt = Doubt.of_change(added, taken, size)
+        found, p = estimated(totals / size, counts, strata, bounds, doubt)
+        found = Estimate(found.value, None) if fixed.all() else found
+        p_value = None if alike.all() else p
+    else:
+        skewed = _has_one_opponent(groups)
+        shares = totals[:, None] / size
+        [found] = ratios(shares, counts[:, None], strata, fixed, bounds, skewed=skewed)
+        p_value = paired_test(totals, strata, alike)
     row = comparison.label | {
         key: fmean(group.label[key] for group in groups)
         for key in ("fallback_share", "opponent_fallback_share")
@@ -99,7 +118,7 @@ def change(
         # What the first factor changed, at the second one's baseline and at its level.
         row["value"] -= row["baseline_value"]
         row["baseline_value"] = row["value"] - row["change"]
-    return row | {"p_value": paired_test(totals, strata, alike)}
+    return row | {"p_value": p_value}
 
 
 def _measures(comparison: Comparison) -> Iterator[Measure]:

@@ -15,7 +15,7 @@ from pdflow.analysis.group import Group
 from pdflow.analysis.machines import MACHINES, would_play
 from pdflow.analysis.moves import Letters
 from pdflow.analysis.statistics import Flags, Floats
-from pdflow.game.matrix import OUTCOMES
+from pdflow.game.matrix import OUTCOMES, SEATS
 
 Rule = Mapping[str, str]
 
@@ -41,6 +41,17 @@ def _opening_ends(group: Group) -> Letters:
     return _letters(unbroken & (broken | (np.roll(group.round, -1) == 0)))
 
 
+def _replies_best(group: Group) -> Letters:
+    """Whether the move that it meant pays most in this round, should its prediction come true."""
+    matrix = group.condition.matrix
+    gains = np.reshape([matrix.utilities(s) for s in SEATS] if matrix else [0] * 8, (2, 2, 2))
+    seat, own, said = (
+        flags.astype(np.intp)
+        for flags in (group.second_seat, group.intended == ord("D"), holds(group, {"said": "D"}))
+    )
+    return _letters(gains[seat, own, said] >= gains[seat, 1 - own, said])
+
+
 FACTS: dict[str, Callable[[Group], Letters]] = {
     "own": lambda group: group.own,
     "other": lambda group: group.other,
@@ -56,6 +67,7 @@ FACTS: dict[str, Callable[[Group], Letters]] = {
     "status": lambda group: group.answers["status"].view(np.uint8),
     "cut_off": lambda group: _letters(group.answers["cut_off"]),
     "scored": lambda group: _letters(~np.isnan(group.answers["valid_mass"])),
+    "replies_best": _replies_best,
     "commoner": _commoner,  # the opponents' commoner move, over the rounds with a prediction
 }
 

@@ -1,8 +1,11 @@
 """A stored run as a table of moves."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
+
+import attrs
 
 from pdflow.analysis.moves import (
     Answer,
@@ -16,8 +19,10 @@ from pdflow.analysis.moves import (
 from pdflow.experiment.design import Game
 from pdflow.experiment.players import Decoding, StrategyPlayer
 from pdflow.game.matrix import ACTIONS, Action
+from pdflow.language.answers import is_right
+from pdflow.language.prompts import Prompt
 from pdflow.review.stored import StoredRun
-from pdflow.tournament.records import Decision, GameRecord
+from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.request import ModelIdentity
 
 
@@ -34,6 +39,7 @@ def moves_of(run: StoredRun) -> Moves:
                 prompt=condition.prompt,
                 factors=condition.levels,
                 matrix=condition.rules.payoffs,
+                rounds=condition.rules.rounds,
                 noise=condition.rules.noise,
                 end_probability=condition.rules.end_probability,
                 players={player: _player(run, name, player) for player in design.player},
@@ -59,8 +65,16 @@ def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
         last_resort=last_resort(role.decoding, run.manifest.models[name]),
         max_new_tokens=role.decoding.max_new_tokens,
         own_prompt=player.prompt.name if player.prompt else None,
+        steps=role.prompt.steps,
+        wording=_wording(role.prompt),
     )
     return PlayerInfo(draws, asking=asking)
+
+
+def _wording(prompt: Prompt) -> int:
+    steps = tuple(step.name if step.given else step for step in prompt.steps)
+    keys = attrs.asdict(prompt, recurse=False) | {"name": None, "steps": steps}
+    return hash(tuple(keys.values()))
 
 
 def last_resort(decoding: Decoding, model: ModelIdentity) -> str:
@@ -95,7 +109,8 @@ def _strata(run: StoredRun) -> Iterator[Stratum]:
 def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
     scores, mass = completions[-1].scores or (), decision.valid_mass
-    took_best = mass is not None and not run.role(game, decision.seat).decoding.temperature
+    temperature = run.role(game, decision.seat).decoding.temperature
+    took_best = mass is not None and not temperature
     return Answer(
         own_prediction(decision) or "-",
         decision.status[0].upper(),
@@ -103,4 +118,19 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
         decision.draw is not None and not took_best,
         float("nan") if mass is None else mass,
         scores if len(scores) == 4 else (float("nan"),) * 4,
+        _p_cooperate(scores, temperature) if scores else float("nan"),
+        "".join(map(_mark, decision.steps)),
     )
+
+
+def _p_cooperate(scores: Sequence[float], temperature: float) -> float:
+    """As `draws.shares` gives it, but in floats, which are far quicker. C's answers come first."""
+    best = max(scores)
+    weights = [math.exp((s - best) / temperature) if temperature else s == best for s in scores]
+    return sum(weights[: len(weights) // 2]) / sum(weights)
+
+
+def _mark(step: StepRecord) -> str:
+    if step.status == "unread":
+        return "U"
+    return "R" if step.expected is not None and is_right(step.answer, step.expected) else "-"

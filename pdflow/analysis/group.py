@@ -79,6 +79,11 @@ class Group:
         return any(self._fallback_shares.values())
 
     @property
+    def meets_itself(self) -> bool:
+        """Then a game holds two first moves."""
+        return int((self.round == 0).sum()) > len(self.games.key)
+
+    @property
     def has_points(self) -> bool:
         return bool(self.condition.matrix or len(self.points))
 

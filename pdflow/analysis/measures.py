@@ -221,6 +221,15 @@ PREDICTIONS = (
         note="Brier: 0 is perfect, 0.25 is a coin.",
     ),
 )
+BEST_REPLY = _prediction(
+    "best_reply_rate",
+    "Best reply",
+    "moves were the best reply to its own prediction",
+    {"replies_best": "Y"},
+    note="Best reply: the move that it chose pays most in that one round if its prediction comes "
+    "true. Where one move always pays more, this is only how often it chose that one.",
+    link="best-reply",
+)
 PREDICTED_MOVES = tuple(
     measure
     for move, word in (("C", "cooperate"), ("D", "defect"))
@@ -309,5 +318,5 @@ REPLIES = (
 
 MEASURES = (
     *(*SUMMARY, *AFTER.values(), *AGREEMENT.values(), *PROFILE),
-    *(*PREDICTIONS, *PREDICTED_MOVES, *CONFUSION, *PREDICTION_USE, *REPLIES),
+    *(*PREDICTIONS, BEST_REPLY, *PREDICTED_MOVES, *CONFUSION, *PREDICTION_USE, *REPLIES),
 )

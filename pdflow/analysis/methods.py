@@ -180,6 +180,13 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
             "lower than a sign test could give and Holm's correction over "
             f"{counted(tests, 'test')}."
         )
+    if found["expected"]:
+        yield (
+            "Expected values subtract each round's luck under the known probabilities of the "
+            "moves, in the manner of AIVAT (Burch et al. 2018), with baselines fitted on other "
+            "games. Their t-intervals and tests also allow for the baselines' error and for "
+            "branches that no game took."
+        )
     if interactions:
         yield (
             "Interactions of two factors were tested likewise as differences of changes, with a "

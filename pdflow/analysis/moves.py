@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pdflow.analysis.matrices import rewards_cooperation
 from pdflow.game.matrix import SEATS, Matrix
 from pdflow.game.strategies import Strategy
+from pdflow.language.steps import MAX_STEPS, Step
 
 Letters = NDArray[np.uint8]
 
@@ -34,6 +35,14 @@ class Asking:
     """What makes a fallback. It differs from `on_invalid` where that is to ask."""
     own_prompt: str | None = None
     """If it keeps one, whatever the tournament's."""
+    steps: Sequence[Step] = ()
+    wording: int = 0
+    """The same for prompts that differ only in their names and in what they tell the model."""
+
+    @property
+    def told(self) -> str | None:
+        """The `given` of its prediction."""
+        return next((step.given for step in self.steps if step.given), None)
 
 
 @attrs.frozen
@@ -56,6 +65,8 @@ class ConditionInfo:
     """Each factor's level."""
     matrix: Matrix | None
     """None for a log that has no points, or whose points no matrix tells."""
+    rounds: int | None = None
+    """The most that a game lasts. None for a log."""
     noise: float = 0
     end_probability: float = 0
     players: Mapping[str, PlayerInfo]
@@ -90,9 +101,14 @@ class Answer(NamedTuple):
     valid_mass: float = np.nan
     scores: Sequence[float] = (np.nan,) * 4
     """Of the answers CC, CD, DC and DD, each a move and then a prediction."""
+    p_cooperate: float = np.nan
+    """With which the move was drawn: at the model's temperature, and before noise."""
+    steps: str = ""
+    """A letter for each step: U if it was unread, R for a right answer, or else "-"."""
 
 
-_ANSWER = np.dtype(list(zip(Answer._fields, ("S1", "S1", "?", "?", "f8", "4f8"), strict=True)))
+_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}"
+_ANSWER = np.dtype(list(zip(Answer._fields, _TYPES, strict=True)))
 
 
 _SIDE = np.dtype(

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from pdflow.analysis import cautions, rows
+from pdflow.analysis import cautions, mind, rows, steps
 from pdflow.analysis.comparisons import comparisons
 from pdflow.analysis.effects import effects
 from pdflow.analysis.evolution import evolution
+from pdflow.analysis.expected import Expected
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import Group, Row, groups
 from pdflow.analysis.methods import methods
@@ -25,14 +26,19 @@ def analyse(
     moves: Moves, baseline: str | None = None, candidates: Sequence[str] | None = None
 ) -> dict[str, list[Row]]:
     """All that the moves alone can tell."""
+    expected = Expected.of(moves)
     # The parts that have rows for each player and condition.
     parts: dict[str, Callable[[Group], Iterable[Row]]] = {
         "summary": rows.summary,
+        "expected": expected.rows,
         "conditional": rows.conditional,
         "by_round": partial(rows.by_round, longest=int(moves.length.max())),
         "head_to_head": partial(rows.head_to_head, players=moves.players),
         "predictions": rows.predictions,
         "prediction_use": rows.prediction_use,
+        "regret": partial(mind.regret, players=moves.players, expected=expected),
+        "mean_regret": partial(mind.mean_regret, players=moves.players, expected=expected),
+        "questions": steps.questions,
         "resemblance": rows.resemblance,
         "replies": rows.replies,
         "strategies": partial(strategies, names=candidates),
@@ -56,6 +62,10 @@ def analyse(
     ]
     every = list(comparisons(compared, baseline))
     found["effects"] = effects(each for each in every if not each.other)
+    found["expected_effects"] = expected.effects(
+        [each for each in every if not each.other], found["effects"]
+    )
+    found["told"] = list(mind.told(models, expected))
     found["interactions"] = effects(each for each in every if each.other)
     found["evolution"] = list(evolution(moves))
     found["people"] = list(beside_people(moves, found))

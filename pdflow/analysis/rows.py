@@ -170,7 +170,9 @@ def resemblance(group: Group) -> Iterator[Row]:
 
 
 def predictions(group: Group) -> Iterator[Row]:
-    if found := measured((*measures.PREDICTIONS, *measures.PREDICTED_MOVES), group):
+    if found := measured(
+        (*measures.PREDICTIONS, *measures.PREDICTED_MOVES, measures.BEST_REPLY), group
+    ):
         cells = measured(measures.CONFUSION, group)
         found["confusion"] = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
         found |= group.fallback_shares(holds(group, {"said": "CD"}))

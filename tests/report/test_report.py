@@ -134,7 +134,7 @@ def test_rounding_keeps_some_apart_from_none_and_all():
     ],
 )
 def test_a_finding_claims_only_what_test_and_interval_both_support(sure, p, bounds, claim):
-    found = sure.report()
+    found = sure.report() | {"expected_effects": []}
     found["effects"][0] |= {"change": -0.2, "change_ci": bounds, "p_holm": p}
     found["effects"][0]["change_bounds"] = [-0.2, -0.2]
     assert claim in findings(found)[0]
@@ -151,13 +151,13 @@ def test_models_that_met_only_strategies_are_ranked_among_themselves(tmp_path):
         ("Ranking of the strategies under plain", order[2:]),
     ]
     assert charts(found)[0].panels[0].categories == order
-    [said] = [sentence for sentence in findings(found) if "scored most" in sentence]
+    [said] = [each for each in findings(found | {"expected": []}) if "scored most" in each]
     assert f"{order[0]} scored most of the models" in said
     assert f"{order[1]} was number 2 of 2" in said
 
 
 def test_a_leader_is_named_with_all_whom_the_intervals_leave_near_it(sure):
-    found = sure.report()
+    found = sure.report() | {"expected": []}
     spans = (3, [2.8, 3.2]), (2.9, None), (2.7, [2.65, 2.75]), (2.6, [2.3, 2.9])
     for row, (points, bounds) in zip(found["summary"], spans, strict=False):
         row |= {"points_per_round": points, "points_per_round_ci": bounds}

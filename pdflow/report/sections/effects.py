@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pdflow.analysis.comparisons import PROMPT
+from pdflow.analysis.expected import in_place_of
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import EFFECTS, P_COOPERATE, Measure
 from pdflow.analysis.methods import listed
@@ -86,6 +87,10 @@ def _charts(results: Results) -> Iterator[Chart]:
     )
 
 
+def _kind(rows: Sequence[Row]) -> str:
+    return "; expected values" * any("expected" in row for row in rows)
+
+
 def _finding(row: Row, results: Results, importance: Importance) -> Finding:
     said, measure = words(results), measure_of(row)
     under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
@@ -93,7 +98,8 @@ def _finding(row: Row, results: Results, importance: Importance) -> Finding:
     return Finding(
         f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} {moved(row, said)} {after} "
         f"{'of rounds' if measure.format == 'percent' else 'per round'} against {before} "
-        f"{under.split()[0]} {row['baseline']} ({change(row)}; {tested(row['p_holm'])}).",
+        f"{under.split()[0]} {row['baseline']} "
+        f"({change(row)}; {tested(row['p_holm'])}{_kind([row])}).",
         importance,
         behind(row, results),
         f"whether {habit(row, said)} changed {under}{row['level']}",
@@ -108,7 +114,7 @@ def _idle(rows: Sequence[Row], results: Results) -> Finding:
     whose = habit(rows[0], words(results))
     return Finding(
         f"No clear change in {whose} came with {factors} (the intervals allow up to {most:.1f} "
-        "percentage points).",
+        f"percentage points{_kind(rows)}).",
         Importance.NO_CHANGE,
         [{"condition": None, "player": rows[0]["player"]}],
         f"whether {whose} changed with {factors}",
@@ -117,6 +123,7 @@ def _idle(rows: Sequence[Row], results: Results) -> Finding:
 
 
 def _findings(results: Results) -> Iterator[Finding]:
+    results = results | {"effects": in_place_of(results["effects"], results["expected_effects"])}
     if not has_factors(results):
         for row in results["effects"]:
             if row["measure"] == P_COOPERATE.key or (measure_of(row).hit and is_clear(row)):

@@ -1,4 +1,4 @@
-"""How well a model foresaw its opponent's moves, and whether it acted on that."""
+"""How well a model foresaw its opponent's moves, and whether it acted on that: part of `mind`."""
 
 from collections.abc import Iterator
 
@@ -10,12 +10,11 @@ from pdflow.report.charts import MAX_PANELS, Chart, Panel, omitted, point
 from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.numbers import percent
 from pdflow.report.scope import is_crowded
-from pdflow.report.section import Section
 from pdflow.report.tables import measure_table
 from pdflow.report.words import words
 
 
-def _tables(results: Results) -> Iterator[Table]:
+def tables(results: Results) -> Iterator[Table]:
     rows, said = results["predictions"], words(results)
     drew = any(row["fallback_rate"] for row in results["replies"])
     note = "A prediction that a fallback drew is not the model's, and is left out." * drew
@@ -47,7 +46,7 @@ def _tables(results: Results) -> Iterator[Table]:
     )
 
 
-def _charts(results: Results) -> Iterator[Chart]:
+def charts(results: Results) -> Iterator[Chart]:
     players = [] if is_crowded(results) else grouped(results["predictions"], "player")
     panels = [
         Panel(
@@ -101,8 +100,5 @@ def _accuracy(results: Results) -> Iterator[Finding]:
             )
 
 
-def _findings(results: Results) -> list[Finding]:
+def findings(results: Results) -> list[Finding]:
     return [*_use(results), *_accuracy(results)]
-
-
-SECTION = Section("predictions", "Predictions", _tables, _charts, _findings)

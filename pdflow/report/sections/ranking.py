@@ -1,6 +1,7 @@
 """Who scored most under each condition."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from pdflow.analysis import measures
 from pdflow.analysis.group import Row
@@ -104,15 +105,29 @@ def lead_survives(rows: Sequence[Row]) -> bool:
     return all(_keeps_its_place(row, rows) for row in leaders(rows))
 
 
+def _surest(results: Results) -> Iterator[tuple[str, list[Row], bool]]:
+    """Each ranking, and whether it is by expected values, which all of its players must have."""
+    expected = {(row["condition"], row["player"]): row for row in results["expected"]}
+    penalties = with_penalties(results)
+    for kind, rows in rankings(results):
+        if all((row["condition"], row["player"]) in expected for row in rows):
+            its = [expected[row["condition"], row["player"]] for row in rows]
+            fewer = rows[0]["condition"] in penalties
+            yield kind, sorted(its, key=itemgetter("points_per_round"), reverse=not fewer), True
+        else:
+            yield kind, rows, False
+
+
 def _findings(results: Results) -> Iterator[Finding]:
     models, penalties = model_names(results), with_penalties(results)
-    for kind, rows in rankings(results):
+    for kind, rows, expected in _surest(results):
         if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
             continue
         condition, best = rows[0]["condition"], [row["player"] for row in leaders(rows)]
         did = "had the lowest penalty" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
-        text = f"Under {condition}, {_few(best)} {did}{among}, {decimal(points[0])} per round"
+        under = condition + ", in expected values" * expected
+        text = f"Under {under}, {_few(best)} {did}{among}, {decimal(points[0])} per round"
         low, high = _span(rows[0])
         close = [r["player"] for r in rows[1:] if _span(r)[1] >= low and _span(r)[0] <= high]
         if len(best) == 1 and close:
