@@ -36,7 +36,7 @@ ERRORS = "CacheError DivergenceError InputError PdflowError PlayError RecordErro
 FLAGS = {
     "": "--version",
     "run": "--out --cache --cache-only --model --device --cluster --batch-size --pool-mb "
-    "--dry-run --json",
+    "--dry-run --no-report --json",
     "init": "",
     "replay": "--regenerate --experiment --cache --device --json",
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "

@@ -55,6 +55,9 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its cost. Ask no model.")
     ] = False,
+    no_report: Annotated[
+        bool, typer.Option("--no-report", help="Write no page, and print no tables.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Play an experiment, or resume it, and print its results.
@@ -79,16 +82,18 @@ def run(
         work = run_experiment(setup, out, execution, show, warn)
         is_paid = any(source.base_url for source in setup.sources.values())
         outcome = asyncio.run(winding_down(work) if is_paid else work)
-    _show_results(StoredRun(outcome.path), outcome, as_json)
+    stored = StoredRun(outcome.path)
+    page = None if no_report else _report(stored, quiet=as_json)
+    _show_facts(stored, outcome, page, as_json)
 
 
-def _show_results(stored: StoredRun, outcome: Outcome, as_json: bool) -> None:
+def _report(stored: StoredRun, quiet: bool) -> Path | None:
+    """Prints the tables, and writes the page if it can."""
     from pdflow.analysis.results import results
     from pdflow.report.page import write_page
     from pdflow.report.terminal import print_report
 
-    numbers = results(stored)
-    page = stored.path / "report.html"
+    numbers, page = results(stored), stored.path / "report.html"
     if writable := os.access(stored.path, os.W_OK):
         # The folder may have come from someone else, with a link in this place.
         page.unlink(missing_ok=True)
@@ -96,9 +101,16 @@ def _show_results(stored: StoredRun, outcome: Outcome, as_json: bool) -> None:
     else:
         remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
         print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
+    if not quiet:
+        print_report(numbers, console())
+        print()
+    return page if writable else None
+
+
+def _show_facts(stored: StoredRun, outcome: Outcome, page: Path | None, as_json: bool) -> None:
     facts = {
         "run": str(stored.path),
-        "report": str(page) if writable else None,
+        "report": page and str(page),
         "digest": stored.digest,
         "decisions": stored.decisions,
         "computed": outcome.computed,
@@ -107,8 +119,6 @@ def _show_results(stored: StoredRun, outcome: Outcome, as_json: bool) -> None:
     if as_json:
         print_json(facts | {"usage": to_json(outcome.usage)})
         return
-    print_report(numbers, console())
-    print()
     for name, fact in facts.items():
         if fact is not None:
             print(f"{name:<10} {visible(fact)}")

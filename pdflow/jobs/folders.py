@@ -10,7 +10,6 @@ from typing import Any
 
 from rich.console import Console
 
-from pdflow.errors import InputError
 from pdflow.formats import logs, probes
 from pdflow.logs.stored import StoredLog
 from pdflow.review import probe_audit
@@ -138,7 +137,10 @@ class LogRecord(Record):
         return results(self.log)
 
     def write_page(self, results: Results, path: Path) -> None:
-        raise InputError("--html: an imported log has no page yet. Use --figures.")
+        from pdflow.analysis import logged
+        from pdflow.report.page import write_page_of
+
+        write_page_of(logged.moves_of(self.log), results, logged.headline(self.log), path)
 
 
 class ProbeRecord(Record):

@@ -44,6 +44,8 @@ class Panel:
     """Whether to mark where there is no change."""
     along: str = "Round"
     """What the places of a line count."""
+    colours: Sequence[int] = range(MAX_SERIES)
+    """For each series, its place in the palette."""
 
     @property
     def span(self) -> tuple[float, float]:
@@ -77,6 +79,17 @@ class Chart:
                 parts.append(f"{title}{', ' * bool(title)}{name} {span}")
         marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
         return self.omitted + marks * bool(parts)
+
+
+def coloured(charts: Sequence[Chart]) -> list[Chart]:
+    """With one colour for each name in their legends, so that it means the same in all of them."""
+    names = list(dict.fromkeys(name for chart in charts for name in chart.legend))
+
+    def painted(chart: Chart) -> Chart:
+        colours = list(map(names.index, chart.legend))
+        return attrs.evolve(chart, panels=[attrs.evolve(p, colours=colours) for p in chart.panels])
+
+    return list(map(painted, charts))
 
 
 def ranked_players(results: Results) -> list[str]:

@@ -1,153 +1,166 @@
-"""The games that the page carries, and for each move what `audit` shows.
+"""The games that the page carries, as a letter for each move."""
 
-Prompts repeat each other, so each pair's details are compressed, and unpacked when first opened.
-"""
-
-import base64
-import json
-import zlib
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import attrs
+import numpy as np
+from numpy.typing import NDArray
 
-from pdflow.analysis.group import Row
-from pdflow.experiment.design import Design
-from pdflow.experiment.players import StrategyPlayer
+from pdflow.analysis.facts import FACTS
+from pdflow.analysis.group import Row, groups
+from pdflow.analysis.machines import MACHINES
+from pdflow.analysis.measures import MEASURES
+from pdflow.analysis.moves import ConditionInfo, Letters, Moves
 from pdflow.game.matrix import SEATS
-from pdflow.review.audit import details, moves
-from pdflow.review.stored import StoredRun
-from pdflow.tournament.records import Decision, GameRecord
-from pdflow_replay.splices import splice
+from pdflow.game.state import State
+from pdflow.report.room import as_json
 
-MAX_ROUNDS = 120_000
+MAX_MOVES = 2_000_000
 MAX_GAMES = 20_000
-MAX_GAME_ROUNDS = 1_000
-MAX_DETAIL_BYTES = 40_000_000
-_WHOLE_UP_TO = 12_000
-"""In characters. zlib looks back too short a way to find what longer details repeat."""
+_WORKED_OUT = {
+    "own",
+    "other",
+    "intended",
+    "own_before",
+    "other_before",
+    "own_earlier",
+    "other_earlier",
+    "opening_ends",
+    *MACHINES,
+}
+"""The facts that data.js finds for itself. A model's other facts are carried."""
 
 
 @attrs.frozen
-class Embedded:
-    data: dict[str, Any]
+class _Part:
+    """So many of the first games of some sides, each up to some round."""
+
+    sides: NDArray[np.bool_]
+    games: int
+    rounds: int
     omissions: list[str]
-    """What the page leaves out, in words."""
 
 
-def embed(run: StoredRun, players: Sequence[str]) -> Embedded:
-    design, shown = run.design, set(players)
-    pairs = [
-        run.games[start : start + design.schedule.games]
-        for start in range(0, len(run.games), design.schedule.games)
-        if shown.issuperset(run.games[start].players)
-    ]
-    rounds = max(1, min(MAX_GAME_ROUNDS, MAX_ROUNDS // max(len(pairs), 1)))
-    # Every pair keeps the same first games, so that no cell of the heat map is left empty.
-    sizes = (sum(min(game.rounds, rounds) for game in games) for games in zip(*pairs, strict=True))
-    fitting = sum(size <= MAX_ROUNDS for size in accumulate(sizes))
-    count = max(1, min(fitting, MAX_GAMES // max(len(pairs), 1)))
+def embed(moves: Moves, players: Collection[str], room: int) -> Row:
+    """What data.js reads, within `room` bytes. A large run keeps the games among `players`."""
+    for halved in range(MAX_GAMES.bit_length()):
+        data = _data(moves, _fitting(moves, players, MAX_MOVES >> halved, MAX_GAMES >> halved))
+        if len(as_json(data)) <= room:
+            break
+    return data
 
-    packed, spent, bare = [], 0, 0
-    for games in (games[:count] for games in pairs):
-        blob = None
-        if spent < MAX_DETAIL_BYTES:
-            blob = _pack([_details(run, game, min(rounds, game.rounds)) for game in games])
-            spent += len(blob)
-        bare += blob is None
-        condition = design.conditions[games[0].condition]
-        packed.append(
-            {
-                "condition": condition.name,
-                "prompt": condition.prompt,
-                "factors": dict(condition.levels),
-                "payoffs": list(map(condition.rules.payoffs.payoffs, SEATS)),
-                "verbs": _verbs(design, games[0]),
-                "players": games[0].players,
-                "games": [_strip(run, game, rounds) for game in games],
-                "details": blob,
-            }
-        )
-    limits = [
-        (
-            len(pairs) * design.schedule.games < len(run.games),
-            f"games among {len(shown)} of the players",
-        ),
-        (
-            count < design.schedule.games,
-            f"the first {count:,} of each pair's {design.schedule.games:,} games",
-        ),
-        (
-            any(game.rounds > rounds for games in pairs for game in games[:count]),
-            f"the first {rounds:,} rounds of a game",
-        ),
-        (bare > 0, f"the prompts and replies of {len(pairs) - bare:,} of {len(pairs):,} pairs"),
-    ]
-    omissions = [words for applies, words in limits if applies]
-    data = {
-        "strategies": [
-            [p.name, p.strategy] for p in design.players if isinstance(p, StrategyPlayer)
+
+def _data(moves: Moves, part: _Part) -> Row:
+    pairs: dict[tuple[int, ...], dict[int, Row]] = {}
+    for side, facts in _with_facts(moves, part.sides):
+        seated = (side["player"], side["opponent"])[:: 1 if side["seat"] == 1 else -1]
+        games = pairs.setdefault(tuple(map(int, (side["condition"], *seated))), {})
+        _add_games(games, moves, side, facts, part)
+    return {
+        "conditions": {index: _condition(moves.conditions[index]) for index, _, _ in pairs},
+        "players": list(moves.players),
+        "pairs": [
+            {"condition": key[0], "players": key[1:], "games": [games[n] for n in sorted(games)]}
+            for key, games in pairs.items()
         ],
-        "whole": not any(applies for applies, _ in limits[:3]),
-        "pairs": packed,
+        "omissions": part.omissions,
+        "measures": [
+            [m.link, {"words": m.words, "among": m.among, "hit": m.hit}]
+            for m in MEASURES
+            if m.value != "points"
+        ],
+        "machines": [[name, attrs.asdict(machine)] for name, machine in MACHINES.items()],
     }
-    return Embedded(data, omissions)
 
 
-def _verbs(design: Design, game: GameRecord) -> list[list[str]]:
-    """For each seat, C and D in words: "cooperated" in a dilemma, and elsewhere its labels."""
-    condition = design.conditions[game.condition]
-    if condition.rules.payoffs.is_dilemma:
-        return [["cooperated", "defected"]] * 2
-    prompts = {name: role.prompt for name, role in condition.roles.items() if name in game.players}
-    shared = next(iter(prompts.values()), design.prompt[condition.prompt])
-    labels = (prompts.get(name, shared).labels for name in game.players)
-    # The default labels say nothing of a game that no model was told.
-    return [[f"chose {label}" for label in (each if condition.roles else "CD")] for each in labels]
+def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games: int) -> _Part:
+    sides, omissions, most = moves.sides, [], len(SEATS) * most_games
+    kept = np.ones(len(sides), bool)
+    if len(moves.own) > most_moves or len(moves.length) > most:
+        shown = np.array([name in players for name in moves.players])
+        # A log may name no opponent, which then has no place among the players.
+        shown[np.setdiff1d(sides["opponent"], sides["player"])] = True
+        kept = shown[sides["player"]] & shown[sides["opponent"]]
+        omissions += [f"the games among {len(players)} of the players"] * (not kept.all())
+    if kept.sum() > most:
+        conditions = max(1, sides["condition"][kept][most])
+        kept &= sides["condition"] < conditions
+        omissions.append(f"the first {conditions:,} of {len(moves.conditions):,} conditions")
+
+    # Every pair keeps as many games, so that no cell of the heat map is left empty.
+    counts, rounds = np.diff(sides["games"])[:, 0], max(1, most_moves // max(int(kept.sum()), 1))
+    of_kept = np.repeat(kept, counts)
+    place = (np.arange(len(moves.length)) - np.repeat(sides["games"][:, 0], counts))[of_kept]
+    length = moves.length[of_kept]
+    fits = np.bincount(place, np.minimum(length, rounds)).cumsum() <= most_moves
+    games = max(1, int((fits & (np.bincount(place).cumsum() <= most)).sum()))
+    omissions += [f"the first {games:,} of each pair's games"] * (games < len(fits))
+    omissions += [f"the first {rounds:,} rounds of a game"] * any(length[place < games] > rounds)
+    return _Part(kept, games, rounds, omissions)
 
 
-def _pack(value: object) -> str:
-    return base64.b64encode(zlib.compress(json.dumps(value).encode(), 4)).decode()
+def _with_facts(moves: Moves, kept: NDArray[np.bool_]) -> Iterator[tuple[Any, dict[str, Letters]]]:
+    """Each side, and if a model took it, the facts of its moves."""
+    known = {
+        (group.condition.name, group.name): {
+            name: fact(group) for name, fact in FACTS.items() if name not in _WORKED_OUT
+        }
+        for group in groups(moves)
+        if group.player.asking
+    }
+    before: Counter[tuple[str, str]] = Counter()
+    for side, keep in zip(moves.sides, kept, strict=True):
+        group = moves.conditions[side["condition"]].name, moves.players[side["player"]]
+        if keep:
+            yield side, {name: fact[before[group] :] for name, fact in known.get(group, {}).items()}
+        before[group] += side["moves"][1] - side["moves"][0]
 
 
-def _strip(run: StoredRun, game: GameRecord, rounds: int) -> Row:
-    """For each seat, strings with one letter for each round."""
-    strip: Row = {"actions": [each[:rounds] for each in game.actions]}
-    if game.intended != game.actions:
-        strip["intended"] = [each[:rounds] for each in game.intended]
-    if game.decisions:
-        seats = [[d for d in game.decisions if d.seat == seat][:rounds] for seat in (1, 2)]
-        strip["said"] = ["".join(d.prediction or "-" for d in seat) for seat in seats]
-        strip["status"] = ["".join(_status(run, d) for d in seat) for seat in seats]
-    return strip
+def _add_games(
+    games: dict[int, Row], moves: Moves, side: Any, facts: dict[str, Letters], part: _Part
+) -> None:
+    """A game's `seats` hold what is known of each seat that counts. A log may count only one."""
+    matrix, seat = moves.conditions[side["condition"]].matrix, int(side["seat"])
+    own, other, intended = (
+        column[slice(*side["moves"])] for column in (moves.own, moves.other, moves.intended)
+    )
+    paid, end = moves.points[slice(*side["points"])], 0
+    for index in range(*side["games"])[: part.games]:
+        number, rounds = int(moves.number[index]), int(moves.length[index])
+        start, end = end, end + rounds
+        if number not in games:
+            actions = [_text(each[start:end]) for each in (own, other)][:: 1 if seat == 1 else -1]
+            games[number] = {
+                "number": number,
+                "rounds": rounds,
+                "actions": [each[: part.rounds] for each in actions],
+                "points": list(State.after(*actions).points(matrix)) if matrix else [None, None],
+                "seats": [None, None],
+            }
+        game = games[number]
+        if len(paid):
+            game["points"][seat - 1] = float(paid[start:end].sum())
+        flipped = (own[start:end] != intended[start:end]).any()
+        game["seats"][seat - 1] = {
+            name: _shortened(_text(letters[start:end][: part.rounds]))
+            for name, letters in (facts | {"intended": intended} if flipped else facts).items()
+        }
 
 
-def _status(run: StoredRun, decision: Decision) -> str:
-    """The status's first letter, as a capital if a reply was cut off."""
-    reasons = (run.entries[a.key].completion.finish_reason for a in decision.attempts)
-    return decision.status[0].upper() if "length" in reasons else decision.status[0]
+def _text(letters: Letters) -> str:
+    return letters.tobytes().decode()
 
 
-def _details(run: StoredRun, game: GameRecord, rounds: int) -> list[list[Any]]:
-    """For each seat and round, a model's details, or a strategy's P(C) and draw.
-
-    The page makes the rest from the strips: each move's own history would grow quadratically.
-    """
-    by_rule = [isinstance(run.design.player[name], StrategyPlayer) for name in game.players]
-    played = list(islice(moves(run, game), rounds)) if any(by_rule) else []
-    return [
-        [(both[seat - 1].choice.p_cooperate, both[seat - 1].draw) for both in played]
-        if by_rule[seat - 1]
-        else list(_model_details(run, game, seat, rounds))
-        for seat in SEATS
-    ]
+def _shortened(text: str) -> str:
+    """One letter stands for a game in which it never changes."""
+    return text if text.strip(text[0]) else text[0]
 
 
-def _model_details(run: StoredRun, game: GameRecord, seat: int, rounds: int) -> Iterator[object]:
-    """Each as JSON text or, once that is long, as pieces of the text before it."""
-    before = ""
-    for round in range(1, rounds + 1):
-        text = json.dumps(details(run, game, round, seat) | {"history": None})
-        yield text if len(text) <= _WHOLE_UP_TO else splice(before, text)
-        before = text
+def _condition(condition: ConditionInfo) -> Row:
+    chose = [f"chose {label}" for label in condition.labels]
+    return condition.label | {
+        "payoffs": condition.matrix and list(map(condition.matrix.payoffs, SEATS)),
+        "verbs": ["cooperated", "defected"] if condition.cooperation else chose,
+    }

@@ -22,7 +22,7 @@ from pdflow.analysis.results import Results
 from pdflow.report import marks
 from pdflow.report.axes import Axis, shortened
 from pdflow.report.cells import MARKS, fallback_marks
-from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, omitted, ranked_players
+from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, coloured, omitted, ranked_players
 from pdflow.report.output import replacing
 from pdflow.report.scope import distinct
 from pdflow.report.sections import SECTIONS, charts
@@ -59,7 +59,7 @@ def save_figures(figures: Iterator[tuple[str, Figure]], folder: Path) -> list[Pa
 
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    for chart in charts(results):
+    for chart in coloured(charts(results)):
         yield chart.name, _noted(_chart(chart), chart.caveats)
     if maps := [heat for section in SECTIONS for heat in section.heat_maps(results)]:
         note = omitted(len(maps[0].players), len(ranked_players(results)), "players")
@@ -155,9 +155,8 @@ def _chart(chart: Chart) -> Figure:
     width = _TEXT_WIDTH if len(plots) > 1 else 3.6
     room = max(1, int(width / (0.4 + _inches(names))))
     figure = _grid(plots, columns, width, 0.45 + 0.15 * (columns > 2), math.ceil(len(names) / room))
-    keys = [
-        Line2D([], [], color=marks.COLOURS[i], marker=marks.SHAPES[i]) for i in range(len(names))
-    ]
+    signs = (marks.sign(chart.panels[0], series) for series in range(len(names)))
+    keys = [Line2D([], [], color=colour, marker=shape) for colour, shape in signs]
     figure.legend(
         keys, names, loc="outside upper center", ncols=room, frameon=False, columnspacing=1
     )

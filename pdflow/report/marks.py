@@ -12,10 +12,13 @@ from pdflow.report.charts import HeatMap, Panel, Point
 Places = Sequence[tuple[float, float]]
 """Each as x and y, in the units of the axes."""
 
-# Okabe and Ito's palette, which holds without colour vision. Each series has a shape too.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#222222", "#e69f00", "#56b4e9", "#777777")
+# The first six are Okabe and Ito's, which hold without colour vision. Each series has a shape too.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#8e63ce", "#888888", "#999933", "#e0245e", "#66bb33", "#a6661d", "#d030d0", "#5566ee"),
+)
 SHAPES = "os^Dv<>p"
-_INK, _GRID, _STRIPE = "#1c2229", "#d9dee4", "#f4f6f8"
+INK, GRID, STRIPE = "#1c2229", "#d9dee4", "#f4f6f8"
 
 
 @attrs.frozen
@@ -65,6 +68,11 @@ class Plot:
     """Of the area within the axes, in inches on paper."""
 
 
+def sign(panel: Panel, series: int) -> tuple[str, str]:
+    """A series' colour and shape. Past the last colour it is plain ink, which means nothing."""
+    return (*COLOURS, INK)[min(panel.colours[series], len(COLOURS))], SHAPES[series]
+
+
 def plot(panel: Panel) -> Plot:
     return _dots(panel) if panel.categories else _lines(panel)
 
@@ -73,43 +81,44 @@ def _box(x: tuple[float, float], y: tuple[float, float], colour: str) -> Band:
     return Band([(x[0], y[0]), (x[1], y[0]), (x[1], y[1]), (x[0], y[1])], colour)
 
 
-def _markers(points: Sequence[Point], places: Places, series: int) -> list[Mark]:
+def _markers(points: Sequence[Point], places: Places, colour: str, shape: str) -> list[Mark]:
     """Those that hold fallbacks are hollow."""
     kinds: dict[bool, list[tuple[float, float]]] = {}
     for each, place in zip(points, places, strict=True):
         kinds.setdefault(bool(each.fallbacks), []).append(place)
-    return [Markers(its, COLOURS[series], SHAPES[series], hollow) for hollow, its in kinds.items()]
+    return [Markers(its, colour, shape, hollow) for hollow, its in kinds.items()]
 
 
 def _dots(panel: Panel) -> Plot:
     x, y = value_axis(panel.axis, *panel.span), name_axis(panel.categories)
     rows, count = len(panel.categories), len(panel.series)
-    marks: list[Mark] = [_box(x.limits, (i - 0.5, i + 0.5), _STRIPE) for i in range(0, rows, 2)]
-    marks += [Line([(tick, end) for end in y.limits], _GRID, 0.5) for tick in x.ticks]
+    marks: list[Mark] = [_box(x.limits, (i - 0.5, i + 0.5), STRIPE) for i in range(0, rows, 2)]
+    marks += [Line([(tick, end) for end in y.limits], GRID, 0.5) for tick in x.ticks]
     if panel.zero:
-        marks.append(Line([(0, end) for end in y.limits], _INK, 0.5))
+        marks.append(Line([(0, end) for end in y.limits], INK, 0.5))
     for series, points in enumerate(panel.series):
-        colour, shift = COLOURS[series], (series - (count - 1) / 2) / (count + 1)
+        (colour, shape), shift = sign(panel, series), (series - (count - 1) / 2) / (count + 1)
         marks += [
             Line([(x.at(end), p.place + shift) for end in (p.low, p.high)], colour) for p in points
         ]
         dots = [(x.at(p.value), p.place + shift) for p in points]
-        marks += _markers(points, dots, series)
+        marks += _markers(points, dots, colour, shape)
     return Plot(panel.title, x, y, marks, rows * max(0.2, 0.075 * (count + 1)))
 
 
 def _lines(panel: Panel) -> Plot:
     x = round_axis(max((p.place for points in panel.series for p in points), default=1))
     x, y = attrs.evolve(x, label=panel.along), value_axis(panel.axis, *panel.span)
-    marks: list[Mark] = [Line([(end, tick) for end in x.limits], _GRID, 0.5) for tick in y.ticks]
+    marks: list[Mark] = [Line([(end, tick) for end in x.limits], GRID, 0.5) for tick in y.ticks]
     for series, points in enumerate(panel.series):
         upper = [(p.place, y.at(p.high)) for p in points]
         lower = [(p.place, y.at(p.low)) for p in reversed(points)]
-        marks.append(Band(upper + lower, COLOURS[series], 0.13))
+        marks.append(Band(upper + lower, sign(panel, series)[0], 0.13))
     for series, points in enumerate(panel.series):
         path = [(p.place, y.at(p.value)) for p in points]
         few = slice(None, None, math.ceil(len(path) / 20) or 1)  # more would run together
-        marks += [Line(path, COLOURS[series]), *_markers(points[few], path[few], series)]
+        colour, shape = sign(panel, series)
+        marks += [Line(path, colour), *_markers(points[few], path[few], colour, shape)]
     return Plot(panel.title, x, y, marks, 1.7)
 
 

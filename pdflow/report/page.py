@@ -2,36 +2,43 @@
 
 import base64
 import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
 import attrs
 import jinja2
 
+from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import Row
-from pdflow.analysis.machines import MACHINES
 from pdflow.analysis.measures import HEAD_TO_HEAD, MEASURES, Measure
 from pdflow.analysis.methods import headline, listed
+from pdflow.analysis.moves import Moves
 from pdflow.analysis.results import Results
 from pdflow.report import numbers, svg
 from pdflow.report.axes import shortened
 from pdflow.report.cells import MARKS, Table, fallback_marks, measure_cell
-from pdflow.report.charts import shown_players
+from pdflow.report.charts import coloured, shown_players
 from pdflow.report.embedded import embed
+from pdflow.report.embedded_audit import with_audits
 from pdflow.report.output import replacing
+from pdflow.report.room import Room, as_json, size
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
 from pdflow.report.tables import LEGEND
 from pdflow.report.words import words
 from pdflow.review.stored import StoredRun
 
+MAX_BYTES = 40_000_000
 MAX_TABLE_ROWS = 400
 MAX_HEAT_MAPS = 100
 _MOST_SENTENCES = 8
+_STYLES = "page.css", "viewer.css"
+_SCRIPTS = "data.js", "dom.js", "decision.js", "games.js", "viewer.js", "print.js"
+_DATA = '<script id="data" type="application/json">'
 
 
 def _asset(name: str) -> str:
@@ -48,18 +55,6 @@ def _meeting(measures: Sequence[Measure], row: Row) -> str:
     return " ".join(f"{title}: {cell.text} {cell.interval}".strip() + "." for title, cell in cells)
 
 
-def _rules() -> Row:
-    """What the page needs to find the moves behind any figure."""
-    return {
-        "measures": [
-            [m.link, {"words": m.words, "among": m.among, "hit": m.hit}]
-            for m in MEASURES
-            if m.value != "points"
-        ],
-        "machines": [[name, attrs.asdict(machine)] for name, machine in MACHINES.items()],
-    }
-
-
 def _capped(table: Table) -> Table:
     if len(table.rows) <= MAX_TABLE_ROWS:
         return table
@@ -67,18 +62,20 @@ def _capped(table: Table) -> Table:
     return attrs.evolve(table, rows=table.rows[:MAX_TABLE_ROWS], note=note)
 
 
-def _warnings(results: Results) -> tuple[list[str], list[str]]:
+def _warnings(results: Results) -> tuple[list[Row], list[Row]]:
     """Those to show, and those to fold. One about guessed moves is never folded."""
-    grave = [w["message"] for w in results["warnings"] if w["kind"] == "fallback"]
-    rest = [w["message"] for w in results["warnings"] if w["kind"] != "fallback"]
+    grave = [w for w in results["warnings"] if w["kind"] == "fallback"]
+    rest = [w for w in results["warnings"] if w["kind"] != "fallback"]
     room = max(_MOST_SENTENCES - len(grave), 0)
     return grave + rest[:room], rest[room:]
 
 
 def _sections(results: Results) -> Iterator[Row]:
-    for section in ordered(results):
+    charts = {section: section.shown_charts(results) for section in ordered(results)}
+    painted = iter(coloured([chart for its in charts.values() for chart in its]))
+    for section, its in charts.items():
         shown = {
-            "charts": section.shown_charts(results),
+            "charts": list(islice(painted, len(its))),
             "heat_maps": list(section.heat_maps(results))[:MAX_HEAT_MAPS],
             "tables": list(map(_capped, section.shown_tables(results))),
         }
@@ -88,15 +85,36 @@ def _sections(results: Results) -> Iterator[Row]:
 
 
 def write_page(run: StoredRun, results: Results, path: Path) -> None:
-    script = _asset("data.js") + _asset("views.js")
+    write_page_of(moves_of(run), results, headline(run), path, run)
+
+
+def write_page_of(
+    moves: Moves,
+    results: Results,
+    heading: tuple[str, list[str]],
+    path: Path,
+    run: StoredRun | None = None,
+) -> None:
+    """The report takes what it needs of `MAX_BYTES`, then the games, and then their audits."""
     results = distinct(results)
-    players = shown_players(results)
-    embedded = embed(run, players)
-    title, facts = headline(run)
+    report = _report(results, *heading)
+    room = MAX_BYTES - size(report)
+    data = embed(moves, shown_players(results), room)
+    if run:
+        data = with_audits(data, run, room)
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        file.write(report.replace(_DATA, _DATA + as_json(data)))
+
+
+def _report(results: Results, title: str, facts: Sequence[str]) -> str:
+    script, players = "".join(map(_asset, _SCRIPTS)), shown_players(results)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    page = environment.from_string(_asset("page.html")).generate(
+    return environment.from_string(_asset("page.html")).render(
         results=results,
         title=title,
         facts=facts,
@@ -107,12 +125,11 @@ def write_page(run: StoredRun, results: Results, path: Path) -> None:
         marks=fallback_marks,
         marks_note=MARKS,
         sections=list(_sections(results)),
-        omissions=embedded.omissions and listed(embedded.omissions),
+        room=Room(MAX_BYTES // 3),
+        links={measure.link for measure in MEASURES},
         undrawn=len({row["player"] for row in results["summary"]}) - len(players),
         legend=LEGEND,
-        # With no "<" in it, a reply cannot end the script element that holds it.
-        data=json.dumps(embedded.data | _rules(), separators=(",", ":")).replace("<", "\\u003c"),
-        style=_asset("page.css"),
+        style="".join(map(_asset, _STYLES)),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         link=_link,
@@ -121,8 +138,3 @@ def write_page(run: StoredRun, results: Results, path: Path) -> None:
         numbers=numbers,
         svg=svg,
     )
-    with (
-        replacing(path) as draft,
-        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
-    ):
-        file.writelines(page)

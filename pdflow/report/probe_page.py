@@ -64,7 +64,7 @@ def write_page(probe: Probe, results: dict[str, Any], path: Path) -> None:
         link=lambda id: "#" + quote(id, safe="/"),
         # With no "<" in it, a prompt cannot end the script element that holds it.
         data=json.dumps(_data(probe, rows), separators=(",", ":")).replace("<", "\\u003c"),
-        style=_asset("page.css") + _asset("probe.css"),
+        style="".join(map(_asset, ("page.css", "viewer.css", "probe.css"))),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

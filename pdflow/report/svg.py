@@ -13,8 +13,13 @@ from pdflow.report.charts import Panel
 
 Scale = Callable[[float], float]
 
-_WIDTH, _ABOVE, _BELOW = 460, 6, 42
-_INCH, _LETTER = 120, 7.9
+# A phone shows this width nearly at its own size.
+_WIDTH, _ABOVE, _BELOW = 380, 6, 42
+_INCH, _LETTER, _LINE = 110, 7.9, 17
+_NAME_BESIDE = 16
+"""In letters. Longer names stand above their rows, and leave them the whole width."""
+# These follow the page's scheme, light or dark.
+_THEMED = {marks.INK: "var(--ink)", marks.GRID: "var(--rule)", marks.STRIPE: "var(--wash)"}
 # Each marker as a regular polygon: its corners, and the angle of the first.
 _SHAPES = {
     **{"o": (12, 0), "s": (4, 45), "^": (3, -90), "D": (4, 0)},
@@ -43,22 +48,19 @@ def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "")
 
 
 def _mark(mark: marks.Mark, x: Scale = float, y: Scale = float) -> str:
+    colour = _THEMED.get(mark.colour, mark.colour)
     match mark:
-        case marks.Line(places, colour, weight):
-            stroke = f'stroke="{colour}" stroke-width="{2 * weight:g}"'
-            return f'<polyline points="{_points(places, x, y)}" fill="none" {stroke}/>'
-        case marks.Band(places, colour, opacity):
-            fill = f'fill="{colour}" opacity="{opacity}"'
-            return f'<polygon points="{_points(places, x, y)}" {fill}/>'
-        case marks.Markers(places, colour, shape, hollow):
-            outlines = (_shape(shape, x(a), y(b)) for a, b in places)
-            paint = (
-                f'stroke="{colour}" stroke-width="1.5" fill="#fff"'
-                if hollow
-                else f'fill="{colour}"'
-            )
-            return "".join(f'<polygon points="{each}" {paint}/>' for each in outlines)
-        case marks.Text((a, b), colour, text):
+        case marks.Line(places, _, weight):
+            paint = f"fill:none;stroke:{colour};stroke-width:{2 * weight:g}"
+            return f'<polyline points="{_points(places, x, y)}" style="{paint}"/>'
+        case marks.Band(places, _, opacity):
+            paint = f"fill:{colour};opacity:{opacity}"
+            return f'<polygon points="{_points(places, x, y)}" style="{paint}"/>'
+        case marks.Markers(places, _, shape, hollow):
+            paint = "stroke-width:1.5;fill:var(--paper);stroke:" if hollow else "fill:"
+            outlines = (f'<polygon points="{_shape(shape, x(a), y(b))}"/>' for a, b in places)
+            return f'<g style="{paint}{colour}">{"".join(outlines)}</g>'
+        case marks.Text((a, b), _, text):
             return _text(x(a), y(b), text, more=f' style="fill:{colour}"')
         case _:
             assert_never(mark)
@@ -69,27 +71,45 @@ def _texts(axis: Axis) -> list[str]:
     return shortened(texts) if axis.named else texts
 
 
-def _parts(plot: marks.Plot, bottom: float) -> Iterator[str]:
+def _parts(plot: marks.Plot, height: int, above: int) -> Iterator[str]:
+    """`above` is the room for its name that each row has above it, if any."""
     across, down = _texts(plot.x), _texts(plot.y)
-    left = min(_WIDTH * 0.6, max(map(cell_len, down)) * _LETTER + (28 if plot.y.label else 16))
+    beside = across[0][: len(across[0]) // 2] if above else max(down, key=cell_len)
+    left = min(_WIDTH * 0.6, cell_len(beside) * _LETTER + (28 if plot.y.label else 16))
     right = _WIDTH - max(16, cell_len(across[-1]) * _LETTER / 2)
-    x, y = _scale(plot.x, left, right), _scale(plot.y, bottom, _ABOVE)
+    x, plain = _scale(plot.x, left, right), _scale(plot.y, _ABOVE + height, _ABOVE)
+    bottom = _ABOVE + height + above * len(down)
+
+    def y(value: float) -> float:
+        return plain(value) + above * math.ceil(value + 0.5) if above else plain(value)
+
     for mark in plot.marks:
         yield _mark(mark, x, y)
     for tick, text in zip(plot.x.ticks, across, strict=True):
         yield _text(x(tick), bottom + 12, text)
     for tick, text in zip(plot.y.ticks, down, strict=True):
-        yield _text(left - 8, y(tick), text, "end")
+        if above:
+            yield _text(left + 3, y(tick - 0.5) + 11, text, "start", _squeezed(text, right - left))
+        else:
+            yield _text(left - 8, y(tick), text, "end")
     # A long label keeps within the picture.
-    middle = min((left + right) / 2, _WIDTH - cell_len(plot.x.label) * _LETTER / 2)
-    yield _text(middle, bottom + 31, plot.x.label)
+    middle = max(_WIDTH / 2, min((left + right) / 2, _WIDTH - cell_len(plot.x.label) * _LETTER / 2))
+    yield _text(middle, bottom + 31, plot.x.label, more=_squeezed(plot.x.label, _WIDTH))
     yield _text(-(bottom + _ABOVE) / 2, 9, plot.y.label, more=' transform="rotate(-90)"')
+
+
+def _squeezed(text: str, room: float) -> str:
+    fit = f' textLength="{room:.0f}" lengthAdjust="spacingAndGlyphs"'
+    return fit if cell_len(text) * _LETTER * 0.85 > room else ""
 
 
 def drawn(plot: marks.Plot, label: str) -> str:
     """`label` is read out in place of the picture."""
-    bottom = _ABOVE + round(plot.height * _INCH)
-    box, body = f"0 0 {_WIDTH} {bottom + _BELOW}", "".join(_parts(plot, bottom))
+    names = _texts(plot.y) if plot.y.named else []
+    above = _LINE * any(cell_len(name) > _NAME_BESIDE for name in names)
+    height = round(plot.height * _INCH)
+    box = f"0 0 {_WIDTH} {_ABOVE + height + above * len(names) + _BELOW}"
+    body = "".join(_parts(plot, height, above))
     return f'<svg viewBox="{box}" role="img" aria-label="{escape(label)}">{body}</svg>'
 
 
@@ -98,9 +118,9 @@ def panel(panel: Panel) -> str:
     return drawn(marks.plot(panel), label)
 
 
-def key(series: int) -> str:
+def key(panel: Panel, series: int) -> str:
     """A legend's sign for a series."""
-    colour, shape = marks.COLOURS[series], marks.SHAPES[series]
+    colour, shape = marks.sign(panel, series)
     sign = _mark(marks.Line([(0, 7), (26, 7)], colour))
     sign += _mark(marks.Markers([(13, 7)], colour, shape))
     return f'<svg width="26" height="14" aria-hidden="true">{sign}</svg>'

@@ -75,10 +75,10 @@ def test_both_back_ends_draw_a_plot_of_no_known_kind():
     plot = marks.Plot("", axis, axis, every, 1)
 
     line, band, marker, text, *_ = ElementTree.fromstring(svg.drawn(plot, "Shares"))
-    assert line.get("points") == "59.6,126.0 444.0,66.0"
-    assert band.get("points") == "59.6,126.0 444.0,126.0 444.0,6.0"
-    assert marker.get("points") == "254.9,69.1 248.7,69.1 248.7,62.9 254.9,62.9"
-    assert (text.text, text.get("x")) == ("<b>", "251.8")
+    assert line.get("points") == "59.6,116.0 364.0,61.0"
+    assert band.get("points") == "59.6,116.0 364.0,116.0 364.0,6.0"
+    assert marker[0].get("points") == "214.9,64.1 208.7,64.1 208.7,57.9 214.9,57.9"
+    assert (text.text, text.get("x")) == ("<b>", "211.8")
 
     ax = Figure().add_subplot()
     figures._draw(ax, plot)

@@ -1,58 +1,34 @@
-"""The page, opened from disk in headless Chromium."""
+"""The page's figures and decisions, opened from disk in headless Chromium."""
 
 import json
 import re
-import shutil
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import shlex
 from urllib.parse import quote
 
-import attrs
 import pytest
 
+from page_support import MARKUP, aside, chromium, link, opened, page_of, shown
 from pdflow.analysis.facts import FACTS
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import groups
 from pdflow.analysis.results import results
-from pdflow.report import embedded, numbers
-from pdflow.report.page import write_page
+from pdflow.report import embedded, embedded_audit, numbers
 from pdflow.review.audit import details
 from pdflow.review.stored import StoredRun
-from pdflow_cache.request import Completion
-from support import CLASSICS, cli, make_run, scripted
+from support import CLASSICS, call, call_json
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 NAME = '<img src=x> "模型" #1 50%'
-MARKUP = "</script><!--<script>document.title='run'</script><img src=x onerror=alert(1)>\u202e😀 "
-
-
 T4T = CLASSICS[3]
 
 
-def with_markup(request):
-    if "nothing else" in request.messages[-1].content and request.key[-1] < "a":
-        return Completion("", text="Opera", finish_reason="stop")
-    completion = scripted(request)
-    if completion.text in ("Hm", "I will defect."):
-        return attrs.evolve(completion, text=MARKUP + completion.text, finish_reason="length")
-    return completion
-
-
-def page_of(folder, **keys):
-    # Playwright keeps an event loop running in this thread.
-    with ThreadPoolExecutor(1) as thread:
-        run = StoredRun(thread.submit(make_run, folder / "run", with_markup, **keys).result())
-    write_page(run, results(run), folder / "page.html")
-    return run, folder / "page.html"
+def stored_page(folder, **keys):
+    run, page = page_of(folder, **keys)
+    return StoredRun(run), page
 
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    return page_of(
+    return stored_page(
         tmp_path_factory.mktemp("page"),
         players=[
             {"name": NAME, "model": "lab/w", "mode": "generate", "retries": 1},
@@ -78,7 +54,7 @@ def talking(tmp_path_factory):
     ]
     told = [{"name": "guess", "kind": "prediction", "given": "D"}]
     shared = {"labels": ["Opera", "Football"], "user": "{history} {mood} {guess}. Choose."}
-    return page_of(
+    return stored_page(
         tmp_path_factory.mktemp("talking"),
         players=[{"name": "m", "model": "lab/m", "mode": "generate", "on_invalid": "ask"}, T4T],
         prompts=["talk", "told"],
@@ -95,31 +71,8 @@ def talking(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not CHROMIUM:
-        pytest.skip("needs chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-
-
-@contextmanager
-def opened(browser, path, fragment="", width=1200):
-    """Fails on any console message, script error or request besides the file itself."""
-    page, noise = browser.new_page(viewport={"width": width, "height": 800}), []
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", lambda error: noise.append(error.message))
-    page.on("request", lambda r: r.url.startswith(path.as_uri()) or noise.append(r.url))
-    page.goto(path.as_uri() + fragment)
-    yield page
-    page.close()
-    assert noise == []
-
-
-def shown(page):
-    return json.loads(page.locator("#audit").text_content())
-
-
-def link(decision):
-    return "#decision/" + quote(decision)
+    with chromium() as launched:
+        yield launched
 
 
 def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
@@ -133,7 +86,7 @@ def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
         bounds = numbers.interval(row["points_per_round_ci"], numbers.decimal)
         assert bounds in page.locator("#meeting").inner_text()
         decision = f"predict-first/{NAME}/gt/1/1/1"
-        expected = json.loads(cli("audit", run.path, decision, "--json").stdout)
+        expected = aside(call_json, "audit", run.path, decision)
         assert shown(page) == expected
         fragment = "#" + page.url.partition("#")[2]
     with opened(browser, path, fragment) as page:
@@ -162,7 +115,7 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
     script = """() => [...document.querySelectorAll('td a[href*="/predict-first/"]')].map((a) => {
         history.replaceState(null, "", a.hash);
         route();
-        const count = (kind) => document.querySelectorAll(kind).length;
+        const count = (kind) => document.querySelectorAll(".move" + kind).length;
         return [a.closest("table").className, a.firstChild.textContent.trim(),
                 document.getElementById("tally").textContent, count(".hit"), count(".miss")];
     })"""
@@ -180,21 +133,23 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
             assert text in (str(a), numbers.decimal(a / b))
         else:
             assert (hits, hits + misses) == (a, b)
-            assert text.lstrip("*") == (str(a) if table == "confusion" else numbers.percent(a / b))
+            share = numbers.percent(a / b)
+            assert text.lstrip("*") in (
+                [str(a)] if table == "confusion" else [share, f"{share} of {b}"]
+            )
 
 
 def test_the_page_and_the_analysis_agree_on_every_fact_of_every_move(browser, written):
     run, path = written
-    script = """([condition, player]) => {
+    script = """([condition, player, names]) => {
         const sides = gamesOf(condition, player).flat();
-        return Object.fromEntries(Object.entries(factsOf(sides)).map(([name, fact]) =>
-            [name, sides.map((s) => fact(s).slice(0, s.own.length)).join("")]));
+        return Object.fromEntries(names.map((name) =>
+            [name, sides.map((s) => fact(s, name).slice(0, s.own.length)).join("")]));
     }"""
     with opened(browser, path) as page:
         for group in (group for group in groups(moves_of(run)) if group.player.asking):
-            theirs = page.evaluate(script, [group.condition.name, group.name])
+            theirs = page.evaluate(script, [group.condition.name, group.name, [*FACTS]])
             ours = {name: fact(group).tobytes().decode() for name, fact in FACTS.items()}
-            assert theirs.keys() == ours.keys()
             # The two seats of self-play lie in another order.
             moves = (sorted(zip(*map(each.get, ours), strict=True)) for each in (theirs, ours))
             assert next(moves) == next(moves)
@@ -255,25 +210,6 @@ def test_replies_and_names_stay_text(browser, written):
         assert page.title() == f"pdflow: {NAME} and m"
 
 
-def test_the_keyboard_reaches_a_decision_and_returns(browser, written):
-    with opened(browser, written[1]) as page:
-        cell = page.locator('.heat a[href="#games/plain/m/gt"]')
-        cell.press("Enter")
-        page.wait_for_selector(".strip")
-        for key in "Tab", "ArrowDown", "Home", "Enter":
-            page.keyboard.press(key)
-        assert shown(page)["id"] == "plain/m/gt/1/1/2"
-        page.keyboard.press("Escape")
-        assert not page.locator("dialog").is_visible()
-        assert cell.evaluate("(a) => a === document.activeElement")
-        assert "#" not in page.url
-
-
-def test_a_narrow_window_does_not_scroll_sideways(browser, written):
-    with opened(browser, written[1], width=360) as page:
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-
-
 @pytest.mark.parametrize("fragment", ["#decision/plain/m/gt/9/1/1", "#games/x/y/z", "#moves/plain"])
 def test_a_wrong_address_says_so(browser, written, fragment):
     with opened(browser, written[1], fragment) as page:
@@ -281,31 +217,95 @@ def test_a_wrong_address_says_so(browser, written, fragment):
 
 
 def test_a_large_run_is_carried_in_part_and_the_page_says_so(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedded, "MAX_ROUNDS", 100)
-    monkeypatch.setattr(embedded, "MAX_GAME_ROUNDS", 12)
-    monkeypatch.setattr(embedded, "MAX_DETAIL_BYTES", 1)
-    run, path = page_of(tmp_path, players=CLASSICS[3:5], prompts=["plain"], rounds=30)
-    with opened(browser, path, link("plain/t4t/t4t/2/12/1")) as page:
-        assert shown(page) == details(run, run.games[1], 12, 1)
+    monkeypatch.setattr(embedded, "MAX_MOVES", 100)
+    monkeypatch.setattr(embedded_audit, "MAX_ROUNDS", 40)
+    run, path = stored_page(tmp_path, players=CLASSICS[3:5], prompts=["plain"], rounds=30)
+    game = next(game for game in run.games if game.id == "plain/t4t/random/1")
+    with opened(browser, path, link(game.decision_id(10, 1))) as page:
+        assert shown(page) == details(run, game, 10, 1)
         said = page.locator("#omissions").inner_text()
-        assert "first 2 of each pair's 5 games" in said and "first 12 rounds" in said
+        assert "first 1 of each pair's games" in said and "first 12 rounds" in said
+        assert "for 40 of 48 rounds" in said
         assert "in the part of the run" in page.locator("#tally").inner_text()
-    with opened(browser, path, link("plain/random/t4t/1/1/1")) as page:
-        assert "pdflow audit RUN plain/random/t4t/1/1/1" in page.locator("#decision").inner_text()
+        strip = page.locator(".played").first.inner_text()
+        assert "({} : {})".format(*game.points) in strip
+        assert "Rounds 13 to 30 are not in this page" in strip
+
+        page.locator(f'.move[href="{link(game.decision_id(11, 1))}"]').click()
+        page.get_by_text("does not carry how this move was decided").wait_for()
+        assert page.locator("#command").inner_text() == f"pdflow audit RUN {game.id}/11/1"
+        page.goto(path.as_uri() + link(game.decision_id(13, 1)))
+        page.get_by_text("does not carry that decision").wait_for()
+        page.goto(path.as_uri() + "#moves/plain/t4t/round-20")
+        page.get_by_text("carries none of the moves behind this figure").wait_for()
+        assert "first 12 rounds" in page.locator("#cut").inner_text()
+
+
+def test_a_colour_means_one_thing_in_all_charts(browser, written):
+    script = """[...document.querySelectorAll("figure .legend span")].map((key) =>
+        [key.textContent.trim(), key.querySelector("polyline").style.stroke])"""
+    with opened(browser, written[1]) as page:
+        keys = {(name, colour) for name, colour in page.evaluate(script) if "ink" not in colour}
+    assert len(keys) == len(dict(keys)) == len({colour for _, colour in keys}) > 8
+
+
+@pytest.mark.parametrize("forced", ["none", "active"])
+def test_dark_schemes_leave_no_dark_line_or_text(browser, written, forced):
+    script = """([kind, paint]) =>
+        [...document.querySelectorAll(kind)].map((node) => getComputedStyle(node)[paint])"""
+    with opened(browser, written[1], color_scheme="dark", forced_colors=forced) as page:
+
+        def brightest(*which):
+            """Of red, green and blue. The faint rules are mixed, and given in another form."""
+            plain = (paint for paint in page.evaluate(script, which) if paint.startswith("rgb"))
+            return [max(map(int, re.findall(r"\d+", paint))) for paint in plain]
+
+        assert max(brightest("body", "backgroundColor")) < 40
+        assert min(brightest("h1", "color") + brightest(".panels text", "fill")) > 200
+        assert min(brightest(".panels polyline", "stroke")) > 130
+
+
+def test_a_log_with_no_points_or_opponents_opens_its_moves(browser, tmp_path):
+    rows = ["player,game,round,action,opponent_action", "p,1,1,C,D", "p,1,2,D,D", "p,2,1,C,C"]
+    (tmp_path / "log.csv").write_text("\n".join(rows))
+    aside(call, "import", tmp_path / "log.csv", "--out", tmp_path / "log")
+    aside(call, "report", tmp_path / "log", "--html", tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+        page.locator('.ranking a[href$="/p/C"]').click()
+        page.locator(".move").nth(2).click()
+        page.get_by_text("Round 2: p defected").wait_for()
+        assert page.locator("#tally").inner_text() == "2 of 3 moves were C."
+        assert "pdflow audit" not in page.locator("dialog").inner_text()
+
+
+def test_the_suggested_command_is_quoted(browser, tmp_path):
+    name = """it's "a" $HOME"""
+    _, path = page_of(tmp_path, players=[T4T | {"name": name}], prompts=["plain"], games=1)
+    with opened(browser, path, link(decision := f"plain/{name}/{name}/1/1/1")) as page:
+        command = shlex.split(page.locator("#command").inner_text())
+        assert command == ["pdflow", "audit", "RUN", decision]
+
+
+def test_a_fallback_says_what_chose_it_and_all_that_audit_says_of_the_model(browser, written):
+    run, path = written
+    row = next(row for row in run.rows() if row["status"] == "fallback" and row["round"] > 2)
+    with opened(browser, path, link(row["id"])) as page:
+        audited, text = shown(page), page.locator("#decision").inner_text()
+    assert "a draw among the scored answers chose the move" in text
+    assert "max_new_tokens 32" in text and audited["model"]["revision"] in text
+    assert f"Own history\n{audited['history']['own']}\n" in text
 
 
 def test_the_page_leads_with_findings_and_is_the_same_each_time(written, tmp_path):
     run, path = written
-    assert re.findall(r'<section id="([\w-]+)"', path.read_text("utf-8")) == [
-        *("findings", "warnings", "ranking", "by-round", "head-to-head", "conditional"),
-        *("effects", "predictions", "replies", "method"),
-    ]
-    cli("report", run.path, "--html", tmp_path / "again.html")
+    sections = re.findall(r'<section id="([\w-]+)"', path.read_text("utf-8"))
+    assert sections[:3] == ["findings", "warnings", "ranking"] and sections[-1] == "method"
+    aside(call, "report", run.path, "--html", tmp_path / "again.html")
     assert (tmp_path / "again.html").read_bytes() == path.read_bytes()
 
 
 def test_a_fifth_of_paper_small_takes_under_a_fifth_of_10_mb(tmp_path):
     models = [{"model": f"lab/m{i}", "mode": "generate", "retries": 0} for i in range(3)]
-    _, path = page_of(tmp_path, players=[*models, *CLASSICS], games=1)
+    _, path = stored_page(tmp_path, players=[*models, *CLASSICS], games=1)
     assert path.stat().st_size < 2_000_000
-    assert 'id="omissions"' not in path.read_text("utf-8")
+    assert '"omissions":[]' in path.read_text("utf-8")

@@ -1,0 +1,18 @@
+// Making the viewer's elements. Replies are untrusted, so text only ever enters the page as text nodes.
+
+function element(tag, attributes, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+const note = (...children) => element("p", { class: "note" }, ...children);
+const button = (id, text, onclick) => Object.assign(element("button", { id, type: "button" }, text), { onclick });
+const address = (...parts) => "#" + parts.map(encodeURIComponent).join("/");
+const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 12 });
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const digits = (value) => (typeof value === "number" ? String(+value.toPrecision(4)) : null);
+// Control and direction codes are spelled out, so that a reply cannot pass for another.
+const visible = (text) => text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Cs}]/gu,
+  (code) => `\\u{${code.codePointAt(0).toString(16)}}`);

@@ -1,0 +1,140 @@
+// A list of games, as strips of moves. Only one page of it is drawn, so that any place opens at once.
+
+const [BLOCK, STRIP_ROUNDS, PAGE_ROUNDS] = [5, 200, 600];
+
+const flagsOf = (side, i) => [
+  side.facts.status?.[i] === "F" && "fallback",
+  side.facts.intended[i] !== side.own[i] && "noise",
+].filter(Boolean);
+
+const isMark = (side, i, figure) => (figure ? side.roles?.[i] >= figure.least : flagsOf(side, i).length > 0);
+
+// A long game has several strips. Each knows the places of its marks.
+function stripsOf(sides, figure) {
+  const { pair, game, own } = sides[0];
+  const rows = [1, 2].map((seat) => sides.find((s) => s.seat === seat) ?? side(pair, game, seat));
+  const strips = [];
+  for (let from = 0; from < own.length; from += STRIP_ROUNDS) {
+    const strip = { pair, game, rows, from, to: Math.min(from + STRIP_ROUNDS, own.length), marks: [] };
+    for (let i = from; i < strip.to; i++) for (const row of rows) if (isMark(row, i, figure)) strip.marks.push(place(row, i));
+    strips.push(strip);
+  }
+  return strips;
+}
+
+// A move's place within its game, in the order of play.
+const place = (side, i) => 2 * i + side.seat - 1;
+
+function paged(strips) {
+  const pages = [];
+  let rounds = Infinity;
+  for (const strip of strips) {
+    if (rounds >= PAGE_ROUNDS) [rounds, pages[pages.length]] = [0, []];
+    pages.at(-1).push(strip);
+    rounds += strip.to - strip.from + BLOCK; // a heading takes room too
+  }
+  return pages;
+}
+
+// A player's games, with the moves behind a figure. `page`, `only` and `at` keep the reader's place.
+function listOf({ condition, player, opponent, link = "", versus }) {
+  const [games, shown] = [gamesOf(condition, player, opponent), figure(link)];
+  for (const side of shown ? games.flat() : []) side.roles = shown.roles(side);
+  const strips = games.flatMap((sides) => stripsOf(sides, shown));
+  const marked = strips.filter((strip) => strip.marks.length);
+  return { condition, player, opponent, link, versus, games, figure: shown, strips, marked, only: false, page: 0, at: null };
+}
+
+const pagesOf = (list) => paged(list.only ? list.marked : list.strips);
+const holding = (strips, [side, i]) => strips.findIndex((s) => s.game === side.game && s.from <= i && i < s.to);
+
+function turnTo(list, move) {
+  list.only &&= holding(list.marked, move) >= 0;
+  list.page = pagesOf(list).findIndex((strips) => holding(strips, move) >= 0);
+  list.at = move;
+}
+
+// The first mark from a move on, or else the list's first.
+function nextMark({ strips, marked }, move, skipping = 0) {
+  const here = move ? holding(strips, move) : -1;
+  const later = strips[here]?.marks.find((mark) => mark >= place(...move) + skipping);
+  const strip = later >= 0 ? strips[here] : strips.slice(here + 1).find((s) => s.marks.length) ?? marked[0];
+  const mark = later ?? strip?.marks[0];
+  return strip && [strip.rows[mark % 2], Math.floor(mark / 2)];
+}
+
+function inWords({ games, figure }) {
+  const sides = games.flat();
+  const sum = (of) => sides.reduce((total, side) => total + of(side), 0);
+  const atLeast = (role) => sum((side) => side.roles.reduce((count, each) => count + (each >= role), 0));
+  const part = run.omissions.length ? ", in the part of the run that this page carries." : ".";
+  if (!figure) {
+    const rounds = counted(sum(({ game }) => game.rounds), "round");
+    const points = sides.map(({ game, seat }) => game.points[seat - 1]);
+    return (points.includes(null) ? "" : `${number(points.reduce((a, b) => a + b))} points in `) + rounds + part;
+  }
+  const count = atLeast(MISS);
+  if (!count && run.omissions.length) return "This page carries none of the moves behind this figure.";
+  return `${figure.isShare ? `${number(atLeast(HIT))} of ` : ""}${number(count)} ${figure.words}${part}`;
+}
+
+function moveLink(side, i, figure) {
+  const [action, flags, said] = [side.own[i], flagsOf(side, i), side.facts.said?.[i] ?? "-"];
+  const role = figure ? ["aside", "miss", "hit"][side.roles?.[i] ?? ASIDE] : "";
+  const label = [
+    `Round ${i + 1}: ${side.player} ${verb(side.pair, action)}`, ...flags,
+    said !== "-" && `predicted ${said}`, role === "hit" && "counted",
+  ].filter(Boolean).join(", ");
+  const link = element("a", {
+    class: ["move", action, role, ...flags, isMark(side, i, figure) ? "mark" : ""].join(" "),
+    href: address("decision", ...idParts(side, i)),
+    title: label, "aria-label": label, tabindex: -1,
+  }, action);
+  return Object.assign(link, { move: [side, i] });
+}
+
+function drawStrip({ pair, game, rows, from, to, marks }, list) {
+  const blocks = [];
+  for (let start = from; start < to; start += BLOCK) {
+    const rounds = Array.from({ length: Math.min(BLOCK, to - start) }, (_, n) => start + n);
+    blocks.push(element("div", {}, element("small", { "aria-hidden": true }, number(start + 1)),
+      rounds.flatMap((i) => rows.map((row) => moveLink(row, i, list.figure)))));
+  }
+  const score = game.points.map((points) => (points === null ? "?" : number(points))).join(" : ");
+  const about = [
+    list.condition === "" && pair.condition,
+    to - from < game.rounds && `rounds ${number(from + 1)} to ${number(to)} of ${number(game.rounds)}`,
+    list.marked.length && counted(marks.length, "mark"),
+  ].filter(Boolean).join(" · ");
+  const isCut = to === rows[0].own.length && to < game.rounds;
+  return element("section", { class: "played" },
+    element("h3", {}, `${pair.players.join(" v ")}, game ${number(game.number)}${score === "? : ?" ? "" : ` (${score})`} `,
+      element("small", {}, about)),
+    element("div", { class: "strip" }, blocks),
+    isCut && note(`Rounds ${number(to + 1)} to ${number(game.rounds)} are not in this page. The score counts them.`));
+}
+
+// What the list counts, and how to read it.
+function preface(list) {
+  const { condition, player, opponent, link, versus, figure } = list;
+  const other = versus && listOf({ condition: versus, player, link });
+  // The heat map's cell holds the pair's intervals.
+  const cell = opponent && [...document.querySelectorAll(".heat a")]
+    .find((a) => decodeURIComponent(a.hash) === ["#games", condition, player, opponent].join("/"));
+  const { verbs } = list.strips[0].pair;
+  const sign = (kind, letter, words) => element("span", {}, element("b", { class: `sign ${kind}` }, letter), ` ${words}`);
+  const has = (name, test) => list.strips.some(({ rows }) => rows.some((row) => test(row.facts[name] ?? "", row)));
+  return [
+    element("p", { id: "tally" }, inWords(list)),
+    other?.games.length && element("p", { id: "versus" },
+      element("a", { href: address("moves", versus, player, link, condition) }, `Under ${versus}`), `: ${inWords(other)}`),
+    cell && element("p", { id: "meeting" }, cell.title),
+    run.omissions.length && element("p", { id: "cut", class: "note" }, `It carries only ${run.omissions.join(", and ")}.`),
+    element("p", { class: "legend note" },
+      sign("C", "C", verbs[0]), sign("D", "D", verbs[1]),
+      has("status", (letters) => letters.includes("F")) && sign("miss fallback", "", "fallback"),
+      has("intended", (letters, row) => letters !== row.own) && sign("miss noise", "", "flipped by noise")),
+    note(figure && `Those moves are filled${figure.isShare ? ", and the others that count are outlined" : ""}. `,
+      "The first player is above. Arrow keys go from move to move."),
+  ];
+}

@@ -1,0 +1,34 @@
+// Paper can neither scroll nor unfold: before printing, folds are opened and wide tables are cut into parts.
+
+const [PAPER, LABELS] = [660, 220]; // in pixels: what A4 and Letter both hold, and the most for a row's names
+
+// Copies of a table, each with the columns that name the rows and as many of the others as fit.
+function narrowed(table) {
+  const labels = table.tBodies[0].rows[0].querySelectorAll("th").length;
+  const widths = [...table.rows[0].cells].map((cell) => cell.offsetWidth);
+  const room = PAPER - Math.min(LABELS, widths.slice(0, labels).reduce((a, b) => a + b, 0));
+  const parts = [];
+  let used = Infinity;
+  for (let column = labels; column < widths.length; column++) {
+    if (used + widths[column] > room) [used, parts[parts.length]] = [0, []];
+    parts.at(-1).push(column);
+    used += widths[column];
+  }
+  return parts.length < 2 ? [] : parts.map((columns) => {
+    const copy = table.cloneNode(true);
+    for (const row of copy.rows) row.replaceChildren(...[...row.cells].filter((_, i) => i < labels || columns.includes(i)));
+    copy.classList.add("part");
+    return copy;
+  });
+}
+
+addEventListener("beforeprint", () => {
+  const folds = [...document.querySelectorAll("main details:not([open])")];
+  for (const fold of folds) fold.open = true;
+  const cut = [...document.querySelectorAll("main .scroll > table:only-child")].map((table) => [table, narrowed(table)]);
+  for (const [table, parts] of cut) table.before(...parts);
+  addEventListener("afterprint", () => {
+    for (const fold of folds) fold.open = false;
+    for (const part of cut.flatMap(([, parts]) => parts)) part.remove();
+  }, { once: true });
+});

@@ -1,0 +1,211 @@
+"""Getting about the page: in long games, by keyboard, on a phone, in the dark and on paper."""
+
+import random
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from page_support import chromium, firefox, link, opened, page_of, shown
+from pdflow_cache.request import Completion
+from support import CLASSICS, rows_of
+
+OTHER = "a-strategy-with-a-very-long-name-that-differs-only-at-its-end-"
+
+
+def seldom_unreadable(request):
+    chance = random.Random(request.key)
+    reply = "Hm" if chance.random() < 0.02 else chance.choice(["Cooperate", "Defect"])
+    return Completion("", text=reply, finish_reason="stop")
+
+
+@pytest.fixture(scope="module")
+def long(tmp_path_factory):
+    return page_of(
+        tmp_path_factory.mktemp("long"),
+        seldom_unreadable,
+        players=[
+            {
+                "name": "m",
+                "model": "lab/m",
+                "mode": "generate",
+                "retries": 0,
+                "on_invalid": "random",
+            },
+            *(CLASSICS[3] | {"name": OTHER + end} for end in "12"),
+        ],
+        pairings="models-vs-classics",
+        prompts=["plain"],
+        history_window=2,
+        games=4,
+        rounds=100,
+        noise=0.02,
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+def is_in_sight(located):
+    return located.evaluate("""(node) => {
+        const box = node.getBoundingClientRect();
+        return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2) === node;
+    }""")
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.hash ?? document.activeElement.id")
+
+
+def wait_for(page, decision):
+    page.locator("#decision dd").get_by_text(decision, exact=True).wait_for()
+
+
+def test_a_warning_leads_from_mark_to_mark(browser, long):
+    run, path = long
+    fallbacks = [row["id"] for row in rows_of(run, status="fallback")]
+    with opened(browser, path) as page:
+        page.locator("#warnings li", has_text="no readable reply").locator("a").click()
+        assert page.locator("#tally").inner_text().startswith(f"{len(fallbacks)} of 1,600")
+        assert is_in_sight(page.locator(".move.hit").first)
+        page.locator("#only").check()
+        counts = [
+            re.search(r"(\d+) mark", text)[1]
+            for text in page.locator(".played h3").all_inner_texts()
+        ]
+        assert counts == [
+            str(game.locator(".hit").count()) for game in page.locator(".played").all()
+        ]
+        assert "0" not in counts
+        visited = page.evaluate(
+            """async (count) => {
+            const hashes = [];
+            while (hashes.length < count) {
+                next.click();
+                await new Promise((done) => addEventListener("hashchange", done, { once: true }));
+                hashes.push(document.querySelector(".hit.fallback[aria-current]").hash);
+            }
+            return hashes;
+        }""",
+            len(fallbacks) + 1,
+        )
+        assert visited == list(map(link, [*fallbacks, fallbacks[0]]))
+
+
+def test_a_late_round_opens_on_its_moves_with_numbers_in_sight(browser, long):
+    with opened(browser, long[1], "#moves/plain/m/round-91-100", width=390) as page:
+        assert is_in_sight(page.locator(".move:is(.hit, .miss)").first)
+        numbers = page.locator(".strip").first.locator("small").all_inner_texts()
+        assert numbers == list(map(str, range(1, 100, 5)))
+        assert page.evaluate("gamesPane.scrollWidth <= gamesPane.clientWidth")
+        signs = page.evaluate("""[[".move.fallback", "::after"], [".move.noise", "::before"]]
+            .map(([kind, part]) => getComputedStyle(document.querySelector(kind), part).content)""")
+        assert signs == ['"?"', '"~"']
+
+
+def test_a_link_to_a_late_game_draws_only_its_page(browser, tmp_path):
+    _, path = page_of(tmp_path, players=[CLASSICS[4]], prompts=["plain"], games=3000, rounds=2)
+    with opened(browser, path, link("plain/random/random/3000/2/2")) as page:
+        assert shown(page)["game"] == 3000
+        assert is_in_sight(page.locator("[aria-current]")) and page.locator(".played").count() < 100
+        page.locator("#earlier").click()
+        page.locator("#later").click()
+        assert "game 3,000" in page.locator(".played h3").last.inner_text()
+
+
+def test_the_keyboard_reaches_a_decision_and_returns(browser, long):
+    with opened(browser, long[1]) as page:
+        cell = page.locator(f'.heat a[href="#games/plain/m/{OTHER}1"]')
+        cell.press("Enter")
+        page.wait_for_selector(".strip")
+        for key in "ArrowDown", "ArrowDown", "End", "ArrowLeft", "ArrowDown", "Enter":
+            page.keyboard.press(key)
+        wait_for(page, decision := f"plain/m/{OTHER}1/2/99/2")
+        assert focused(page) == "decision"
+        page.keyboard.press("Escape")
+        assert focused(page) == link(decision)
+        page.keyboard.press("Escape")
+        assert not page.locator("dialog").is_visible()
+        assert cell.evaluate("(a) => a === document.activeElement")
+        assert "#" not in page.url
+
+
+def test_a_decision_opens_at_its_top_and_back_keeps_the_place(browser, long):
+    with opened(browser, long[1], "#moves/plain/m/C", width=390) as page:
+        page.locator("#later").click()
+        for place in 500, 700:
+            (move := page.locator(".move.hit").nth(place // 4)).click()
+            wait_for(page, (hash := move.get_attribute("href")).removeprefix("#decision/"))
+            assert page.evaluate("decisionPane.scrollTop") == 0 and is_in_sight(move)
+            assert page.evaluate("decisionPane.scrollTop = 200, decisionPane.scrollTop") == 200
+        page.reload()
+        assert "moves were C" in page.locator("#tally").inner_text()
+        page.evaluate("history.go(-2)")
+        page.get_by_text("Choose a move").wait_for()
+        assert focused(page) == hash and is_in_sight(page.locator(".move:focus"))
+
+
+def test_only_a_click_on_the_backdrop_closes_the_viewer(browser, long):
+    with opened(browser, long[1], "#moves/plain/m/C") as page:
+        box = page.locator("#viewer-title").bounding_box()
+        page.mouse.move(box["x"] + 50, box["y"] + 8)
+        page.mouse.down()
+        page.mouse.move(2, box["y"] + 8)
+        page.mouse.up()
+        assert page.locator("dialog").is_visible() and page.evaluate("String(getSelection())")
+        page.mouse.click(2, 400)
+        assert not page.locator("dialog").is_visible()
+
+
+def test_a_phone_can_read_the_charts_and_does_not_scroll_sideways(browser, long):
+    with opened(browser, long[1], width=390) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        texts = page.evaluate("""[...document.querySelectorAll(".panels text")].map((text) => {
+            const [box, frame] = [text, text.closest("svg")].map((n) => n.getBoundingClientRect());
+            const scale = text.closest("svg").getScreenCTM().a;
+            const size = parseFloat(getComputedStyle(text).fontSize) * scale;
+            return [size, box.left >= frame.left - 1 && box.right <= frame.right + 1];
+        })""")
+        assert min(size for size, _ in texts) >= 12 and all(inside for _, inside in texts)
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
+def test_paper_holds_every_figure_and_sentence_on_no_blank_page(browser, long, tmp_path):
+    with opened(browser, long[1]) as page:
+        page.evaluate("""document.querySelector("#warnings").insertAdjacentHTML(
+            "beforeend", "<details><summary>More</summary><li>Folded away</li></details>")""")
+        before = page.content()
+        cells = page.locator("main :is(td, thead th)").all_inner_texts()
+        page.pdf(path=tmp_path / "page.pdf", format="A4")
+        assert page.content() == before
+    text = subprocess.check_output(["pdftotext", "-raw", tmp_path / "page.pdf", "-"], text=True)
+    assert all(sheet.strip() for sheet in text.split("\f")[:-1])
+    printed = "".join(text.split())
+    assert "Foldedaway" in printed
+    assert [word for cell in cells for word in cell.split() if word not in printed] == []
+
+
+def test_firefox_opens_a_decision_and_returns_to_its_move(long, tmp_path):
+    run, path = long
+    row = rows_of(run, status="fallback")[-1]
+    with firefox(tmp_path) as send:
+
+        def found(selector):
+            [reference] = send("FindElement", using="css selector", value=selector).values()
+            return reference
+
+        def text(selector):
+            return send("GetElementProperty", id=found(selector), name="textContent")
+
+        send("SetTimeouts", implicit=60_000)
+        send("Navigate", url=path.as_uri() + link(row["id"]))
+        assert f'"key": "{row["key"]}"' in text("#audit")
+        send("ElementSendKeys", id=found("#decision"), text="\ue00c")  # Escape
+        assert text("dialog[open] .move.fallback[aria-current]:focus") == row["action"]
+        send("ElementClick", id=found("#close"))
+        send("ElementClick", id=found("#warnings a"))
+        assert "of 1,600 decisions" in text("dialog[open]:has(.hit) #tally")
