@@ -108,7 +108,8 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
             "fallback": f"had no readable reply. Their moves were {made}, and are not the "
             "model's. Every figure that holds some is marked with their share",
             "partial": "gave a move without a prediction. The prediction figures leave them out",
-            "truncated": f"had a reply cut off at max_new_tokens = {limits}",
+            "truncated": f"had a reply cut off at max_new_tokens = {limits}"
+            + ", or a thought at the limit for thinking" * any(a.thinks for a in asked),
         }[kind]
         if counts:
             count, n = sum(counts.values()), sum(len(group.own) for group in counts)

@@ -57,6 +57,7 @@ def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
         return PlayerInfo(draws, player.machine)
     role = run.role(game, 1)
     asking = Asking(
+        thinks=bool(role.decoding.thinking),
         scores_only=role.decoding.mode == "choice",
         predicts=role.prompt.asks_prediction,
         predicts_first=role.prompt.form.fields[0] == "prediction",
@@ -114,7 +115,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     return Answer(
         own_prediction(decision) or "-",
         decision.status[0].upper(),
-        any(completion.finish_reason == "length" for completion in completions),
+        any(each.finish_reason == "length" or each.thought_cut for each in completions),
         decision.draw is not None and not took_best,
         float("nan") if mass is None else mass,
         scores if len(scores) == 4 else (float("nan"),) * 4,

@@ -114,7 +114,13 @@ def _model(name: str, model: ModelIdentity, decoding: Decoding, cooperation: boo
         "folder": f"a local model with the digest {model.revision}",
         "served": f"{model.name} on a server, identified as {model.revision}",
     }[model.source]
+    source += f" with the LoRA adapter {model.adapter}" if model.adapter else ""
     text = f"The player {name} was {source}{f', in {model.dtype}' if model.dtype else ''}. "
+    if decoding.thinking:
+        text += (
+            f"Before each answer it wrote a thought of up to {decoding.thought_tokens:,} tokens, "
+            f"at temperature {decoding.temperature}. "
+        )
     if decoding.mode == "choice":
         how = f"one was drawn at temperature {decoding.temperature}"
         return text + (

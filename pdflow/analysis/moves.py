@@ -35,6 +35,7 @@ class Asking:
     """What makes a fallback. It differs from `on_invalid` where that is to ask."""
     own_prompt: str | None = None
     """If it keeps one, whatever the tournament's."""
+    thinks: bool = False
     steps: Sequence[Step] = ()
     wording: int = 0
     """The same for prompts that differ only in their names and in what they tell the model."""

@@ -133,6 +133,14 @@ def test_a_run_that_thinks_replays_and_regenerates(play_as, regenerate, thinker,
     assert [e.completion.reasoning for e in StoredRun(plain.path).entries.values()] == thoughts
 
 
+def test_the_report_says_that_thoughts_were_cut(play_as, thinker):
+    run = play_as({"model": thinker, "thinking": 8})
+    report = run.report()
+    assert [row["truncated_rate"] for row in report["replies"]] == [1]
+    assert "a thought at the limit for thinking" in str(report["warnings"])
+    assert "a thought of up to 8 tokens" in str(report["methods"])
+
+
 def test_thinking_is_a_factor(play_as, thinker):
     run = play_as({"model": thinker}, top={"vary": {"thinking": [False, 8]}, "rounds": 1})
     entries = StoredRun(run.path).entries.values()
