@@ -24,17 +24,20 @@ def main():
     parser.add_argument("--logs", type=int, default=400, help="how many to simulate of each design")
     logs = parser.parse_args().logs
     for title, (subjects, games, rounds, error) in DESIGNS.items():
-        held = Counter()
+        held, fitted = Counter(), 0
         for seed in range(logs):
             names = random.Random(-1 - seed).choices(
                 *zip(*MIXTURE.items(), strict=True), k=subjects
             )
             played, who = log(names, games, rounds, error, seed)
-            for row in strategies(group_of(played, subjects=who)):
+            rows = [row for row in strategies(group_of(played, subjects=who)) if row["fits"]]
+            fitted += bool(rows)
+            for row in rows:
                 truth = sum(MIXTURE.get(name, 0) for name in row["candidates"])
                 low, high = row["share_ci"]
                 held.update(row["candidates"] * (low - 1e-9 <= truth <= high + 1e-9))
-        print(title, *(f"{name} {count / logs:.1%}" for name, count in held.items()), sep="; ")
+        coverage = (f"{name} {count / fitted:.1%}" for name, count in held.items())
+        print(title, f"{fitted} of {logs} fit", *coverage, sep="; ")
 
 
 if __name__ == "__main__":
