@@ -2,12 +2,14 @@
 
 import asyncio
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pdflow import values
 from pdflow.errors import InputError
 from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
@@ -37,9 +39,13 @@ class Run:
         """One row per player and round, as `pdflow export` writes them."""
         return list(self._stored.rows())
 
-    def report(self) -> dict[str, Any]:
-        """What `pdflow report --json` prints."""
-        return self._stored.as_json(self._stored.results())
+    def report(self, *, strategies: str | Sequence[str] | None = None) -> dict[str, Any]:
+        """What `pdflow report --json` prints. `strategies` are the candidates for its shares."""
+        from pdflow.analysis.shares import candidates
+
+        with values.under("strategies"):
+            names = None if strategies is None else candidates(strategies)
+        return self._stored.as_json(self._stored.results(names))
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -42,7 +42,7 @@ FLAGS = {
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
     "--closest --json --condition --partial",
     "whatif": "--play --experiment --cache --device --json",
-    "report": "--json --html --figures --latex --partial",
+    "report": "--json --html --figures --latex --strategies --partial",
     "export": "--format --out --partial",
     "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
     "--pool-mb --dry-run --json",
@@ -77,7 +77,7 @@ WORDS = [
     ),
     (ALIASES, "tit-for-tat grim-trigger"),
     (BUILT_IN, "plain tom format-only tom-defect-example predict-first neutral"),
-    (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps"),
+    (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps people"),
 ]
 
 

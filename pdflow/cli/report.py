@@ -27,17 +27,29 @@ def report(
     latex: Annotated[
         bool, typer.Option("--latex", help="Print booktabs tables and a methods paragraph.")
     ] = False,
+    strategies: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B,C",
+            help="The candidates for strategy shares. Default: defect, cooperate, gt-either, t4t, "
+            "wsls and t2.",
+        ),
+    ] = None,
     partial: Partial = False,
 ) -> None:
     """Show a run's results, or write them for a paper.
 
     Example: pdflow report runs/first --html report.html
     """
+    from pdflow.analysis.shares import candidates
+
     if as_json and latex:
         raise InputError("--json and --latex both print to standard output. Give one of them.")
+    with values.under("--strategies"):
+        names = None if strategies is None else candidates(strategies)
     record = open_record(path, partial=partial)
     warn(record.caution)
-    found = record.results()
+    found = record.results(names)
     written = []
     if html:
         record.write_page(found, html)

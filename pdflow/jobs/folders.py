@@ -4,12 +4,13 @@ Imports of analysis and report wait until they are needed, so that commands star
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
+from pdflow.errors import InputError
 from pdflow.formats import logs, probes
 from pdflow.logs.stored import StoredLog
 from pdflow.review import probe_audit
@@ -47,7 +48,8 @@ class Record(ABC):
         """A damaged record raises here, and not after the first row."""
 
     @abstractmethod
-    def results(self) -> Results: ...
+    def results(self, candidates: Sequence[str] | None = None) -> Results:
+        """`candidates` are for the strategy shares, in place of the usual ones."""
 
     @abstractmethod
     def write_page(self, results: Results, path: Path) -> None: ...
@@ -90,14 +92,15 @@ class RunRecord(Record):
         _ = self.run.entries
         return self.run.rows()
 
-    def results(self) -> Results:
+    def results(self, candidates: Sequence[str] | None = None) -> Results:
         from pdflow.analysis.results import results
 
-        found = results(self.run)
+        found = results(self.run, candidates)
         if self.caution:
             where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
             found["warnings"].insert(0, {**where, "kind": "partial", "message": self.caution})
-            found |= {"partial": True, "study": [], "methods": f"{self.caution} {found['methods']}"}
+            found |= {"study": [], "people": [], "evolution": []}
+            found |= {"partial": True, "methods": f"{self.caution} {found['methods']}"}
         return found
 
     def write_page(self, results: Results, path: Path) -> None:
@@ -131,10 +134,10 @@ class LogRecord(Record):
         _ = self.log.games
         return self.log.rows()
 
-    def results(self) -> Results:
+    def results(self, candidates: Sequence[str] | None = None) -> Results:
         from pdflow.analysis.logged import results
 
-        return results(self.log)
+        return results(self.log, candidates)
 
     def write_page(self, results: Results, path: Path) -> None:
         from pdflow.analysis import logged
@@ -160,9 +163,11 @@ class ProbeRecord(Record):
     def rows(self) -> Iterator[Row]:
         return probe_audit.rows(self.probe)
 
-    def results(self) -> Results:
+    def results(self, candidates: Sequence[str] | None = None) -> Results:
         from pdflow.analysis.probe import results
 
+        if candidates:
+            raise InputError("A probe has no games to fit strategies to. Leave the strategies out.")
         return results(self.probe)
 
     def write_page(self, results: Results, path: Path) -> None:

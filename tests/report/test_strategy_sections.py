@@ -11,7 +11,8 @@ from pdflow.analysis.people import TREATMENTS
 from pdflow.analysis.shares import CANDIDATES
 from pdflow.report.sections import charts, findings, tables
 from pdflow_cache.request import Completion
-from support import call, make_run, pinned, scripted
+from simulated import log
+from support import call, call_json, make_run, pinned, scripted
 
 PEOPLE = tomllib.loads((files("pdflow.experiment") / "presets/people.toml").read_text("utf-8"))
 
@@ -69,6 +70,20 @@ def test_the_model_stands_beside_people(mirror):
     assert "The settings differ." in text
 
 
+def test_other_candidates_are_not_set_beside_those_of_people(mirror):
+    results = call_json("report", mirror[0], "--strategies", "Tit for tat,defect")
+    assert {row["strategy"] for row in results["strategies"]} == {"t4t", "defect"}
+    assert {row["measure"] for row in results["people"]} == {"p_cooperate", "first_round"}
+    assert results == pdflow.load_run(mirror[0]).report(strategies=["t4t", "defect"])
+
+
+def test_a_wrong_candidate_is_refused(mirror):
+    error = call("report", mirror[0], "--strategies", "t4t,wsl", code=2).stderr
+    assert "--strategies" in error and "wsls" in error
+    with pytest.raises(pdflow.InputError, match=r"strategies.*draws"):
+        pdflow.load_run(mirror[0]).report(strategies=["random"])
+
+
 def test_where_no_candidate_fits_no_share_is_shown(tmp_path):
     def coin(request):
         return Completion("", (math.log(0.5),) * 2)
@@ -104,3 +119,21 @@ def test_a_model_among_strategies(tmp_path):
     drawn = {chart.name: chart for chart in charts(results)}
     assert drawn["profile"].legend == ["the player", "t4t", "gt"]
     assert [points[0].value for points in drawn["evolution"].panels[0].series] == [25] * 4
+
+
+def test_an_imported_log_gives_back_its_planted_mixture(tmp_path):
+    games, subjects = log(["defect"] * 30 + ["t42t"] * 10, games=4, error=0.05)
+    lines = [
+        f"lab,{subject},{game},{round},{own},{other}\n"
+        for game, (moves, subject) in enumerate(zip(games, subjects, strict=True))
+        for round, (own, other) in enumerate(zip(*moves, strict=True), 1)
+    ]
+    file, folder = tmp_path / "log.csv", tmp_path / "log"
+    file.write_text("player,subject,game,round,action,opponent_action\n" + "".join(lines))
+    call("import", file, "--out", folder)
+    results = call_json("report", folder, "--strategies", "defect,t4t,t42t")
+    assert [row["share"] for row in results["strategies"]] == pytest.approx(
+        [0.75, 0, 0.25], abs=0.01
+    )
+    assert "the largest share of the 40 subjects of lab goes to defect" in said(results)
+    assert results["evolution"] == results["people"] == []
