@@ -28,9 +28,11 @@ from pdflow.cli.shared import (
 from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS, user_path
 from pdflow.experiment.writing import experiment_file
+from pdflow.formats import probes
 from pdflow.generation.execution import Execution
 from pdflow.generation.usage import Usage, tokens
 from pdflow.jobs.estimate import Estimate, estimate
+from pdflow.jobs.folders import ProbeRecord, kind_of
 from pdflow.jobs.run import Outcome, run_experiment
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun, stored_design
@@ -189,7 +191,8 @@ def init(
     """
     # A preset's name means the preset, whatever folders there are. ./NAME means the folder.
     if values.spelling(preset) not in PRESETS and (path := user_path(preset)).is_dir():
-        folder = RunFolder(path, unfinished=True)
+        kind = probes.KIND if kind_of(path) is ProbeRecord else "run"
+        folder = RunFolder(path, kind=kind, unfinished=True)
         print(experiment_file(stored_design(folder), folder.manifest.models), end="")
     else:
         print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")

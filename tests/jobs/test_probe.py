@@ -122,7 +122,9 @@ def test_the_folder_serves_every_command_with_no_model(probed, tmp_path):
     rows = list(csv.DictReader(io.StringIO(call("export", folder).stdout)))
     assert [row["id"] for row in rows] == [row["id"] for row in call_json("audit", folder)]
     call("cache", "import", folder)
-    file = write_toml(tmp_path / "e.toml", PLAYERS, rounds=3)
+    file = tmp_path / "e.toml"
+    file.write_text(call("init", folder).stdout)
+    assert pdflow.run(file, cache_only=True, out=tmp_path / "run").computed == 0
     assert call_json("probe", file, "--cache-only", "--out", tmp_path / "p")["computed"] == 0
     refused = call("whatif", folder, "plain/fake/1/start", "--play", "C", code=2)
     assert "holds a probe" in refused.stderr
