@@ -1,22 +1,26 @@
 """How often the intervals of expected values hold the truth, and how wide they are.
 
-    python benchmarks/expected.py [--runs 400] [--field seven] [--games 3 5]
+    python benchmarks/expected.py [--runs 400] [--field seven] [--games 3 5] [--probe DIR]
 
 Policies given as functions of the whole history stand in for a model. Their true figures come from
-walking every history of ten rounds.
+walking every history of ten rounds. With `--probe`, the policies are a real model's, from seat 1
+under the first two conditions of a folder that `pdflow probe` wrote at temperature 1.
 """
 
 import argparse
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 from scipy.special import expit
 
+import pdflow
 from pdflow.analysis import study
 from pdflow.analysis.doubt import Doubt, estimated, figure
 from pdflow.analysis.luck import Chance, corrected
 from pdflow.analysis.meeting import Meeting, Seat
 from pdflow.analysis.statistics import Strata, ratios
+from pdflow.game.matrix import OUTCOMES
 from pdflow.game.strategies import CLASSICS
 
 ROUNDS = 10
@@ -60,6 +64,21 @@ PLAYERS = {
 }
 
 
+def probed(folder):
+    """Its policy under each condition, and the rounds that it covers."""
+    tables, rows = {}, [row for row in pdflow.load_run(folder).rows() if row["seat"] == 1]
+    for row in rows:
+        past = map(str.__add__, row["own_history"], row["opponent_history"])
+        table = tables.setdefault(row["condition"], {})
+        table[sum((OUTCOMES.index(o) + 1) * 4**i for i, o in enumerate(past))] = row["p_cooperate"]
+
+    def policy(table):
+        chances = np.array([table[place] for place in range(len(table))])
+        return lambda past: chances[np.tensordot(4 ** np.arange(len(past)), past + 1, 1)]
+
+    return {name: policy(its) for name, its in tables.items()}, max(row["round"] for row in rows)
+
+
 def play(policy, strategy, draws):
     """Outcomes and the player's P(C), by round, run and game."""
     past, chances = np.zeros((0, *draws.shape[2:]), int), []
@@ -72,36 +91,33 @@ def play(policy, strategy, draws):
 
 
 @cache
-def truth(player, scale, strategy):
+def truth(policy, strategy, rounds):
     """The share of each outcome, over all histories."""
     past, memory, weight, counts = np.zeros((0, 1), int), np.zeros(1, int), np.ones(1), 0
     while True:
-        p, q = scale * PLAYERS[player](past), np.array(strategy.p_cooperate)[memory]
+        p, q = policy(past), np.array(strategy.p_cooperate)[memory]
         reached = (weight * np.array([p * q, p * (1 - q), (1 - p) * q, (1 - p) * (1 - q)])).T
         counts += reached.sum(0)
-        if len(past) == ROUNDS - 1:
-            return counts / ROUNDS
+        if len(past) == rounds - 1:
+            return counts / rounds
         line, outcome = np.nonzero(reached)
         past, weight = np.r_[past[:, line], [outcome]], reached[line, outcome]
         memory = np.array(strategy.after)[memory[line], SWAPPED[outcome]]
 
 
-def condition(player, scale, opponents, draws):
+def condition(policy, opponents, draws):
     """For each figure: the truth, the played totals by game and run, and each run's `figure`."""
     seats = [Seat(name, CLASSICS[name]) for name in opponents]
-    played = [
-        play(lambda past: scale * PLAYERS[player](past), seat.strategy, its)
-        for seat, its in zip(seats, draws, strict=True)
-    ]
-    runs, games = draws.shape[-2:]
+    played = [play(policy, seat.strategy, its) for seat, its in zip(seats, draws, strict=True)]
+    _, rounds, _, runs, games = draws.shape
 
     def meetings(run):
         for seat, (outcomes, chances) in zip(seats, played, strict=True):
             own = Seat("model", p_cooperate=chances[:, run].T.ravel())
-            yield Meeting((own, seat), np.full(games, ROUNDS), outcomes[:, run].T.ravel())
+            yield Meeting((own, seat), np.full(games, rounds), outcomes[:, run].T.ravel())
 
-    every = [corrected(list(meetings(run)), Chance(ROUNDS)) for run in range(runs)]
-    shares = np.mean([truth(player, scale, seat.strategy) for seat in seats], 0)
+    every = [corrected(list(meetings(run)), Chance(rounds)) for run in range(runs)]
+    shares = np.mean([truth(policy, seat.strategy, rounds) for seat in seats], 0)
     return {
         name: (
             shares @ values,
@@ -112,11 +128,16 @@ def condition(player, scale, opponents, draws):
     }
 
 
-def measure(player, opponents, runs, games, seed=0):
+def prompts(player):
+    """The second makes the player a fifth less cooperative."""
+    return PLAYERS[player], lambda past: 0.8 * PLAYERS[player](past)
+
+
+def measure(policies, opponents, runs, games, seed=0, length=ROUNDS):
     """For each figure and its change: the coverage, and the mean width over the played one's."""
-    draws = np.random.default_rng(seed).random((len(opponents), ROUNDS, 2, runs, games))
+    draws = np.random.default_rng(seed).random((len(opponents), length, 2, runs, games))
     strata = Strata.of(np.repeat(np.arange(len(opponents)), games))
-    rounds = np.full((len(opponents) * games, runs), float(ROUNDS))
+    rounds = np.full((len(opponents) * games, runs), float(length))
 
     def judged(true, totals, figures, bounds):
         skewed = bounds[0] < 0 and len(opponents) == 1
@@ -126,8 +147,7 @@ def measure(player, opponents, runs, games, seed=0):
         held = (ends[:, 0] - 1e-9 <= true) & (true <= ends[:, 1] + 1e-9)
         return held.mean(), np.diff(ends).mean() / np.diff(played).mean()
 
-    # The second prompt makes the player a fifth less cooperative, on the same draws.
-    before, after = (condition(player, scale, opponents, draws) for scale in (1, 0.8))
+    before, after = (condition(policy, opponents, draws) for policy in policies)
     found = {}
     for name, values in FIGURES.items():
         (a, old_played, old), (b, new_played, new) = before[name], after[name]
@@ -146,11 +166,16 @@ def main():
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--field", choices=FIELDS, default="seven")
     parser.add_argument("--games", type=int, nargs="+", default=[3, 5])
+    parser.add_argument("--probe")
     options = parser.parse_args()
+    players, length = {name: prompts(name) for name in PLAYERS}, ROUNDS
+    if options.probe:
+        policies, length = probed(options.probe)
+        players = {a: (policies[a], policies[b]) for a, b in permutations(list(policies)[:2])}
     for games in options.games:
         print(f"\n{options.field}, {games} games per pair, {options.runs} runs\n")
-        for seed, player in enumerate(PLAYERS):
-            row = measure(player, FIELDS[options.field], options.runs, games, seed)
+        for seed, player in enumerate(players):
+            row = measure(players[player], FIELDS[options.field], options.runs, games, seed, length)
             if not seed:
                 print("| Player | " + " | ".join(row) + " |\n" + "|---" * (len(row) + 1) + "|")
             cells = (f"{held:.1%}, {width:.2f}" for held, width in row.values())

@@ -3,6 +3,8 @@
 import math
 import re
 from itertools import product
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -174,3 +176,22 @@ def test_strategies_alone_have_exact_values_from_one_game(tmp_path):
     found = report(tmp_path, OPPONENTS, games=1, pairings="all", self_play=False, prompts=["calm"])
     row = one(found["expected"], player="t4t")
     assert row["p_cooperate_ci"] == [(1 + 3 * 0.25) / 4] * 2
+
+
+def test_a_released_run_of_a_real_model_has_them():
+    found = pdflow.load_run(Path(__file__).parents[2] / "examples" / "run").report()
+    rows = [one(found[part], player="smol", prompt="plain") for part in ("expected", "summary")]
+    for key in "p_cooperate", "points_per_round":
+        (low, high), (a, b) = (row[f"{key}_ci"] for row in rows)
+        assert a < low < high < b and high - low < (b - a) / 2
+
+
+@pytest.mark.parametrize(("opponents", "widened"), [(OPPONENTS[1:], True), (OPPONENTS, False)])
+def test_a_played_change_against_one_opponent_leaves_room_for_a_rare_game(
+    tmp_path, opponents, widened
+):
+    run = pdflow.load_run(run_of(tmp_path, [MODEL, *opponents], pairings="all", games=4))
+    now = one(run.report()["effects"], measure="p_cooperate")["change_ci"]
+    with mock.patch("pdflow.analysis.effects._has_one_opponent", return_value=False):
+        plain = one(run.report()["effects"], measure="p_cooperate")["change_ci"]
+    assert (now[0] < plain[0] and plain[1] < now[1]) if widened else now == plain

@@ -130,7 +130,8 @@ def test_alike_games_of_unknown_probabilities_leave_as_much_doubt_as_played_ones
 
 @pytest.mark.parametrize("player", ["sticky", "rare slip", "share", "erratic"])
 def test_intervals_cover_at_half_the_width_with_three_games(player):
-    found = SIMULATION["measure"](player, ["gt", "t4t", "more-defect"], runs=50, games=3)
+    policies = SIMULATION["prompts"](player)
+    found = SIMULATION["measure"](policies, ["gt", "t4t", "more-defect"], runs=50, games=3)
     covered, widths = zip(*found.values(), strict=True)
     assert np.mean(covered) >= 0.93
     assert np.mean(widths) <= 0.5

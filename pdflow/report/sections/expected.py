@@ -6,7 +6,16 @@ import attrs
 
 from pdflow.analysis.measures import EFFECTS
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Cell, Table, by_player, figure, measure_cell, model_names
+from pdflow.report.cells import (
+    Cell,
+    Table,
+    by_player,
+    featured,
+    figure,
+    measure_cell,
+    model_names,
+    rankings,
+)
 from pdflow.report.charts import Chart
 from pdflow.report.numbers import FORMATS
 from pdflow.report.scope import has_factors, is_crowded
@@ -24,8 +33,9 @@ WHAT = (
 def _figures(results: Results) -> Iterator[Table]:
     models = model_names(results)
     rows = sorted(by_player(results["expected"]), key=lambda row: row["player"] not in models)
-    if is_crowded(results):
-        rows = [row for row in rows if row["player"] in models or not models]
+    # Strategies matter here only where findings rank them with the models.
+    if is_crowded(results) or any(kind for kind, _ in rankings(results)):
+        rows = featured(results, "expected")
     played = {(row["condition"], row["player"]): row for row in results["summary"]}
     columns = list(map(words(results).measure, applying(EFFECTS, rows)))
     yield Table(

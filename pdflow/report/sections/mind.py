@@ -71,6 +71,9 @@ def _regret(results: Results) -> Table:
             *against[mean["condition"], mean["player"]],
         )
     ]
+    # A regret near zero needs no more digits than the others.
+    coarse = any(abs(row["per_round"]) >= 0.1 for row in rows)
+    format = "{:z,.2f}".format if coarse else numbers.decimal
     columns = {"Regret": "per_round"}
     if any(_surest(row, "per_round") for row in means):
         columns["Expected"] = "expected_per_round"
@@ -82,7 +85,7 @@ def _regret(results: Results) -> Table:
         [*headings(means), "Opponent", *columns],
         [
             [*names(row), Cell(row["opponent"])]
-            + [figure(row, key, numbers.decimal) for key in columns.values()]
+            + [figure(row, key, format) for key in columns.values()]
             for row in rows
         ],
     )

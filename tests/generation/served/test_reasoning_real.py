@@ -42,12 +42,7 @@ def test_reasoning_is_kept_apart_from_the_reply_that_is_played(llama, tmp_path):
     decision = "open/lab/t4t/1/1/1"
     (attempt,) = call_json("audit", run.path, decision)["attempts"]
     thought, reply = attempt["reasoning"], attempt["reply"]
-    assert (
-        len(thought.split()) > 10
-        and reply
-        and thought not in reply
-        and "think>" not in thought
-    )
+    assert len(thought.split()) > 10 and reply and thought not in reply and "think>" not in thought
     action, status = moves(run)[0]
     assert status == "fallback" or action == pdflow.parse_reply(reply).action
     assert thought.strip().split("\n")[0] in call("audit", run.path, decision).stdout
