@@ -17,9 +17,11 @@ def marked(results: dict[str, Any], caution: str) -> dict[str, Any]:
     """Its conditions have met different opponents so far, which would pass for their effect."""
     message = f"{caution} No effects or findings are given."
     where: dict[str, Any] = {"condition": None, "prompt": None, "factors": {}, "player": None}
+    # Where an interval is missing, the cause is not the design but the games yet to come.
+    warnings = [each for each in results["warnings"] if each["kind"] != "no_interval"]
     return results | {
         **{part: [] for part in _COMPARISONS if part in results},
         "partial": True,
-        "warnings": [{**where, "kind": "partial", "message": message}, *results["warnings"]],
+        "warnings": [{**where, "kind": "partial", "message": message}, *warnings],
         "methods": f"{caution} {results['methods']}",
     }

@@ -94,14 +94,10 @@ class RunRecord(Record):
 
     def results(self, candidates: Sequence[str] | None = None) -> Results:
         from pdflow.analysis.results import results
+        from pdflow.analysis.unfinished import marked
 
         found = results(self.run, candidates)
-        if self.caution:
-            where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
-            found["warnings"].insert(0, {**where, "kind": "partial", "message": self.caution})
-            found |= {"study": [], "people": [], "evolution": []}
-            found |= {"partial": True, "methods": f"{self.caution} {found['methods']}"}
-        return found
+        return marked(found, self.caution) if self.caution else found
 
     def write_page(self, results: Results, path: Path) -> None:
         from pdflow.report.page import write_page

@@ -2,36 +2,48 @@
 
 import asyncio
 import json
+import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import pdflow
 from pdflow.errors import PlayError, RecordError
+from pdflow.tournament.transcript import transcribe
 from served_support import honest, play, refusal
 from support import CLASSICS, call, call_json, edit_lines, pinned, scripted, scripted_service
 
 KEYS = {"games": 2, "rounds": 3, "players": [pinned("lab/a"), pinned("lab/b"), *CLASSICS[1:4]]}
 
 
-def stopped(path, fails):
-    """A run in which a request fails once all the games that can do without it have ended."""
+@pytest.fixture(scope="module")
+def stopped(tmp_path_factory):
+    """The player `a`, whose game is the first, fails once the 28 games of `b` without it end."""
+    folder, ended, all_ended = tmp_path_factory.mktemp("stopped"), [], asyncio.Event()
+
+    async def counted(game, *rest):
+        transcript = await transcribe(game, *rest)
+        ended.append(game)
+        if len(ended) == 28:
+            all_ended.set()
+        return transcript
 
     async def answer(request):
-        if fails(request):
-            await asyncio.sleep(0.3)
+        if request.model.name == "lab/a":
+            await all_ended.wait()
             raise PlayError("out of order")
         return scripted(request)
 
-    with scripted_service(answer), pytest.raises(PlayError):
-        pdflow.run(pdflow.Experiment(**KEYS), out=path)
-    return path
+    counting = mock.patch("pdflow.tournament.scheduler.transcribe", counted)
+    with counting, scripted_service(answer), pytest.raises(PlayError):
+        pdflow.run(pdflow.Experiment(**KEYS), out=folder / "run", cache=folder / "cache")
+    return folder / "run"
 
 
 @pytest.fixture
-def run(tmp_path):
-    """Its first game is unfinished, and so is every game of that player."""
-    return stopped(tmp_path / "run", lambda request: request.model.name == "lab/a")
+def run(stopped, tmp_path):
+    return shutil.copytree(stopped, tmp_path / "run")
 
 
 def test_its_games_are_those_of_the_finished_run(run):
@@ -57,11 +69,18 @@ def test_each_command_needs_the_flag_and_marks_what_it_shows(run, arguments):
 
 def test_the_page_and_the_json_are_marked(run, tmp_path):
     report = call_json("report", run, "--partial", "--html", tmp_path / "page.html")
-    assert (report["partial"], report["study"]) == (True, [])
+    assert (report["partial"], report["effects"], report["findings"]) == (True, [], [])
     assert "with 28 of its 100 games" in (tmp_path / "page.html").read_text()
     assert "partial" in call("export", run, "--partial").stdout.partition("\n")[0]
     with pytest.raises(RecordError, match="unfinished"):
         pdflow.replay(run)
+
+
+@pytest.mark.parametrize("count", [1, 3, 15])
+def test_any_number_of_games_gives_a_page(run, tmp_path, count):
+    edit_lines(run / "games.jsonl", lambda games: games.__delitem__(slice(count, None)))
+    call("report", run, "--partial", "--html", tmp_path / "page.html")
+    assert f"with {count} of its 100 games" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize("name", ["games.jsonl", "completions.jsonl"])

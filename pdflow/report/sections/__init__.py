@@ -72,7 +72,9 @@ def charts(results: Results) -> list[Chart]:
 
 
 def _judged(results: Results) -> list[tuple[Section, Finding]]:
-    """The most important first."""
+    """The most important first. An unfinished run has none."""
+    if results.get("partial"):
+        return []
     judge = Judge(results)
     found = ((each, judge(finding)) for each in SECTIONS for finding in each.findings(results))
     return sorted(found, key=lambda both: -both[1].importance)
