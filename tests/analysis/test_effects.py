@@ -129,3 +129,9 @@ def test_a_change_that_longer_games_may_explain_says_so(tmp_path):
     found = report(tmp_path, players=players, games=20, vary={"rounds": [2, 10], "noise": [0, 0.4]})
     said = {row["text"].split()[1]: row["text"] for row in where(found["findings"], kind="effects")}
     assert "games with 10 were longer" in said["rounds"] and "longer" not in said["noise"]
+
+
+def test_one_game_per_pair_claims_no_interval_for_an_idle_factor(tmp_path):
+    found = report(tmp_path, games=1, prompts=["plain"], vary={"seed": [1, 2]})
+    [text] = [row["text"] for row in where(found["findings"], kind="effects")]
+    assert text.startswith("No clear change") and "interval" not in text

@@ -6,7 +6,6 @@ from pdflow.analysis.comparisons import PROMPT
 from pdflow.analysis.expected import in_place_of
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import EFFECTS, P_COOPERATE, Measure
-from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
@@ -109,11 +108,13 @@ def _finding(row: Row, results: Results, importance: Importance) -> Finding:
 
 def _idle(rows: Sequence[Row], results: Results) -> Finding:
     """For the factors none of whose levels made a clear change."""
-    factors = listed(dict.fromkeys(row["factor"] for row in rows))
+    *others, last = dict.fromkeys(row["factor"] for row in rows)
+    factors = f"{', '.join(others)} or {last}" if others else last
+    reach = "the intervals allow" if all(row["change_ci"] for row in rows) else "the estimates are"
     most = 100 * max(abs(end) for row in rows for end in row["change_ci"] or [row["change"]])
     whose = habit(rows[0], words(results))
     return Finding(
-        f"No clear change in {whose} came with {factors} (the intervals allow up to {most:.1f} "
+        f"No clear change in {whose} came with {factors} ({reach} up to {most:.1f} "
         f"percentage points{_kind(rows)}).",
         Importance.NO_CHANGE,
         [{"condition": None, "player": rows[0]["player"]}],
