@@ -165,6 +165,8 @@ class HeatMap:
     """The same for every condition."""
     measure: Measure = POINTS_PER_ROUND
     penalties: bool = False
+    opponents: Sequence[str] = attrs.Factory(lambda self: self.players, takes_self=True)
+    """Its columns."""
 
     def shade(self, row: Row) -> float:
         low, high = self.limits
@@ -185,10 +187,17 @@ class HeatMap:
         return FORMATS[self.measure.format](row[self.measure.key])
 
 
+def shown_opponents(results: Results) -> list[str]:
+    """The shown players, unless a log names opponents that have no rows of their own."""
+    players, met = shown_players(results), {row["opponent"] for row in results["head_to_head"]}
+    others = sorted(met - {row["player"] for row in results["summary"]})
+    return [*(name for name in players if name in met or not others), *others[:MAX_PLAYERS]]
+
+
 def heat_maps(results: Results) -> list[HeatMap]:
-    players = shown_players(results)
-    shown = set(players)
-    rows = [row for row in results["head_to_head"] if {row["player"], row["opponent"]} <= shown]
+    players, opponents = shown_players(results), shown_opponents(results)
+    down, across = set(players), set(opponents)
+    rows = [r for r in results["head_to_head"] if r["player"] in down and r["opponent"] in across]
     measure, penalties = words(results).measure(ranked_by(rows)), with_penalties(results)
     points = [row[measure.key] for row in rows]
     return [
@@ -199,6 +208,7 @@ def heat_maps(results: Results) -> list[HeatMap]:
             (min(points), max(points)),
             measure,
             group[0]["condition"] in penalties,
+            opponents,
         )
         for group in grouped(rows, "condition")
     ]

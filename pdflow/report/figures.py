@@ -165,11 +165,12 @@ def _chart(chart: Chart) -> Figure:
 
 def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
     plots, players = list(map(marks.heat_plot, maps)), maps[0].players
+    across = len(maps[0].opponents)
     letters = max(len(heat.text(row)) for heat in maps for row in heat.cells.values())
     titles = [line for plot in plots for line in _title(plot.title).split("\n")]
-    side = max(*(p.height for p in plots), 0.056 * letters * len(players), 1.2 * _inches(titles))
+    side = max(*(p.height for p in plots), 0.056 * letters * across, 1.2 * _inches(titles))
     columns = min(len(maps), 2 if side < 3 else 1)
-    margin = max(0.9, _inches(_labels(players)))
+    margin = max(0.9, _inches(_labels(players)), _inches(_labels(maps[0].opponents)))
     figure = _grid(plots, columns, columns * side + margin + 1.1, 0.7 * margin + 0.25)
     for name in (name for ax in figure.axes for name in ax.get_xticklabels()):
         name.set(rotation=45, ha="right", rotation_mode="anchor")

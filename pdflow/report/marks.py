@@ -125,13 +125,13 @@ def _lines(panel: Panel) -> Plot:
 def heat_plot(heat: HeatMap) -> Plot:
     marks: list[Mark] = []
     for (player, opponent), row in heat.cells.items():
-        x, y = heat.players.index(opponent), heat.players.index(player)
+        x, y = heat.opponents.index(opponent), heat.players.index(player)
         marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(row)))
         shares = fallback_marks(row)
         marks.append(Text((x, y - 0.12 * len(shares)), heat.ink(row), heat.text(row)))
         for line, share in enumerate(shares, 1):
             marks.append(Text((x, y + 0.24 * line - 0.1 * len(shares)), heat.ink(row), share, 0.7))
-    across, down = name_axis(heat.players, downwards=False), name_axis(heat.players)
+    across, down = name_axis(heat.opponents, downwards=False), name_axis(heat.players)
     cell = 0.5 if any(map(fallback_marks, heat.cells.values())) else 0.28
     return Plot(heat.condition, across, down, marks, max(1.2, cell * len(heat.players)))
 

@@ -21,14 +21,14 @@ from pdflow.analysis.results import Results
 from pdflow.report import numbers, svg
 from pdflow.report.axes import shortened
 from pdflow.report.cells import MARKS, Table, fallback_marks, measure_cell
-from pdflow.report.charts import coloured, shown_players
+from pdflow.report.charts import coloured, shown_opponents, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.embedded_audit import with_audits
 from pdflow.report.output import replacing
 from pdflow.report.room import Room, as_json, size
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
-from pdflow.report.tables import LEGEND
+from pdflow.report.tables import legend
 from pdflow.report.words import words
 from pdflow.review.stored import StoredRun
 
@@ -111,6 +111,7 @@ def write_page_of(
 
 def _report(results: Results, title: str, facts: Sequence[str]) -> str:
     script, players = "".join(map(_asset, _SCRIPTS)), shown_players(results)
+    names = list(dict.fromkeys([*players, *shown_opponents(results)]))
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -128,13 +129,13 @@ def _report(results: Results, title: str, facts: Sequence[str]) -> str:
         room=Room(MAX_BYTES // 3),
         links={measure.link for measure in MEASURES},
         undrawn=len({row["player"] for row in results["summary"]}) - len(players),
-        legend=LEGEND,
+        legend=legend(results),
         style="".join(map(_asset, _STYLES)),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         link=_link,
         meeting=partial(_meeting, list(map(words(results).measure, HEAD_TO_HEAD))),
-        short=dict(zip(players, shortened(players), strict=True)),
+        short=dict(zip(names, shortened(names), strict=True)),
         numbers=numbers,
         svg=svg,
     )

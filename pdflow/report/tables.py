@@ -4,13 +4,18 @@ from collections.abc import Iterable, Sequence
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import Measure
+from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table, by_player, measure_cell
 
-LEGEND = (
-    "Ranges are 95% intervals over games; none is possible where no repeated games of chance "
-    "lie behind a figure. Exact: the rules allow no other value. "
-    "A dash marks what never occurred or does not apply."
-)
+
+def legend(results: Results) -> str:
+    units = {"subjects" if "subjects" in row else "games" for row in results["summary"]}
+    over = " or ".join(sorted(units, reverse=True))
+    return (
+        f"Ranges are 95% intervals over {over}; none is possible where no repeated games of chance "
+        "lie behind a figure. Exact: the rules allow no other value. "
+        "A dash marks what never occurred or does not apply."
+    )
 
 
 def names(row: Row) -> list[Cell]:

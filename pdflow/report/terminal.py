@@ -12,7 +12,7 @@ from pdflow.report.cells import Cell, Table
 from pdflow.report.letters import lettered
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
-from pdflow.report.tables import LEGEND
+from pdflow.report.tables import legend
 from pdflow.report.text import visible
 
 _GAP = 2
@@ -67,7 +67,7 @@ def print_report(results: Results, console: Console) -> None:
                 out.lines.append(Text())
         for table in section.shown_tables(results):
             out.table(table)
-    out.prose(LEGEND, "dim")
+    out.prose(legend(results), "dim")
     if is_crowded(results):
         out.prose("The page and --json have every table and finding of each condition.", "dim")
     out.bullets("Findings", "bold", headlines(results)[0])

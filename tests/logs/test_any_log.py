@@ -54,5 +54,6 @@ def test_a_report_counts_the_rows_of_its_log(seed, tmp_path):
         assert found.get("points", 0) == sum(row.get("points", 0) for row in of(found))
     named = [row for row in rows if row.get("opponent")]
     assert sum(found["rounds"] for found in report["head_to_head"]) == len(named)
+    call("report", out, "--html", tmp_path / "page.html")
     for flags in [], ["--json"], ["--latex"]:
         assert call("report", out, *flags).stdout

@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 import pdflow
+from pdflow.report.charts import heat_maps
 from pdflow_replay.folder import RunFolder
 from support import CLASSICS, call, call_json, make_run, reseal
 
@@ -129,8 +130,17 @@ def test_the_subject_is_the_unit_of_intervals(imported):
     for part in ("summary", "by_round", "head_to_head"):
         assert report[part][0]["p_cooperate_ci"] == pytest.approx(coins)
     assert "the subject as the unit" in report["methods"]
+    assert "intervals over subjects;" in call("report", imported(text).path).stdout
     as_games = imported(text, "--column", "subject=", "--column", "game=")
     assert np.ptp(summary(as_games, "people")["p_cooperate_ci"]) < 0.1
+
+
+def test_opponents_with_no_rows_of_their_own_are_in_the_heat_map(imported, tmp_path):
+    run = imported("player,opponent,round,action,opponent_action\nm,x,1,C,D\nm,y,1,D,D\n")
+    [heat] = heat_maps(run.report())
+    assert (heat.players, heat.opponents) == (["m"], ["x", "y"])
+    call("report", run.path, "--html", page := tmp_path / "page.html")
+    assert all(f'href="#games/imported/m/{name}"' in page.read_text("utf-8") for name in "xy")
 
 
 def test_a_model_needs_no_subjects_beside_people(imported):
