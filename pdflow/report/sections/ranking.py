@@ -81,7 +81,8 @@ def _charts(results: Results) -> Iterator[Chart]:
 
     yield Chart(
         "ranking",
-        said.either("Points and cooperation", "Points and choices")
+        ("Points and " if POINTS_PER_ROUND in drawn else "The ")
+        + said.either("cooperation", "choices")
         + " of each player."
         + " Points are penalties." * bool(with_penalties(results)),
         conditions,
