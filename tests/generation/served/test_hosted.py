@@ -12,6 +12,7 @@ from pdflow.errors import InputError, PlayError
 from served_support import KEY, answer, first, honest, lab, moves, on_disk, play, records, refusal
 from support import call, call_json, write_toml
 
+pytestmark = pytest.mark.filterwarnings("ignore:lab at http", "ignore:Waiting for the replies")
 FIRST = "plain/lab/t4t/1/1/1"
 
 

@@ -28,6 +28,8 @@ from served_support import (
     tokens,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:lab at http", "ignore:Waiting for the replies")
+
 
 def test_every_setting_is_sent_and_what_the_server_reports_is_recorded(server):
     run = play(server, decoding={"temperature": 0.7, "max_new_tokens": 9})
