@@ -74,7 +74,7 @@ def _regret(group: Group, against: dict[int, Floats], players: Sequence[str]) ->
     )
     [found] = ratios(totals, counts, strata, games.fixed[picked], bounds)
     shares = group.fallback_shares(picked[group.game])
-    return shares | {"rounds": int(counts.sum())} | found.named("per_round")
+    return shares | found.named("per_round")
 
 
 def _row(group: Group, against: dict[int, Floats], players: Sequence[str], sure: Expected) -> Row:
