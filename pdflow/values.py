@@ -109,11 +109,17 @@ def line(value: Any) -> str:
     return stripped
 
 
+def is_visible(text: str) -> bool:
+    """Whether it prints as it is. Joiners are ordinary spelling in several scripts."""
+    seen = re.sub("[\u200c\u200d]", "", text)
+    return bool(seen) and seen.isprintable()
+
+
 def name(value: Any) -> str:
     """A part of a decision id."""
     checked = prose(line(value))
-    seen = re.sub("[\u200c\u200d]", "", checked)  # joiners are ordinary spelling in several scripts
-    if "/" in checked or len(checked) > 100 or not seen.isprintable() or seen[:1] in ("", "-"):
+    is_flag = checked.lstrip("\u200c\u200d").startswith("-")
+    if "/" in checked or len(checked) > 100 or not is_visible(checked) or is_flag:
         raise _wrong(value, "a name of at most 100 printable characters, with no / or leading -")
     return checked
 
@@ -127,7 +133,9 @@ def label(value: Any) -> str:
 
 def identifier(value: Any) -> str:
     """A name that can stand between braces."""
-    if not re.fullmatch(r"[^\W\d]\w{0,39}", checked := prose(line(value))):
+    checked = prose(line(value))
+    # \w leaves out the vowel signs of Hindi, Thai and other scripts.
+    if not (re.fullmatch(r"[^\W\d].{0,39}", checked) and checked.isidentifier()):
         raise _wrong(value, "a name of up to 40 letters, digits and _, such as my_note")
     return checked
 

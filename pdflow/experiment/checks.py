@@ -1,13 +1,15 @@
 """What must hold between the parts of a design. A file and a stored run pass the same checks."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+from operator import eq
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
 from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
-from pdflow.experiment.factors import KEYS
+from pdflow.experiment.factors import KEYS, nearest_key
 from pdflow.experiment.players import Decoding
 from pdflow.game.rules import Rules
 from pdflow.language.builtin import states_the_dilemma
@@ -38,6 +40,10 @@ def check(design: Design) -> Design:
         _check_factors(design)
     _check_conditions(design)
     _check_variables_are_used(design)
+    with values.under("vary"):
+        for factor in design.factors:
+            with values.under(factor.name):
+                _check_levels_differ(design, factor.name)
     return design
 
 
@@ -89,15 +95,43 @@ def _check_factors(design: Design) -> None:
             raise InputError(f"{name}: it would change nothing, since every player has its own.")
 
 
+def _as_played(design: Design, condition: Condition) -> Iterator[object]:
+    """All that can bear on its games: a variable counts only where some model reads it."""
+    yield condition.rules, condition.roles
+    for reader, opponent in _meetings(design):
+        given = condition.variables_of(design.player[reader], design.player[opponent])
+        yield [given.get(name) for name in condition.roles[reader].prompt.placeholders]
+
+
+def _check_levels_differ(design: Design, factor: str) -> None:
+    """Two levels may be written differently, and still make the same games."""
+    under: dict[str, list[Condition]] = {}
+    for condition in design.conditions.values():
+        under.setdefault(condition.levels[factor], []).append(condition)
+    for one, other in combinations(under, 2):
+        sides = (
+            (part for condition in under[level] for part in _as_played(design, condition))
+            for level in (one, other)
+        )
+        if all(map(eq, *sides)):
+            raise InputError(
+                f"the levels {one!r} and {other!r} make the same games: what they set is already "
+                "so, or players' own values stand in its place. Change or remove one."
+            )
+
+
+def _meetings(design: Design) -> Iterator[tuple[str, str]]:
+    """Each model, with each of its opponents."""
+    return ((a, b) for pair in design.pairs for a, b in (pair, pair[::-1]) if a in design.models)
+
+
 def _check_conditions(design: Design) -> None:
     names, seen = variable_names(design), set[object]()
     if not design.models:
         for prompt in design.prompts:
             with values.under(f"prompt.{prompt.name}"):
                 prompt.check(names)
-    meetings = [
-        (a, b) for pair in design.pairs for a, b in (pair, pair[::-1]) if a in design.models
-    ]
+    meetings = list(_meetings(design))
     for condition in design.conditions.values():
         for player, role in condition.roles.items():
             place = f"prompt.{role.prompt.name}" + f", under {condition.name}" * bool(
@@ -177,9 +211,8 @@ def _check_variables_are_used(design: Design) -> None:
     for name in variable_names(design):
         if name not in used:
             varied = any(name in factor.keys for factor in design.factors)
-            near = suggest(name, KEYS) if varied else ""
             raise InputError(
                 f"{'vary' if varied else 'variables'}: {name}: it is {'no key, and is ' * varied}"
-                f"used by no prompt that a model plays. {near + ' ' if '?' in near else ''}"
+                f"used by no prompt that a model plays. {nearest_key(name) * varied}"
                 f"Write {{{name}}} in a template, or remove it."
             )

@@ -9,6 +9,7 @@ import attrs
 from pdflow import values
 from pdflow.experiment.factors import KEYS, Level
 from pdflow.experiment.players import Decoding, ModelPlayer, Player
+from pdflow.game.matrix import Matrix
 from pdflow.game.rules import Rules
 from pdflow.language.builtin import changed, states_the_dilemma
 from pdflow.language.placeholders import CELLS, OPPONENT
@@ -64,6 +65,11 @@ class Condition:
                 )
                 yield f"The prompt {role.prompt.name!r} has no {{history}}, so models see {seen}."
         payoffs, prompts = self.rules.payoffs, [role.prompt for role in self.roles.values()]
+        if payoffs.lower_is_better and (name := Matrix(payoffs.cells).name):
+            yield (
+                f"With lower_is_better, the points of {name} are read as penalties, which makes "
+                "another game. To keep the game, write its four cells as penalties."
+            )
         # Numbers under the names of a dilemma are likely meant as one, unless the game is told.
         other_game = (
             payoffs.name

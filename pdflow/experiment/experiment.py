@@ -17,7 +17,7 @@ from pdflow.experiment.files import read_toml, user_path
 from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
 from pdflow.experiment.served import check_served, unsent, unsent_warnings
 from pdflow.experiment.sources import SOURCE_KEYS, Source, locate
-from pdflow.game.rules import Rules
+from pdflow.game.rules import PAYOFF_KEYS, Rules
 from pdflow.game.strategies import ALIASES, CLASSICS, MEMORY_ONE
 from pdflow.language.builtin import BUILT_IN, changed
 from pdflow.language.prompts import Prompt
@@ -39,9 +39,11 @@ TOP_KEYS: dict[str, values.Check] = {
 _BELONG_ON_TOP: dict[str, str] = dict.fromkeys(
     TOP_KEYS, "Move it to the top of the file, above every [table]."
 )
-_BELONG_IN_DECODING = dict.fromkeys(
-    DECODING_KEYS, "Move it under [decoding], or to a model player."
-)
+_BELONG_BELOW = {
+    **dict.fromkeys(DECODING_KEYS, "Move it under [decoding], or to a model player."),
+    **dict.fromkeys(PAYOFF_KEYS, "Move it under [payoffs]."),
+    **dict.fromkeys(PROMPT_KEYS, 'Move it under a [prompt.NAME], with extends = "plain".'),
+}
 SERVED_DECODING: dict[str, Any] = {"mode": "generate", "on_invalid": "random"}
 
 
@@ -85,7 +87,7 @@ def load(source: str | PathLike[str], models: tuple[str, ...] = ()) -> Setup:
     keys, path = read_toml(source)
     with values.under(source):
         if models:
-            players = values.table(keys, TOP_KEYS, _BELONG_IN_DECODING).get("players", ())
+            players = values.table(keys, TOP_KEYS, _BELONG_BELOW).get("players", ())
             others = [each for each in players if "model" not in each]
             # Where the first model stood, since with seats = "first" the order gives the seats.
             place = next((i for i, each in enumerate(players) if "model" in each), 0)
@@ -114,7 +116,7 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
 
 
 def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
-    keys = values.table(given, TOP_KEYS, _BELONG_IN_DECODING)
+    keys = values.table(given, TOP_KEYS, _BELONG_BELOW)
     if "players" not in keys:
         raise InputError('players: there are none. Add [[players]] with, say, strategy = "t4t".')
     own_prompts, crossed = keys.get("prompt", {}), keys.get("vary", ())

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from pdflow import values
-from pdflow.errors import InputError
+from pdflow.errors import InputError, suggest
 from pdflow.experiment.players import Decoding, variable_text
 from pdflow.game.rules import PAYOFF_KEYS, Rules, payoff_keys
 from pdflow.language.placeholders import check_free
@@ -25,11 +25,15 @@ KEYS: dict[str, values.Check] = {
 _WHO_MEETS = "It decides which games are played, and conditions are compared on the same games."
 _FIXED = {
     **dict.fromkeys(("games", "pairings", "seats", "self_play"), _WHO_MEETS),
-    **dict.fromkeys(("prompt", "prompts", "extends"), "List the prompts in `prompts`."),
     **dict.fromkeys(
-        ("model", "players", "dtype", "revision", "adapter"), "Enter a player for each."
+        ("prompt", "prompts", "extends"), "Define each as [prompt.NAME], and list it in `prompts`."
+    ),
+    **dict.fromkeys(
+        ("model", "players", "dtype", "revision", "adapter", "base_url", "omit", "extra_body"),
+        "Enter a player for each.",
     ),
 }
+_TABLES = "payoffs", "decoding", "variables", "prompt"
 
 
 @attrs.frozen
@@ -63,11 +67,22 @@ class Factor:
         return [name for name in self.keys if name not in KEYS]
 
 
+def _check_can_vary(name: str) -> None:
+    if name in _FIXED:
+        raise InputError(f"{name} cannot be varied. {_FIXED[name]}")
+
+
+def nearest_key(name: str) -> str:
+    """For a variable that may be a misspelt key. It is empty or ends in a space."""
+    near = suggest(name, KEYS)
+    return f"{near} " * near.endswith("?")
+
+
 def level_name(text: str) -> str:
     remedy = "Name the levels, as in { low = ..., high = ... }, with none of / , = in a name."
     if not text.strip():
         raise InputError(f"a level is empty, and so has no name. {remedy}")
-    if len(text) > 60 or re.search("[/,=]", text) or not text.isprintable():
+    if len(text) > 60 or re.search("[/,=]", text) or not values.is_visible(text):
         raise InputError(f"the level {text[:60]!r} cannot be part of a decision id. {remedy}")
     return values.prose(text.strip())
 
@@ -76,8 +91,7 @@ def checked(keys: Any) -> dict[str, Any]:
     """What a level sets."""
     found: dict[str, Any] = {}
     for name, value in values.mapping(keys).items():
-        if name in _FIXED:
-            raise InputError(f"{name} cannot be varied. {_FIXED[name]}")
+        _check_can_vary(name)
         if name == "payoffs":
             found |= payoff_keys(value)
         elif name == "history_window" and value in (None, "all"):
@@ -85,7 +99,12 @@ def checked(keys: Any) -> dict[str, Any]:
         elif name in KEYS:
             found[name] = KEYS[name](value)
         else:
-            found[check_free(values.identifier(name))] = variable_text(value)
+            try:
+                found[check_free(values.identifier(name))] = variable_text(value)
+            except InputError as error:
+                raise InputError(
+                    f"{name} is no key. {nearest_key(name)}As a variable: {error}"
+                ) from None
     return found
 
 
@@ -101,13 +120,18 @@ def _spelled(value: Any) -> str:
 def _factor(name: str, given: Any) -> Factor:
     if not isinstance(given, Mapping | list | tuple) or not 1 <= len(given) <= MAX_LEVELS:
         raise InputError(
-            f"write 1 to {MAX_LEVELS} levels, as a list or as a table with a name for each."
+            f"write 1 to {MAX_LEVELS} levels, as a list or as a table with a name for each. "
+            "A single value belongs outside [vary]."
         )
     named = values.mapping(given).items() if isinstance(given, Mapping) else None
+    for word, value in named or ():
+        if name in _TABLES and isinstance(value, list | tuple):
+            raise InputError(f"write {word} = [...] directly under [vary], without {name}.")
+    _check_can_vary(name)
     levels = []
     for word, value in named or (("", each) for each in given):
-        # Under a name of the user's own, a level may set several keys at once.
-        several = named and name not in KEYS and isinstance(value, Mapping)
+        # A table sets several keys at once, but for the one key whose value is a table.
+        several = named and name != "payoffs" and isinstance(value, Mapping)
         keys = checked(value if several else {name: value})
         levels.append(Level(level_name(word if named else _spelled(value)), keys))
     return Factor(values.identifier(name), tuple(levels))

@@ -77,10 +77,13 @@ def _prompt(prompt: Prompt) -> Keys:
 
 
 def _levels(factor: Factor) -> Keys:
-    levels = {}
-    for level in factor.levels:
-        keys = {name: "all" if value is None else value for name, value in level.keys.items()}
-        levels[level.name] = keys[factor.name] if keys.keys() == {factor.name} else keys
+    levels = {
+        level.name: {name: "all" if value is None else value for name, value in level.keys.items()}
+        for level in factor.levels
+    }
+    # All are tables or none is: TOML puts tables last, and the first level is the baseline.
+    if factor.name != "steps" and all(keys.keys() == {factor.name} for keys in levels.values()):
+        return {name: keys[factor.name] for name, keys in levels.items()}
     return levels
 
 

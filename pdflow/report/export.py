@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -9,6 +10,7 @@ from pdflow.review.stored import Row
 
 # Spreadsheets in East Asian locales take the full-width signs as formulas too.
 _FORMULA = tuple("=+-@＝＋－＠")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
 
 
 def _inert(value: object) -> object:
@@ -26,11 +28,13 @@ def _flat(row: Row) -> Row:
     flat = dict(row)
     factors, steps = flat.pop("factors", {}), flat.get("steps")
     flat["steps"] = json.dumps(steps, ensure_ascii=False) if steps else None
+    flat = {name: _inert(value) for name, value in flat.items()}
     for name, level in factors.items():
         column = name
         while column in flat or (column != name and column in factors):
             column = f"factor_{column}"
-        flat[column] = level
+        # A payoff of -1 names its level, and its column should hold numbers.
+        flat[column] = level if _NUMBER.fullmatch(level) else _inert(level)
     return flat
 
 
@@ -40,7 +44,7 @@ def write_csv(rows: Iterable[Row], file: TextIO) -> None:
     for number, row in enumerate(map(_flat, rows)):
         if not number:
             writer.writerow(row)
-        writer.writerow(map(_inert, row.values()))
+        writer.writerow(row.values())
 
 
 def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:

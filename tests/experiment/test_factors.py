@@ -138,8 +138,45 @@ def test_a_player_keeps_its_own_prompt(play):
         ({"vary": {"games": [1, 2]}}, "games cannot be varied"),
         ({"vary": dict.fromkeys(["seed", "rounds"], tuple(range(1, 41)))}, "1,600 conditions"),
         ({"baseline": "nuetral"}, "Did you mean 'neutral'"),
+        ({"vary": {"prompt": {"a": {"system": "A"}}}}, "prompt cannot be varied"),
+        ({"vary": {"extra_body": {"a": {"effort": "low"}}}}, "Enter a player for each"),
+        ({"vary": {"label": [["A", "B"]]}}, "Did you mean 'labels'"),
+        ({"vary": {"round": [1, 2]}}, "Did you mean 'rounds'"),
+        ({"vary": {"lower-is-better": [True]}}, "Did you mean 'lower_is_better'"),
+        ({"vary": {"decoding": {"top_p": [0.5, 1]}}}, "write top_p = .* directly under"),
+        ({"vary": {"payoffs": {"reward": [3, 4]}}}, "write reward = .* directly under"),
+        ({"lower_is_better": True}, r"Move it under \[payoffs\]"),
+        ({"vary": {"frame": {"a": {}, "b": {"noise": 0}}}}, "'a' and 'b' make the same games"),
     ],
 )
 def test_bad_input_is_refused_with_its_key_and_cause(keys, message):
     with pytest.raises(pdflow.InputError, match=message):
         pdflow.Experiment(**SMALL | {"players": PLAYERS} | keys)
+
+
+def test_a_varied_variable_must_reach_some_model():
+    def experiment(user):
+        players = [pinned(variables={"mood": "calm"}), {"strategy": "t4t"}]
+        keys = {"prompts": ["own"], "prompt": {"own": {"user": user}}, "players": players}
+        return pdflow.Experiment(**SMALL | keys, vary={"mood": ["glad", "sad"]})
+
+    assert "2 games" in repr(experiment("{mood} {opponent_mood}"))
+    with pytest.raises(pdflow.InputError, match="mood: the levels 'glad' and 'sad' make the same"):
+        experiment("{mood}")
+
+
+@pytest.mark.parametrize(
+    ("factor", "level"), [("भाषा", "हिंदी"), ("mood", "می\u200cخواهم"), ("mood", 'a "b" #1%20')]
+)
+def test_names_in_any_script_make_ids(play, factor, level):
+    prompts = {"prompts": ["own"], "prompt": {"own": {"user": f"{{{factor}}}"}}}
+    run = play(vary={factor: [level]}, **prompts)
+    assert call_json("audit", run, f"own,{factor}={level}/a/t4t/1/1/1")["factors"] == {
+        factor: level
+    }
+
+
+def test_a_named_game_read_as_penalties_is_warned_of():
+    vary = {"payoffs": ["stag-hunt"], "lower_is_better": [False, True]}
+    [warning] = pdflow.Experiment(**SMALL, players=PLAYERS, vary=vary)._setup.warnings
+    assert "the points of stag-hunt are read as penalties" in warning

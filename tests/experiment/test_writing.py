@@ -7,7 +7,7 @@ import pytest
 import pdflow
 from pdflow.experiment.experiment import load
 from pdflow.review.stored import StoredRun
-from support import call, call_json, pinned, scripted_service
+from support import call, call_json, make_run, pinned, scripted_service
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
@@ -28,7 +28,7 @@ INTRICATE = {
     "vary": {
         "temperature": [0, 1],
         "history_window": ["all", 1],
-        "payoffs": ["chicken", "matching-pennies"],
+        "payoffs": {"low": {"reward": 2}, "odd": dict.fromkeys(["CC", "CD", "DC", "DD"], (1, 2))},
         "frame": {"x": {"unit": "years", "lower_is_better": True}},
     },
     "players": [
@@ -46,6 +46,21 @@ def test_every_kind_of_key_comes_back(tmp_path):
     (tmp_path / "again.toml").write_bytes(call("init", first.path).stdout.encode())
     again = pdflow.run(tmp_path / "again.toml", out=tmp_path / "again", cache_only=True)
     assert again.digest == first.digest
+
+
+@pytest.mark.parametrize(
+    "vary",
+    [
+        {"mood": {"both": {"mood": "glad", "noise": 0.1}, "alone": "sad"}},
+        {"steps": {"think": [STEP], "none": []}},
+        {"top_k": {"both": {"top_k": 5, "temperature": 2}, "alone": 0}},
+    ],
+)
+def test_levels_keep_their_order(vary, tmp_path):
+    keys = {"prompts": ["own"], "prompt": {"own": {"user": "{mood}"}}, "variables": {"mood": ""}}
+    run = make_run(tmp_path / "run", rounds=1, games=1, players=[pinned()], vary=vary, **keys)
+    (tmp_path / "e.toml").write_bytes(call("init", run).stdout.encode())
+    assert load(tmp_path / "e.toml").design == StoredRun(run).design
 
 
 @pytest.mark.parametrize("name", ["choice", "scored", "served", "classics", "unfinished-scored"])

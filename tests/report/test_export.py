@@ -102,3 +102,18 @@ def test_an_edited_run_gives_no_rows(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy")
     (copy / "games.jsonl").write_text((run / "games.jsonl").read_text().replace("DD", "CC", 1))
     assert cli("export", copy, code=1).stdout == ""
+
+
+def test_a_factors_column_holds_no_formula_keeps_numbers_and_hides_no_other(tmp_path):
+    keys = {"prompts": ["own"], "prompt": {"own": {"user": "{game} {factor_game}"}}, "games": 1}
+    vary = {"sucker": [-1.5, 0], "game": ["@x", "-1+1"], "factor_game": ["y"]}
+    run = make_run(tmp_path / "run", rounds=1, players=[{"model": "lab/m"}], vary=vary, **keys)
+    export(run, out=tmp_path / "rows.csv")
+    rows = list(csv.DictReader((tmp_path / "rows.csv").read_text().splitlines()))
+    wanted = {
+        "sucker": {"-1.5", "0"},
+        "game": {"1"},
+        "factor_game": {"y"},
+        "factor_factor_game": {"'@x", "'-1+1"},
+    }
+    assert {column: {row[column] for row in rows} for column in wanted} == wanted
