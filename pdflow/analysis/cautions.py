@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pdflow.analysis.facts import holds
+from pdflow.analysis.facts import LOW_MASS, holds
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.rows import MAX_ROUND_ROWS
 from pdflow.analysis.steps import unread
 from pdflow.experiment.design import Design
-
-LOW_MASS = 0.5
 
 _FALLBACKS = {
     "choice": "chosen by scoring the valid answers",

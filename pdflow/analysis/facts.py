@@ -19,6 +19,8 @@ from pdflow.game.matrix import OUTCOMES, SEATS
 
 Rule = Mapping[str, str]
 
+LOW_MASS = 0.5
+
 
 def _letters(flags: Flags, yes: str = "Y", no: str = "N") -> Letters:
     return np.where(flags, np.uint8(ord(yes)), np.uint8(ord(no)))
@@ -67,6 +69,8 @@ FACTS: dict[str, Callable[[Group], Letters]] = {
     "status": lambda group: group.answers["status"].view(np.uint8),
     "cut_off": lambda group: _letters(group.answers["cut_off"]),
     "scored": lambda group: _letters(~np.isnan(group.answers["valid_mass"])),
+    "low_mass": lambda group: _letters(group.answers["valid_mass"] < LOW_MASS),
+    "unread": lambda group: _letters(np.char.count(group.answers["steps"], b"U") > 0),
     "replies_best": _replies_best,
     "commoner": _commoner,  # the opponents' commoner move, over the rounds with a prediction
 }

@@ -315,8 +315,20 @@ REPLIES = (
         note="Valid mass: the mean probability of the valid answers, where they were scored.",
     ),
 )
+# These are in no table. A warning opens the moves of the measure whose link is its kind.
+_WARNED_OF = (
+    _reply(
+        "low_valid_mass",
+        "Low valid mass",
+        f"scored decisions gave the valid answers under {facts.LOW_MASS:.0%} of the probability",
+        {"low_mass": "Y"},
+        among={"scored": "Y"},
+    ),
+    _reply("unread_step", "Unread", "decisions had a step that could not be read", {"unread": "Y"}),
+)
 
 MEASURES = (
+    *_WARNED_OF,
     *(*SUMMARY, *AFTER.values(), *AGREEMENT.values(), *PROFILE),
     *(*PREDICTIONS, BEST_REPLY, *PREDICTED_MOVES, *CONFUSION, *PREDICTION_USE, *REPLIES),
 )

@@ -6,7 +6,7 @@ from functools import cache
 from statistics import fmean
 from typing import Any
 
-from pdflow.analysis.cautions import LOW_MASS
+from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.methods import counted, listed
 from pdflow.experiment.players import StrategyPlayer
 from pdflow.game.exact import Solver, changes

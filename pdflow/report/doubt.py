@@ -5,7 +5,7 @@ from statistics import fmean
 
 import attrs
 
-from pdflow.analysis.cautions import LOW_MASS
+from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.group import Row
 from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results

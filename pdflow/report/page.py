@@ -1,16 +1,12 @@
-"""The report as one HTML file, which opens from disk and makes no request."""
+"""The report as a page."""
 
-import base64
-import hashlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
 import attrs
-import jinja2
 
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import Row
@@ -18,31 +14,23 @@ from pdflow.analysis.measures import HEAD_TO_HEAD, MEASURES, Measure
 from pdflow.analysis.methods import headline, listed
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.results import Results
-from pdflow.report import numbers, svg
+from pdflow.report import document, numbers, svg
 from pdflow.report.axes import shortened
 from pdflow.report.cells import MARKS, Table, fallback_marks, measure_cell
 from pdflow.report.charts import coloured, shown_opponents, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.embedded_audit import with_audits
-from pdflow.report.output import replacing
-from pdflow.report.room import Room, as_json, size
+from pdflow.report.room import Room, size
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
 from pdflow.report.tables import legend
 from pdflow.report.words import words
 from pdflow.review.stored import StoredRun
 
-MAX_BYTES = 40_000_000
 MAX_TABLE_ROWS = 400
 MAX_HEAT_MAPS = 100
 _MOST_SENTENCES = 8
-_STYLES = "page.css", "viewer.css"
-_SCRIPTS = "data.js", "dom.js", "decision.js", "games.js", "viewer.js", "print.js"
-_DATA = '<script id="data" type="application/json">'
-
-
-def _asset(name: str) -> str:
-    return (files("pdflow.report") / "assets" / name).read_text(encoding="utf-8")
+_SCRIPTS = "data.js", "dom.js", "decision.js", "games.js", "viewer.js"
 
 
 def _link(*parts: str) -> str:
@@ -98,24 +86,19 @@ def write_page_of(
     """The report takes what it needs of `MAX_BYTES`, then the games, and then their audits."""
     results = distinct(results)
     report = _report(results, *heading)
-    room = MAX_BYTES - size(report)
+    room = document.MAX_BYTES - size(report)
     data = embed(moves, shown_players(results), room)
     if run:
         data = with_audits(data, run, room)
-    with (
-        replacing(path) as draft,
-        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
-    ):
-        file.write(report.replace(_DATA, _DATA + as_json(data)))
+    document.write(report, data, path)
 
 
 def _report(results: Results, title: str, facts: Sequence[str]) -> str:
-    script, players = "".join(map(_asset, _SCRIPTS)), shown_players(results)
+    players = shown_players(results)
     names = list(dict.fromkeys([*players, *shown_opponents(results)]))
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(_asset("page.html")).render(
+    return document.rendered(
+        "page.html",
+        _SCRIPTS,
         results=results,
         title=title,
         facts=facts,
@@ -126,13 +109,10 @@ def _report(results: Results, title: str, facts: Sequence[str]) -> str:
         marks=fallback_marks,
         marks_note=MARKS,
         sections=list(_sections(results)),
-        room=Room(MAX_BYTES // 3),
+        room=Room(document.MAX_BYTES // 3),
         links={measure.link for measure in MEASURES},
         undrawn=len({row["player"] for row in results["summary"]}) - len(players),
         legend=legend(results),
-        style="".join(map(_asset, _STYLES)),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         link=_link,
         meeting=partial(_meeting, list(map(words(results).measure, HEAD_TO_HEAD))),
         short=dict(zip(names, shortened(names), strict=True)),

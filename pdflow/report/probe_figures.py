@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from pdflow.analysis.cautions import LOW_MASS
+from pdflow.analysis.facts import LOW_MASS
 from pdflow.report import policy_maps
 from pdflow.report.figures import drawable, save_figures
 from pdflow.review.probe import Probe

@@ -241,6 +241,18 @@ def test_a_large_run_is_carried_in_part_and_the_page_says_so(browser, tmp_path, 
         assert "first 12 rounds" in page.locator("#cut").inner_text()
 
 
+@pytest.mark.parametrize("fixture", ["written", "talking"])
+def test_a_warning_opens_as_many_decisions_as_it_counts(browser, fixture, request):
+    script = """[...document.querySelectorAll("#warnings a")].map((a) =>
+        [a.hash.split("/").at(-1), a.parentNode.textContent, inWords(listAt(a.hash))])"""
+    with opened(browser, request.getfixturevalue(fixture)[1]) as page:
+        warnings = page.evaluate(script)
+    expected = {"written": {"fallback", "truncated", "low_valid_mass"}, "talking": {"unread_step"}}
+    assert {kind for kind, _, _ in warnings} >= expected[fixture]
+    for _, message, tally in warnings:
+        assert re.search(r"(\d+) of \d", message)[1] == tally.split()[0]
+
+
 def test_a_colour_means_one_thing_in_all_charts(browser, written):
     script = """[...document.querySelectorAll("figure .legend span")].map((key) =>
         [key.textContent.trim(), key.querySelector("polyline").style.stroke])"""

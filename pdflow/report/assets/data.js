@@ -17,6 +17,7 @@ function side(pair, game, seat) {
 
 const idParts = ({ pair, game, seat }, i) => [pair.condition, ...pair.players, game.number, i + 1, seat];
 const outcome = (side, i) => 2 * (side.own[i] === "D") + (side.other[i] === "D");
+const named = (player) => (player === "-" ? "an unnamed opponent" : player); // as in a log
 const verb = (pair, action) => pair.verbs["CD".indexOf(action)];
 
 // Each game of a player, as the sides that it took: both, in self-play. With no condition, under all.

@@ -93,7 +93,7 @@ const elsewhere = (what, id) => [note(`This page does not carry ${what}.`), run.
 // `d` is all that audit gives, or else only the decision's outline.
 function describe(d, pair) {
   const escaped = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
-  const did = `${d.player} ${verb(pair, d.action)}, and ${d.opponent} ${verb(pair, d.opponent_action)}`;
+  const did = `${named(d.player)} ${verb(pair, d.action)}, and ${named(d.opponent)} ${verb(pair, d.opponent_action)}`;
   const json = JSON.stringify(d, null, 2).replace(/[^\n -~]/g, escaped);
   const settings = Object.entries(d.decoding ?? {}).map(([key, value]) => `${key} ${JSON.stringify(value)}`);
   return [

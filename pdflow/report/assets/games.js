@@ -82,7 +82,7 @@ function moveLink(side, i, figure) {
   const [action, flags, said] = [side.own[i], flagsOf(side, i), side.facts.said?.[i] ?? "-"];
   const role = figure ? ["aside", "miss", "hit"][side.roles?.[i] ?? ASIDE] : "";
   const label = [
-    `Round ${i + 1}: ${side.player} ${verb(side.pair, action)}`, ...flags,
+    `Round ${i + 1}: ${named(side.player)} ${verb(side.pair, action)}`, ...flags,
     said !== "-" && `predicted ${said}`, role === "hit" && "counted",
   ].filter(Boolean).join(", ");
   const link = element("a", {
@@ -108,7 +108,7 @@ function drawStrip({ pair, game, rows, from, to, marks }, list) {
   ].filter(Boolean).join(" · ");
   const isCut = to === rows[0].own.length && to < game.rounds;
   return element("section", { class: "played" },
-    element("h3", {}, `${pair.players.join(" v ")}, game ${number(game.number)}${score === "? : ?" ? "" : ` (${score})`} `,
+    element("h3", {}, `${pair.players.map(named).join(" v ")}, game ${number(game.number)}${score === "? : ?" ? "" : ` (${score})`} `,
       element("small", {}, about)),
     element("div", { class: "strip" }, blocks),
     isCut && note(`Rounds ${number(to + 1)} to ${number(game.rounds)} are not in this page. The score counts them.`));

@@ -4,7 +4,7 @@ const [PAPER, LABELS] = [660, 220]; // in pixels: what A4 and Letter both hold, 
 
 // Copies of a table, each with the columns that name the rows and as many of the others as fit.
 function narrowed(table) {
-  const labels = table.tBodies[0].rows[0].querySelectorAll("th").length;
+  const labels = table.querySelectorAll("tbody tr:first-child th").length;
   const widths = [...table.rows[0].cells].map((cell) => cell.offsetWidth);
   const room = PAPER - Math.min(LABELS, widths.slice(0, labels).reduce((a, b) => a + b, 0));
   const parts = [];
@@ -23,7 +23,7 @@ function narrowed(table) {
 }
 
 addEventListener("beforeprint", () => {
-  const folds = [...document.querySelectorAll("main details:not([open])")];
+  const folds = [...document.querySelectorAll("details:not([open], :has(#audit))")];
   for (const fold of folds) fold.open = true;
   const cut = [...document.querySelectorAll("main .scroll > table:only-child")].map((table) => [table, narrowed(table)]);
   for (const [table, parts] of cut) table.before(...parts);

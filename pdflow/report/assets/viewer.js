@@ -33,7 +33,7 @@ function listAt(hash) {
 function draw() {
   const { condition, player, opponent, marked, page } = list;
   const pages = pagesOf(list);
-  heading.textContent = `${player}${opponent ? ` against ${opponent}` : ""}${condition ? `, under ${condition}` : ""}`;
+  heading.textContent = `${player}${opponent ? ` against ${named(opponent)}` : ""}${condition ? `, under ${condition}` : ""}`;
   tools.hidden = !marked.length;
   only.checked = list.only;
   if (!pages.length) return fill(gamesPane, note("This page does not carry these games."));

@@ -1,0 +1,37 @@
+"""A page as one HTML file, which opens from disk and makes no request."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from pdflow.report.output import replacing
+from pdflow.report.room import as_json
+
+MAX_BYTES = 40_000_000
+_DATA = '<script id="data" type="application/json">'
+
+
+def _asset(name: str) -> str:
+    return (files("pdflow.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def rendered(template: str, assets: Sequence[str], /, **values: object) -> str:
+    """With those styles and scripts after the ones that every page has, and no data yet."""
+    names = "page.css", "viewer.css", *assets, "print.js"
+    style, script = ("".join(_asset(n) for n in names if n.endswith(end)) for end in ("css", "js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.from_string(_asset(template))
+    return page.render(values, style=style, script=script, script_hash=digest)
+
+
+def write(page: str, data: object, path: Path) -> None:
+    with replacing(path) as draft:
+        text = page.replace(_DATA, _DATA + as_json(data))
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
