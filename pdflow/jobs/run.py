@@ -21,6 +21,7 @@ from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.generation.usage import Usage, tokens
 from pdflow.jobs.live import identify_all, live, logger, longest_requests
+from pdflow.jobs.wording import FORMER_WORDING, NEW_WORDING, is_former_cached
 from pdflow.language.parser import PARSER_VERSION
 from pdflow.review.replay import replay
 from pdflow.tournament.external import ExternalPolicy
@@ -40,11 +41,6 @@ from pdflow_replay.writer import RunWriter, claim, holds
 
 _LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "openai", "distributed")
 
-_FORMER_WORDING = (
-    "This run has the first release's wording, as its folder or the cache does: its relabelled "
-    'prompt still explains the rules with "cooperate" and "defect". For rules in the labels alone, '
-    "play it into a new --out, without --cache-only."
-)
 _OTHER_READING = (
     "If an earlier release filled this cache, a reply may now be read better, which leads to "
     "requests that were never sent. `pdflow replay` on that release's run lists such replies."
@@ -89,14 +85,21 @@ async def run_experiment(
         if holds(*_place(former, models, out)):
             done = await run(former)
         else:
+            was_played = await off_loop(lambda: is_former_cached(setup, models, store), daemon=True)
+            if was_played and not execution.cache_only:
+                warn(NEW_WORDING)  # before anything is paid for again
             try:
-                return await run(setup)
+                done = await run(setup)
             except MissError as miss:
                 try:
                     done = await run(former)
                 except (MissError, InputError):
                     raise miss from None
-        warn(_FORMER_WORDING)
+            else:
+                if was_played and execution.cache_only:
+                    warn(NEW_WORDING)
+                return done
+        warn(FORMER_WORDING)
         return done
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from support import call, call_json
+from support import call, call_json, scripted_service
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 CHOICE = ["choice", "scored", "scored-long"]
@@ -154,6 +154,24 @@ def test_an_experiment_that_parses_no_reply_gives_its_digest_again(
 ):
     run = pdflow.run(experiment(name), out=tmp_path / "new", cache=cache, cache_only=True)
     assert run.digest == released(name)["digest"]
+
+
+def test_a_relabelled_prompt_is_not_played_in_other_words_unnoticed(cache, experiment, tmp_path):
+    def run(file, out, *flags):
+        done = call("run", file, "--out", tmp_path / out, "--cache", cache, "--no-report", *flags)
+        keys = [row["key"] for row in pdflow.load_run(tmp_path / out).rows()]
+        return keys == [row["key"] for row in released("served")["rows"]], done.stderr
+
+    file = experiment("served")
+    # One that may flip a coin would otherwise stop at the fixture's unreadable replies.
+    file.write_text(file.read_text().replace('"coin"', '"coin"\non_invalid = "random"'))
+    with scripted_service():
+        for flags in [], ["--cache-only"]:
+            same, said = run(file, f"new{len(flags)}", *flags)
+            assert not same and said.count("its digest are others") == 1
+    (printed := tmp_path / "printed.toml").write_text(call("init", FIXTURES / "served").stdout)
+    same, said = run(printed, "repeated", "--cache-only")
+    assert same and "first release" not in said
 
 
 @pytest.mark.parametrize("name", ["scored", "served"])
