@@ -29,6 +29,7 @@ from pdflow.tournament.external import ExternalPolicy
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
+from pdflow_cache.threads import off_loop
 
 Warn = Callable[[str], None]
 
@@ -77,19 +78,19 @@ def _locate_base(identity: ModelIdentity, own: Setup | None, store: Store) -> Mo
     return None
 
 
+async def _locate_all(run: StoredRun | Probe, own: Setup | None, store: Store) -> dict[str, Model]:
+    """By player, those that are found. On a thread, since it may hash a folder's weights."""
+    found = await off_loop(
+        lambda: {name: _locate(model, own, store) for name, model in run.manifest.models.items()},
+        daemon=True,
+    )
+    return {name: model for name, model in found.items() if model}
+
+
 class _Models:
     """Answers for a run's models. One that was not found is an error only once it is asked."""
 
-    def __init__(
-        self,
-        run: StoredRun | Probe,
-        own: Setup | None,
-        store: Store,
-        execution: Execution,
-        warn: Warn,
-    ):
-        found = {name: _locate(model, own, store) for name, model in run.manifest.models.items()}
-        located = {name: model for name, model in found.items() if model}
+    def __init__(self, located: dict[str, Model], execution: Execution, warn: Warn):
         self._known = {model.identity for model in located.values()}
         self._service = Service(located, execution, logger(warn=warn))
         self.aclose, self.drain = self._service.aclose, self._service.drain
@@ -110,7 +111,8 @@ async def regenerate(
     if not run.design.models:
         raise InputError("--regenerate: no model played in this run. Leave the flag out.")
     with Store(execution.cache) as store:
-        async with aclosing(_Models(run, own, store, execution, warn)) as models:
+        located = await _locate_all(run, own, store)
+        async with aclosing(_Models(located, execution, warn)) as models:
             if isinstance(run, Probe):
                 return await regeneration.regenerate_probe(run, count, models.complete)
             places = regeneration.sample(run, count)
@@ -135,8 +137,9 @@ async def explore(
             )
     external = partial(ExternalPolicy, run.design, {})
     with Store(execution.cache) as store:
+        located = await _locate_all(run, own, store)
         async with (
-            aclosing(_Models(run, own, store, execution, warn)) as models,
+            aclosing(_Models(located, execution, warn)) as models,
             aclosing(ReadThrough(store, models.complete)) as cache,
             draining(models.drain),
         ):

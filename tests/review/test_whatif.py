@@ -1,9 +1,12 @@
 import asyncio
+import threading
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import generators as some
+from pdflow.jobs import revisit
 from pdflow.review.audit import find
 from pdflow.review.stored import StoredRun
 from pdflow.review.whatif import whatif
@@ -69,6 +72,21 @@ def test_a_model_is_asked_once_for_what_the_run_lacks_and_the_run_stays(tmp_path
     assert first["whatif"] == again["whatif"] == {"actions": ["CDCC", "CCDD"], "points": [8, 13]}
     assert (first["computed"], again["computed"], len(asked)) == (2, 0, 2)
     assert {path: path.read_bytes() for path in run.iterdir()} == before
+
+
+def test_models_are_looked_for_off_the_event_loop(tmp_path):
+    """Finding a folder's model may hash all its weights."""
+    run = make_run(tmp_path / "run", players=[{"strategy": "t4t"}, pinned()], **ONE_GAME)
+    threads, locate = [], revisit._locate
+
+    def noting(*arguments):
+        threads.append(threading.current_thread())
+        return locate(*arguments)
+
+    with scripted_service(), mock.patch.object(revisit, "_locate", noting):
+        call("whatif", run, "plain/t4t/fake/1/2/1", "--play", "D")
+        call("replay", run, "--regenerate", 1)
+    assert len(threads) == 2 and threading.current_thread() not in threads
 
 
 def test_a_game_that_does_not_repeat_itself_is_not_compared(tmp_path):
