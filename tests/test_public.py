@@ -10,7 +10,7 @@ import pytest
 import typer
 
 import pdflow
-from pdflow.cli import app
+from pdflow.cli import application
 from pdflow.experiment.experiment import DECODING_KEYS, PROMPT_KEYS, TOP_KEYS
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.sources import SOURCE_KEYS
@@ -87,7 +87,7 @@ def commands(command, name=""):
         yield from commands(below, f"{name} {word}".strip())
 
 
-COMMANDS = dict(commands(typer.main.get_command(app)))
+COMMANDS = dict(commands(typer.main.get_command(application())))
 
 
 def test_the_names():

@@ -5,35 +5,47 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pdflow.cli import audit, cache, importing, probe, replay, report, run
 from pdflow.errors import InputError, PdflowError
 from pdflow.report.text import visible
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for _command in (
-    run.run,
-    run.init,
-    probe.probe,
-    replay.replay,
-    audit.audit,
-    replay.whatif,
-    report.report,
-    report.export,
-):
-    app.command()(_command)
-app.command("import")(importing.import_)
-app.add_typer(cache.app, name="cache")
+_COMMANDS = {
+    "run": ("run", "run"),
+    "init": ("run", "init"),
+    "probe": ("probe", "probe"),
+    "replay": ("replay", "replay"),
+    "audit": ("audit", "audit"),
+    "whatif": ("replay", "whatif"),
+    "report": ("report", "report"),
+    "export": ("report", "export"),
+    "import": ("importing", "import_"),
+    "cache": ("cache", "app"),
+}
+"""Each one's module and its name there."""
+
+
+def application(command: str = "") -> typer.Typer:
+    """With that command alone, if it is one, so that it waits for no other's imports."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        callback=_pdflow,
+    )
+    for name in [command] if command in _COMMANDS else _COMMANDS:
+        module, attribute = _COMMANDS[name]
+        found = getattr(import_module(f"{__name__}.{module}"), attribute)
+        if isinstance(found, typer.Typer):
+            app.add_typer(found, name=name)
+        else:
+            app.command(name)(found)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +54,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _pdflow(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -56,10 +67,10 @@ def _pdflow(
 
 def execute(arguments: Sequence[str] | None = None) -> int:
     """Carry out a command, and return its exit status."""
-    status = 0
+    status, words = 0, sys.argv[1:] if arguments is None else arguments
     try:
         try:
-            app(arguments, prog_name="pdflow")
+            application(*words[:1])(arguments, prog_name="pdflow")
         except SystemExit as ending:
             status = int(ending.code or 0)
         finally:

@@ -164,3 +164,13 @@ def test_a_warm_run_imports_no_back_end(start, unbroken):
     )
     said = subprocess.check_output([sys.executable, "-P", "-c", script], text=True)
     assert said.strip() == unbroken.digest
+
+
+def test_reading_a_run_imports_nothing_that_only_playing_needs(unbroken):
+    code = (
+        "import sys; from pdflow.cli import execute\n"
+        "assert [execute([name, sys.argv[1]]) for name in ('audit', 'export')] == [0, 0]\n"
+        "assert not {'structlog', 'filelock', 'numpy', 'pdflow.jobs.run'} & sys.modules.keys()"
+    )
+    done = subprocess.run([sys.executable, "-P", "-c", code, unbroken.path], check=False, **PIPES)
+    assert done.returncode == 0, done.stderr
