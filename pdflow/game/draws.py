@@ -7,9 +7,11 @@ from decimal import Context, Decimal, localcontext
 from functools import lru_cache
 from hashlib import sha256
 from itertools import accumulate
+from struct import Struct
 
 # The C library's exp() differs between platforms in its last bit; decimal's does not.
 _ARITHMETIC = Context(prec=20, traps=[])
+_FIRST_64_BITS = Struct(">Q").unpack_from
 
 
 @lru_cache(maxsize=1024)
@@ -24,17 +26,15 @@ class Draws:
         first, second = map(_spelled, players)
         self._prefix = f"[{seed},{first},{second},{game}]"
 
-    def _bits(self, round: int, seat: int, purpose: str) -> int:
-        digest = sha256(f"{self._prefix}/{round}/{seat}/{purpose}".encode()).digest()
-        return int.from_bytes(digest[:8])
-
     def uniform(self, round: int, seat: int, purpose: str) -> float:
-        """A number in [0, 1)."""
-        return (self._bits(round, seat, purpose) >> 11) / 2**53
+        """A number in [0, 1), of 53 bits."""
+        digest = sha256(f"{self._prefix}/{round}/{seat}/{purpose}".encode()).digest()
+        bits: int = _FIRST_64_BITS(digest)[0]
+        return (bits >> 11) * 2**-53
 
     def seed(self, round: int, seat: int, purpose: str) -> int:
         """31 bits, which is what every server accepts."""
-        return self._bits(round, seat, purpose) >> 33
+        return int(self.uniform(round, seat, purpose) * 2**31)
 
     def happens(self, probability: float, round: int, seat: int, purpose: str) -> bool:
         if probability in (0, 1):

@@ -53,7 +53,7 @@ class Match:
             one, other = await together(first.decide(View(state, 1)), second.decide(View(state, 2)))
         else:
             one, other = await first.decide(View(state, 1)), await second.decide(View(state, 2))
-        if isinstance(one, Pause) or isinstance(other, Pause):
+        if not (isinstance(one, Choice) and isinstance(other, Choice)):
             one, other = await self._converse({1: one, 2: other}, round, forced)
         a, b = self._move(one, round, 1, forced), self._move(other, round, 2, forced)
         notes = (

@@ -1,7 +1,7 @@
 """How every player is called: from its view of a game to a choice."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import attrs
@@ -21,7 +21,7 @@ class Choice:
     notes: Callable[[int, Action], object] | None = None
     """What the seat keeps of this round, from the answer drawn and the move it takes as its own."""
 
-    @property
+    @cached_property
     def p_cooperate(self) -> float | None:
         if not self.chances:
             return None
@@ -80,9 +80,13 @@ class StrategyPolicy:
     async def decide(self, view: View) -> Choice:
         if len(self._choices) == 1:
             return self._choices[0]
-        start, memory = (self._seen.rounds, self._memory) if view.extends(self._seen) else (0, 0)
-        for outcome in view.outcomes(start):
-            memory = self._strategy.after[memory][outcome]
+        if (last := view.one_after(self._seen)) is not None:
+            memory = self._strategy.after[self._memory][last]
+        else:
+            seen = self._seen
+            start, memory = (seen.rounds, self._memory) if view.extends(seen) else (0, 0)
+            for outcome in view.outcomes(start):
+                memory = self._strategy.after[memory][outcome]
         self._seen, self._memory = view, memory
         return self._choices[memory]
 

@@ -30,18 +30,23 @@ class State:
     def child(self, first: str, second: str, notes: tuple[Any, Any] | None = None) -> "State":
         """`notes` is what each seat keeps of the round beside its moves."""
         log, noted, rounds, outcome = self._log, self._notes, self.rounds, _INDEX[first + second]
-        if len(log) > rounds and (log[rounds], noted.get(rounds + 1)) != (outcome, notes):
-            log, noted = log[:rounds], {n: both for n, both in noted.items() if n <= rounds}
-        if len(log) == rounds:
-            log.append(outcome)
-            if notes:
-                noted[rounds + 1] = notes
+        if len(log) > rounds:
+            if (log[rounds], noted.get(rounds + 1)) == (outcome, notes):
+                return State(log, rounds + 1, noted)
+            log, noted = log[:rounds], _up_to(rounds, noted)
+        log.append(outcome)
+        if notes:
+            noted[rounds + 1] = notes
         return State(log, rounds + 1, noted)
 
     def points(self, payoffs: Matrix) -> tuple[float, float]:
         """Each seat's total."""
         cc, cd, dc, dd = map(self._log[: self.rounds].count, range(4))
         return payoffs.total(1, (cc, cd, dc, dd)), payoffs.total(2, (cc, dc, cd, dd))
+
+
+def _up_to(round: int, notes: dict[int, tuple[Any, Any]]) -> dict[int, tuple[Any, Any]]:
+    return {number: both for number, both in notes.items() if number <= round}
 
 
 class View:
@@ -66,6 +71,13 @@ class View:
     def extends(self, earlier: "View") -> bool:
         """Whether it is known to go on from there, so that what was worked out there holds."""
         return self._log is earlier._log and self.rounds >= earlier.rounds
+
+    def one_after(self, earlier: "View") -> int | None:
+        """The last outcome, if that is known to be all that it adds to `earlier`."""
+        if self._log is earlier._log and self.rounds == earlier.rounds + 1:
+            outcome = self._log[earlier.rounds]
+            return outcome if self.seat == 1 else MIRRORED[outcome]
+        return None
 
     @property
     def own(self) -> str:

@@ -11,6 +11,7 @@ from itertools import chain, islice, repeat
 
 from pdflow.analysis.group import Row
 from pdflow.experiment.players import StrategyPlayer
+from pdflow.game.drivers import Move
 from pdflow.game.matrix import SEATS
 from pdflow.report.room import as_json
 from pdflow.review.audit import details, moves
@@ -61,13 +62,16 @@ def _rounds(run: StoredRun, game: GameRecord) -> Iterator[Round]:
     models = [name in run.design.models for name in game.players]
     for round, both in enumerate(repeat(()) if all(models) else moves(run, game), 1):
         yield [
-            json.dumps(
-                details(run, game, round, seat) | {"history": None}
-                if models[seat - 1]
-                else (both[seat - 1].choice.p_cooperate, both[seat - 1].draw)
-            )
+            json.dumps(details(run, game, round, seat) | {"history": None})
+            if models[seat - 1]
+            else _chance_and_draw(both[seat - 1])
             for seat in SEATS
         ]
+
+
+def _chance_and_draw(move: Move) -> str:
+    """As `json.dumps` would write the pair, in a quarter of its time."""
+    return f"[{move.choice.p_cooperate}, {move.draw}]".replace("None", "null")
 
 
 def _chunks(rounds: Iterator[Round], room: int) -> Iterator[tuple[int, str]]:
@@ -84,12 +88,15 @@ def _spliced(rounds: Iterator[Round], characters: int) -> Iterator[object]:
     """A long text is given as pieces of its seat's text before it."""
     before = ["", ""]
     for texts in rounds:
-        shortened = [
-            text if len(text) <= _WHOLE_UP_TO else splice(earlier, text)
-            for earlier, text in zip(before, texts, strict=True)
-        ]
+        shortened: object = texts
+        if (length := len(texts[0]) + len(texts[1])) > _WHOLE_UP_TO:
+            shortened = [
+                text if len(text) <= _WHOLE_UP_TO else splice(earlier, text)
+                for earlier, text in zip(before, texts, strict=True)
+            ]
+            length = len(str(shortened))
         yield shortened
-        before, characters = texts, characters - len(str(shortened))
+        before, characters = texts, characters - length
         if characters <= 0:
             return
 

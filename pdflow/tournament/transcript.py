@@ -7,6 +7,7 @@ import attrs
 from pdflow.experiment.design import Game
 from pdflow.game.drivers import Move, Round
 from pdflow.game.matrix import Matrix
+from pdflow.game.policy import Choice
 from pdflow.game.state import View
 from pdflow.tournament.answering import ModelChoice
 from pdflow.tournament.pace import Pace
@@ -37,12 +38,12 @@ async def transcribe(
         one, other = round.moves
         first.append(one.intended)
         second.append(other.intended)
-        calls = []
-        for seat, move in (1, one), (2, other):
-            if isinstance(move.choice, ModelChoice):
-                decided.append(move.choice.decision(round.state.rounds, seat, move))
-                calls += [(seat, call) for call in move.choice.calls]
-        if calls:
+        if not type(one.choice) is type(other.choice) is Choice:  # which two strategies give
+            calls = []
+            for seat, move in (1, one), (2, other):
+                if isinstance(move.choice, ModelChoice):
+                    decided.append(move.choice.decision(round.state.rounds, seat, move))
+                    calls += [(seat, call) for call in move.choice.calls]
             calls.sort(key=lambda made: made[1].phase)
             entries += [((seat, call.step), call.entry) for seat, call in calls]
         if pace.due():
