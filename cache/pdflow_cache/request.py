@@ -153,9 +153,12 @@ class Entry:
 
     def encode(self) -> str:
         """One line of canonical JSON, with the whole text."""
-        body = dumps({"key": self.request.key, **to_json(self)})
-        # The checksum sorts before the other keys.
-        return f'{{"checksum":"{text_sha256(body)}",{body[1:]}'
+        return _with_checksum(dumps({"key": self.request.key, **to_json(self)}))
+
+
+def _with_checksum(body: str) -> str:
+    # The checksum sorts before the other keys.
+    return f'{{"checksum":"{text_sha256(body)}",{body[1:]}'
 
 
 @attrs.frozen
@@ -171,12 +174,14 @@ class StoredEntry:
     def decode(cls, text: str) -> "StoredEntry":
         return from_json(loads(text), cls)
 
-    def checked(self) -> Entry:
-        """The entry, or a `ValueError` that names its damaged field."""
+    def checked(self, text: str) -> Entry:
+        """The entry that was decoded from `text`, or a `ValueError` that names its damage."""
         entry = Entry(self.request, self.completion)
         if self.request.key != self.key:
             raise ValueError(f"its request has the key {self.request.key}")
-        if sha256({"key": self.key, **to_json(entry)}) != self.checksum:
+        # Spelled as `encode` does it, the text shows its checksum without being written again.
+        as_written = _with_checksum("{" + text.partition(",")[2].rstrip()) == text.rstrip()
+        if not as_written and sha256({"key": self.key, **to_json(entry)}) != self.checksum:
             raise ValueError("its completion does not match its checksum")
         if not self.completion.fits(self.request):
             raise ValueError("its completion does not answer its request")

@@ -96,7 +96,7 @@ def _unsealed(key: str, text: str) -> str:
 
 
 def _whole(key: str, text: str) -> Entry:
-    entry = StoredEntry.decode(text).checked()
+    entry = StoredEntry.decode(text).checked(text)
     if entry.request.key != key:
         raise ValueError("it holds another request")
     return entry

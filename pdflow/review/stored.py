@@ -136,7 +136,7 @@ class StoredRun:
         entries = {}
         for number, line in enumerate(self.folder.lines(COMPLETIONS), 1):
             try:
-                entry = StoredEntry.decode(line).checked()
+                entry = StoredEntry.decode(line).checked(line)
             except ValueError as error:
                 raise self._damaged(COMPLETIONS, f"line {number}: {error}") from None
             entries[entry.request.key] = entry

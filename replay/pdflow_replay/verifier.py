@@ -37,7 +37,7 @@ class Recording:
             if stored.key != request.key:
                 field = f"key (line {number})"
                 raise DivergenceError(COMPLETIONS, None, field, stored.key, request.key)
-            entry = stored.checked()
+            entry = stored.checked(line)
         except ValueError as error:
             field = f"line {number}"
             raise DivergenceError(COMPLETIONS, None, field, str(error), "a sound entry") from None
