@@ -13,7 +13,7 @@ from pdflow import values
 from pdflow.errors import InputError
 from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
-from pdflow.generation.execution import Execution
+from pdflow.generation.execution import Execution, optional_folder, switch
 from pdflow.generation.usage import tokens
 from pdflow.jobs.folders import Record, kind_of, open_record
 from pdflow.jobs.run import run_experiment
@@ -66,6 +66,13 @@ async def run_async(
     pool_mb: int | None = None,
 ) -> Run:
     """`run`, for where an event loop is running already, as in a notebook."""
+    with values.under("out"):
+        out = optional_folder(out)
+    if not isinstance(experiment, Experiment | str | PathLike):
+        raise InputError(
+            f"experiment: {experiment!r:.100} is no usable path. Give a file, a preset's name, or "
+            "pdflow.Experiment(**keys)."
+        )
     if not isinstance(experiment, Experiment):
         experiment = await off_loop(partial(Experiment.load, experiment))
     for warning in experiment._setup.warnings:
@@ -116,17 +123,24 @@ def load_run(path: AnyPath, *, partial: bool = False) -> Run:
 
     With `partial`, an unfinished run opens too, with its finished games.
     """
-    return Run(open_record(user_path(path), partial=partial))
+    with values.under("partial"):
+        partial = switch(partial)
+    return Run(open_record(_folder(path), partial=partial))
 
 
 def replay(path: AnyPath) -> Verification:
     """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
-    folder = user_path(path)
+    folder = _folder(path)
     work = kind_of(folder).verify(folder)
     if not _loop_is_running():
         return asyncio.run(work)
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, work).result()
+
+
+def _folder(path: AnyPath) -> Path:
+    with values.under("path"):
+        return user_path(path)
 
 
 def _loop_is_running() -> bool:

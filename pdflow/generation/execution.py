@@ -20,15 +20,19 @@ def cache_folder(given: str | PathLike[str] | None) -> Path:
     return user_path(folder)
 
 
+def optional_folder(value: Any) -> Path | None:
+    # False would otherwise mean the default folder, though it was meant as none.
+    if not isinstance(value, str | PathLike | None):
+        raise InputError(f"{value!r:.100} is no usable path. Give a folder, or leave it out.")
+    return user_path(value) if value else None
+
+
 def _cache(value: Any) -> Path:
     with values.under("cache"):
-        # False would otherwise mean the default cache, though it was meant as none.
-        if not isinstance(value, str | PathLike | None):
-            raise InputError(f"{value!r:.100} is no usable path. Give a folder, or leave it out.")
-        return cache_folder(value)
+        return cache_folder(optional_folder(value))
 
 
-def _switch(value: Any) -> bool:
+def switch(value: Any) -> bool:
     """Any text is true to Python, so only one that also reads as true is taken."""
     if isinstance(value, str):
         if value.lower() in ("", "1", "true", "yes", "on"):
@@ -64,7 +68,7 @@ def _whole_or_none(low: int, high: int) -> values.Check:
 @attrs.frozen(kw_only=True)
 class Execution:
     cache: Path = attrs.field(default=None, converter=_cache)
-    cache_only: bool = _option("cache_only", False, _switch)
+    cache_only: bool = _option("cache_only", False, switch)
     device: str = _option("device", "auto", str)
     cluster: str | None = _option("cluster", None, _address)
     batch_size: int | None = _option("batch_size", None, _whole_or_none(1, 100_000))

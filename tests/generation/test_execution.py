@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import pdflow
 from pdflow import InputError
 from pdflow.generation.execution import Execution
 
@@ -48,3 +49,20 @@ def test_an_option_is_used_as_checked(name, given, used):
 def test_or_else_it_is_refused_by_name(name, given):
     with pytest.raises(InputError, match=f"^(--)?{name}: "):
         Execution(**{name: given})
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "given"),
+    [
+        *[(pdflow.run, "out", each) for each in (False, 0, 5, b"here", "a\0b")],
+        *[(pdflow.run, "experiment", each) for each in (None, {"rounds": 2})],
+        *[(function, "path", None) for function in (pdflow.load_run, pdflow.replay)],
+        *[(pdflow.load_run, "partial", each) for each in ("no", np.ones(2))],
+    ],
+)
+def test_so_is_any_other_argument(function, name, given, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sound = {"experiment": pdflow.Experiment(players=[{"strategy": "t4t"}])}
+    with pytest.raises(InputError, match=f"^{name}: "):
+        function(**(sound if function is pdflow.run else {"path": "."}) | {name: given})
+    assert not (tmp_path / "runs").exists()
