@@ -103,19 +103,21 @@ def _squeezed(text: str, room: float) -> str:
     return fit if cell_len(text) * _LETTER * 0.85 > room else ""
 
 
-def drawn(plot: marks.Plot, label: str) -> str:
+def drawn(plot: marks.Plot, label: str, behind: str = "") -> str:
     """`label` is read out in place of the picture."""
     names = _texts(plot.y) if plot.y.named else []
     above = _LINE * any(cell_len(name) > _NAME_BESIDE for name in names)
     height = round(plot.height * _INCH)
     box = f"0 0 {_WIDTH} {_ABOVE + height + above * len(names) + _BELOW}"
-    body = "".join(_parts(plot, height, above))
+    body = behind + "".join(_parts(plot, height, above))
     return f'<svg viewBox="{box}" role="img" aria-label="{escape(label)}">{body}</svg>'
 
 
 def panel(panel: Panel) -> str:
     label = f"{panel.title} {panel.axis}. The tables hold the figures.".strip()
-    return drawn(marks.plot(panel), label)
+    # A browser that darkens pages by itself leaves pictures alone, so each brings its own paper.
+    paper = '<rect width="100%" height="100%" style="fill:var(--paper)"/>'
+    return drawn(marks.plot(panel), label, paper)
 
 
 def key(panel: Panel, series: int) -> str:

@@ -1,11 +1,13 @@
 """Getting about the page: in long games, by keyboard, on a phone, in the dark and on paper."""
 
+import io
 import random
 import re
 import shutil
 import subprocess
 
 import pytest
+from matplotlib.image import imread
 
 from page_support import chromium, firefox, link, opened, page_of, shown
 from pdflow_cache.request import Completion
@@ -171,6 +173,14 @@ def test_a_phone_can_read_the_charts_and_does_not_scroll_sideways(browser, long)
             return [size, box.left >= frame.left - 1 && box.right <= frame.right + 1];
         })""")
         assert min(size for size, _ in texts) >= 12 and all(inside for _, inside in texts)
+
+
+def test_a_browser_that_darkens_pages_does_not_hide_the_charts_text(browser, long):
+    with opened(browser, long[1]) as page:
+        session = page.context.new_cdp_session(page)
+        session.send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+        picture = imread(io.BytesIO(page.locator("text:text-is('Round')").screenshot()))
+    assert picture[..., :3].max() - picture[..., :3].min() > 0.6
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
