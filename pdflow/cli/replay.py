@@ -8,6 +8,7 @@ import attrs
 import typer
 
 from pdflow import api
+from pdflow.cli.interrupt import winding_down
 from pdflow.cli.shared import (
     AsJson,
     CacheFolder,
@@ -95,7 +96,9 @@ def whatif(
     action = parse_action("--play", play)
     own = load(experiment) if experiment else None
     execution = Execution(cache=cache, device=device)
-    courses = asyncio.run(revisit.explore(StoredRun(run), decision, action, own, execution, warn))
+    work = revisit.explore(StoredRun(run), decision, action, own, execution, warn)
+    is_paid = own and any(source.base_url for source in own.sources.values())
+    courses = asyncio.run(winding_down(work) if is_paid else work)
     if as_json:
         print_json(courses)
     else:

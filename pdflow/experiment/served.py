@@ -21,6 +21,11 @@ def unsent_warnings(
     for key, neutral in unsent(source).items():
         if key in varied or given.get(key, neutral) != neutral:
             yield f"{name} omits {key}, so it plays at its server's own, and not at the one given."
+    if "max_tokens" in source.omit:
+        yield (
+            f"{name} omits max_tokens, so max_new_tokens does not limit its replies, and they may "
+            "take more tokens than a dry run says."
+        )
 
 
 def check_served(name: str, source: Source, design: Design) -> None:

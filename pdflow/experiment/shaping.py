@@ -9,6 +9,9 @@ from pdflow import values
 from pdflow.errors import InputError, suggest
 from pdflow_cache.canonical import depth, sha256
 
+Names = tuple[str, ...]
+"""Those of the tables that lead to a value, and its own."""
+
 HIDDEN = "[key]"
 NEUTRAL: dict[str, Any] = {"temperature": 1.0, "top_p": 1.0, "top_k": 0}
 """The decoding keys that can be left out, each with the value that asks for nothing."""
@@ -23,9 +26,14 @@ _OWN = {
     ),
 }
 _KEY_NAME = re.compile(
-    r"(?i)key|token|auth|.*((api|access|secret|subscription).?key|secret|passw(or)?d|credentials?"
-    r"|authorization|(access|api|auth|bearer|hf|refresh|session).?token)"
+    r"(?i).*((api|access|secret|subscription).?key|client.?secret|passw(or)?d|credential"
+    r"|authorization|(access|api|auth|bearer|hf|refresh|session).?token)s?"
 )
+"""A value directly under such a name only lets the request in, and cannot change its answer."""
+_DOUBTFUL_NAME = re.compile(
+    r"(?i).*(key|token|auth|secret|pwd|pass|passphrase|bearer|jwt|signature|cookie|header)s?"
+)
+"""Under such a name may be a key, or a setting such as a token to favour."""
 _SHORT = 15
 """The characters of a text that is recorded as it is. A longer one could be a key."""
 _DIGEST = re.compile("sha256:[0-9a-f]{64}")
@@ -58,50 +66,63 @@ def extra_body(given: Any) -> str:
 def recorded(body: str) -> str | None:
     """What a cache key and a run hold of an `extra_body`. A new secret makes no new model."""
 
-    def shown(name: str, value: Any) -> Any:
-        if _is_key(name, value):
-            return HIDDEN
+    def shown(names: Names, value: Any) -> Any:
         if isinstance(value, dict):
             # A model writes a schema's properties in their order, so there the order counts.
-            names = list(value) if name == "properties" else sorted(value)
-            return {each: shown(each, value[each]) for each in names}
+            order = list(value) if names[-1:] == ("properties",) else sorted(value)
+            return {name: shown((*names, name), value[name]) for name in order}
         if isinstance(value, list):
-            return [shown(name, each) for each in value]
-        return f"sha256:{sha256(value)}" if _is_long(value) else value
+            return [shown(names, each) for each in value]
+        return _stand_in(names, value) or value
 
-    fields = shown("", json.loads(body))
+    fields = shown((), json.loads(body))
     return json.dumps(fields, separators=(",", ":")) if fields else None
 
 
 def has_stand_ins(body: str) -> bool:
     """Whether it was copied from a run. That finds the cached answers, but cannot be sent."""
-    return any(text == HIDDEN or _DIGEST.fullmatch(text) for text, _ in _texts(json.loads(body)))
+    return any(_is_stand_in(value) for _, value in _leaves(json.loads(body)))
 
 
 def keys_in(body: str) -> list[str]:
-    """The texts that stand under a name such as `api_key`."""
-    return [text for text, is_key in _texts(json.loads(body)) if is_key]
+    """The values that are surely keys, and no words that a model may be meant to say."""
+    return [
+        str(value)
+        for names, value in _leaves(json.loads(body))
+        if _stand_in(names, value)
+        and (_under(_KEY_NAME, names) or (_under(_DOUBTFUL_NAME, names) and len(value) > _SHORT))
+    ]
 
 
 def unrecorded(body: str) -> list[str]:
     """Those, and all others that could be a key."""
-    return [text for text, is_key in _texts(json.loads(body)) if is_key or _is_long(text)]
+    return [str(value) for names, value in _leaves(json.loads(body)) if _stand_in(names, value)]
 
 
-def _is_long(value: Any) -> bool:
-    return isinstance(value, str) and len(value) > _SHORT and not _DIGEST.fullmatch(value)
+def _stand_in(names: Names, value: Any) -> str | None:
+    """A digest wherever the value could change an answer, so that two values share no cache."""
+    if isinstance(value, bool | None) or _is_stand_in(value):
+        return None
+    if _under(_KEY_NAME, names[-1:]):
+        return HIDDEN
+    is_doubtful = isinstance(value, str) and (len(value) > _SHORT or _under(_DOUBTFUL_NAME, names))
+    return f"sha256:{sha256(value)}" if is_doubtful or _under(_KEY_NAME, names) else None
 
 
-def _is_key(name: str, value: Any) -> bool:
-    return isinstance(value, str | list | dict) and bool(_KEY_NAME.fullmatch(name))
+def _is_stand_in(value: Any) -> bool:
+    return isinstance(value, str) and (value == HIDDEN or bool(_DIGEST.fullmatch(value)))
 
 
-def _texts(value: Any, is_key: bool = False) -> Iterator[tuple[str, bool]]:
-    if isinstance(value, str):
-        yield value, is_key
-    elif isinstance(value, list):
+def _under(pattern: re.Pattern[str], names: Names) -> bool:
+    return any(map(pattern.fullmatch, names))
+
+
+def _leaves(value: Any, names: Names = ()) -> Iterator[tuple[Names, Any]]:
+    if isinstance(value, list):
         for each in value:
-            yield from _texts(each, is_key)
+            yield from _leaves(each, names)
     elif isinstance(value, dict):
         for name, each in value.items():
-            yield from _texts(each, is_key or _is_key(name, each))
+            yield from _leaves(each, (*names, name))
+    else:
+        yield names, value

@@ -1,5 +1,6 @@
 """Where a model is kept. This is never part of a key or a run."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -97,6 +98,13 @@ def locate(keys: dict[str, Any], base: Path) -> Source:
             raise InputError("dtype: the server chooses it. Remove the key.")
         if source.adapter:
             raise InputError("adapter: the server loads it. Give its name there as model.")
+        if "max_completion_tokens" in json.loads(source.extra_body) and (
+            "max_tokens" not in source.omit
+        ):
+            raise InputError(
+                "extra_body: max_completion_tokens would overrule max_new_tokens. Set that: it "
+                'goes by this name to a server that asks for it. Or add omit = ["max_tokens"].'
+            )
         secret = os.environ.get(source.api_key_env or "", "").strip()
         # A shorter one is a stand-in such as "EMPTY", and could be any word.
         if len(secret) >= 8 and secret in (shaping.recorded(source.extra_body) or ""):

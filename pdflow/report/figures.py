@@ -28,6 +28,7 @@ from pdflow.report.scope import distinct
 from pdflow.report.sections import SECTIONS, charts
 
 _TEXT_WIDTH, _LINE_WIDTH = 6.5, 1.3
+_UNFINISHED = "UNFINISHED RUN: only the games that had ended. "
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
@@ -59,14 +60,16 @@ def save_figures(figures: Iterator[tuple[str, Figure]], folder: Path) -> list[Pa
 
 
 def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
+    # A figure travels without its report.
+    caution = _UNFINISHED if results.get("partial") else ""
     for chart in coloured(charts(results)):
-        yield chart.name, _noted(_chart(chart), chart.caveats)
+        yield chart.name, _noted(_chart(chart), caution + chart.caveats)
     if maps := [heat for section in SECTIONS for heat in section.heat_maps(results)]:
         note = omitted(len(maps[0].players), len(ranked_players(results)), "players")
         note += omitted(MAX_SERIES, len(maps), "conditions")
         del maps[MAX_SERIES:]
         marked = any(fallback_marks(row) for heat in maps for row in heat.cells.values())
-        yield "head-to-head", _noted(_heat_maps(maps), note + f" {MARKS}" * marked)
+        yield "head-to-head", _noted(_heat_maps(maps), caution + note + f" {MARKS}" * marked)
 
 
 def _noted(figure: Figure, note: str) -> Figure:

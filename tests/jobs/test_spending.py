@@ -67,6 +67,22 @@ def test_a_first_ctrl_c_keeps_what_is_paid_for_and_a_second_ends_at_once(
     assert (call_json("run", file, "--dry-run")["cached"], len(server.seen)) == (cached, 3)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_first_ctrl_c_keeps_a_what_ifs_reply_too(server, tmp_path):
+    file = study(tmp_path, lab(server))
+    whatif = ("whatif", pdflow.run(file).path, "plain/lab/t4t/1/1/1", "--play", "C")
+    sent, answer_now = threading.Barrier(2), threading.Event()
+    server.script = lambda body: (sent.wait(60), answer_now.wait(60), honest(body))[2]
+    line = command(*whatif, "--experiment", file)
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        sent.wait(60)
+        process.send_signal(signal.SIGINT)
+        said = process.stderr.readline()
+        answer_now.set()
+        assert ("on their way (1)" in said, process.wait(60)) == (True, 130)
+    assert call_json(*whatif)["computed"] == 0
+
+
 TALK = """
 [prompt.talk]
 extends = "plain"

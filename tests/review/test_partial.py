@@ -76,6 +76,14 @@ def test_the_page_and_the_json_are_marked(run, tmp_path):
         pdflow.replay(run)
 
 
+def test_every_figure_is_marked(run, tmp_path):
+    with mock.patch("pdflow.report.figures.save_figures") as save:
+        call("report", run, "--partial", "--figures", tmp_path)
+    notes = {name: figure.get_supxlabel() for name, figure in save.call_args.args[0]}
+    assert "head-to-head" in notes and len(notes) > 1
+    assert all(note.startswith("UNFINISHED RUN") for note in notes.values())
+
+
 @pytest.mark.parametrize("count", [1, 3, 15])
 def test_any_number_of_games_gives_a_page(run, tmp_path, count):
     edit_lines(run / "games.jsonl", lambda games: games.__delitem__(slice(count, None)))

@@ -21,12 +21,17 @@ _TOO_LONG = re.compile(
 )
 # Gemini words its limit per minute like OpenAI's empty account, so only its codes tell.
 _NO_QUOTA = re.compile(
-    r"(?i)insufficient[ _](quota|balance|credits)|credit balance is too low|per-?day"
+    r"(?i)insufficient[ _](quota|balance|credits)|credit balance is too low"
     r"|specified \w* ?API usage limits"
 )
+_DAILY = re.compile(r"(?i)per[ _-]?day")
 _FILTERED = re.compile(
     r"(?i)content[ _](filter|policy|management policy|exists risk)|ResponsibleAIPolicyViolation"
     r"|\b(input|prompt|content) was flagged|limited access to this content|data_inspection_failed"
+)
+_NO_SUCH_FIELD = re.compile(
+    r"(?i)(unknown|unrecognized|unsupported) (request )?(argument|field|name|parameter)"
+    r"|extra_forbidden"
 )
 _RAN_OUT = "max_tokens or model output limit was reached"
 
@@ -74,6 +79,12 @@ def _retry_after(headers: Mapping[str, str]) -> float:
     return 0
 
 
+def _is_filtered(body: str) -> bool:
+    """That is cached for good, so neither a firewall's page nor a refused field may pass for it."""
+    is_from_the_api = isinstance(parsed(body), dict | list)
+    return is_from_the_api and bool(_FILTERED.search(body)) and not _NO_SUCH_FIELD.search(body)
+
+
 def read_error(
     status: int, body: str, headers: Mapping[str, str], keys: Keys
 ) -> Completion | Failure:
@@ -84,10 +95,11 @@ def read_error(
         target = keys.quoted(headers.get("location", "nowhere"))
         remedy = "No redirect is followed. If you trust that address, write it in base_url."
         return Failure(f"answered {status}, a redirect to {target}", remedy)
-    if status == 402 or (status < 500 and _NO_QUOTA.search(body)):
+    is_daily = status == 429 and _DAILY.search(body)
+    if status == 402 or is_daily or (status < 500 and _NO_QUOTA.search(body)):
         remedy = "Add credit or wait for a new quota, then repeat the command."
         return Failure(f"has no quota left: it {cause}", remedy)
-    if status in (400, 403, 422, 451) and _FILTERED.search(body):
+    if status in (400, 403, 422, 451) and _is_filtered(body):
         return Completion(text="", finish_reason="content_filter", refusal=said)
     if status == 400 and _RAN_OUT in body:
         return Completion(text="", finish_reason="length")

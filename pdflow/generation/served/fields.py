@@ -12,6 +12,8 @@ from pdflow_cache.request import Request
 
 _LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
 _UNKNOWN = re.compile(r"(?i)unsupported|not supported|unknown|unrecognized|not permitted")
+_ECHOED = re.compile(r"""\w+\\*['"]: ?[\d.]+(?=[,}])""")
+"""A field with its number, as in an error that repeats the whole request."""
 
 
 def _spare(body: dict[str, Any]) -> list[str]:
@@ -44,7 +46,7 @@ def reply_body(
         body["generation_config"] = json.dumps(own)
     elif sampling.top_k:
         body["top_k"] = sampling.top_k
-    for name in (*source.omit, *[_LIMIT] * (_NEW_LIMIT in extra)):
+    for name in source.omit:
         body.pop(name, None)
     omitted = sorted({*_spare(body), *body.keys() & {_LIMIT}} & {*refused})
     if _LIMIT in omitted:
@@ -53,6 +55,7 @@ def reply_body(
 
 
 def _names(words: str, field: str) -> bool:
+    words = _ECHOED.sub("", words)
     quoted = rf"""(['"`]|: ){field}(\\*['"`)]|$)|\b{field} (is|must)\b"""
     return bool(re.search(quoted if field == "n" else rf"(?<![\w-]){field}\b", words))
 

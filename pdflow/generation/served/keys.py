@@ -57,7 +57,8 @@ def _read(variable: str | None) -> str:
     key = os.environ.get(variable, "").strip()
     # The name is not repeated, since a key may have been written in its place.
     if not key:
-        named = variable if variable.isupper() else "the variable that it names"
+        is_a_name = variable.isupper() and ("_" in variable or variable.isalpha())
+        named = variable if is_a_name else "the variable that it names"
         raise InputError(f"api_key_env: {named} is unset or empty. Put the server's key in it.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(

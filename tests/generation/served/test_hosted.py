@@ -56,6 +56,11 @@ def without_n(body):
     return refusal(400, "Unrecognized request argument supplied: n") if "n" in body else None
 
 
+def echoing(body):
+    error = {"loc": ["body", "seed"], "msg": "Extra inputs are not permitted", "input": body}
+    return (422, {"detail": [error]}, {}) if "seed" in body else None
+
+
 def noticed(work):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -72,6 +77,7 @@ def noticed(work):
         (claude, {"top_p": 0.9}, ["temperature"]),
         (router, {}, ["top_p"]),
         (without_n, {}, ["n"]),
+        (echoing, {}, ["seed"]),
     ],
 )
 def test_a_refused_field_that_asks_for_nothing_is_left_out(server, service, player, omitted):
@@ -141,6 +147,7 @@ def test_an_omitted_temperature_is_announced_and_leaves_the_games_separate_sampl
         ({"extra_body": KEY}, "write a table"),
         ({"extra_body": {"seed": 1}}, "the same sample"),
         ({"extra_body": {"max_tokens": 9}}, "max_new_tokens"),
+        ({"extra_body": {"max_completion_tokens": 9}}, "overrule max_new_tokens"),
         ({"extra_body": {"x": {KEY}}}, "JSON lacks"),
         ({"extra_body": {"top_k": 3}, "top_k": 4}, "top_k"),
         ({"extra_body": {KEY: 1}, "api_key_env": "LAB_KEY"}, "holds the key"),
@@ -159,6 +166,11 @@ def test_bad_shapes_are_refused_without_repeating_a_value(server, keys, words):
         ("hunter2-pw", lambda key: {"api_key": key}),
         ("hunter2-pw", lambda key: {"headers": {"Authorization": f"Bearer {key}"}}),
         ("hunter2-pw", lambda key: {"credentials": {"id": [key]}}),
+        ("sk-1234", lambda key: {"proxy": {"virtual_key": key}}),
+        ("sk-1234", lambda key: {"headers": [["X-Lab", key]]}),
+        ("sk-1234", lambda key: {"apiKeys": [key]}),
+        ("86753091", lambda key: {"password": int(key)}),
+        ("86753091", lambda key: {"credentials": {"pin": int(key)}}),
         ("9fKq27Lm0Zr81Tt5Vb3", lambda key: {"user": key}),
     ],
 )
@@ -178,8 +190,42 @@ def test_a_new_key_in_extra_body_keeps_the_cache(server):
     assert [run.computed for run in runs] == [1, 0]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda word: {"logit_bias": [{"token": word, "bias": 5}]},
+        lambda word: {"metadata": {"key": word}},
+        lambda word: {"chat_template_kwargs": {"secret": word}},
+        lambda word: {"schema": {"properties": {"password": {"description": word}}}},
+    ],
+)
+def test_a_setting_with_a_name_like_a_keys_shares_no_answers(server, body):
+    server.script = lambda sent: answer("Cooperate")
+    runs = [play(server, {"extra_body": body(word)}) for word in ("Defect", "Other")]
+    assert [run.computed for run in runs] == [1, 1]
+
+
+def test_a_favoured_token_stays_in_the_reply_and_a_long_one_does_not(server):
+    server.script = lambda sent: answer("Cooperate", reasoning=KEY)
+    run = play(server, {"extra_body": {"bias": [{"token": "Cooperate"}], "token": KEY}})
+    (attempt,) = call_json("audit", run.path, FIRST)["attempts"]
+    assert (attempt["action"], attempt["reasoning"]) == ("C", "[key]")
+
+
+def test_a_key_in_place_of_its_variable_is_not_repeated(server):
+    with pytest.raises(InputError, match="the variable that it names is unset"):
+        play(server, {"api_key_env": "A4F9QX27LM0ZR81TT5VB"})
+
+
+def test_a_limit_that_is_left_out_is_announced(server):
+    player = {"omit": ["max_tokens"], "extra_body": {"max_completion_tokens": 900}}
+    _, (notice,) = noticed(lambda: play(server, player))
+    assert "max_new_tokens does not limit" in notice and "max_tokens" not in server.seen[0].body
+
+
 def test_a_file_made_from_a_run_finds_its_answers_and_sends_no_stand_in(server, tmp_path):
-    run = play(server, {"omit": ["n"], "extra_body": {"api_key": "a", "user": "u" * 30}})
+    more = {"token": "b", "password": 1234, "credentials": {"pin": 1234, "password": "c"}}
+    run = play(server, {"omit": ["n"], "extra_body": {"api_key": "a", "user": "u" * 30, **more}})
     text = call("init", run.path).stdout.replace("http://127.0.0.1:8000/v1", server.url)
     (file := tmp_path / "again.toml").write_text(text)
     assert pdflow.run(file, cache_only=True).digest == run.digest
@@ -272,6 +318,19 @@ def test_a_filtered_reply_is_an_unreadable_attempt(server, filtered):
     assert "truncation_unchecked" not in str(records(run, "log.jsonl"))
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        (403, "<html>Blocked by your network's content filter</html>", {}),
+        refusal(400, "Unrecognized request argument supplied: content_filter"),
+    ],
+)
+def test_an_error_that_only_speaks_of_a_filter_is_not_played(server, error):
+    server.script = lambda body: error
+    with pytest.raises(PlayError, match=f"answered {error[0]}"):
+        play(server, {"on_invalid": "defect", "extra_body": {"content_filter": False}})
+
+
 def test_a_filter_that_takes_every_reply_is_named_and_can_be_played_through(server):
     server.script = lambda body: refusal(400, FLAGGED)
     with pytest.raises(PlayError, match=r"(?s)content filter .*was flagged.*on_invalid"):
@@ -293,6 +352,7 @@ def gemini_quota(period):
         refusal(400, "Your credit balance is too low to access the Anthropic API."),
         (200, {"error": {"code": 402, "message": "Add credits"}}, {}),
         gemini_quota("Day"),
+        refusal(429, "Rate limit reached for lab on requests per day (RPD): Limit 200, Used 200"),
     ],
 )
 def test_an_exhausted_quota_stops_the_run_at_once(server, empty):
