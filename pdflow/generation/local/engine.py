@@ -28,6 +28,7 @@ class Engine:
         self._pass_tokens = 1024 if model.device.type == "cpu" else 8192
         self._reference = Reference(model, chat.extend, self._pass_tokens)
         self._budget = budget
+        self._has_cut = False
         self.halvings = 0
 
     @cached_property
@@ -82,7 +83,8 @@ class Engine:
                 reasoning=thought.text,
                 thought_cut=thought.is_cut,
             )
-            if thought.is_cut:
+            if thought.is_cut and not self._has_cut:
+                self._has_cut = True
                 notice = f"{requests[index].model} had a thought cut off at the limit for thinking."
                 self._log.info("thought_cut", notice=notice)
         return completions

@@ -134,7 +134,9 @@ def test_a_run_that_thinks_replays_and_regenerates(play_as, regenerate, thinker,
 
 
 def test_the_report_says_that_thoughts_were_cut(play_as, thinker):
-    run = play_as({"model": thinker, "thinking": 8})
+    with pytest.warns(UserWarning, match="thought cut off") as caught:
+        run = play_as({"model": thinker, "thinking": 8})
+    assert (run.computed, sum("cut off" in str(each.message) for each in caught)) == (2, 1)
     report = run.report()
     assert [row["truncated_rate"] for row in report["replies"]] == [1]
     assert "a thought at the limit for thinking" in str(report["warnings"])
