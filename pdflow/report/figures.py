@@ -73,7 +73,7 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
 
 
 def _noted(figure: Figure, note: str) -> Figure:
-    if lines := textwrap.wrap(drawable(note.strip()), int(17 * figure.get_figwidth())):
+    if lines := textwrap.wrap(drawable(" ".join(note.split())), int(17 * figure.get_figwidth())):
         figure.supxlabel("\n".join(lines), fontsize=7)
         figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
     return figure
