@@ -46,12 +46,13 @@ def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
 
 
 def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
-    for noise in sorted({condition.noise for condition in moves.conditions} - {0}):
-        noisy = [condition.name for condition in moves.conditions if condition.noise == noise]
-        where = f" under {_some(noisy)}" * (len(noisy) < len(moves.conditions))
+    if noisy := [condition.noise for condition in moves.conditions if condition.noise]:
+        levels = " or ".join(f"{noise:g}" for noise in sorted(set(noisy)))
+        every = len(moves.conditions)
+        where = f" in {len(noisy):,} of {every:,} conditions" * (len(noisy) < every)
         yield _warning(
             "noise",
-            f"Noise flips each move with probability {noise:g}{where}. Figures count the moves as "
+            f"Noise flips each move with probability {levels}{where}. Figures count the moves as "
             "played, except agreement with classic strategies, which counts them as intended.",
         )
     unsure = dict.fromkeys(

@@ -1,12 +1,14 @@
 """A chart's axes: where they end, and what is written along them."""
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
 import attrs
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_MOST_LETTERS = 34
 
 
 @attrs.frozen
@@ -69,9 +71,25 @@ def _written(ticks: Sequence[float]) -> dict[float, str]:
     return {tick: texts[tick] for tick in ((ticks[0], ticks[-1]) if crowded else ticks)}
 
 
+def _by_levels(name: str) -> str | None:
+    """A contrast or a list of levels, with its longest parts cut at their ends."""
+    parts = re.split("(, |: | vs )", name)
+    for most in range(_MOST_LETTERS, 3, -1) if parts[1:] else ():
+        short = "".join(part if len(part) <= most else f"{part[: most - 1]}…" for part in parts)
+        if len(short) <= _MOST_LETTERS:
+            return short
+    return None
+
+
 def shortened(names: Sequence[str]) -> list[str]:
-    """A long name keeps its ends, or the part that tells it from another with the same ends."""
-    cut = {name: name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names}
+    """A long name keeps the start of each level in it, if that tells all the names apart.
+
+    Or else it keeps its ends, or the part that tells it from another with the same ends.
+    """
+    levels = list(filter(None, (n if len(n) <= _MOST_LETTERS else _by_levels(n) for n in names)))
+    if len(levels) == len(names) and len(set(levels)) == len(set(names)):
+        return levels
+    cut = {n: n if len(n) <= _MOST_LETTERS else f"{n[:16]}…{n[-17:]}" for n in names}
 
     def short(name: str) -> str:
         twins = [other for other in names if other != name and cut[other] == cut[name]]

@@ -8,7 +8,7 @@ from pdflow.analysis.measures import COORDINATION, EFFECTS, P_COOPERATE, Measure
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import figure, grouped
-from pdflow.report.findings import is_clear, outlasts_fallbacks, size
+from pdflow.report.findings import ALPHA, is_clear, outlasts_fallbacks, size
 from pdflow.report.words import Words
 
 
@@ -46,6 +46,15 @@ def behind(row: Row, results: Results) -> list[Row]:
     ]
 
 
+def too_few(family: Sequence[Row]) -> str:
+    """A clause, where none of these tests could pass though every game leant the same way."""
+    tests = [row for row in family if row["p_holm"] is not None]
+    games = max(row["games"] for row in tests)
+    if any("expected" in row for row in tests) or len(tests) * 0.5 ** (games - 1) < ALPHA:
+        return ""
+    return f"; {games} games a condition are too few for any test to pass, so raise games"
+
+
 def change(row: Row) -> str:
     """With its interval."""
     if measure_of(row).format == "percent":
@@ -63,9 +72,11 @@ def habit(row: Row, said: Words) -> str:
     return f"the {'coordination' if measure is COORDINATION else 'points'} of {player}"
 
 
-def moved(row: Row, said: Words) -> str:
+def moved(row: Row, said: Words, penalties: bool) -> str:
     """What the player did. The new figure follows."""
     measure, more = measure_of(row), "more" if row["change"] > 0 else "less"
+    if not measure.hit and penalties:
+        return f"got a {'higher' if row['change'] > 0 else 'lower'} penalty,"
     if not measure.hit:
         return f"got {more.replace('less', 'fewer')} points,"
     did, doing = said.either("cooperated", "chose C"), said.either("cooperating", "choosing C")

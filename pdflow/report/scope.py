@@ -25,3 +25,12 @@ def has_factors(results: Results) -> bool:
 def is_crowded(results: Results) -> bool:
     """Whether it has too many conditions to be read one by one."""
     return has_factors(results) and len(results["conditions"]) > _FEW_CONDITIONS
+
+
+def leads_with_expected(results: Results) -> bool:
+    """The findings rest on expected changes, so the first chart does too if it lacks none."""
+    return has_factors(results) and len(results["expected_effects"]) == len(results["effects"])
+
+
+def leads_with_played(results: Results) -> bool:
+    return has_factors(results) and not leads_with_expected(results)

@@ -123,7 +123,7 @@ def test_rows_links_and_effects_go_by_condition():
         ("prompt", "plain", "tom", None, "tom", {}),
         ("noise", "none", "some", None, None, {"noise": "some"}),
     ]
-    assert "under plain,noise=some, tom,noise=some." in found["warnings"][0]["message"]
+    assert "probability 0.1 in 2 of 4 conditions." in found["warnings"][0]["message"]
     table = next(table for table in tables(found) if table.name == "by-round")
     assert table.columns[1] == "Condition"
     assert [row[2].trace[0] for row in table.rows] == [c.name for c in conditions]

@@ -11,8 +11,10 @@ import pdflow
 from pdflow.analysis.matrices import equilibria, rewards_cooperation
 from pdflow.game.matrix import NAMED, Matrix
 from pdflow.report import sections
+from pdflow.report.axes import shortened
 from pdflow.report.latex import latex_report
 from pdflow.report.terminal import print_report
+from pdflow_cache.request import Completion
 from support import call, make_run
 
 MODEL = {"name": "m", "model": "lab/m"}
@@ -22,6 +24,10 @@ PENALTIES = {"CC": [2, 2], "CD": [10, 0], "DC": [0, 10], "DD": [6, 6], "lower_is
 def play(path, *strategies, models=(MODEL,), **keys):
     players = [*models, *({"strategy": name} for name in strategies)]
     return pdflow.load_run(make_run(path / "run", players=players, **{"games": 2} | keys))
+
+
+def coin(request):
+    return Completion("", text="Cooperate" if request.key[-1] < "8" else "Defect")
 
 
 def printed(found):
@@ -129,3 +135,39 @@ def test_a_change_that_pools_conditions_opens_none_of_them(tmp_path):
     table = (tmp_path / "page.html").read_text("utf-8").partition('<table class="effects"')[2]
     table = table.partition("</table>")[0]
     assert "tom vs plain" in table and "noise: 0.1 vs 0" in table and "href" not in table
+
+
+@pytest.mark.parametrize(
+    ("mode", "first"), [("choice", "expected-effects"), ("generate", "effects")]
+)
+def test_the_one_chart_on_top_shows_what_the_findings_rest_on(tmp_path, mode, first):
+    keys = {"decoding": {"mode": mode, "on_invalid": "random"}, "rounds": 2}
+    found = play(tmp_path, "random", vary={"noise": [0, 0.1]}, **keys).report()
+    charts = sections.charts(found)
+    assert [chart.name for chart in charts if chart.in_terminal] == [charts[0].name] == [first]
+    assert "effects" not in charts[1].name
+
+
+@pytest.mark.parametrize(("games", "doubts"), [(2, 2), (6, 0)])
+def test_no_change_is_not_claimed_plainly_where_no_test_could_pass(tmp_path, games, doubts):
+    keys = {"decoding": {"mode": "generate"}, "pairings": "models-vs-classics", "rounds": 2}
+    vary = {"max_new_tokens": [8, 9]}
+    found = play(tmp_path, "random", answer=coin, games=games, vary=vary, **keys).report()
+    idle = [row["text"] for row in found["findings"] if row["text"].startswith("No ")]
+    assert len(idle) == 2 and sum("4 games a condition are too few" in t for t in idle) == doubts
+
+
+def test_a_change_in_penalties_is_called_so(tmp_path):
+    keys = {"payoffs": PENALTIES, "prompts": ["neutral"], "games": 10, "rounds": 2}
+    found = play(tmp_path, "defect", "random", models=(), vary={"DD": [[6, 6], [9, 9]]}, **keys)
+    assert "With DD = 9:9, defect got a higher penalty" in " ".join(printed(found.report()).split())
+
+
+def test_long_names_keep_the_start_of_each_level():
+    names = ["payoffs: stag-hunt vs prisoners-dilemma", "plain folk, English, 0, prisoners-dilemma"]
+    assert shortened(names) == [
+        "payoffs: stag-hunt vs prisoners-d…",
+        "plain folk, English, 0, prisoners…",
+    ]
+    twins = [f"persona: {'very ' * 8}{end} vs none" for end in ("kind", "mean")]
+    assert len(set(shortened(twins))) == 2

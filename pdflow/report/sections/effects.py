@@ -9,10 +9,19 @@ from pdflow.analysis.measures import EFFECTS, P_COOPERATE, Measure
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
-from pdflow.report.changes import behind, change, contrast, habit, mattered, measure_of, moved
+from pdflow.report.changes import (
+    behind,
+    change,
+    contrast,
+    habit,
+    mattered,
+    measure_of,
+    moved,
+    too_few,
+)
 from pdflow.report.charts import MAX_PLAYERS, MAX_SERIES, Chart, Panel, omitted, point
 from pdflow.report.findings import Finding, Importance, is_clear, outlasts_fallbacks, tested
-from pdflow.report.scope import has_factors
+from pdflow.report.scope import has_factors, leads_with_played
 from pdflow.report.section import Section
 from pdflow.report.words import Words, words
 
@@ -42,7 +51,9 @@ def _tables(results: Results) -> Iterator[Table]:
             "Change with each factor" if pooled else f"Change from {rows[0]['baseline']}",
             f"Paired by game{', and averaged over all other factors and prompts' * pooled}. "
             f"{said.either('P(C) is', 'Shares are')} in percentage points. Each p is "
-            "Holm-corrected over all the changes in this report; the intervals are not.",
+            "Holm-corrected over all the changes in this report; the intervals are not."
+            + " Points are penalties: fewer is better."
+            * all(row["lower_is_better"] for row in results["conditions"]),
             2,
             ["Player", "Change" if pooled else "Prompt", *(t for h in titles for t in (h, "p"))],
             [
@@ -82,7 +93,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         panels,
         omitted(MAX_SERIES, len(models), "players")
         + omitted(MAX_PLAYERS, len(every), "comparisons"),
-        in_terminal=pooled,
+        in_terminal=leads_with_played(results),
     )
 
 
@@ -92,10 +103,12 @@ def _kind(rows: Sequence[Row]) -> str:
 
 def _finding(row: Row, results: Results, importance: Importance) -> Finding:
     said, measure = words(results), measure_of(row)
+    penalties = any(each.get("lower_is_better") for each in behind(row, results))
     under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
     after, before = (numbers.FORMATS[measure.format](row[k]) for k in ("value", "baseline_value"))
     return Finding(
-        f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} {moved(row, said)} {after} "
+        f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} "
+        f"{moved(row, said, penalties)} {after} "
         f"{'of rounds' if measure.format == 'percent' else 'per round'} against {before} "
         f"{under.split()[0]} {row['baseline']} "
         f"({change(row)}; {tested(row['p_holm'])}{_kind([row])}).",
@@ -115,7 +128,7 @@ def _idle(rows: Sequence[Row], results: Results) -> Finding:
     whose = habit(rows[0], words(results))
     return Finding(
         f"No clear change in {whose} came with {factors} ({reach} up to {most:.1f} "
-        f"percentage points{_kind(rows)}).",
+        f"percentage points{_kind(rows)}){too_few(results['effects'])}.",
         Importance.NO_CHANGE,
         [{"condition": None, "player": rows[0]["player"]}],
         f"whether {whose} changed with {factors}",
@@ -151,5 +164,5 @@ def _findings(results: Results) -> Iterator[Finding]:
 
 
 SECTION = Section(
-    "effects", "Effects", _tables, _charts, _findings, overview=True, leads=has_factors
+    "effects", "Effects", _tables, _charts, _findings, overview=True, leads=leads_with_played
 )

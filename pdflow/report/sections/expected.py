@@ -18,7 +18,7 @@ from pdflow.report.cells import (
 )
 from pdflow.report.charts import Chart
 from pdflow.report.numbers import FORMATS
-from pdflow.report.scope import has_factors, is_crowded
+from pdflow.report.scope import has_factors, is_crowded, leads_with_expected
 from pdflow.report.section import Section
 from pdflow.report.sections import effects
 from pdflow.report.tables import applying, headings, names
@@ -70,7 +70,7 @@ def _changes(results: Results) -> Iterator[Table]:
             table,
             name="expected-effects",
             title=f"Expected c{table.title[1:]}",
-            note=f"{WHAT} {table.note}" if is_crowded(results) else table.note,
+            note=f"{WHAT} {table.note}" if has_factors(results) else table.note,
             rows=[list(map(_unlinked, row)) for row in table.rows],
         )
 
@@ -79,11 +79,19 @@ def _charts(results: Results) -> Iterator[Chart]:
     for chart in effects.SECTION.charts(results | {"effects": results["expected_effects"]}):
         description = f"{chart.description} These are expected values."
         yield attrs.evolve(
-            chart, name="expected-effects", description=description, in_terminal=False
+            chart,
+            name="expected-effects",
+            description=description,
+            in_terminal=leads_with_expected(results),
         )
 
 
 SECTION = Section("expected", "Expected values", _figures)
 EFFECTS_SECTION = Section(
-    "expected-effects", "Expected effects", _changes, _charts, overview=True, leads=has_factors
+    "expected-effects",
+    "Expected effects",
+    _changes,
+    _charts,
+    overview=True,
+    leads=leads_with_expected,
 )

@@ -7,7 +7,7 @@ from pdflow.analysis.methods import counted
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
-from pdflow.report.changes import behind, change, contrast, habit, measure_of
+from pdflow.report.changes import behind, change, contrast, habit, measure_of, too_few
 from pdflow.report.findings import Finding, Importance, is_clear, outlasts_fallbacks, tested
 from pdflow.report.scope import has_factors
 from pdflow.report.section import Section
@@ -72,7 +72,8 @@ def _findings(results: Results) -> Iterator[Finding]:
         if all(row["player"] != rows[0]["player"] for row in clear):
             where = f"in the play of {rows[0]['player']}"
             yield Finding(
-                f"No two factors clearly interact {where} ({counted(len(rows), 'test')}).",
+                f"No two factors clearly interact {where} ({counted(len(rows), 'test')})"
+                f"{too_few(results['interactions'])}.",
                 Importance.NO_CHANGE,
                 [{"condition": None, "player": rows[0]["player"]}],
                 f"whether any factors interact {where}",
