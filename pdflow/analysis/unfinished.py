@@ -22,6 +22,6 @@ def marked(results: dict[str, Any], caution: str) -> dict[str, Any]:
     return results | {
         **{part: [] for part in _COMPARISONS if part in results},
         "partial": True,
-        "warnings": [{**where, "kind": "partial", "message": message}, *warnings],
+        "warnings": [{**where, "kind": "unfinished", "message": message}, *warnings],
         "methods": f"{caution} {results['methods']}",
     }

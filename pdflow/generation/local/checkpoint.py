@@ -52,7 +52,8 @@ def read_tokenizer(folder: Path, config: Any) -> Any:
             folder, config=config, trust_remote_code=False, mistral_format=False
         )
         # A wrong class, as some releases pick for DeepSeek-R1-Distill-Llama, drops every space.
-        is_whole = _SAMPLE in tokenizer.decode(tokenizer.encode(_SAMPLE))
+        tokens = tokenizer.encode(_SAMPLE)
+        is_whole = _SAMPLE in tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         if not is_whole and (folder / "tokenizer.json").is_file():
             tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
         # A multimodal model may keep its template for its processor alone.
