@@ -6,6 +6,7 @@ from pdflow.game.matrix import MIRRORED, OUTCOMES, Matrix
 
 _INDEX = {outcome: index for index, outcome in enumerate(OUTCOMES)}
 _INDEXES = bytes(range(4))
+_DEFECTS = bytes.maketrans(b"CD", b"\0\1")
 _AS_SEEN = None, bytes.maketrans(_INDEXES, bytes(MIRRORED))
 _OWN, _OPPONENT = (bytes.maketrans(_INDEXES, letters) for letters in (b"CCDD", b"CDCD"))
 
@@ -23,9 +24,10 @@ class State:
 
     @classmethod
     def after(cls, first: str, second: str) -> "State":
-        """From each seat's actions, one letter a round."""
-        log = bytearray(map(_INDEX.__getitem__, map(str.__add__, first, second)))
-        return cls(log, len(log))
+        """From each seat's actions: a C or a D for each round."""
+        # As numbers with a byte for each round, all rounds are added at once.
+        one, other = (int.from_bytes(each.encode().translate(_DEFECTS)) for each in (first, second))
+        return cls(bytearray((2 * one + other).to_bytes(len(first))), len(first))
 
     def child(self, first: str, second: str, notes: tuple[Any, Any] | None = None) -> "State":
         """`notes` is what each seat keeps of the round beside its moves."""

@@ -14,6 +14,9 @@ from pdflow.tournament.pace import Pace
 from pdflow.tournament.records import Decision, GameRecord
 from pdflow_cache.request import Entry
 
+_QUICK_ROUNDS = 16
+"""Machines play so many for each look at the clock. A bare action may come from slow code."""
+
 
 @attrs.frozen
 class Transcript:
@@ -46,6 +49,8 @@ async def transcribe(
                     calls += [(seat, call) for call in move.choice.calls]
             calls.sort(key=lambda made: made[1].phase)
             entries += [((seat, call.step), call.entry) for seat, call in calls]
+        elif one.choice.chances and other.choice.chances and len(first) % _QUICK_ROUNDS:
+            continue
         if pace.due():
             await pace.pause()
     played = View(round.state, 1)

@@ -49,6 +49,7 @@ def test_no_child_changes_its_parent_or_its_siblings(steps):
     for state, own, other in states:
         one, two = View(state, 1), View(state, 2)
         assert (one.own, one.opponent, two.own, two.opponent) == (own, other, other, own)
+        assert View(State.after(own, other), 1).outcomes() == one.outcomes()
 
 
 @given(strategies, st.lists(some.courses, max_size=4), st.randoms())

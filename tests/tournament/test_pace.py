@@ -15,7 +15,12 @@ SHAPES = {
     "many warm games": {"players": [pinned(), CLASSICS[4]], "games": 30, "rounds": 3},
     "one long warm game": {"players": [pinned()], "games": 1, "rounds": 100},
     "many classic games": {"players": CLASSICS[4:], "games": 30, "rounds": 1},
-    "one long classic game": {"players": CLASSICS[4:5], "games": 1, "rounds": 500},
+    "one long classic game": {"players": CLASSICS[4:5], "games": 1, "rounds": 5000},
+    "one game of a function": {
+        "players": [{"name": "own", "strategy": lambda own, other, draw: "C"}],
+        "games": 1,
+        "rounds": 100,
+    },
 }
 
 
