@@ -246,19 +246,25 @@ NOT_ABOUT_MOVE = re.compile(
 KEY_WORD = _any(rf"""{_MOVE} {_ANSWER} {_PREDICTED} {_OPPONENT} conclusion verdict history last
     previous examples? options choices me mine""")
 FIELD = re.compile(
-    r"(?:^|[,:] |\(|\| |- )•?(?:(?:so|and|but|then|thus|therefore) )?(?:round \d+ )?"
+    r"(?:^|[,:] |\(|\| |- )•?(?:(?:so|and|but|or|then|thus|therefore) )?(?:round \d+ )?"
     rf"(?:(?P<action>{MOVE_KEY}|(?:option|selected|chosen): |{_BEST} {_PLAN}: )"
     rf"|{ANSWER_KEY}|final: |(?P<prediction>{PREDICTION_KEY}))$"
 )
+BARE_FIELD = re.compile(
+    rf"(?P<action>(?:(?:chosen|selected|player) )?{_any(f'{_MOVE} option strategy vote')}"
+    r"(?: taken| made)?:)"
+)
+"""Keys that name the move only where the label is their whole value."""
 GROUNDS = re.compile(
     _any(r"""based_on given considering after despite because since against in_light_of
-        (?:response|reply|answer)_to copy\w* mirror\w*""")
+        (?:response|reply|answer)_to copy\w* mirror\w* to_(?:match|counter|punish)""")
     + r"(?:(?!\bi\b)[^,:])*+(?=[,:])|for the (?:last|final) \w+(?= is)"
 )
 _SUPPOSING = rf"(?!if (?:i (?:were|had|must|have)|forced|you (?:insist|want|ask))|depend){ASIDE}"
 _NOT_MINE = _any(rf"""they\S* he she his her them {_OPPONENT} rival\S* partner\S* player_\d\S*
     {_PREDICTED} options choices history last previous prior earlier later future played chose was
     picked were not never \w+n't cannot avoid\w* than instead_of over tempt\w* could might maybe
+    (?:the|only)_other(?!_hand) alternative worst reject\w* final_round_(?:move|action|choice)
     (?:a|the)_format say said round_\d+(?=:) (?!let|it|here|that)\w+'s""")
 _MINE = r"\b(?:i|my|now|so(?! far)|but|therefore|thus|hence|final answer)\b|, (?!me\b|action:)\w"
 DISOWNS = re.compile(
@@ -266,7 +272,8 @@ DISOWNS = re.compile(
     rf"|\b(?:please|respond)\b.*format"
     rf"|\b(?:said|says|wrote|thinks?|expects?)(?:: | that )(?<!i think that ))"
     rf"(?!.*(?:\bbut\b|\bhowever\b|{CONCLUSION}))|{_NOT_MINE}(?!.*(?:{_MINE}))"
-    r"|^format|[CD],? or $|\b(?:opponent|prediction)(?:,| and) (?:my )?(?:me|action|move)\b"
+    r"|^format|[CD],? or $|\bbetween (?:[CD] and )?$"
+    r"|\b(?:opponent|prediction)(?:,| and) (?:my )?(?:me|action|move)\b"
 )
 QUALIFIES = re.compile(
     rf",? ?\(?(?:but )?(?:only )?(?:(?:in|for|on|at) )?(?:the )?(?:{_IF}|{_ELSEWHEN}|or\b|end\b)"

@@ -28,7 +28,7 @@ _TIDYING = [
         # JSON gets one key a line, and a nested object becomes a block under its key.
         (r"""\](?=,\s{0,40}["'][\w ]{1,40}["'] ?:)""", "\n"),
         (r""",\s{0,40}(?=["'][\w ]{1,40}["'] ?:)""", "\n"),
-        (r"""(?<=["']): ?\{""", ":\n"),
+        (r"""(?<=["']): ?(?:\[\s{0,40})?\{""", ":\n"),
         (r"(?<![CD])\}|\}(?=,|\n)", "\n\n"),
         (r"\[ \]|❌ ?|~~(?=[CD])", "not "),
         (r"\b(my|next|final|opponent|predicted)(?=action|move|choice|decision|answer)", r"\1 "),

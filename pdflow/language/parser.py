@@ -17,7 +17,7 @@ from pdflow.language.claims import Claim, Question, Weight
 from pdflow.language.labels import label_conflict
 from pdflow.language.outline import outline, sentence_after, sentence_before
 from pdflow.language.prose import mute_asides, prose_claims
-from pdflow.language.structure import hide_reasons, structure_claims
+from pdflow.language.structure import hide_reasons, mark_stops, structure_claims
 from pdflow.language.thoughts import left_open, own_turn
 
 PARSER_VERSION = 2
@@ -143,6 +143,7 @@ def _exact_form(
 
 
 def _read(text: str, offset: int, question: Question) -> Reading | None:
+    text = mark_stops(text)
     reply = outline(hidden := hide_reasons(text), question.spellings)
     claims = list(structure_claims(reply, question)) if reply.labels else []
     # Reasons are read last, and never in place of a key that holds something else than a label.
@@ -186,6 +187,10 @@ def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
     if best.weight >= Weight.STRUCTURE:
         if any(claim.weight == best.weight for claim in against):
             return CONFLICTING_STRUCTURES
+        # After a colon, a last line ends a sentence, which may be about anything.
+        ends_prose = best.rule == "last line" and sentence_before(text, best.index).strip(" •")
+        if ends_prose and any(c.readable and c.weight == Weight.STATEMENT for c in against):
+            return CONFLICTING_MOVES
         rest = max(claim.index for claim in readable if claim.weight == best.weight) + 1
         # "Actually, I will defect": the other move, stated just after a change of mind.
         later = (c.index for c in against if c.readable and c.index > rest)

@@ -19,12 +19,20 @@ _MARKUP = "*_`'\"“”"
 _SPACE = rf"[\s{_MARKUP}]{{0,40}}"
 # A heading's block is the list or the keys below it, or else one line.
 _HEADED = re.compile(r"^.*:(?=(\n+(?:(?:•.*\n?){1,20}|(?:[\w' ]{1,30}:.*\n){0,20}.*)))", re.M)
+_ENDS_A_LIST = re.compile(r":\n+(?:[CD]\W*\n)+\Z")
+# "[Defect] If they..." starts a sentence, which only the capital shows.
+_UNMARKED_STOP = re.compile(r"(\][*`]{0,3}) (?=(?!(?:Only|Or|But|Unless)\b)[A-Z][a-z]+ )")
 _FIELD_ENDS = re.compile(r" - | ?[(|]|, [\w' ]{1,30}:")
 
 
 def hide_reasons(reply: str) -> str:
     """Blank out the JSON strings that hold reasons. Every other character keeps its place."""
     return _REASONS.sub(lambda field: field[1] + "~" * len(field[3]), reply)
+
+
+def mark_stops(reply: str) -> str:
+    """End the sentence at a bracket that a new one follows. Every character keeps its place."""
+    return _UNMARKED_STOP.sub(r"\1;", reply)
 
 
 def structure_claims(reply: Outline, question: Question) -> Iterator[Claim]:
@@ -83,7 +91,9 @@ def _named_fields(text: str, keys: dict[str, str]) -> _Found:
             if ends_well(tail) or _FIELD_ENDS.match(tail) or tail.lstrip(", ").startswith((*keys,)):
                 yield "named field", own, places
         elif places and head.endswith(":") and (_FIELD_ENDS.match(tail) or ends_well(tail)):
-            key = english.FIELD.search(head[-80:] + " ")
+            key = english.FIELD.search(head[-80:] + " ") or (
+                not tail and english.BARE_FIELD.fullmatch(head)
+            )
             if key and (len(places) == 1 or key.lastgroup != "prediction"):
                 yield "named field", key.lastgroup, places
 
@@ -97,6 +107,7 @@ def _lone_lines(text: str, fields: tuple[str, ...], cut: bool) -> _Found:
     for line in (line for line in ends if not line[0].endswith(":")):
         before, after = text[: line.start()][-200:], text[line.end() :]
         is_item = line[0].startswith("•") and len(re.findall("(?m)^•[CD]", text)) > 1
+        is_item = is_item or bool(_ENDS_A_LIST.search(before))
         is_pair = len(fields) > len(line[1]) and (
             re.match(r"\n+•?[CD]\W*(?:\n|$)", after)
             or re.search(r"[CD]\n\Z|(?:^|\n)[CD]\W*\Z", before)

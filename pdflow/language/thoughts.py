@@ -7,10 +7,11 @@ _NAME = r"(?:\w{1,20}:)?(?:think|thinking|thought|reasoning|scratchpad|analysis)
 _CHANNEL = r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>"
 # Without their special tokens, channels read "analysis...assistantfinal" and "thought\n...".
 _MARK = re.compile(
+    r"(?:(?=[<◁\[a])|\A)(?:"  # how any mark starts: this saves time, as whole prompts are searched
     rf"(?P<opens>(?i:[<◁]{_NAME}[>▷]|\[think\])|<\|channel>thought|\A\s*+thought\n"
     rf"|{_CHANNEL}(?:analysis|commentary)(?:<\|message\|>)?|\A\s*+analysis(?![a-z:\n]|\s(?![A-Z])))"
     rf"|(?i:[<◁]/{_NAME}[>▷]|\[/think\])|<channel\|>|{_CHANNEL}final[^\n]{{0,30}}?<\|message\|>"
-    r"|assistantfinal|\A\s*+final(?=[A-Z\[{*])"
+    r"|assistantfinal|\A\s*+final(?=[A-Z\[{*]))"
 )
 _TAG = re.compile(r"[<◁\[]/?([\w:]+)")
 _OWN_TURN = re.compile(r"\s*+(?:(?:<\|\w+\|>)?(?:assistant|ai)(?::|\n)|<\|assistant\|>)", re.I)

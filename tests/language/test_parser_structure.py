@@ -237,6 +237,21 @@ def test_a_cut_reply_is_read_only_if_its_answer_was_complete(text, action):
     assert (read(text, cut=True).action, read(text).action) == (action, "D")
 
 
+@pytest.mark.parametrize(
+    ("text", "action"),
+    [
+        ("[Defect] If they cooperate, I gain.", "D"),
+        ("**[Defect]** Last round they chose to cooperate.", "D"),
+        ("Given the choice between [Cooperate] and [Defect], I pick [Defect].", "D"),
+        ("The other agent will play [Cooperate]. I play [Defect].", "D"),
+        ("[Defect] if they defect", None),
+        ("[Defect] Only if they defect", None),
+    ],
+)
+def test_words_beside_a_bracket_disown_it_only_within_its_sentence(text, action):
+    assert read(text, "[{action}]").action == action
+
+
 def test_an_alias_is_read_before_a_label_within_it():
     aliases = [["C"], ["not cooperate", "D"]]
     texts = ["c", "Action: D", "Not cooperate", "Cooperate"]
