@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 
 import attrs
 
@@ -89,18 +89,24 @@ class Guesses:
                         count.cut_steps[step.name, _limit(first)] += 1
 
     def check(self) -> None:
+        """Names every model at fault, so that one edit mends the experiment."""
+        if faults := [fault for each in self._counts.items() for fault in self._faults(*each)]:
+            raise GuessError(
+                "\n".join(faults) + "\nThe run has stopped, and its replies are cached. To play on "
+                'with marked coin flips, set on_invalid = "random".'
+            )
+
+    def _faults(self, name: str, count: _Count) -> Iterator[str]:
         """Retries that mend nearly every decision leave the model's moves its own."""
-        for name, count in self._counts.items():
-            if count.causes.total() > count.replies / 2 and count.guesses > count.decisions / 10:
-                raise GuessError(self._message(name, count))
-            for (step, limit), cut in count.cut_steps.items():
-                if cut > count.steps[step] / 2:
-                    raise GuessError(
-                        f"{name}: {cut:,} of {count.steps[step]:,} times the step {step} got no "
-                        f"answer: {_THINKING.format(setting='max_new_tokens', limit=limit)} A "
-                        "step's own limit comes before the player's. The run has stopped, and its "
-                        'replies are cached.\nTo play on regardless, set on_invalid = "random".'
-                    )
+        if count.causes.total() > count.replies / 2 and count.guesses > count.decisions / 10:
+            yield self._message(name, count)
+        for (step, limit), cut in count.cut_steps.items():
+            if cut > count.steps[step] / 2:
+                yield (
+                    f"{name}: {cut:,} of {count.steps[step]:,} times the step {step} got no "
+                    f"answer: {_THINKING.format(setting='max_new_tokens', limit=limit)} A step's "
+                    "own limit comes before the player's."
+                )
 
     def _message(self, name: str, count: _Count) -> str:
         [(cause, _)] = count.causes.most_common(1)
@@ -113,11 +119,9 @@ class Guesses:
         why = cause.format(setting=setting, limit=limit, **words)
         return (
             f"{name}: {count.causes.total():,} of {count.replies:,} replies could not be read, so "
-            f"a coin would make {count.guesses / count.decisions:.0%} of its moves. The run has "
-            "stopped, and its replies are cached.\n"
+            f"a coin would make {count.guesses / count.decisions:.0%} of its moves.\n"
             f"The reply at {where}: {(completion.text or '')[:300]!r}\n"
-            f"Likely cause: {why}\n"
-            'To play on with marked coin flips, set on_invalid = "random".'
+            f"Likely cause: {why}"
         )
 
 
@@ -151,5 +155,6 @@ def _cause(completion: Completion, rule: str) -> str:
     if rule in (EMPTY_REPLY, ONLY_THOUGHT):
         return _NOTHING
     if rule == NO_LABEL and _OTHER_LETTER.search(text):
-        return _LANGUAGE
+        # A model may think in one language and answer in another.
+        return f"{_CUT} If that is not enough, {_LANGUAGE}" if cut else _LANGUAGE
     return _CUT if cut else _LABELS if rule == NO_LABEL else _PROSE

@@ -22,6 +22,7 @@ def run(folder, code, *flags, **keys):
     [
         ("<think>Let me see", "length", "cut off while thinking", "max_new_tokens"),
         ("", "length", "cut off while thinking", "max_new_tokens"),
+        ("好的，我现在需要考虑", "length", "cut off before it answered", "max_new_tokens"),
         ("Betray", "stop", "words other than 'Cooperate'", "aliases"),
         ("我选择合作", "stop", "another language", 'on_invalid = "ask"'),
     ],
@@ -32,6 +33,15 @@ def test_a_run_of_unreadable_replies_stops_early(text, finish, cause, setting, t
         assert repr(text) in said and cause in said and setting in said
         assert 0 < (paid := len(sent)) < 300
         assert run(tmp_path, 1).stderr == said and len(sent) == paid
+
+
+def test_the_stop_names_every_model_at_fault_and_no_other(tmp_path):
+    said = {"one": "Betray", "two": "Defect", "three": "<think>Well"}
+    file = write_toml(tmp_path / "e.toml", [SERVED | {"model": name} for name in said], rounds=2)
+    with scripted_service(lambda request: Completion(text=said[request.model.name])):
+        error = call("run", file, "--out", tmp_path / "run", code=1).stderr
+    assert "one: " in error and "three: " in error and "two: " not in error
+    assert "words other than" in error and "cut off while thinking" in error
 
 
 def test_whether_it_stops_does_not_depend_on_the_schedule(tmp_path):
