@@ -1,7 +1,9 @@
 """A paragraph that says how a run was made, for a manuscript."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 
+from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.feed import last_resort
 from pdflow.analysis.group import Row
 from pdflow.analysis.study import study_prompts
@@ -200,10 +202,20 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
         )
     if any(row["fallback_rate"] for row in found["replies"]):
         yield (
-            "Fallback moves count in the figures, and predictions that they drew do not. A finding "
-            "is stated only if it holds whatever had been played from each game's first fallback "
-            "on; otherwise the run cannot tell."
+            "Fallback moves count in the figures, and predictions that they drew do not. A change "
+            "or a rank is stated only if it holds whatever had been played from each game's first "
+            "fallback on, and another finding only if fallbacks are few; otherwise the run cannot "
+            "tell."
         )
+    # Where only fallbacks were scored, the scores say nothing of the model's own moves.
+    scored = [r for r in found["replies"] if r["valid_mass"] is not None and not r["fallback_rate"]]
+    for player in dict.fromkeys(row["player"] for row in scored):
+        least = min((r for r in scored if r["player"] == player), key=itemgetter("valid_mass"))
+        if least["valid_mass"] < LOW_MASS:
+            yield (
+                f"The valid answers held as little as {100 * least['valid_mass']:.2g}% of the "
+                f"probability of {player} (the mean under {least['condition']})."
+            )
 
 
 def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:

@@ -14,7 +14,7 @@ from pdflow.report.findings import Finding
 from pdflow.report.numbers import percent
 
 MOST_IN_DOUBT = 0.05
-"""Of the rounds behind a finding that has no bound of its own."""
+"""Of the rounds of each player and condition behind a finding that has no bound of its own."""
 
 
 def _mean(rows: Sequence[Row], key: str) -> float:
@@ -29,8 +29,9 @@ def _fallbacks(rows: Sequence[Row]) -> str:
         shares.append(f"{percent(share)} of the moves of {worst['player']}")
         if worst["fallback_share"] > share + 0.1:
             shares[-1] += f" ({percent(worst['fallback_share'])} under {worst['condition']})"
-    if not shares and (share := _mean(rows, "opponent_fallback_share")):
-        shares = [f"{percent(share)} of the opponents' moves"]
+    share, own = (_mean(rows, key) for key in ("opponent_fallback_share", "fallback_share"))
+    if share > 2 * own:
+        shares.append(f"{percent(share)} of the opponents' moves")
     return f"{listed(shares)} were fallbacks" if shares else ""
 
 
@@ -82,7 +83,9 @@ class Judge:
         if not (rows := self._behind(finding)):
             return finding
         fallbacks, doubtful = _fallbacks(rows), _mean(rows, "doubtful_share")
-        survives = doubtful <= MOST_IN_DOUBT if finding.survives is None else finding.survives
+        # Clean conditions must not dilute one that the sentence speaks of too.
+        few = all(row["doubtful_share"] <= MOST_IN_DOUBT for row in rows)
+        survives = few if finding.survives is None else finding.survives
         if fallbacks and not survives:
             topic = finding.topic or f"how {rows[0]['player']} played under {rows[0]['condition']}"
             text = (

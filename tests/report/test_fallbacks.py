@@ -154,6 +154,29 @@ def test_a_prediction_from_a_step_is_the_models_though_the_move_is_not(tmp_path)
     assert any("100.0% of the predictions of w were right" in f["text"] for f in found["findings"])
 
 
+def test_clean_conditions_do_not_hide_one_of_guesses(tmp_path):
+    def answer(request):
+        return Completion("", text="Hm" if request.sampling.temperature == 2 else "Cooperate")
+
+    vary = {"temperature": [n / 16 for n in range(8, 33)]}
+    found = play(tmp_path, answer, (), ["t4t"], prompts=["plain"], vary=vary, games=1, rounds=2)
+    [regret] = [row for row in found.report()["findings"] if "best replies" in row["text"]]
+    assert not regret["stated"] and "100.0% under plain,temperature=2" in regret["text"]
+
+
+def test_predicting_a_coin_is_no_finding_and_the_coin_is_named(tmp_path):
+    def answer(request):
+        reads = request.model.name == "lab/w" and random.Random(request.key).random() > 0.1
+        return Completion("", text="['Defect', 'Defect']" if reads else "Hm")
+
+    players = [WRITER, WRITER | {"name": "mute", "model": "lab/mute"}]
+    path = make_run(
+        tmp_path / "run", answer, players=players, prompts=["tom"], games=4, self_play=False
+    )
+    [row] = [r for r in pdflow.load_run(path).report()["findings"] if "w predicts" in r["text"]]
+    assert "of the moves of w and 100.0% of the opponents' moves were fallbacks" in row["text"]
+
+
 def test_a_move_that_was_asked_for_is_the_models(tmp_path):
     def answer(request):
         return Completion("", text="Defect" if len(request.messages) > 2 else "Hm")
@@ -172,3 +195,4 @@ def test_a_low_valid_mass_is_said_in_each_finding(tmp_path, mass, said):
     found = play(tmp_path, answer, {"mode": "choice"}).report()
     sentences = [row["text"] for row in found["findings"] if " w " in row["text"]]
     assert {"held only 2.0% of the probability of w" in text for text in sentences} == {said}
+    assert ("as little as 2% of the probability of w" in found["methods"]) is said

@@ -87,6 +87,8 @@ def _accuracy(results: Results) -> Iterator[Finding]:
         its = replies[row["condition"], row["player"]]
         # No fallback's prediction counts, but the rest must be enough to stand for the model.
         enough = 2 * row["n"] > its["n"] or row["n"] > its["fallback_rate"] * its["n"]
+        # Nor does it say anything of the model if what it had to predict was mostly a coin.
+        enough = enough and row["opponent_fallback_share"] < 0.5
         if row["n"] or its["fallback_rate"]:
             right, commoner, repeat = (percent(row[measure.key] or 0) for measure in ACCURACY)
             yield Finding(
