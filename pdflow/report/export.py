@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TextIO
 
 from pdflow.review.stored import Row
@@ -13,10 +14,9 @@ _FORMULA = tuple("=+-@＝＋－＠")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
 
 
-def _inert(value: object) -> object:
-    """Text that a spreadsheet would run gets a leading apostrophe. Numbers stay numbers."""
-    if not isinstance(value, str):
-        return value
+@lru_cache(maxsize=1024)  # most cells repeat
+def _inert(value: str) -> str:
+    """Text that a spreadsheet would run gets a leading apostrophe."""
     runs = value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))
     # Neither a lone surrogate nor NUL survives in a CSV file.
     text = value.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
@@ -28,7 +28,7 @@ def _flat(row: Row) -> Row:
     flat = dict(row)
     factors, steps = flat.pop("factors", {}), flat.get("steps")
     flat["steps"] = json.dumps(steps, ensure_ascii=False) if steps else None
-    flat = {name: _inert(value) for name, value in flat.items()}
+    flat = {name: _inert(cell) if isinstance(cell, str) else cell for name, cell in flat.items()}
     for name, level in factors.items():
         column = name
         while column in flat or (column != name and column in factors):
