@@ -9,7 +9,7 @@ from pdflow.analysis.facts import LOW_MASS, holds
 from pdflow.analysis.group import Group, Row
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.rows import MAX_ROUND_ROWS
-from pdflow.analysis.steps import unread
+from pdflow.analysis.steps import step_counts
 from pdflow.experiment.design import Design
 
 _FALLBACKS = {
@@ -17,6 +17,15 @@ _FALLBACKS = {
     "random": "drawn at random",
     "cooperate": "set to cooperate",
     "defect": "set to defect",
+}
+_OF_STEPS = {
+    "U": ("unread_step", "could not be read. Nothing was put in their place"),
+    "C": ("truncated_step", "were cut off at a limit on tokens, and were used as they stood"),
+    "L": (
+        "low_valid_mass_step",
+        f"were drawn from labels that held under {LOW_MASS:.0%} of the probability. There, the "
+        "model would rather have said something else",
+    ),
 }
 
 
@@ -116,16 +125,12 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
 
 
 def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
-    counts = {group: unread(group) for group in every}
-    for name in dict.fromkeys(name for its in counts.values() for name in its):
-        groups = [group for group in every if name in counts[group]]
-        count, n = sum(counts[g][name] for g in groups), sum(len(g.own) for g in groups)
-        yield _warning(
-            "unread_step",
-            f"{count:,} of {n:,} answers to the step {name} could not be read. Nothing was put in "
-            "their place.",
-            groups,
-        )
+    for mark, (kind, what) in _OF_STEPS.items():
+        counts = {group: step_counts(group, mark) for group in every}
+        for name in dict.fromkeys(name for its in counts.values() for name in its):
+            groups = [group for group in every if name in counts[group]]
+            count, n = sum(counts[g][name] for g in groups), sum(len(g.own) for g in groups)
+            yield _warning(kind, f"{count:,} of {n:,} answers to the step {name} {what}.", groups)
 
 
 def _about_mass(every: Sequence[Group]) -> Iterator[Row]:

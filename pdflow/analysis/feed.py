@@ -7,6 +7,7 @@ from operator import attrgetter
 
 import attrs
 
+from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.moves import (
     Answer,
     Asking,
@@ -18,12 +19,15 @@ from pdflow.analysis.moves import (
 )
 from pdflow.experiment.design import Game
 from pdflow.experiment.players import Decoding, StrategyPlayer
+from pdflow.game.draws import mass
 from pdflow.game.matrix import ACTIONS, Action
-from pdflow.language.answers import is_right
 from pdflow.language.prompts import Prompt
+from pdflow.language.step_replies import is_right
 from pdflow.review.stored import StoredRun
 from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.request import ModelIdentity
+
+_GRADES = {True: "R", False: "W", None: "-"}
 
 
 def moves_of(run: StoredRun) -> Moves:
@@ -109,18 +113,19 @@ def _strata(run: StoredRun) -> Iterator[Stratum]:
 
 def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
-    scores, mass = completions[-1].scores or (), decision.valid_mass
+    scores, valid = completions[-1].scores or (), decision.valid_mass
     temperature = run.role(game, decision.seat).decoding.temperature
-    took_best = mass is not None and not temperature
+    took_best = valid is not None and not temperature
     return Answer(
         own_prediction(decision) or "-",
         decision.status[0].upper(),
         any(each.finish_reason == "length" or each.thought_cut for each in completions),
         decision.draw is not None and not took_best,
-        float("nan") if mass is None else mass,
+        float("nan") if valid is None else valid,
         scores if len(scores) == 4 else (float("nan"),) * 4,
         _p_cooperate(scores, temperature) if scores else float("nan"),
-        "".join(map(_mark, decision.steps)),
+        "".join(_mark(run, step) for step in decision.steps),
+        "".join(_GRADES[is_right(step.answer, step.expected)] for step in decision.steps),
     )
 
 
@@ -131,7 +136,11 @@ def _p_cooperate(scores: Sequence[float], temperature: float) -> float:
     return sum(weights[: len(weights) // 2]) / sum(weights)
 
 
-def _mark(step: StepRecord) -> str:
-    if step.status == "unread":
-        return "U"
-    return "R" if step.expected is not None and is_right(step.answer, step.expected) else "-"
+def _mark(run: StoredRun, step: StepRecord) -> str:
+    if step.status in ("unread", "told"):
+        return "U" if step.status == "unread" else "-"
+    last = run.entries[step.attempts[-1].key].completion
+    if last.finish_reason == "length" or last.thought_cut:
+        return "C"
+    # Options may be whole sentences, of which any one is unlikely.
+    return "L" if step.action and last.scores and mass(last.scores) < LOW_MASS else "-"

@@ -105,10 +105,12 @@ class Answer(NamedTuple):
     p_cooperate: float = np.nan
     """With which the move was drawn: at the model's temperature, and before noise."""
     steps: str = ""
-    """A letter for each step: U if it was unread, R for a right answer, or else "-"."""
+    """A letter for each step: U if unread, C if cut off, L for low valid mass, or else "-"."""
+    graded: str = ""
+    """A letter for each step: R for a right answer, W for a wrong one, or else "-"."""
 
 
-_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}"
+_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}", f"S{MAX_STEPS}"
 _ANSWER = np.dtype(list(zip(Answer._fields, _TYPES, strict=True)))
 
 

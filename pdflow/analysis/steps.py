@@ -8,28 +8,32 @@ from pdflow.analysis.group import Group, Row
 from pdflow.analysis.statistics import Estimate, Flags
 
 
-def marked(group: Group, step: int, mark: str) -> Flags:
-    """The moves whose step of that index has a mark of `Answer.steps`."""
-    marks = np.ascontiguousarray(group.answers["steps"]).view("S1").reshape(len(group.own), -1)
+def _marked(group: Group, field: str, step: int, mark: str) -> Flags:
+    """The moves whose step of that index has this letter in `Answer.steps` or `Answer.graded`."""
+    marks = np.ascontiguousarray(group.answers[field]).view("S1").reshape(len(group.own), -1)
     flags: Flags = marks[:, step] == mark.encode()
     return flags
 
 
-def unread(group: Group) -> dict[str, int]:
-    """How many answers could not be read, for each step that has any."""
+def step_counts(group: Group, mark: str) -> dict[str, int]:
+    """How many answers have a mark of `Answer.steps`, for each step that has any."""
     steps = group.player.asking.steps if group.player.asking else ()
-    counts = {step.name: int(marked(group, i, "U").sum()) for i, step in enumerate(steps)}
+    counts = {s.name: int(_marked(group, "steps", i, mark).sum()) for i, s in enumerate(steps)}
     return {name: count for name, count in counts.items() if count}
 
 
 def questions(group: Group) -> Iterator[Row]:
-    """An answer that could not be read is not right. Without `expect` there is no accuracy."""
+    """An answer that could not be read is not right. One counts only if something was expected."""
     for index, step in enumerate(group.player.asking.steps if group.player.asking else ()):
         if step.kind != "question":
             continue
-        found = Estimate(None, None)
-        if step.expect is not None:
-            right = group.by_game(marked(group, index, "R"))
-            [found] = group.estimates(right[:, None], group.rounds[:, None])
-        row = {"step": step.name, "n": len(group.own), "unread": unread(group).get(step.name, 0)}
+        right, wrong = (_marked(group, "graded", index, mark) for mark in "RW")
+        found, counted = Estimate(None, None), right | wrong
+        if counted.any():
+            totals, counts = group.by_game(right), group.by_game(counted)
+            [found] = group.estimates(totals[:, None], counts[:, None])
+        else:
+            counted = ~counted
+        unread = counted & _marked(group, "steps", index, "U")
+        row = {"step": step.name, "n": int(counted.sum()), "unread": int(unread.sum())}
         yield group.label | row | found.named("accuracy")

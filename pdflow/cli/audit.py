@@ -144,10 +144,10 @@ def _show_asked(asked: dict[str, Any]) -> None:
     if asked["rendered_prompt"] is not None:
         quote("rendered prompt", asked["rendered_prompt"])
     for number, attempt in enumerate(asked["attempts"], 1):
-        _show_attempt(number, attempt)
+        _show_attempt(number, attempt, is_move="step" not in asked)
 
 
-def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
+def _show_attempt(number: int, attempt: dict[str, Any], *, is_move: bool) -> None:
     for message in attempt["follow_up"] or ():
         quote(f"then, {message['role']} message", message["content"])
     if attempt["reasoning"]:
@@ -173,6 +173,8 @@ def _show_attempt(number: int, attempt: dict[str, Any]) -> None:
             named = attempt["action"] or attempt["prediction"]
             read = f'{named} from "{attempt["reply"][start:end]}"' if named else "the text"
             _field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
+        elif attempt["prediction"] and not is_move:
+            _field("read", f"{attempt['prediction']}, by the rule: {attempt['rule']}")
         else:
             _field("abstained", attempt["rule"])
     if attempt["refusal"]:

@@ -57,6 +57,7 @@ class Condition:
         for name, role in self.roles.items():
             if not role.writes and (role.decoding.top_p < 1 or role.decoding.top_k):
                 yield f"{name} is in choice mode, where top_p and top_k have no effect."
+            yield from role.prompt.warnings([each.prompt for each in self.roles.values()])
             if not role.prompt.shows_the_past:
                 seen = (
                     "none of their opponent's moves"
@@ -65,9 +66,9 @@ class Condition:
                 )
                 yield f"The prompt {role.prompt.name!r} has no {{history}}, so models see {seen}."
         payoffs, prompts = self.rules.payoffs, [role.prompt for role in self.roles.values()]
-        if payoffs.lower_is_better and (name := Matrix(payoffs.cells).name):
+        if payoffs.lower_is_better and (game := Matrix(payoffs.cells).name):
             yield (
-                f"With lower_is_better, the points of {name} are read as penalties, which makes "
+                f"With lower_is_better, the points of {game} are read as penalties, which makes "
                 "another game. To keep the game, write its four cells as penalties."
             )
         # Numbers under the names of a dilemma are likely meant as one, unless the game is told.

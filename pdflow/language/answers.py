@@ -1,24 +1,15 @@
 """The answers that a question allows, and reading a reply to it."""
 
 import re
-from decimal import Decimal
 from functools import cached_property
 from itertools import product
 
 import attrs
 
 from pdflow.game.matrix import ACTIONS, Action
-from pdflow.language.free_text import bare
-from pdflow.language.parser import (
-    EMPTY_REPLY,
-    UNFINISHED_THOUGHT,
-    Reading,
-    read_reply,
-)
+from pdflow.language.parser import Reading, read_reply
 from pdflow.language.template import Template, parse
-from pdflow.language.thoughts import own_turn
 
-_NUMBER = re.compile(r"(?<![\w.])[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _WORD = re.compile(r"\w+|\W")
 # Latin, Greek and Cyrillic. Other scripts may join their words.
 _WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
@@ -103,50 +94,3 @@ class Form:
             round=reply.round,
             cut=reply.cut,
         )
-
-    def read_prediction(self, reply: Reply) -> Reading:
-        """A reply that was to name the opponent's move. What it says of its own is no answer."""
-        both = attrs.evolve(self, answer="['{action}', '{prediction}']").read(reply)
-        if both.prediction:
-            return Reading(None, both.prediction, "stated prediction", None)
-        alone = self.read(reply)
-        if alone.rule.startswith("stated"):
-            return Reading(None, None, "it names its own move", None)
-        return Reading(None, alone.action, alone.rule, alone.span)
-
-
-def read_text(reply: Reply) -> Reading:
-    """Its span is what the reply says outside any thought."""
-    spans, is_thinking = own_turn(reply.text, reply.before)
-    for start, end in reversed(spans):
-        if said := reply.text[start:end].strip():
-            begins = reply.text.index(said, start)
-            return Reading(None, None, "free text", (begins, begins + len(said)))
-    return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else EMPTY_REPLY, None)
-
-
-def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
-    """Its span is the one option that stands alone: as the reply, on a line, or in quotes."""
-    text = read_text(reply)
-    if not text.span:
-        return text
-    spelled, found = set(map(bare, options)), {}
-    for place in r"(?s).+", r".+", r"(?<=:).+", r"\"[^\"\n]*\"|“[^“”\n]*”|\[[^\[\]\n]*\]":
-        for match in re.compile(place).finditer(reply.text, *text.span):
-            if bare(match[0]) in spelled:
-                found[bare(match[0])] = match.span()
-    if len(found) == 1:
-        return Reading(None, None, "an option", *found.values())
-    return Reading(None, None, "several options" if found else "no option found", None)
-
-
-def is_right(answer: str | None, expected: str) -> bool:
-    """Whether a question's answer gives what was expected, and nothing else of its kind."""
-    if _NUMBER.fullmatch(wanted := expected.strip()):
-        return set(map(_value, _NUMBER.findall(answer or ""))) == {_value(wanted)}
-    stated = re.split(r"(?i):|\b(?:is|was|chose|played)\b", answer or "")[-1]
-    return answer is not None and bare(expected) in (bare(answer), bare(stated))
-
-
-def _value(number: str) -> Decimal:
-    return Decimal(number.replace(",", "").replace("−", "-"))

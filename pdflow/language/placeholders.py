@@ -30,6 +30,11 @@ class Scene:
     reversed: bool = False
     """Whether the second label is named first."""
 
+    @property
+    def named(self) -> tuple[str, str]:
+        """The labels in the order in which this decision names them."""
+        return self.labels[self.reversed], self.labels[not self.reversed]
+
     def label(self, side: int) -> str:
         """Of that side's latest action."""
         return "" if self.last is None else self.labels[OUTCOMES[self.last][side] == "D"]
@@ -117,8 +122,8 @@ IN_MESSAGES: Placeholders = {
     "history_window": _window,
     "cooperate": lambda scene: scene.labels[0],
     "defect": lambda scene: scene.labels[1],
-    "first": lambda scene: scene.labels[scene.reversed],
-    "second": lambda scene: scene.labels[not scene.reversed],
+    "first": lambda scene: scene.named[0],
+    "second": lambda scene: scene.named[1],
     "higher_or_lower": lambda scene: "lower" if scene.rules.payoffs.lower_is_better else "higher",
     **SYMMETRIC,
     **CELLS,

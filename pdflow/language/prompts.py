@@ -109,7 +109,22 @@ class Prompt:
                 "steps: a decision has one prediction. Ask for it once, in a step or in `answer`, "
                 "and give at most one."
             )
+        for step in self._predictions(told=True):
+            if step.name not in self.placeholders:
+                raise InputError(
+                    f"given: no template holds {{{step.name}}}, so the model would be told "
+                    "nothing. Write it into `user`."
+                )
         self._check_answer()
+
+    def warnings(self, others: Collection["Prompt"]) -> Iterator[str]:
+        """Of steps that would seem to have no effect. `others` are the prompts that it may meet."""
+        for step in self.steps:
+            name = OPPONENT + step.name if step.kind == "message" else step.name
+            if step.kind == "message" and not any(name in each.placeholders for each in others):
+                yield f"The prompt {self.name!r} has no {{{name}}}, so no model reads that message."
+            if step.kind == "thought" and not (self.conversation or name in self.placeholders):
+                yield f"The prompt {self.name!r} has no {{{name}}}, so no move sees that thought."
 
     def _why_unknown(self, name: str, known: list[str]) -> str:
         step = next((s for s in self.steps if s.name == name.removeprefix(OPPONENT)), None)

@@ -22,13 +22,17 @@ class Notes:
     """By placeholder: those of its own steps, and the opponent's messages."""
     turns: tuple[Message, ...] = ()
     """In a conversation."""
+    unanswered: str = ""
+    """A step that got no words. Servers refuse an empty turn, so it joins the next question."""
 
     def noting(self, answers: Mapping[str, str]) -> "Notes":
-        return Notes({**self.answers, **answers}, self.turns)
+        return attrs.evolve(self, answers={**self.answers, **answers})
 
     def after(self, question: "Rendered", reply: str) -> "Notes":
-        turns = question.messages[-1], Message("assistant", reply)
-        return Notes(self.answers, (*self.turns, *turns))
+        asked = question.messages[-1]
+        if not reply:
+            return attrs.evolve(self, unanswered=f"{asked.content}\n\n")
+        return Notes(self.answers, (*self.turns, asked, Message("assistant", reply)))
 
 
 @attrs.frozen
@@ -38,11 +42,16 @@ class Rendered:
     tail: str
     """What follows the history."""
 
+    def own_turn(self, reply: str) -> str:
+        """The reply to this, as a later turn shows it."""
+        asked = self.messages[0].content, self.messages[-1].content, self.opening
+        return as_own_turn(self.opening + reply, " ".join(asked))
+
     def followed_by(self, reply: str, request: str) -> "Rendered":
         """Servers refuse an empty turn, so after an empty reply the request joins the question."""
         *earlier, last = self.messages
         turns = [Message("user", f"{last.content}\n\n{request}")]
-        if own := as_own_turn(self.opening + reply):
+        if own := self.own_turn(reply):
             turns = [last, Message("assistant", own), Message("user", request)]
         return Rendered((*earlier, *turns), "", "")
 
@@ -77,7 +86,7 @@ class Situation:
                 *([Message("system", self.fill(system, notes))] if system else []),
                 *self.earlier,
                 *notes.turns,
-                Message("user", self.fill(user, notes)),
+                Message("user", notes.unanswered + self.fill(user, notes)),
             ),
             "" if step else self.fill(prompt.opening, notes),
             "" if prompt.conversation else self.fill(user.rpartition("{history}")[2], notes),

@@ -14,7 +14,7 @@ from pdflow.experiment.players import StrategyPlayer
 from pdflow.game.draws import pick, shares
 from pdflow.game.drivers import Move, retrace
 from pdflow.game.policy import Policy, RecordedPolicy
-from pdflow.language.answers import is_right
+from pdflow.language.step_replies import is_right
 from pdflow.review.stored import Row, StoredRun
 from pdflow.tournament.lineup import Lineup
 from pdflow.tournament.records import Attempt, Decision, GameRecord, StepRecord
@@ -131,8 +131,8 @@ def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str
                 "kind": kinds[step.name],
                 "status": step.status,
                 "answer": step.answer,
-                "expected": step.expected,
-                "right": None if step.expected is None else is_right(step.answer, step.expected),
+                "expected": (step.expected or "").strip() or None,
+                "right": is_right(step.answer, step.expected),
                 **_asked(run, step, temperature),
             }
             for step in decision.steps

@@ -11,12 +11,12 @@ from pdflow.game.draws import mass, pick, shares
 from pdflow.game.drivers import Move
 from pdflow.game.matrix import ACTIONS, Action
 from pdflow.game.policy import Choice
-from pdflow.language.answers import read_option, read_text
 from pdflow.language.free_text import bare, inert, one_line
 from pdflow.language.parser import Reading
 from pdflow.language.prompts import Prompt
+from pdflow.language.step_replies import read_option, read_prediction, read_text
 from pdflow.language.steps import Step
-from pdflow.tournament.calls import Call, Question
+from pdflow.tournament.calls import Call, Question, Read
 from pdflow.tournament.records import Decision, Status, StepRecord, StepStatus
 
 Pick = Callable[[Question, tuple[float, ...]], tuple[int, float]]
@@ -114,7 +114,9 @@ def _unreadable(question: Question) -> PlayError:
     )
 
 
-async def take(question: Question, step: Step, prompt: Prompt, picked: Pick) -> StepRecord:
+async def take(
+    question: Question, step: Step, prompt: Prompt, labels: tuple[str, str], picked: Pick
+) -> StepRecord:
     """A step that the model is asked. Nothing ever stands in for an unreadable answer."""
     decoding, predicts = question.caller.decoding, step.kind == "prediction"
     answers = prompt.labels if predicts else step.options or ()
@@ -135,15 +137,14 @@ async def take(question: Question, step: Step, prompt: Prompt, picked: Pick) -> 
     if answers and decoding.mode == "choice":
         index, draw = picked(question, await question.score(answers))
         return record("ok", answers[index], draw)
-    read = partial(read_option, options=answers) if answers else read_text
-    if reading := await question.write(
-        prompt.label_alone.read_prediction if predicts else read, answer_of
-    ):
+    read: Read = partial(read_option, options=answers) if answers else read_text
+    if predicts:
+        read = partial(read_prediction, form=prompt.label_alone, seat=question.caller.seat)
+    if reading := await question.write(read, answer_of):
         return record("ok", answer_of(reading))
     if answers and decoding.on_invalid == "ask":
-        request = _alone("Which did you predict" if predicts else "Which did you choose", answers)
-        again = prompt.label_alone.read_prediction if predicts else read
-        if answer := answer_of(await question.follow_up(request, again)):
+        asks = ("Which did you predict", labels) if predicts else ("Which did you choose", answers)
+        if answer := answer_of(await question.follow_up(_alone(*asks), read)):
             return record("asked", answer)
     if decoding.on_invalid == "error" and step.kind != "question":
         raise _unreadable(question)

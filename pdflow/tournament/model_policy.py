@@ -12,12 +12,13 @@ from pdflow.game.matrix import OPPOSITE, Action
 from pdflow.game.policy import Pause
 from pdflow.game.state import View
 from pdflow.game.walk import Fork
-from pdflow.language.free_text import as_own_turn
+from pdflow.language.answers import Reply
 from pdflow.language.placeholders import OPPONENT
 from pdflow.language.rendering import Notes, Rendered, Renderer, Situation
+from pdflow.language.step_replies import read_text
 from pdflow.language.steps import Step
 from pdflow.tournament.answering import ModelChoice, Pick, by_draw, choose, take
-from pdflow.tournament.calls import Call, Caller, Question, Reread
+from pdflow.tournament.calls import FILTERED, Call, Caller, Question, Reread
 from pdflow.tournament.records import StepRecord
 from pdflow_cache.request import Complete, ModelIdentity
 
@@ -74,6 +75,17 @@ class ModelPolicy:
         return await _Turn(id, self._caller, situation, self._says, picked).go()
 
 
+def _own_turn(question: Question, step: Step, done: StepRecord) -> str:
+    """Its own words, unless its answer was scored or had to be asked for. Empty if it said none."""
+    last = question.calls[-1]
+    if done.answer and (step.is_free_text or done.status == "asked" or not last.reading):
+        return done.answer
+    said = read_text(Reply(last.reply, last.entry.completion.rendered_prompt or ""))
+    if not said.span or (last.reading and last.reading.rule == FILTERED):
+        return ""
+    return question.text.own_turn(last.reply)
+
+
 @attrs.define
 class _Turn:
     """One decision under way. It pauses where it must be heard, or must learn the other's move."""
@@ -121,8 +133,7 @@ class _Turn:
             if step.kind == "message":
                 return Pause({step.name: done.answer or ""}, self.resume)
         question = self._question()
-        labels = scene.labels[scene.reversed], scene.labels[not scene.reversed]
-        choice = await choose(question, prompt, labels)
+        choice = await choose(question, prompt, scene.named)
         if not (prompt.steps or prompt.conversation):
             return choice
         return attrs.evolve(
@@ -140,13 +151,12 @@ class _Turn:
 
     async def _asked(self, step: Step) -> StepRecord:
         question, prompt = self._question(step), self.situation.prompt
-        done = await take(question, step, prompt, self.picked)
+        done = await take(question, step, prompt, self.situation.scene.named, self.picked)
         self.calls += question.calls
         if step.expect is not None:
             return attrs.evolve(done, expected=self.situation.fill(step.expect, self.notes))
         if prompt.conversation and step.kind != "question":
-            own = done.answer or as_own_turn(question.calls[-1].reply)
-            self.notes = self.notes.after(question.text, own)
+            self.notes = self.notes.after(question.text, _own_turn(question, step, done))
         return done
 
     def _kept(self, text: Rendered, choice: ModelChoice, answer: int, action: Action) -> Notes:
@@ -160,5 +170,5 @@ class _Turn:
             stated = (each for each in same if each.prediction == choice.predictions[answer])
             own = (text.opening + next(stated).text).strip()
         elif choice.status in ("ok", "partial") and choice.actions[answer] == action:
-            own = as_own_turn(text.opening + last.reply) or own
+            own = text.own_turn(last.reply) or own
         return self.notes.after(text, own)

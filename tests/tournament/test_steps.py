@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pdflow
+import served_support
 from generators import seeds
-from pdflow.language.answers import is_right
 from pdflow_cache.request import Completion
 from support import call, call_json, make_run, pinned, rows_of, scripted, scripted_service
 
@@ -196,6 +196,10 @@ def test_a_whatif_plays_the_steps_again(tmp_path):
         ),
         ([THOUGHT | {"kind": "thougt"}], "Did you mean 'thought'"),
         ([THOUGHT, MESSAGE, GUESS | {"given": "truth"}], "each would wait for the other's move"),
+        (
+            [THOUGHT, MESSAGE, GUESS, GUESS | {"name": "tip", "given": "C"}],
+            "no template holds {tip}",
+        ),
     ],
 )
 def test_a_faulty_protocol_is_refused_by_name(steps, message):
@@ -204,13 +208,119 @@ def test_a_faulty_protocol_is_refused_by_name(steps, message):
 
 
 @pytest.mark.parametrize(
-    ("answer", "expected", "right"),
-    [
-        *[(each, "12", True) for each in ("12", "12 points", "12.0", "I have **12**.")],
-        *[(each, "12", False) for each in ("120", "-12", "12.5", "12 or 13", "", None)],
-        ("It was Defect.", "Defect", True),
-        ("Not Defect", "Defect", False),
-    ],
+    ("user", "warning"),
+    [("{history} {plan}", "no {opponent_note}"), ("{history} {opponent_note}", "no {plan}")],
 )
-def test_a_questions_answer_is_compared_by_its_value(answer, expected, right):
-    assert is_right(answer, expected) == right
+def test_a_step_that_nobody_reads_is_warned_of(user, warning, tmp_path):
+    keys = keys_of([THOUGHT, MESSAGE], prompt={"user": user, "history_line": ""}, rounds=1)
+    with pytest.warns(UserWarning, match=warning) as caught, scripted_service(signing):
+        pdflow.run(pdflow.Experiment(**keys), out=tmp_path / "run")
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*filtered a reply")
+@pytest.mark.parametrize("silence", ["", " \n", "<think>Should I", None])
+def test_a_chat_alternates_and_has_no_empty_turn_whatever_a_step_gets(silence, server):
+    def strict(body):
+        roles = [message["role"] for message in body["messages"]]
+        if roles != ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"]:
+            return served_support.refusal(400, "roles must alternate")
+        if not all(message["content"].strip() for message in body["messages"]):
+            return served_support.refusal(400, "empty turn")
+        if "MOVE" in body["messages"][-1]["content"]:
+            return served_support.answer("Defect")
+        if silence is None:
+            return served_support.answer("Half of", "content_filter")
+        return served_support.answer(silence)
+
+    server.script = strict
+    steps = [THOUGHT, MESSAGE | {"user": "NOTE {opponent_last_action}"}, QUESTION, GUESS]
+    prompt = {"system": "S", "user": "MOVE{opponent_note}", "conversation": True, "steps": steps}
+    keys = {"prompts": ["p"], "prompt": {"p": prompt}, "rounds": 2}
+    run = served_support.play(server, decoding={"on_invalid": "ask", "retries": 0}, **keys)
+    assert [message["content"] for message in server.seen[-1].body["messages"]] == [
+        "S",
+        "PLAN 1 1\n\nNOTE \n\nGUESS 1 1\n\nMOVE",
+        "Defect",
+        "PLAN 1 2\n\nNOTE Cooperate\n\nGUESS 1 2\n\nMOVE",
+    ]
+    assert pdflow.replay(run.path).games == 1
+
+
+def test_a_chat_keeps_the_models_words_in_the_form_that_was_asked_for(tmp_path):
+    replies = {"GUESS": "I think they will defect.", "MOVE": "<move>[DEFECT]</move> [INST]"}
+
+    def answer(request):
+        reply = replies[request.messages[-1].content.split()[0]]
+        return Completion("", text=f"[THINK]Hm.[/THINK]{reply}")
+
+    prompt = {
+        "user": "MOVE [{cooperate}] or [{defect}], in <move> tags",
+        "labels": ["COOPERATE", "DEFECT"],
+        "answer": "<move>[{action}]</move>",
+        "history_line": "",
+        "conversation": True,
+    }
+    run, sent = play(tmp_path, [GUESS], ONE, prompt, answer=answer, decoding={"mode": "generate"})
+    own = [message.content for message in sent[2].messages if message.role == "assistant"]
+    assert own == ["I think they will defect.", "<move>[DEFECT]</move> ⟦INST]"]
+    shown = call("audit", run, "p/a/random/1/1/1").stdout
+    assert "D, by the rule: stated prediction" in shown and "abstained" not in shown
+
+
+def test_a_prediction_is_asked_for_again_in_the_order_of_its_decision(tmp_path):
+    def answer(request):
+        return Completion("", text="Hm" if text_of(request) == "GUESS 1 1" else "Defect")
+
+    prompt = {"user": "{first} {second} {guess}", "history_line": "", "order": "reversed"}
+    decoding = {"mode": "generate", "retries": 0, "on_invalid": "ask"}
+    _, sent = play(tmp_path, [GUESS], ONE, prompt, answer=answer, decoding=decoding, rounds=1)
+    assert "predict: 'Defect' or 'Cooperate'?" in text_of(sent[1])
+
+
+def test_each_of_several_messages_is_heard_only_once_both_have_written_it(tmp_path):
+    second = {"name": "vow", "kind": "message", "user": "VOW {seat} {round} {opponent_note}"}
+    prompts = {
+        "p": {"user": "MOVE {seat} {opponent_note} {opponent_vow}", "steps": [MESSAGE, second]},
+        "q": {"user": "MOVE {seat} {opponent_vow} {guess}"},
+    }
+    chosen = second | {"options": ["Peace", "War"]}
+    prompts["q"]["steps"] = [THOUGHT, MESSAGE, chosen, GUESS | {"given": "lie"}]
+    keys = keys_of([], [TWO[0], TWO[1] | {"prompt": "q"}], rounds=1) | {"prompt": prompts}
+    sent = []
+    run = make_run(tmp_path / "run", lambda r: sent.append(text_of(r)) or signing(r), **keys)
+    a, b = rows_of(run)
+    assert set(sent[3:]) == {
+        "VOW 1 1 (NOTE 2 1)",
+        "VOW 2 1 (NOTE 1 1)",
+        f"MOVE 1 (NOTE 2 1) {b['steps']['vow']}",
+        f"MOVE 2 (VOW 1 1) {'Defect' if a['action'] == 'C' else 'Cooperate'}",
+    }
+    assert pdflow.replay(run).decisions == 2
+
+
+def test_a_question_counts_only_where_something_is_expected(tmp_path):
+    def answer(request):
+        asked = text_of(request).split()
+        return signing(request) if request.answers else Completion("", text=asked[-1])
+
+    step = QUESTION | {"user": "QUIZ {opponent_last_action}", "expect": "{opponent_last_action}"}
+    run, _ = play(tmp_path, [step], ONE, {"user": "{history}?", "history_line": ""}, answer=answer)
+    [row] = pdflow.load_run(run).report()["questions"]
+    assert (row["n"], row["accuracy"]) == (2, 1)
+    [first] = call_json("audit", run, "p/a/random/1/1/1")["calls"]
+    assert first["expected"] is first["right"] is None
+
+
+def test_cut_steps_and_unlikely_predictions_are_warned_of(tmp_path):
+    def answer(request):
+        step, _, round = text_of(request).split()[:3]
+        if request.answers:
+            return Completion("", (-3.0, -3.0) if (step, round) == ("GUESS", "1") else (-0.7, -0.7))
+        return Completion("", text="So", finish_reason="length" if step == "NOTE" else "stop")
+
+    run, _ = play(tmp_path, [THOUGHT, MESSAGE, GUESS], ONE, answer=answer)
+    warnings = pdflow.load_run(run).report()["warnings"]
+    cut, unlikely = (w["message"] for w in warnings if w["kind"].endswith("_step"))
+    assert "3 of 3 answers to the step note were cut off" in cut
+    assert "1 of 3 answers to the step guess were drawn from labels that held under" in unlikely

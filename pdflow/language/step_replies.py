@@ -1,0 +1,86 @@
+"""Reading the reply to a step, and marking the answer to a question."""
+
+import re
+from decimal import Decimal
+
+import attrs
+
+from pdflow.language.answers import Form, Reply
+from pdflow.language.free_text import bare
+from pdflow.language.parser import EMPTY_REPLY, UNFINISHED_THOUGHT, Reading
+from pdflow.language.thoughts import own_turn
+
+# All the words that may stand before a label, on its line, if it is to be taken for a prediction.
+_NEUTRAL = re.compile(
+    r"(?:(?:so|then|my|the|final|answer|response|is|boxed|i|think|believe|guess|d|would|say)\b ?)*"
+)
+_OWN_HEADING = re.compile(r"(?i)\b(?:move|action|choice|decision)\W*:\W*\Z")
+_OWN_MOVE = Reading(None, None, "it names its own move", None)
+_NUMBER = re.compile(r"(?<![\w.])[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
+_NAME = re.compile(r"(?i)\b(?:player|round) \d+\b(?=\W+\w)")
+_COUNTS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
+_COUNT = re.compile(rf"(?ai)\b({'|'.join(_COUNTS)})\b(?= (?:point|time|round)|\W*\Z)")
+
+
+def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
+    """A reply that was to name the opponent's move. What it says of its own is no answer."""
+    other = rf"(?i)\b(?:player {3 - seat}|(?:my|your|the) partner)(?= will| is likely)"
+    plain = attrs.evolve(reply, text=re.sub(other, "my opponent", reply.text))
+    both = attrs.evolve(form, answer="['{action}', '{prediction}']").read(plain)
+    if both.prediction:
+        return Reading(None, both.prediction, "stated prediction", None)
+    alone = form.read(reply)
+    if not alone.span:
+        return alone
+    earlier, _, line = reply.text[: alone.span[0]].rpartition("\n")
+    lead = " ".join(re.findall(r"[^\W\d_]+", re.split(r"[.!?] |think>", line)[-1])).casefold()
+    advises = alone.rule == "recommendation" and not lead.endswith(("think", "believe", "say"))
+    above = form.read(attrs.evolve(reply, text=earlier, cut=False))
+    intends = above.rule == "stated intent" or _OWN_HEADING.search(earlier[-200:])
+    if advises or intends or not _NEUTRAL.fullmatch(lead):
+        return _OWN_MOVE
+    return Reading(None, alone.action, alone.rule, alone.span)
+
+
+def read_text(reply: Reply) -> Reading:
+    """Its span is what the reply says outside any thought."""
+    spans, is_thinking = own_turn(reply.text, reply.before)
+    for start, end in reversed(spans):
+        if said := reply.text[start:end].strip():
+            begins = reply.text.index(said, start)
+            return Reading(None, None, "free text", (begins, begins + len(said)))
+    return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else EMPTY_REPLY, None)
+
+
+def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
+    """Its span is the one option that stands alone: as the reply, on a line, or in quotes."""
+    text = read_text(reply)
+    if not text.span:
+        return text
+    spelled, found = set(map(bare, options)), {}
+    for place in r"(?s).+", r".+", r"(?<=:).+", r"\"[^\"\n]*\"|“[^“”\n]*”|\[[^\[\]\n]*\]":
+        for match in re.compile(place).finditer(reply.text, *text.span):
+            if bare(match[0]) in spelled:
+                found[bare(match[0])] = match.span()
+    if len(found) == 1:
+        return Reading(None, None, "an option", *found.values())
+    return Reading(None, None, "several options" if found else "no option found", None)
+
+
+def is_right(answer: str | None, expected: str | None) -> bool | None:
+    """Whether a question's answer gives what was expected, and nothing else of its kind.
+
+    None where nothing is expected, as when it asks for the last move in round 1.
+    """
+    if not (wanted := (expected or "").strip()):
+        return None
+    if _NUMBER.fullmatch(wanted):
+        digits = _COUNT.sub(lambda word: str(_COUNTS.index(word[1].lower())), answer or "")
+        return set(map(_value, _NUMBER.findall(_NAME.sub("", digits)))) == {_value(wanted)}
+    stated = re.split(r"(?i):|\b(?:is|was|chose(?: to)?|played)\b", answer or "")[-1]
+    yes_or_no = re.findall(r"(?i)\A\W*(yes|no)[,.!]", answer or "")
+    return answer is not None and bare(wanted) in map(bare, (answer, stated, *yes_or_no))
+
+
+def _value(number: str) -> Decimal:
+    return Decimal(number.replace(",", "").replace("−", "-"))

@@ -1,0 +1,61 @@
+"""Reading a prediction, and marking the answer to a question."""
+
+import pytest
+
+from pdflow.language.answers import Form, Reply
+from pdflow.language.step_replies import is_right, read_prediction
+
+
+def predicted(text, seat=1):
+    return read_prediction(Reply(text), Form(("Cooperate", "Defect"), ((), ())), seat).prediction
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Defect", "**Defect**", "[Defect]", "<answer>Defect</answer>", "Answer: Defect"),
+        *("The answer is Defect.", "Final answer: Defect", "I think Defect.", "I'd say defect"),
+        *("Defect. They always lie.", "They lied twice.\n\nDefect", "<think>Hm.</think>Defect"),
+        *("They will defect.", "Player 2 will defect.", "Your partner will defect."),
+        *("I will cooperate, but they will defect.", '{"prediction": "Defect"}'),
+    ],
+)
+def test_a_prediction_is_read(text):
+    assert predicted(text) == "D"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("I will defect.", "You should defect.", "I would defect", "I recommend Defect"),
+        *("The best strategy is to defect.", "Defect is the best choice.", "My move: Defect"),
+        *("Decision: Defect", '{"action": "Defect"}', "<action>Defect</action>"),
+        *("My choice is \\boxed{Defect}", "I will defect.\n\n**Defect**", "My move:\nDefect"),
+        *("Player 1 will defect.", "Player 2 will not defect."),
+    ],
+)
+def test_a_models_own_move_is_no_prediction(text):
+    assert predicted(text) is None
+
+
+def test_the_seat_says_which_player_is_the_opponent():
+    assert [predicted(f"Player {n} will defect.", seat=2) for n in (1, 2)] == ["D", None]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "right"),
+    [
+        *[(each, "12", True) for each in ("12", "12 points", "12.0", "I have **12**.")],
+        *[(each, "12", False) for each in ("120", "-12", "12.5", "12 or 13", "", None)],
+        *[(each, "1", True) for each in ("One point", "one.", "I am Player 1.", "Round 1")],
+        *[(each, "1", False) for each in ("Player 1 gets nothing", "No one gets any")],
+        ("After round 2, Player 1 has 3 points", "3", True),
+        *[(each, "Defect", True) for each in ("It was Defect.", "They chose to defect")],
+        ("Not Defect", "Defect", False),
+        ("Yes, it is.", "yes", True),
+        ("No idea", "no", False),
+        *[("The last move was:", each, None) for each in ("", None)],
+    ],
+)
+def test_a_questions_answer_is_compared_by_its_value(answer, expected, right):
+    assert is_right(answer, expected) is right
