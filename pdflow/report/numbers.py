@@ -55,5 +55,7 @@ def p_value(p: float) -> str:
 def interval(bounds: list[float], format: Format) -> str:
     if bounds[0] == bounds[1]:
         return EXACT
+    if format is decimal and 0 < bounds[0] < 0.005 and bounds[1] >= 0.1:
+        bounds = [0, bounds[1]]  # outwards, and not to 3.8e-10
     low, high = (f"{100 * x:.1f}" if format is percent else format(x) for x in bounds)
     return f"[{low}, {high}]"
