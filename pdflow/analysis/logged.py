@@ -8,6 +8,7 @@ from pdflow.analysis.group import Row
 from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Stratum, tabulate
 from pdflow.analysis.results import Results, analyse
+from pdflow.analysis.strategy_methods import strategy_methods
 from pdflow.logs.stored import StoredLog
 
 Met = dict[str | None, set[str | None]]
@@ -63,7 +64,8 @@ def results(log: StoredLog, candidates: Sequence[str] | None = None) -> Results:
     # A run's advice is to play more games, and it knows which players leave nothing to chance.
     general = [row for row in found["warnings"] if row["kind"] != "no_interval"]
     found["warnings"] = [*_cautions(log, found["summary"]), *general]
-    return {"digest": log.digest, **found, "methods": _methods(log, found["summary"])}
+    methods = " ".join([_methods(log, found["summary"]), *strategy_methods(found)])
+    return {"digest": log.digest, **found, "methods": methods}
 
 
 def _cautions(log: StoredLog, summary: Sequence[Row]) -> Iterator[Row]:

@@ -13,6 +13,11 @@ from pdflow.analysis.moves import Moves
 from pdflow.analysis.shares import CANDIDATES
 from pdflow.game.matrix import Matrix
 
+SOURCE = (
+    "Dal Bó and Fréchette (American Economic Review, 2011), in their later matches, from the data "
+    "in the R package stratEst"
+)
+"""Whatever shows the people's figures names it."""
 _LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
 
 

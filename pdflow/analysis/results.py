@@ -16,6 +16,7 @@ from pdflow.analysis.moves import Moves
 from pdflow.analysis.people import beside_people
 from pdflow.analysis.profile import profile
 from pdflow.analysis.shares import strategies
+from pdflow.analysis.strategy_methods import strategy_methods
 from pdflow.analysis.study import comparison
 from pdflow.review.stored import StoredRun
 
@@ -77,4 +78,6 @@ def results(run: StoredRun, candidates: Sequence[str] | None = None) -> Results:
     found = analyse(moves_of(run), run.design.baseline, candidates)
     found["warnings"][:0] = cautions.about_design(run.design, found["summary"])
     found["study"] = list(comparison(run.design, run.manifest.models, found))
-    return {"digest": run.digest, **found, "methods": methods(run, found)}
+    # An unfinished run shows neither evolution nor people.
+    sentences = [methods(run, found), *(() if run.caution else strategy_methods(found))]
+    return {"digest": run.digest, **found, "methods": " ".join(sentences)}

@@ -12,7 +12,7 @@ from pdflow.formats.logs import KIND, Log, LoggedCondition, Source
 from pdflow.game.matrix import Matrix
 from pdflow.logs.cells import Labels
 from pdflow.logs.columns import Renames
-from pdflow.logs.games import games_of, sort
+from pdflow.logs.games import games_of, sort, stray_rounds
 from pdflow.logs.points import payment
 from pdflow.logs.rounds import rounds_of
 from pdflow.logs.stored import StoredLog
@@ -76,7 +76,7 @@ def import_log(
         players=len(set(rounds.players.codes[rounds.counted].tolist())),
         has_points=paid.has_points,
         unread=unread,
-        warnings=paid.warnings,
+        warnings=[*stray_rounds(rounds, order), *paid.warnings],
     )
 
 

@@ -93,6 +93,24 @@ def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> 
     )
 
 
+def stray_rounds(rounds: Rounds, found: Sorted) -> list[str]:
+    """With no game column, a first round that stands twice passes for a game of its own."""
+    lengths = np.diff(found.starts)
+    usual = np.unique(lengths[lengths > 1])
+    if rounds.game or len(usual) != 1:
+        return []
+    heads = found.order[found.starts[:-1]]
+    repeated = ~_changes(np.vstack([rounds.who, rounds.counted, rounds.defects])[:, heads])[1:]
+    if not len(stray := heads[:-1][repeated & (lengths[:-1] == 1) & (lengths[1:] > 1)]):
+        return []
+    index = stray.min()
+    return [
+        f"Row {rounds.rows[index]} was taken as a game of one round, but the next game begins with "
+        f"the same moves, and longer games all have {usual[0]} rounds ({rounds.describe(index)}). "
+        "If the row stands twice, remove one."
+    ]
+
+
 def games_of(
     rounds: Rounds, found: Sorted, matrices: Sequence[Matrix | None]
 ) -> Iterator[LoggedGame]:

@@ -243,6 +243,15 @@ def test_rows_need_no_order_where_each_pair_played_once(imported):
     assert imported("\n".join([header, *rows[::-1]])).digest == imported(once).digest
 
 
+@pytest.mark.parametrize(
+    ("rounds", "warned"), [("1231123", True), ("123123", False), ("123112", False), ("1231", False)]
+)
+def test_a_first_round_that_stands_twice_is_warned_of(rounds, warned, imported):
+    imported("player,round,action,opponent_action\n" + "".join(f"a,{n},C,D\n" for n in rounds))
+    assert ("Row 5 was taken as a game of one round" in imported.said.stderr) == warned
+    assert bool(imported.said.stderr) == warned
+
+
 def test_rounds_may_count_from_zero(imported):
     text = BY_ROUND.replace("\n1,", "\n0,").replace("\n2,", "\n1,")
     assert imported(text).digest == imported(BY_ROUND).digest

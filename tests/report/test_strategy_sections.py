@@ -70,6 +70,16 @@ def test_the_model_stands_beside_people(mirror):
     assert "The settings differ." in text
 
 
+def test_whatever_shows_the_peoples_figures_gives_credit(mirror):
+    """A table goes into a paper alone, and a figure is saved without its description."""
+    results = pdflow.load_run(mirror[0]).report()
+    notes = [table.note for table in tables(results) if "People" in table.columns]
+    [legend] = [chart.legend[1] for chart in charts(results) if chart.name == "people"]
+    assert len(notes) == 2
+    assert all("Dal Bó and Fréchette" in text for text in (*notes, legend))
+    assert "The people's figures are those of Dal Bó and Fréchette" in results["methods"]
+
+
 def test_other_candidates_are_not_set_beside_those_of_people(mirror):
     results = call_json("report", mirror[0], "--strategies", "Tit for tat,defect")
     assert {row["strategy"] for row in results["strategies"]} == {"t4t", "defect"}
@@ -117,6 +127,9 @@ def test_a_model_among_strategies(tmp_path):
     assert "the 40 games of m goes to t4t" in said(results)
     assert "in an evolving population of these 4 players, m " in said(results)
     drawn = {chart.name: chart for chart in charts(results)}
+    assert "for each game and profile-likelihood intervals" in results["methods"]
+    assert "1,000 generations, repeated on 200 resamples" in results["methods"]
+    assert "people" not in results["methods"]
     assert drawn["profile"].legend == ["the player", "t4t", "gt"]
     assert [points[0].value for points in drawn["evolution"].panels[0].series] == [25] * 4
 
@@ -137,3 +150,39 @@ def test_an_imported_log_gives_back_its_planted_mixture(tmp_path):
     )
     assert "the largest share of the 40 subjects of lab goes to defect" in said(results)
     assert results["evolution"] == results["people"] == []
+    assert "The shares of defect, t42t and t4t were fitted" in results["methods"]
+    assert "Evolution" not in results["methods"]
+
+
+def report_of(folder, games):
+    """Each game is a player, a subject and its moves against a defector."""
+    lines = [
+        f"{player},{subject},{game},{round},{move},D\n"
+        for game, (player, subject, moves) in enumerate(games)
+        for round, move in enumerate(moves, 1)
+    ]
+    file = folder / "log.csv"
+    file.write_text("player,subject,game,round,action,opponent_action\n" + "".join(lines))
+    call("import", file, "--out", folder / "log")
+    return pdflow.load_run(folder / "log").report()
+
+
+def test_a_model_beside_subjects_is_not_said_to_have_any(tmp_path):
+    results = report_of(tmp_path, [("bot", "", "DDD"), ("lab", "Al", "CCC")])
+    [table] = [table for table in tables(results) if table.name == "strategies"]
+    assert table.columns[-1] == "Subjects or games"
+    assert "if each subject or game keeps" in table.note
+
+
+@pytest.mark.parametrize(("players", "told"), [(3, ["p0", "p1", "p2", "odd"]), (4, ["odd"])])
+def test_findings_do_not_read_out_a_long_table(players, told, tmp_path):
+    games = [(f"p{number}", "", "DDD") for number in range(players)]
+    games += [("odd", "", moves) for moves in [*["D" * 20] * 8, "DDCC" * 5]]
+    found = [row for row in report_of(tmp_path, games)["findings"] if row["kind"] == "strategies"]
+    assert {row["player"] for row in found} == {*told}
+    assert any("No candidate fits 11.1% of the games" in row["text"] for row in found)
+
+
+def test_games_of_one_round_show_no_profile(tmp_path):
+    results = report_of(tmp_path, [("a", "", "C"), ("a", "", "D")])
+    assert "profile" not in [each.name for each in (*tables(results), *charts(results))]

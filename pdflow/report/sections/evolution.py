@@ -33,7 +33,7 @@ def _tables(results: Results) -> Iterator[Table]:
     if resampled := any(row["survival"] is not None for row in rows):
         note += f" Survival and the ranges are over {RESAMPLES} resamples of the games."
     if len(rows) < len(results["evolution"]):
-        note += " Those that are left out never survive."
+        note += f" Those that are left out {'never' if resampled else 'do not'} survive."
     yield Table(
         "evolution",
         "Evolution",

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE
 from pdflow.analysis.methods import listed
+from pdflow.analysis.people import SOURCE
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table, by_player, figure, grouped
 from pdflow.report.charts import MAX_PANELS, Chart, Panel, Point, omitted, point
@@ -13,8 +14,7 @@ from pdflow.report.numbers import percent
 from pdflow.report.section import Section
 
 _CREDIT = (
-    "The people are the 266 of Dal Bó and Fréchette (American Economic Review, 2011), in their "
-    "later matches, from the data in the R package stratEst. D5 and D75: a game goes on with "
+    f"The people are the 266 of {SOURCE}. D5 and D75: a game goes on with "
     "probability 0.5 or 0.75. R: the reward. The settings differ. The people were paid, had "
     "learned from earlier matches, and met other people. A model is not paid, starts each game "
     "afresh, and meets the players of this run. The people's figures have sampling error too, "
@@ -64,12 +64,13 @@ def _tables(results: Results) -> Iterator[Table]:
             for rows in _rows(results, "p_cooperate", "first_round")
         ],
     )
+    unfitted = any(row["ours"] is None for rows in _rows(results, "share") for row in rows)
     yield Table(
         "people-strategies",
         "Strategy shares beside those of people",
-        "A person keeps one strategy through all their matches, and a model through one game. "
-        "That says less about each strategy, so a model needs many games. A dash: no candidate "
-        "fits the model.",
+        f"The people are those of {SOURCE}. A person keeps one strategy through all their "
+        "matches, and a model through one game. That says less about each strategy, so a model "
+        "needs many games." + " A dash: no candidate fits the model." * unfitted,
         3,
         ["Player", "Treatment", "Strategy", "Model", "People"],
         [
@@ -91,7 +92,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     yield Chart(
         "people",
         "Cooperation in each treatment, beside that of Dal Bó and Fréchette's people.",
-        ["the model", "people"],
+        ["the model", "people (Dal Bó and Fréchette 2011)"],
         panels,
         omitted(MAX_PANELS, len(players), "models"),
     )

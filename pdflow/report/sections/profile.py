@@ -14,6 +14,11 @@ from pdflow.report.section import Section
 from pdflow.report.tables import headings, names, noted
 
 
+def _rows(results: Results) -> list[Row]:
+    """In games of one round, the traits only repeat the rate of cooperation."""
+    return [row for row in featured(results, "profile") if row["emulative_n"]]
+
+
 def _cell(row: Row, trait: Measure) -> Cell:
     cell, count = measure_cell(row, trait), row[f"{trait.key}_n"]
     return attrs.evolve(cell, text=f"{cell.text} of {count:,}") if count else cell
@@ -26,7 +31,7 @@ def _tables(results: Results) -> Iterator[Table]:
         noted("After Fontana, Pierri and Aiello, as shares of the occasions for each.", PROFILE),
         2,
         [*headings(results["summary"]), *(trait.heading for trait in PROFILE)],
-        [names(row) + [_cell(row, t) for t in PROFILE] for row in featured(results, "profile")],
+        [names(row) + [_cell(row, t) for t in PROFILE] for row in _rows(results)],
     )
 
 
@@ -38,7 +43,7 @@ def _panel(row: Row, title: str) -> Panel:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    rows = featured(results, "profile")
+    rows = _rows(results)
     several = len({row["condition"] for row in rows}) > 1
     yield Chart(
         "profile",

@@ -17,6 +17,8 @@ from pdflow.report.tables import headings, names
 _SHARE = Measure("share", "Share", "")
 _WORTH_SAYING = 0.1
 """Of the units that no candidate explains."""
+_FEW_FITS = 4
+"""Of more, a finding is made only where it adds to the table."""
 
 
 def _fits(results: Results) -> list[list[Row]]:
@@ -38,26 +40,26 @@ def _cells(rows: Sequence[Row]) -> Iterator[list[Cell]]:
 def _tables(results: Results) -> Iterator[Table]:
     if not (fits := _fits(results)):
         return
-    first = results["strategies"][0]
-    rows = grouped(results["strategies"], "player", "condition")[0]
-    unit, candidates = first["unit"], [name for row in rows for name in row["candidates"]]
+    units = sorted({rows[0]["unit"] for rows in fits}, reverse=True)
+    unit, candidates = " or ".join(units), [name for row in fits[0] for name in row["candidates"]]
     note = (
         f"The likeliest mixture (Dal Bó and Fréchette's method), if each {unit} keeps one "
         f"strategy and departs from it at the error rate. The candidates are "
         f"{listed(sorted(candidates))}; those with no share are left out."
     )
-    if unit == "game" and any(row["player"] == row["opponent"] for row in results["head_to_head"]):
+    if "game" in units and any(row["player"] == row["opponent"] for row in results["head_to_head"]):
         note += " A game against itself counts once for each seat."
     if any(row["candidates"][1:] and row["share"] and row["fits"] for rows in fits for row in rows):
         note += ' These games cannot tell apart the strategies joined by "or".'
     if not all(rows[0]["fits"] for rows in fits):
         note += f" No candidate fits where the error rate is over {MAX_ERROR_RATE:.0%}."
+    counts = " or ".join(f"{each}s" for each in units).capitalize()
     yield Table(
         "strategies",
         "Strategy shares",
         note,
         3,
-        [*headings(results["summary"]), "Strategy", "Share", "Error rate", f"{unit.title()}s"],
+        [*headings(results["summary"]), "Strategy", "Share", "Error rate", counts],
         [cells for rows in fits for cells in _cells(rows)],
     )
 
@@ -115,8 +117,9 @@ def _topic(row: Row, where: str) -> str:
 def _findings(results: Results) -> Iterator[Finding]:
     # That t4t plays t4t, or that random plays no strategy, is no news.
     tops = [rows for rows in _fits(results) if not rows[0]["known"]]
-    for rows in tops:
-        if rows[0]["fits"] and not rows[0]["better"]:
+    fitting = [rows for rows in tops if rows[0]["fits"] and not rows[0]["better"]]
+    for rows in fitting:
+        if len(fitting) <= _FEW_FITS or rows[0]["unexplained"] >= _WORTH_SAYING:
             yield Finding(
                 _largest(rows), Importance.DETAIL, rows[:1], _topic(rows[0], rows[0]["condition"])
             )
