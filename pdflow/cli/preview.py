@@ -1,12 +1,13 @@
 """`run --dry-run`: the conditions, and the messages that the models will read."""
 
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import product, takewhile
 from operator import eq
 
 from pdflow.cli.shared import quote
 from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
+from pdflow.game.matrix import SEATS
 from pdflow.language.rehearsal import Asked, rehearse
 from pdflow.report.text import visible
 from pdflow_cache.request import Message
@@ -51,19 +52,23 @@ def print_messages(design: Design) -> None:
 
 
 def _readers(design: Design) -> Iterator[tuple[Condition, tuple[str, str], int]]:
-    """Each model in its first game, under each prompt and then under each further level."""
+    """Each model in its first game, under each prompt and then under each further level.
+
+    Where the seats' payoffs differ, in its first game in each seat.
+    """
     first = {factor.name: factor.levels[0].name for factor in design.factors}
     apart = {
         name: len(condition.levels.items() - first.items())
         for name, condition in design.conditions.items()
     }
-    games = {
-        model: next(((p, s) for s in (1, 2) for p in design.pairs if p[s - 1] == model), None)
-        for model in design.models
-    }
+    games: dict[str, dict[int, tuple[str, str]]] = {model: {} for model in design.models}
+    for seat, pair in product(SEATS, design.pairs):
+        games.get(pair[seat - 1], {}).setdefault(seat, pair)
     for name in sorted((name for name in apart if apart[name] <= 1), key=apart.__getitem__):
-        for game in filter(None, games.values()):
-            yield design.conditions[name], *game
+        condition = design.conditions[name]
+        for by_seat in games.values():
+            for seat in list(by_seat)[: 1 if condition.rules.payoffs.is_symmetric else 2]:
+                yield condition, by_seat[seat], seat
 
 
 def _print_round(asked: Asked) -> None:

@@ -217,7 +217,7 @@ def _model_player(
         decoding=Decoding(**served | shared | own),
         prompt=keys.get("prompt"),
         variables=keys.get("variables", {}),
-        unvaried=tuple(key for key in own if key in varied),
+        unvaried=tuple(key for key in DECODING_KEYS if key in own and key in varied),
     )
     return player, source
 

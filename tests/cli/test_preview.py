@@ -30,3 +30,11 @@ def test_it_lists_the_conditions_and_each_wording_from_the_seat_that_is_played(t
     assert shown.count("\n== ") == 4
     assert "| Be calm. 7 [] 0" in shown
     assert "| Be calm. 7 [Round 1: Player 1: Defect, Player 2: Cooperate; Round 2:" in shown
+
+
+def test_a_game_that_differs_between_the_seats_is_shown_from_both(tmp_path):
+    (file := tmp_path / "e.toml").write_text(FILE.replace('"first"', '"both"'))
+    shown = call("run", file, "--dry-run").stdout
+    assert "| Be calm. 10 [] 0" in shown and "| Be calm. 7 [] 0" in shown
+    file.write_text(file.read_text().replace("battle-of-the-sexes", "chicken"))
+    assert "seat 2" not in call("run", file, "--dry-run").stdout

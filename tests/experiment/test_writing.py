@@ -7,7 +7,7 @@ import pytest
 import pdflow
 from pdflow.experiment.experiment import load
 from pdflow.review.stored import StoredRun
-from support import call, call_json, make_run, pinned, scripted_service
+from support import call, call_json, make_run, pinned, saying, scripted_service
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
@@ -88,3 +88,20 @@ def test_an_example_plays_replays_and_comes_back(name, tmp_path, monkeypatch):
     assert call_json("replay", run)["digest"] == StoredRun(run).digest
     (tmp_path / "e.toml").write_bytes(call("init", run).stdout.encode())
     assert load(tmp_path / "e.toml").design == load(file).design
+
+
+def test_a_served_model_that_omits_a_varied_key_comes_back(tmp_path):
+    served = {"model": "lab/m", "base_url": "http://127.0.0.1:8000/v1", "omit": ["temperature"]}
+    served |= {"retries": 0, "extra_body": {"reasoning": {"effort": "low"}}}
+    vary = {"temperature": [0.5, 1], "retries": [1, 2]}
+    keys = {
+        "rounds": 1,
+        "games": 1,
+        "prompts": ["plain"],
+        "players": [pinned(), served],
+        "vary": vary,
+    }
+    with scripted_service(saying("Defect")), pytest.warns(UserWarning, match="omits temperature"):
+        first = pdflow.run(pdflow.Experiment(**keys), out=tmp_path / "run")
+    (tmp_path / "e.toml").write_text(call("init", first.path).stdout)
+    assert load(tmp_path / "e.toml").design == StoredRun(first.path).design
