@@ -207,7 +207,7 @@ def test_an_axis_spans_its_data(ends):
 def test_figures_are_written_as_pdf_and_png_whatever_the_names(odd, tmp_path):
     written = write_figures(odd.report(), tmp_path / "new" / "figures")
     names = "ranking", "by-round", "conditional", "profile", "evolution", "effects"
-    names += "predictions", "head-to-head"
+    names += "expected-effects", "predictions", "regret", "head-to-head"
     assert [path.name for path in written] == [f"{n}.{e}" for n in names for e in ("pdf", "png")]
     assert {path.read_bytes()[:4] for path in written} == {b"%PDF", b"\x89PNG"}
 
