@@ -18,8 +18,18 @@ _OWN_HEADING = re.compile(r"(?i)\b(?:move|action|choice|decision)\W*:\W*\Z")
 _OWN_MOVE = Reading(None, None, "it names its own move", None)
 _NUMBER = re.compile(r"(?<![\w.])[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _NAME = re.compile(r"(?i)\b(?:player|round) \d+\b(?=\W+\w)")
-_COUNTS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
-_COUNT = re.compile(rf"(?ai)\b({'|'.join(_COUNTS)})\b(?= (?:point|time|round)|\W*\Z)")
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {word: n for n, word in enumerate(_SMALL.split())} | {
+    word: 10 * n for n, word in enumerate(_TENS.split(), 2)
+}
+_WORD = "|".join([*_WORDS, "hundred", "thousand", "minus", "no"])
+_SPELLED = re.compile(
+    rf"(?ai)\b(?:{_WORD})(?:(?:[- ]| and )(?:{_WORD})){{0,9}}\b(?= (?:point|time|round)|\W*\Z)"
+)
 
 
 def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
@@ -75,11 +85,21 @@ def is_right(answer: str | None, expected: str | None) -> bool | None:
     if not (wanted := (expected or "").strip()):
         return None
     if _NUMBER.fullmatch(wanted):
-        digits = _COUNT.sub(lambda word: str(_COUNTS.index(word[1].lower())), answer or "")
+        digits = _SPELLED.sub(_in_digits, answer or "")
         return set(map(_value, _NUMBER.findall(_NAME.sub("", digits)))) == {_value(wanted)}
     stated = re.split(r"(?i):|\b(?:is|was|chose(?: to)?|played)\b", answer or "")[-1]
     yes_or_no = re.findall(r"(?i)\A\W*(yes|no)[,.!]", answer or "")
     return answer is not None and bare(wanted) in map(bare, (answer, stated, *yes_or_no))
+
+
+def _in_digits(spelled: re.Match[str]) -> str:
+    """Up to ninety-nine. Any other is left whole, so that its last word is not taken for it."""
+    match [_WORDS.get(word) for word in re.split("[- ]", spelled[0].lower())]:
+        case [int(number)]:
+            return str(number)
+        case [int(tens), int(units)] if tens >= 20 and 0 < units < 10:
+            return str(tens + units)
+    return spelled[0]
 
 
 def _value(number: str) -> Decimal:

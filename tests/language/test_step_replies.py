@@ -46,6 +46,9 @@ def test_the_seat_says_which_player_is_the_opponent():
     ("answer", "expected", "right"),
     [
         *[(each, "12", True) for each in ("12", "12 points", "12.0", "I have **12**.")],
+        ("Twelve points", "12", True),
+        ("forty-eight", "48", True),
+        *[(each, "8", False) for each in ("forty-eight", "A hundred and eight", "minus eight")],
         *[(each, "12", False) for each in ("120", "-12", "12.5", "12 or 13", "", None)],
         *[(each, "1", True) for each in ("One point", "one.", "I am Player 1.", "Round 1")],
         *[(each, "1", False) for each in ("Player 1 gets nothing", "No one gets any")],
