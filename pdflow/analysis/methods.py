@@ -118,6 +118,13 @@ def _model(name: str, model: ModelIdentity, decoding: Decoding, cooperation: boo
     }[model.source]
     source += f" with the LoRA adapter {model.adapter}" if model.adapter else ""
     text = f"The player {name} was {source}{f', in {model.dtype}' if model.dtype else ''}. "
+    if model.omit:
+        text += (
+            f"Its requests left out {listed(model.omit)}, so the server's own applied in place of "
+            "any value given here. "
+        )
+    if model.extra_body:
+        text += f"Its requests added the fields {model.extra_body}. "
     if decoding.thinking:
         text += (
             f"Before each answer it wrote a thought of up to {decoding.thought_tokens:,} tokens, "

@@ -383,3 +383,10 @@ def test_timeout_bounds_a_reply(server):
     with pytest.raises(PlayError, match=r"in 0\.1 seconds, at the last of 3 tries. Raise timeout"):
         play(server, {"timeout": 0.1})
     over.set()
+
+
+def test_the_methods_say_how_the_requests_were_shaped(server):
+    shaped = {"omit": ["temperature"], "extra_body": {"effort": "low", "api_key": KEY}}
+    methods = noticed(lambda: play(server, shaped))[0].report()["methods"]
+    assert "left out temperature, so the server's own applied" in methods
+    assert '{"api_key":"[key]","effort":"low"}' in methods
