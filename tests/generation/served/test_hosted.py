@@ -281,6 +281,7 @@ def test_a_model_that_spends_its_tokens_thinking_stops_the_run_early(server, rep
     assert len(server.seen) <= 6
 
 
+@pytest.mark.filterwarnings("ignore:.*no model reads that message")
 def test_a_step_whose_limit_leaves_no_room_to_think_stops_the_run_too(server):
     cut = answer("", "length", reasoning="Hm")
     server.script = lambda body: cut if body["max_tokens"] < 100 else honest(body)
