@@ -324,3 +324,10 @@ def test_cut_steps_and_unlikely_predictions_are_warned_of(tmp_path):
     cut, unlikely = (w["message"] for w in warnings if w["kind"].endswith("_step"))
     assert "3 of 3 answers to the step note were cut off" in cut
     assert "1 of 3 answers to the step guess were drawn from labels that held under" in unlikely
+
+
+def test_a_fallback_marks_no_answer_to_a_question(tmp_path):
+    prompt, decoding = {"user": "HM {history}", "history_line": ""}, {"mode": "generate"}
+    run, _ = play(tmp_path, [QUESTION], ONE, prompt, decoding=decoding)
+    before, _, after = call("report", run).stdout.partition("\nQuestions\n")
+    assert "fb 100.0%" in before and "quiz" in after and "fb" not in after.partition("\n\n")[0]

@@ -10,7 +10,7 @@ from pdflow.analysis.measures import POINTS_PER_ROUND
 from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
-from pdflow.report.cells import Cell, Table, by_player, figure, grouped
+from pdflow.report.cells import Cell, Table, by_player, figure, grouped, unmarked
 from pdflow.report.charts import MAX_PANELS, MAX_PLAYERS, Chart, Panel, omitted, point
 from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.scope import is_crowded
@@ -92,7 +92,7 @@ def _regret(results: Results) -> Table:
 
 
 def _questions(results: Results) -> Table:
-    rows = by_player(results["questions"])
+    rows = [unmarked(row) for row in by_player(results["questions"])]
     return Table(
         "questions",
         "Questions",
