@@ -30,6 +30,8 @@ NO_LABEL = "no label found"
 CONFLICTING_STRUCTURES = "conflicting structures"
 CONFLICTING_MOVES = "conflicting moves"
 _TAKEN_BACK = "the move is taken back"
+# As in "Reply [Cooperate]", which the token limit cut before "or [Defect]".
+_TOLD = re.compile(r"(?:reply|respond) |.*\byour\b")
 _KEY = re.compile(r"""(?:action|move|choice|decision)["'] ?:""", re.I)
 
 
@@ -163,6 +165,9 @@ def _read(text: str, offset: int, question: Question) -> Reading | None:
     move = _settle(claims, "action", words)
     if isinstance(move, str):
         return Reading(None, None if move == CONFLICTING_STRUCTURES else prediction, move, None)
+    head = sentence_before(words, move.index).lstrip()
+    if question.cut and move.index == len(words) - 1 and _TOLD.match(head):
+        return Reading(None, None, "it may repeat the question", None)
     if _may_be_reversed(move, claims, words):
         return Reading(None, None, "the list may be in the other order", None)
     start, end = reply.labels[move.index][0]
