@@ -30,7 +30,7 @@ from pdflow.review.stored import StoredRun
 MAX_TABLE_ROWS = 400
 MAX_HEAT_MAPS = 100
 _MOST_SENTENCES = 8
-_SCRIPTS = "data.js", "dom.js", "decision.js", "games.js", "viewer.js"
+_SCRIPTS = "dom.js", "data.js", "decision.js", "games.js", "viewer.js"
 
 
 def _link(*parts: str) -> str:

@@ -46,7 +46,7 @@ def write_page(probe: Probe, results: dict[str, Any], path: Path) -> None:
     rounds = max(each.rules.rounds for each in probe.design.conditions.values())
     page = document.rendered(
         "probe.html",
-        ("probe.css", "probe.js"),
+        ("probe.css", "dom.js", "decision.js", "probe.js"),
         title=f"The policy of {listed(dict.fromkeys(p.seating.player for p in probe.policies))}",
         undrawn=rounds > policy_maps.MAX_ROUNDS,
         results=results,

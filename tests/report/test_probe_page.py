@@ -44,7 +44,8 @@ def test_a_cell_shows_its_history_and_opens_its_decision(folder):
             assert id == f"plain/{NAME}/1/DC-CD"
             shown = page.text_content("#decision")
             [move] = aside(call_json, "audit", folder, id)["branches"][0]["calls"]
-            assert all(text in shown for text in (move["messages"][1]["content"], MARKUP, "10.00%"))
+            assert move["messages"][1]["content"] in shown and "10.00%" in shown
+            assert MARKUP.replace("\u202e", "\\u{202e}") in shown
             page.click("#decision nav a")
             page.wait_for_selector("#decision dd:has-text('80.00%')")
             page.click("#close")

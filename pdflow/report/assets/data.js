@@ -1,4 +1,3 @@
-"use strict";
 // The run as the page carries it. A side is one seat of one game; rounds count from 0 here.
 
 const run = JSON.parse(document.getElementById("data").textContent);
@@ -96,12 +95,6 @@ function figure(link) {
         .map((_, i) => (i >= first && i < last && among(i) ? (hit(i) ? HIT : MISS) : ASIDE));
     },
   };
-}
-
-async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).json();
 }
 
 // A text, or its pieces: each is new, or a stretch of the text before.

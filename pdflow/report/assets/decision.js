@@ -22,6 +22,7 @@ function answers(list) {
       digits(a.score), digits(a.probability), digits(a.chance), a.drawn ? "drawn" : "")))));
 }
 
+const modelName = (model) => `${model.name || "a folder"} (${model.dtype ?? model.source})`;
 const folded = (title, ...children) => element("details", {}, element("summary", {}, title), ...children);
 const quoted = (title, text) => [element("h4", {}, visible(title)), element("pre", {}, visible(text))];
 const turns = (messages, lead = "") => messages.flatMap((m) => quoted(`${lead}${m.role} message`, m.content));
@@ -109,7 +110,7 @@ function describe(d, pair) {
     element("h3", {}, d.model ? "History and model" : "History"),
     facts({
       "Own history": d.history.own || "none yet", "Opponent's": d.history.opponent || "none yet",
-      Model: d.model && `${d.model.name || "a folder"} (${d.model.dtype ?? d.model.source})`,
+      Model: d.model && modelName(d.model),
       Revision: d.model?.revision, Decoding: settings.join(", ") || null,
     }),
     d.calls ? [command(d.id), folded("The same as JSON", element("pre", { id: "audit" }, json))]

@@ -1,4 +1,5 @@
-// Making the viewer's elements. Replies are untrusted, so text only ever enters the page as text nodes.
+"use strict";
+// What both pages use to make elements. Replies are untrusted, so text only ever enters the page as text nodes.
 
 function element(tag, attributes, ...children) {
   const node = document.createElement(tag);
@@ -16,3 +17,9 @@ const digits = (value) => (typeof value === "number" ? String(+value.toPrecision
 // Control and direction codes are spelled out, so that a reply cannot pass for another.
 const visible = (text) => text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Cs}]/gu,
   (code) => `\\u{${code.codePointAt(0).toString(16)}}`);
+
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
