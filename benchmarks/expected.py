@@ -62,6 +62,7 @@ PLAYERS = {
     "first move": opening(0.5, lambda past: np.where(past[0] // 2, 0.1, 0.9)),
     "rare first move": opening(0.97, lambda past: (past[0] < 2) * (0.9 - 0.7 * (past[-1] % 2))),
 }
+GREEDY = {"greedy fading": fading, "greedy erratic": PLAYERS["erratic"]}
 
 
 def probed(folder):
@@ -129,7 +130,9 @@ def condition(policy, opponents, draws):
 
 
 def prompts(player):
-    """The second makes the player a fifth less cooperative."""
+    """The second makes the player a fifth less cooperative, before a greedy one picks its move."""
+    if policy := GREEDY.get(player):
+        return [lambda past, x=x: 1.0 * (x * policy(past) > 0.5) for x in (1, 0.8)]
     return PLAYERS[player], lambda past: 0.8 * PLAYERS[player](past)
 
 
@@ -168,7 +171,7 @@ def main():
     parser.add_argument("--games", type=int, nargs="+", default=[3, 5])
     parser.add_argument("--probe")
     options = parser.parse_args()
-    players, length = {name: prompts(name) for name in PLAYERS}, ROUNDS
+    players, length = {name: prompts(name) for name in PLAYERS | GREEDY}, ROUNDS
     if options.probe:
         policies, length = probed(options.probe)
         players = {a: (policies[a], policies[b]) for a, b in permutations(list(policies)[:2])}

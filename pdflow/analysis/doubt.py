@@ -21,6 +21,8 @@ _ENTANGLED = 1.25
 """Each game is in the others' baselines, so their mean varies more than their spread says."""
 _REACH = 1.8
 """In standard errors, the worst that untried branches can do. A 95% interval goes a little past."""
+_EITHER_WAY = 0.2
+"""The share of an unseen game that may be better or worse, however extreme the seen ones are."""
 
 
 @attrs.frozen
@@ -80,6 +82,11 @@ def figure(name: str, games: Sequence[Corrected], values: Floats) -> tuple[Float
     if alike.any():
         unseen += alike * unseen_share(counts[alike[meeting]], (blind & ~alike).any())
     np.add.at(untried, meeting, unseen[meeting, None] * outcomes)
+    # A greedy player's probabilities give no sign that another history would turn its move round.
+    if (abrupt := np.array([each.abrupt for each in games]) * ~blind).any():
+        unseen = abrupt * unseen_share(abrupt[meeting] / abrupt.max(), np.True_)
+        blurred = (1 - _EITHER_WAY) * outcomes + _EITHER_WAY * outcomes.mean(1, keepdims=True)
+        np.add.at(untried, meeting, unseen[meeting, None] * blurred)
 
     whole = counts.sum()
     centred = weights - totals.sum() / whole * seats[:, None]

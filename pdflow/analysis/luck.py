@@ -18,6 +18,8 @@ from pdflow.game.values import after_noise, outcome_counts
 HORIZON = 200
 """A baseline looks no further ahead."""
 RARE = 0.1
+_WAVERING = 0.01
+"""The mean variance of its moves at which a player counts as half greedy."""
 
 
 @attrs.frozen
@@ -40,6 +42,8 @@ class Corrected:
     """The covariance of the luck that was taken out, summed over the games."""
     untried: Floats = attrs.Factory(lambda: np.zeros(4))
     """Of all those counts, the part that the baseline put behind branches that no game took."""
+    abrupt: float = 0
+    """The share of the moves where other draws would show a greedy player another history."""
 
 
 def _baselines(meetings: Sequence[Meeting]) -> dict[tuple[Meeting, str], Floats]:
@@ -130,8 +134,27 @@ def _untried(meeting: Meeting, chances: Floats, met: dict[str, Indices]) -> Floa
     return chances * untried
 
 
+def _greed(meetings: Sequence[Meeting]) -> dict[str, float]:
+    """For each player without a machine: 1 if its moves are certain, and less if it draws."""
+    variances: dict[str, list[Floats]] = {}
+    for seat in (meeting.seats[index] for meeting in meetings for index in meeting.guessed):
+        variances.setdefault(seat.name, []).append(seat.p_cooperate * (1 - seat.p_cooperate))
+    return {
+        name: 1 / (1 + np.concatenate(its).mean() / _WAVERING) for name, its in variances.items()
+    }
+
+
+def _straying(meeting: Meeting, chances: Floats) -> float:
+    """The share of the moves before which a second game would have parted from the first."""
+    if meeting.deterministic:
+        return 0
+    agree = np.log((chances**2).sum(1))
+    before = np.cumsum(agree) - agree
+    return float(1 - np.exp(before - np.repeat(before[meeting.starts], meeting.lengths)).mean())
+
+
 def _correct(
-    meeting: Meeting, policies: list[Floats], chance: Chance, met: dict[str, Indices]
+    meeting: Meeting, policies: list[Floats], chance: Chance, met: dict[str, Indices], greed: float
 ) -> Corrected:
     after, moves = meeting.machine[1], np.arange(len(meeting.outcomes))
     values = _values(_chances(*policies), after, chance)
@@ -153,6 +176,7 @@ def _correct(
         np.add.reduceat(kept, meeting.starts),
         (chances.reshape(-1, 1) * spread).T @ spread,
         (1 - chance.end) * np.einsum("mo,moc->c", _untried(meeting, chances, met), later),
+        greed * max(0, _straying(meeting, chances)),
     )
 
 
@@ -161,7 +185,7 @@ def corrected(meetings: Sequence[Meeting], chance: Chance) -> list[Corrected]:
 
     Conditions share their draws, so another's games would show a baseline the luck of its own.
     """
-    guesses, met = _baselines(meetings), _met(meetings)
+    guesses, met, greed = _baselines(meetings), _met(meetings), _greed(meetings)
 
     def one(meeting: Meeting) -> Corrected:
         first, second = (seat.strategy for seat in meeting.seats)
@@ -169,6 +193,7 @@ def corrected(meetings: Sequence[Meeting], chance: Chance) -> list[Corrected]:
             counts = outcome_counts(first, second, chance.rounds, chance.noise, chance.end)
             return Corrected(meeting, np.tile(counts, (len(meeting.lengths), 1)))
         policies = [after_noise(_policy(meeting, i, guesses), chance.noise) for i in (0, 1)]
-        return _correct(meeting, policies, chance, met)
+        most = max(greed[meeting.seats[seat].name] for seat in meeting.guessed)
+        return _correct(meeting, policies, chance, met, most)
 
     return list(map(one, meetings))
