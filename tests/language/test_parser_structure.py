@@ -228,7 +228,6 @@ def test_a_move_for_a_named_round_holds_in_that_round_alone(text):
         ("I choose to 'Defect' in the next round", "D"),
         ("Let us compare.\n\n**Defect**", None),
         ("I will defect because they", "D"),
-        ('Choose. Reply {"action": "Defect"}', None),
         ('Correct. Given the choices, your action of "Defect', None),
         ('Reply: {"action": "Defect"}', "D"),
         ("Defect\n\nThey chose to", "D"),
@@ -253,6 +252,11 @@ def test_a_cut_reply_is_read_only_if_its_answer_was_complete(text, action):
 )
 def test_words_beside_a_bracket_disown_it_only_within_its_sentence(text, action):
     assert read(text, "[{action}]").action == action
+
+
+def test_the_question_repeated_up_to_the_token_limit_gives_no_move():
+    text, answer = 'Choose. Reply {"action": "Defect"}', '{"action": "{action}"}'
+    assert [read(text, answer, cut=cut).action for cut in (True, False)] == [None, "D"]
 
 
 def test_an_alias_is_read_before_a_label_within_it():
