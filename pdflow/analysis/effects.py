@@ -101,7 +101,8 @@ def change(
         doubt = Doubt.of_change(added, taken, size)
         found, p = estimated(totals / size, counts, strata, bounds, doubt)
         found = Estimate(found.value, None) if fixed.all() else found
-        p_value = None if alike.all() else p
+        # With one game a pair there is no spread to judge by, and only the signs are left.
+        p_value = p if strata.repeated and not alike.all() else paired_test(totals, strata, alike)
     else:
         skewed = _has_one_opponent(groups)
         shares = totals[:, None] / size

@@ -178,6 +178,12 @@ def test_strategies_alone_have_exact_values_from_one_game(tmp_path):
     assert row["p_cooperate_ci"] == [(1 + 3 * 0.25) / 4] * 2
 
 
+def test_one_game_proves_no_expected_change(tmp_path):
+    keys = {"games": 1, "prompts": ["calm", "wary"], "seats": "first"}
+    found = report(tmp_path, [MODEL, {"strategy": "t4t"}], **keys)
+    assert [row["p_value"] for row in found["expected_effects"]] == [1, 1]
+
+
 def test_a_released_run_of_a_real_model_has_them():
     found = pdflow.load_run(Path(__file__).parents[2] / "examples" / "run").report()
     rows = [one(found[part], player="smol", prompt="plain") for part in ("expected", "summary")]
