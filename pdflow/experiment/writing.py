@@ -21,7 +21,7 @@ Keys = dict[str, Any]
 
 def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
     """It loads as the same design. A run names no folder or server, so comments ask for them."""
-    shared = _shared_decoding(design)
+    shared = _shared_decoding(design, all(m.source == "served" for m in models.values()))
     prompts = (*design.prompts, *(m.prompt for m in design.models.values() if m.prompt))
     keys = {
         **attrs.asdict(design.rules, recurse=False),
@@ -87,10 +87,11 @@ def _levels(factor: Factor) -> Keys:
     return levels
 
 
-def _shared_decoding(design: Design) -> Keys:
+def _shared_decoding(design: Design, served: bool) -> Keys:
     """What a factor varies must stand under `[decoding]`, since a player's own keys beat it."""
     shared = {}
-    for name, usual in attrs.asdict(Decoding()).items():
+    # A default is left out, or a served model's coin flip would count as chosen, and stop no run.
+    for name, usual in attrs.asdict(Decoding(**SERVED_DECODING if served else {})).items():
         given = [
             getattr(m.decoding, name) for m in design.models.values() if name not in m.unvaried
         ]

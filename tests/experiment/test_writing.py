@@ -70,6 +70,11 @@ def test_a_released_run_comes_back(name, tmp_path):
     assert load(tmp_path / "e.toml").design == (was.former or was.design)
 
 
+def test_a_coin_that_nobody_chose_still_stops_a_run(tmp_path):
+    (tmp_path / "e.toml").write_bytes(call("init", FIXTURES / "served-long").stdout.encode())
+    assert load(tmp_path / "e.toml").guessing == load(FIXTURES / "served-long.toml").guessing != ()
+
+
 def test_a_function_is_named_as_missing():
     assert "# forgiving was a Python function" in call("init", FIXTURES / "outside-code").stdout
 
