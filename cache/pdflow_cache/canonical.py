@@ -4,6 +4,7 @@ import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import takewhile
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -12,11 +13,12 @@ import cattrs
 from cattrs.gen import make_dict_unstructure_fn, override
 
 T = TypeVar("T")
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
 def dumps(value: object) -> str:
     """Sorted, compact ASCII, which survives any locale, line-end conversion and lone surrogate."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return _ENCODER.encode(value)
 
 
 def sha256(value: object) -> str:
@@ -85,15 +87,17 @@ def added(default: Any) -> Any:
     return attrs.field(default=default, metadata={"added": True})
 
 
-def _added_fields(kind: Any) -> list[str]:
-    return [f.name for f in attrs.fields(kind) if "added" in f.metadata] if attrs.has(kind) else []
+@cache
+def _added_fields(kind: Any) -> dict[str, object]:
+    """With their defaults."""
+    fields = attrs.fields(kind) if attrs.has(kind) else ()
+    return {field.name: field.default for field in fields if "added" in field.metadata}
 
 
 def uses_added_field(value: object) -> bool:
     """Whether a release from before some field of this value would fail to read it."""
     kind: Any = type(value)
-    defaults = ((name, attrs.fields_dict(kind)[name].default) for name in _added_fields(kind))
-    return any(getattr(value, name) != default for name, default in defaults)
+    return any(getattr(value, name) != usual for name, usual in _added_fields(kind).items())
 
 
 def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:
@@ -106,7 +110,9 @@ for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
 _converter.register_structure_hook(bool | int, _flag_or_whole)
 _converter.register_structure_hook_factory(_is_tuple, _from_list)
-_converter.register_unstructure_hook_factory(lambda kind: bool(_added_fields(kind)), _to_dict)
+_converter.register_unstructure_hook_factory(
+    lambda kind: attrs.has(kind) and bool(_added_fields(kind)), _to_dict
+)
 
 
 def to_json(value: object) -> Any:

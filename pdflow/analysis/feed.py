@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import attrs
 
@@ -28,9 +29,17 @@ from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.request import ModelIdentity
 
 _GRADES = {True: "R", False: "W", None: "-"}
+_TABLES: WeakKeyDictionary[StoredRun, Moves] = WeakKeyDictionary()
 
 
 def moves_of(run: StoredRun) -> Moves:
+    """Made once, for the numbers and for the page."""
+    if run not in _TABLES:
+        _TABLES[run] = _tabulated(run)
+    return _TABLES[run]
+
+
+def _tabulated(run: StoredRun) -> Moves:
     design, conditions = run.design, []
     read = any(not model.prompt for model in design.models.values())
     firsts: dict[object, str] = {}

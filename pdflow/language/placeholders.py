@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Context, Decimal, localcontext
+from functools import lru_cache
 
 import attrs
 
@@ -56,6 +57,7 @@ class Scene:
 Placeholders = dict[str, Callable[[Scene], object]]
 
 
+@lru_cache(maxsize=1024, typed=True)
 def plain(number: float | Decimal, shift: int = 0) -> str:
     """No exponent, no trailing zero and no binary rounding: 0.07 is 7 percent."""
     sign, digits, exponent = Decimal(str(number)).as_tuple()

@@ -67,7 +67,7 @@ def read(path):
     """As export and audit do. Returns the rows, or None if the run is refused."""
     try:
         run = pdflow.load_run(path)
-        rows, stored = run.rows(), run._stored
+        rows, stored = run.rows(), run._stored.run
         shown = [
             details(stored, g, n, seat)
             for g in stored.games

@@ -69,7 +69,13 @@ def test_served_local_and_classic_players_meet_and_the_two_models_reply_alike(ur
 
 @pytest.mark.parametrize(("top_k", "distinct"), [(0, 3), (1, 1)])
 def test_the_server_really_samples(url, tmp_path, top_k, distinct):
-    player = {"model": SMOL, "base_url": url, "temperature": 5, "top_k": top_k}
+    player = {
+        "model": SMOL,
+        "base_url": url,
+        "temperature": 5,
+        "top_k": top_k,
+        "on_invalid": "random",
+    }
     experiment = pdflow.Experiment(
         players=[player | {"max_new_tokens": 2, "retries": 0}, {"strategy": "defect"}],
         **{"prompts": ["plain"], "games": 3, "rounds": 1, "seats": "first", "self_play": False},
