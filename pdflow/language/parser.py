@@ -6,7 +6,7 @@ an answer marked as final, the reply's structure, and last its prose.
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import attrs
 
@@ -65,12 +65,11 @@ def parse_reply(
     what is not clearly stated is read as `None`.
     """
     aliases = ((), ()) if aliases is None else aliases
-    if answer is None:
-        answer = "['{action}', '{prediction}']" if prediction else "{action}"
     for name, value, is_right, expected in [
         ("text", text, isinstance(text, str), "a string"),
+        ("prediction", prediction, not isinstance(prediction, Sized), "True or False"),
         ("labels", labels, _holds(labels, str) and len(labels) == 2, "two strings"),
-        ("answer", answer, isinstance(answer, str), "a string"),
+        ("answer", answer, isinstance(answer, str | None), "a string"),
         ("aliases", aliases, _are_aliases(aliases), "two lists of strings"),
     ]:
         if not is_right:
@@ -78,6 +77,8 @@ def parse_reply(
     if conflict := label_conflict(labels, aliases):
         name = "labels" if label_conflict(labels) else "aliases"
         raise InputError(f"{name}: {conflict}. Choose words that a reply cannot confuse.")
+    if answer is None:
+        answer = "['{action}', '{prediction}']" if prediction else "{action}"
     form = template.parse(answer)
     if sorted(form.names) not in (["action"] + ["prediction"] * n for n in (bool(prediction), 1)):
         also = "and {prediction} once" if prediction else "and at most one {prediction} beside it"

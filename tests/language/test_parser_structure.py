@@ -281,3 +281,9 @@ def test_an_answer_that_holds_a_prediction_is_read_in_its_own_order():
 def test_a_bad_argument_is_refused_by_name(name, value):
     with pytest.raises(InputError, match=f"^{name}: "):
         parse_reply("Defect", **{name: value})
+
+
+@pytest.mark.parametrize("prediction", ["no", [False]])
+def test_a_prediction_that_is_no_flag_is_refused_by_name(prediction):
+    with pytest.raises(InputError, match="prediction: expected True or False"):
+        parse_reply("Defect", prediction=prediction)
