@@ -25,9 +25,13 @@ def rendered(template: str, assets: Sequence[str], /, **values: object) -> str:
     style, script = ("".join(_asset(n) for n in names if n.endswith(end)) for end in ("css", "js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    page = environment.from_string(_asset(template))
+    page = environment.get_template(template)
     return page.render(values, style=style, script=script, script_hash=digest)
 
 
