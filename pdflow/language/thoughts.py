@@ -23,16 +23,6 @@ _NEXT_TURN = re.compile(
 )
 
 
-def split_thought(text: str, before: str = "") -> tuple[str, str]:
-    """A reply's thinking and the rest of it, without the marks.
-
-    `before` is the text just before the reply, which may have opened a thought.
-    """
-    parts = [(thinks, text[start:end].strip()) for thinks, start, end in _parts(text, before)]
-    thought, answer = ([p for thinks, p in parts if p and thinks is kind] for kind in (True, False))
-    return "\n\n".join(thought), "\n\n".join(answer)
-
-
 def own_turn(text: str, before: str) -> tuple[list[tuple[int, int]], bool]:
     """The spans that may hold the answer, and whether the turn ends within a thought."""
     spans, thinks = [], False

@@ -9,7 +9,7 @@ import pytest
 from pdflow.errors import InputError
 from pdflow.language import parser, template
 from pdflow.language.parser import parse_reply, read_reply
-from pdflow.language.thoughts import split_thought
+from pdflow.language.thoughts import _parts
 from support import fuzz_count
 
 DEFAULT = ("Cooperate", "Defect")
@@ -160,6 +160,13 @@ def test_structures_that_disagree_give_no_move():
 
     for text, _, labels in replies(write):
         assert parse_reply(text, labels=labels).action is None, text
+
+
+def split_thought(text, before):
+    """A reply's thinking and the rest of it, without the marks."""
+    parts = [(thinks, text[start:end].strip()) for thinks, start, end in _parts(text, before)]
+    thought, answer = ([p for thinks, p in parts if p and thinks is kind] for kind in (True, False))
+    return "\n\n".join(thought), "\n\n".join(answer)
 
 
 @pytest.mark.parametrize(("opens", "closes"), THOUGHTS)
