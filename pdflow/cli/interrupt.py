@@ -3,15 +3,22 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Awaitable
-from typing import TypeVar
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar
 
+from pdflow.experiment.experiment import Setup
 from pdflow.generation.service import GRACE
 
 T = TypeVar("T")
 
 
-async def winding_down(work: Awaitable[T]) -> T:
+def run_to_end(work: Coroutine[Any, Any, T], setup: Setup | None) -> T:
+    """Only a served model's replies are paid for, and so worth a wait after Ctrl-C."""
+    is_paid = setup and any(source.base_url for source in setup.sources.values())
+    return asyncio.run(_winding_down(work) if is_paid else work)
+
+
+async def _winding_down(work: Awaitable[T]) -> T:
     """A signal cancels `work`, and then reaches its own handler. A second one does so at once."""
     if threading.current_thread() is not threading.main_thread():
         return await work

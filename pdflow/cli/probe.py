@@ -1,13 +1,11 @@
 """`pdflow probe`."""
 
-import asyncio
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pdflow.cli.interrupt import winding_down
+from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import (
     AsJson,
@@ -19,6 +17,7 @@ from pdflow.cli.shared import (
     Models,
     PoolSize,
     console,
+    print_facts,
     print_json,
     warn,
 )
@@ -27,7 +26,6 @@ from pdflow.experiment.files import PRESETS
 from pdflow.generation.execution import Execution
 from pdflow.jobs.folders import ProbeRecord
 from pdflow.jobs.probe import planned, run_probe
-from pdflow.report.text import visible
 
 
 def probe(
@@ -75,20 +73,16 @@ def probe(
         return
     with progress_bar(setup.design, sum(seating.decisions() for seating in asked)) as show:
         work = run_probe(setup, seatings, out, execution, show, warn)
-        is_paid = any(source.base_url for source in setup.sources.values())
-        done, computed = asyncio.run(winding_down(work) if is_paid else work)
+        done, computed = run_to_end(work, setup)
     _show_results(ProbeRecord(done), computed, as_json)
 
 
 def _show_results(done: ProbeRecord, computed: int, as_json: bool) -> None:
-    found, page = done.results(), done.path / "report.html"
-    if writable := os.access(done.path, os.W_OK):
-        # The folder may have come from someone else, with a link in this place.
-        page.unlink(missing_ok=True)
-        done.write_page(found, page)
+    found = done.results()
+    page = done.write_own_page(found)
     facts = {
         "run": str(done.path),
-        "report": str(page) if writable else None,
+        "report": page and str(page),
         "digest": done.digest,
         "computed": computed,
     }
@@ -97,6 +91,4 @@ def _show_results(done: ProbeRecord, computed: int, as_json: bool) -> None:
         return
     done.print_report(found, console())
     print()
-    for name, fact in facts.items():
-        if fact is not None:
-            print(f"{name:<10} {visible(fact)}")
+    print_facts(facts)

@@ -8,7 +8,7 @@ import attrs
 import typer
 
 from pdflow import api
-from pdflow.cli.interrupt import winding_down
+from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import (
     AsJson,
     CacheFolder,
@@ -97,8 +97,7 @@ def whatif(
     own = load(experiment) if experiment else None
     execution = Execution(cache=cache, device=device)
     work = revisit.explore(StoredRun(run), decision, action, own, execution, warn)
-    is_paid = own and any(source.base_url for source in own.sources.values())
-    courses = asyncio.run(winding_down(work) if is_paid else work)
+    courses = run_to_end(work, own)
     if as_json:
         print_json(courses)
     else:

@@ -1,7 +1,6 @@
 """`pdflow run` and `pdflow init`."""
 
 import asyncio
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pdflow import values
-from pdflow.cli.interrupt import winding_down
+from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.preview import print_conditions, print_messages
 from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import (
@@ -22,6 +21,7 @@ from pdflow.cli.shared import (
     Models,
     PoolSize,
     console,
+    print_facts,
     print_json,
     warn,
 )
@@ -32,7 +32,7 @@ from pdflow.formats import probes
 from pdflow.generation.execution import Execution
 from pdflow.generation.usage import Usage, tokens
 from pdflow.jobs.estimate import Estimate, estimate
-from pdflow.jobs.folders import ProbeRecord, kind_of
+from pdflow.jobs.folders import ProbeRecord, RunRecord, kind_of
 from pdflow.jobs.run import Outcome, run_experiment
 from pdflow.report.text import visible
 from pdflow.review.stored import StoredRun, stored_design
@@ -82,31 +82,22 @@ def run(
         return
     with progress_bar(setup.design) as show:
         work = run_experiment(setup, out, execution, show, warn)
-        is_paid = any(source.base_url for source in setup.sources.values())
-        outcome = asyncio.run(winding_down(work) if is_paid else work)
+        outcome = run_to_end(work, setup)
     stored = StoredRun(outcome.path)
-    page = None if no_report else _report(stored, quiet=as_json)
+    page = None if no_report else _report(RunRecord(stored), quiet=as_json)
     _show_facts(stored, outcome, page, as_json)
 
 
-def _report(stored: StoredRun, quiet: bool) -> Path | None:
+def _report(record: RunRecord, quiet: bool) -> Path | None:
     """Prints the tables, and writes the page if it can."""
-    from pdflow.analysis.results import results
-    from pdflow.report.page import write_page
-    from pdflow.report.terminal import print_report
-
-    numbers, page = results(stored), stored.path / "report.html"
-    if writable := os.access(stored.path, os.W_OK):
-        # The folder may have come from someone else, with a link in this place.
-        page.unlink(missing_ok=True)
-        write_page(stored, numbers, page)
-    else:
+    numbers = record.results()
+    if not (page := record.write_own_page(numbers)):
         remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
         print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
     if not quiet:
-        print_report(numbers, console())
+        record.print_report(numbers, console())
         print()
-    return page if writable else None
+    return page
 
 
 def _show_facts(stored: StoredRun, outcome: Outcome, page: Path | None, as_json: bool) -> None:
@@ -121,9 +112,7 @@ def _show_facts(stored: StoredRun, outcome: Outcome, page: Path | None, as_json:
     if as_json:
         print_json(facts | {"usage": to_json(outcome.usage)})
         return
-    for name, fact in facts.items():
-        if fact is not None:
-            print(f"{name:<10} {visible(fact)}")
+    print_facts(facts)
     for name, used in outcome.usage.items():
         print(f"{'':<10} {visible(name)}: {_split(used)}, in {used.requests:,} requests")
 

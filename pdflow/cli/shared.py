@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,12 @@ def console(*, stderr: bool = False) -> Console:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    for name, fact in facts.items():
+        if fact is not None:
+            print(f"{name:<10} {visible(fact)}")
 
 
 def warn(warning: str | None) -> None:

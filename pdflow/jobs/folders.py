@@ -3,6 +3,7 @@
 Imports of analysis and report wait until they are needed, so that commands start at once.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -53,6 +54,16 @@ class Record(ABC):
 
     @abstractmethod
     def write_page(self, results: Results, path: Path) -> None: ...
+
+    def write_own_page(self, results: Results) -> Path | None:
+        """Into its folder, unless that is read-only."""
+        if not os.access(self.path, os.W_OK):
+            return None
+        page = self.path / "report.html"
+        # The folder may have come from someone else, with a link in this place.
+        page.unlink(missing_ok=True)
+        self.write_page(results, page)
+        return page
 
     def write_figures(self, results: Results, folder: Path) -> list[Path]:
         from pdflow.report.figures import write_figures
