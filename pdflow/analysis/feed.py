@@ -19,14 +19,13 @@ from pdflow.analysis.moves import (
     tabulate,
 )
 from pdflow.experiment.design import Game
-from pdflow.experiment.players import Decoding, StrategyPlayer
+from pdflow.experiment.players import StrategyPlayer
 from pdflow.game.draws import mass
 from pdflow.game.matrix import ACTIONS, Action
 from pdflow.language.prompts import Prompt
 from pdflow.language.step_replies import is_right
 from pdflow.review.stored import StoredRun
 from pdflow.tournament.records import Decision, GameRecord, StepRecord
-from pdflow_cache.request import ModelIdentity
 
 _GRADES = {True: "R", False: "W", None: "-"}
 _TABLES: WeakKeyDictionary[StoredRun, Moves] = WeakKeyDictionary()
@@ -76,7 +75,7 @@ def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
         predicts_first=role.prompt.form.fields[0] == "prediction",
         predicts_apart=role.prompt.asks_prediction and not role.prompt.form.predicts,
         on_invalid=role.decoding.on_invalid,
-        last_resort=last_resort(role.decoding, run.manifest.models[name]),
+        last_resort=role.decoding.last_resort(run.manifest.models[name].source == "served"),
         max_new_tokens=role.decoding.max_new_tokens,
         own_prompt=player.prompt.name if player.prompt else None,
         steps=role.prompt.steps,
@@ -89,13 +88,6 @@ def _wording(prompt: Prompt) -> int:
     steps = tuple(step.name if step.given else step for step in prompt.steps)
     keys = attrs.asdict(prompt, recurse=False) | {"name": None, "steps": steps}
     return hash(tuple(keys.values()))
-
-
-def last_resort(decoding: Decoding, model: ModelIdentity) -> str:
-    """What makes the move of a model that names none."""
-    if decoding.on_invalid != "ask":
-        return decoding.on_invalid
-    return "random" if model.source == "served" else "choice"
 
 
 def own_prediction(decision: Decision) -> Action | None:

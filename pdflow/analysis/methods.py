@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from pdflow.analysis.facts import LOW_MASS
-from pdflow.analysis.feed import last_resort
 from pdflow.analysis.group import Row
 from pdflow.analysis.study import study_prompts
 from pdflow.experiment.conditions import Condition
@@ -143,7 +142,7 @@ def _model(name: str, model: ModelIdentity, decoding: Decoding, cooperation: boo
             f"{f'top-k {decoding.top_k}' if decoding.top_k else 'no top-k'})"
         )
     attempts = counted(decoding.retries + 1 if decoding.temperature else 1, "attempt")
-    remedy = _ON_INVALID[last_resort(decoding, model)]
+    remedy = _ON_INVALID[decoding.last_resort(model.source == "served")]
     if decoding.on_invalid in ("cooperate", "defect") and cooperation:
         remedy = f"the move was to {decoding.on_invalid}"
     if decoding.on_invalid == "ask":

@@ -11,6 +11,7 @@ from pdflow.errors import InputError
 from pdflow.game.strategies import CLASSICS, MEMORY_ONE, Strategy, memory_one
 from pdflow.language.placeholders import check_free, plain
 from pdflow.language.prompts import Prompt
+from pdflow.language.steps import Step
 from pdflow.values import key
 
 MAX_VARIABLES = 100
@@ -46,6 +47,16 @@ class Decoding:
     @property
     def thought_tokens(self) -> int:
         return THOUGHT_TOKENS if self.thinking is True else self.thinking
+
+    def reply_tokens(self, step: Step | None) -> int:
+        """The limit of a step's free reply, or of the move's."""
+        return (step and step.max_new_tokens) or self.max_new_tokens
+
+    def last_resort(self, is_served: bool) -> str:
+        """What makes the move of a model that names none, even when it is asked."""
+        if self.on_invalid != "ask":
+            return self.on_invalid
+        return "random" if is_served else "choice"
 
 
 def variable_text(value: Any) -> str:

@@ -171,15 +171,11 @@ class _Cost:
 def _tokens(text: str, role: Role) -> float:
     """A rehearsal has a step's name in brackets where its free text will be."""
     quoted = sum(
-        min(_limit(role, step), _QUOTED_AT_MOST) * text.count(f"{step.name}]")
+        min(role.decoding.reply_tokens(step), _QUOTED_AT_MOST) * text.count(f"{step.name}]")
         for step in role.prompt.steps
         if step.is_free_text
     )
     return len(text.encode()) / _BYTES_A_TOKEN + _TOKENS_A_MESSAGE + quoted
-
-
-def _limit(role: Role, step: Step | None) -> int:
-    return (step and step.max_new_tokens) or role.decoding.max_new_tokens
 
 
 @attrs.frozen
@@ -201,6 +197,5 @@ def _calls(role: Role, step: Step | None, is_served: bool) -> _Calls:
         return _Calls(scoring, scoring, decoding.thought_tokens)
     most = decoding.retries + 1 if decoding.temperature else 1
     most += bool(answers) and decoding.on_invalid == "ask"
-    ends_in_scores = ("choice",) if is_served else ("choice", "ask")
-    most += scoring * (not step and decoding.on_invalid in ends_in_scores)
-    return _Calls(1, most, _limit(role, step) + decoding.thought_tokens)
+    most += scoring * (not step and decoding.last_resort(is_served) == "choice")
+    return _Calls(1, most, decoding.reply_tokens(step) + decoding.thought_tokens)

@@ -77,7 +77,7 @@ def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Re
                 ask = partial(Request, model, text.messages, text.opening)
                 if decoding.thinking:
                     ask = partial(ask, thought=thought)
-                limit = (step and step.max_new_tokens) or decoding.max_new_tokens
+                limit = decoding.reply_tokens(step)
                 if decoding.mode == "generate" or (step and step.is_free_text):
                     requests.append(ask(None, Sampling(0, 1, 0, limit, None, None)))
                 if not step and "choice" in (decoding.mode, decoding.on_invalid):

@@ -80,7 +80,7 @@ async def choose(question: Question, prompt: Prompt, labels: tuple[str, str]) ->
         request = _alone("Which did you choose", labels)
         if action := (await question.follow_up(request, prompt.label_alone.read)).action:
             return ModelChoice((action,), calls=tuple(calls), status="asked")
-        remedy = "random" if caller.model.source == "served" else "choice"
+        remedy = caller.decoding.last_resort(caller.model.source == "served")
     match remedy:
         case "choice":
             chances = await question.score(tuple(answer.text for answer in form.answers))

@@ -94,7 +94,7 @@ class Question:
         return await self._reply(text, read, "ask", 1)
 
     async def _reply(self, text: Rendered, read: Read, use: str, attempt: int) -> Reading:
-        limit = (self.step and self.step.max_new_tokens) or self.caller.decoding.max_new_tokens
+        limit = self.caller.decoding.reply_tokens(self.step)
         entry = await self._ask(text, None, self._sampling(use, attempt, limit), use, attempt)
         done, caller = entry.completion, self.caller
         before = done.rendered_prompt or text.opening
