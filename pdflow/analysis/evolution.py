@@ -1,4 +1,4 @@
-"""Replicator dynamics on the table of mean points. docs/strategies.md gives the method."""
+"""Replicator dynamics on the table of mean points. The method: docs/reference/strategies.md."""
 
 import hashlib
 from collections.abc import Iterator, Sequence

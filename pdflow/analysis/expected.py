@@ -1,4 +1,4 @@
-"""A run's figures without the luck of its draws. docs/expected.md gives the method."""
+"""A run's figures without the luck of its draws. docs/reference/expected.md gives the method."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

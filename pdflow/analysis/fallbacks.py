@@ -1,4 +1,4 @@
-"""How far fallbacks can have moved a figure. docs/statistics.md gives the reasons."""
+"""How far fallbacks can have moved a figure. docs/reference/statistics.md gives the reasons."""
 
 import numpy as np
 

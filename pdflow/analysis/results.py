@@ -1,4 +1,4 @@
-"""Every figure of a run. docs/report.md lists the keys, which scripts rely on."""
+"""Every figure of a run. docs/reference/report.md lists the keys, which scripts rely on."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial

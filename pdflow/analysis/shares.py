@@ -1,4 +1,4 @@
-"""Which strategies a player's moves are a mixture of. docs/strategies.md gives the method."""
+"""Which strategies a player's moves are a mixture of. The method: docs/reference/strategies.md."""
 
 from collections.abc import Iterator, Sequence
 

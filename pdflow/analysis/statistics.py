@@ -1,4 +1,4 @@
-"""Intervals and tests whose unit is the game. docs/statistics.md gives the reasons."""
+"""Intervals and tests whose unit is the game. docs/reference/statistics.md gives the reasons."""
 
 import math
 from collections.abc import Sequence
