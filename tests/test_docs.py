@@ -11,20 +11,26 @@ from support import call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     """Each example, with the output that a `text` block directly below it shows, if one does."""
     body = r"((?:(?!```).*\n)*)```\n"
     pattern = rf"(?m)^```{language}\n{body}(?:\s*```text\n{body})?"
     return [
         pytest.param(*found.groups(), id=f"{page.stem}-{number}")
-        for page in PAGES
+        for page in pages
         for number, found in enumerate(re.finditer(pattern, page.read_text("utf-8")))
     ]
 
 
-COMMANDS = [example for example in blocks("sh") if re.search("(?m)^pdflow", example.values[0])]
+COMMANDS = [
+    example
+    for example in blocks("sh", [page for page in PAGES if page != TUTORIAL])
+    if re.search("(?m)^pdflow", example.values[0])
+]
+LESSONS = blocks("sh", [TUTORIAL])
 
 
 def matches(shown, printed):
@@ -54,7 +60,7 @@ def test_shown_output_must_match_but_for_its_dots(shown, same):
 
 def test_all_shown_output_is_compared():
     below = [re.findall(r"```\s*```text\n", page.read_text("utf-8")) for page in PAGES]
-    shown = [example for example in (*COMMANDS, *blocks("python")) if example.values[1]]
+    shown = [example for example in (*COMMANDS, *LESSONS, *blocks("python")) if example.values[1]]
     assert len(shown) == sum(map(len, below)) > 0
 
 
@@ -79,21 +85,42 @@ def test_python_runs(block, shown, clone, capsys):
     assert shown is None or matches(shown, printed), printed
 
 
-@pytest.mark.parametrize(("block", "shown"), COMMANDS)
-def test_commands_run(block, shown, clone):
-    """`run` could need a model, a GPU or a cluster, so it is only planned."""
-    (clone / "experiment.toml").write_text('[[players]]\nstrategy = "t4t"\n')
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.toml")), ids=lambda file: file.stem)
+def test_an_example_file_loads_and_the_manual_names_it(file):
+    assert call("run", file, "--dry-run").stderr == ""
+    assert any(f"examples/{file.name}" in page.read_text("utf-8") for page in PAGES)
+
+
+def check_commands(block, shown, flag_of_run):
     printed = ""
     for line in re.findall("(?m)^pdflow (.*)", block):
         typed, _, target = line.partition(" > ")
         words = shlex.split(typed, comments=True)
-        done = call(*words, *["--dry-run"] * (words[0] == "run"))
+        done = call(*words, *[flag_of_run] * (words[0] == "run"))
         assert done.stdout or done.stderr
         if target:
-            (clone / target.split()[0]).write_text(done.stdout, encoding="utf-8")
+            Path(target.split()[0]).write_text(done.stdout, encoding="utf-8")
         else:
             printed += done.stdout
     assert shown is None or matches(shown, printed), printed
+
+
+@pytest.mark.parametrize(("block", "shown"), COMMANDS)
+def test_commands_run(block, shown, clone):
+    """`run` could need a model, a GPU or a cluster, so it is only planned."""
+    (clone / "experiment.toml").write_text('[[players]]\nstrategy = "t4t"\n')
+    check_commands(block, shown, "--dry-run")
+
+
+def test_the_tutorial_plays_on_its_recorded_answers(clone):
+    """Its commands build on each other. Only regeneration needs the model itself."""
+    (experiment,) = blocks("toml", [TUTORIAL])
+    (clone / "enemy.toml").write_text(experiment.values[0], encoding="utf-8")
+    call("cache", "import", "examples/tutorial-run")
+    for block, shown in (lesson.values for lesson in LESSONS):
+        if "--regenerate" not in block:
+            check_commands(block, shown, "--cache-only")
+    assert (clone / "figures" / "expected-effects.png").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
