@@ -17,7 +17,8 @@ import attrs
 
 import pdflow
 from pdflow.cli import execute
-from pdflow.jobs.run import subject_of, write_games
+from pdflow.jobs.placing import subject_of
+from pdflow.jobs.run import write_games
 from pdflow.tournament.external import ExternalPolicy
 from pdflow.tournament.lineup import Lineup, asking
 from pdflow_cache.canonical import dumps, sha256, to_json

@@ -18,9 +18,8 @@ from pdflow.game.draws import Draws
 from pdflow.game.drivers import sample
 from pdflow.generation.identity import identify
 from pdflow.generation.served.truncation import tested_first
-from pdflow.jobs.live import longest_requests
+from pdflow.jobs.worst_case import all_requests, longest_requests
 from pdflow.language.rehearsal import rehearse
-from pdflow.language.steps import Step
 from pdflow.tournament.external import ExternalPolicy
 from pdflow.tournament.lineup import Lineup, asking
 from pdflow_cache.errors import MissError
@@ -82,13 +81,13 @@ def _length(design: Design, game: Game) -> int:
 
 def _checks(design: Design, name: str) -> int:
     """What a server is sent before the first move: long prompts, and one set of answers."""
-    longest = longest_requests(design, name, _nobody(name))
+    longest = longest_requests(design, name, _nobody(name, is_served=True))
     scored = next((request.answers for request in longest if request.answers), ())
     return 2 * len(tested_first(longest)) + len(scored) * any(each.sampling for each in longest)
 
 
-def _nobody(name: str) -> ModelIdentity:
-    return ModelIdentity("hub", name, "unknown", None, None)
+def _nobody(name: str, *, is_served: bool = False) -> ModelIdentity:
+    return ModelIdentity("served" if is_served else "hub", name, "unknown", None, None)
 
 
 class _Walk:
@@ -140,15 +139,16 @@ class _Cost:
         condition = design.conditions[id]
         role, rules = condition.roles[name], condition.rules
         variables = condition.variables_of(design.player[name], design.player[opponent])
-        steps = [*(step for step in role.prompt.steps if not step.given), None]
-        calls = [_calls(role, step, name in served) for step in steps]
+        model = _nobody(name, is_served=name in served)
+        opening = rehearse(role.prompt, rules, variables, "", "")
+        calls = [all_requests(model, role, step, text) for step, text in opening]
 
         def tokens(played: int) -> float:
             past = ("CD" * played)[:played]
             asked = rehearse(role.prompt, rules, variables, past, past)
             return sum(
-                each.first * _tokens(message.content, role)
-                for each, (_, text) in zip(calls, asked, strict=True)
+                _times_sent(first) * _tokens(message.content, role)
+                for (first, *_), (_, text) in zip(calls, asked, strict=True)
                 for message in text.messages
             )
 
@@ -157,8 +157,8 @@ class _Cost:
         least, most = tokens(0), tokens(full)
         sizes = (least + (most - least) * min(1, n / (full or 1)) for n in range(rules.rounds))
         return cls(
-            sum(each.most for each in calls),
-            sum(each.reply_tokens for each in calls),
+            sum(_times_sent(request) for each in calls for request in each),
+            sum(s.max_new_tokens for r, *_ in calls for s in (r.thought, r.sampling) if s),
             list(accumulate(sizes, initial=0.0)),
         )
 
@@ -178,24 +178,6 @@ def _tokens(text: str, role: Role) -> float:
     return len(text.encode()) / _BYTES_A_TOKEN + _TOKENS_A_MESSAGE + quoted
 
 
-@attrs.frozen
-class _Calls:
-    """The requests of one step, or of the move."""
-
-    first: int
-    """If the first reply is read."""
-    most: int
-    reply_tokens: int
-
-
-def _calls(role: Role, step: Step | None, is_served: bool) -> _Calls:
-    """Mirrors tournament/answering.py, and a test holds the two together."""
-    decoding, prompt = role.decoding, role.prompt
-    answers = prompt.answer_counts[step.name if step else ""]
-    scoring = answers if is_served else 1
-    if answers and decoding.mode == "choice":
-        return _Calls(scoring, scoring, decoding.thought_tokens)
-    most = decoding.retries + 1 if decoding.temperature else 1
-    most += bool(answers) and decoding.on_invalid == "ask"
-    most += scoring * (not step and decoding.last_resort(is_served) == "choice")
-    return _Calls(1, most, decoding.reply_tokens(step) + decoding.thought_tokens)
+def _times_sent(request: Request) -> int:
+    """A server scores one answer at a time."""
+    return len(request.answers) if request.answers and request.model.source == "served" else 1

@@ -2,27 +2,27 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
-from functools import partial
-from itertools import product
 from typing import Any, TextIO
 
 import structlog
 from structlog.typing import FilteringBoundLogger
 
+from pdflow.errors import InputError
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
-from pdflow.game.matrix import ACTIONS
+from pdflow.experiment.files import user_path
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model, identify
 from pdflow.generation.service import Service
 from pdflow.generation.usage import Usage
-from pdflow.language.rehearsal import rehearse
+from pdflow.jobs.placing import Out
+from pdflow.jobs.worst_case import longest_requests
 from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
-from pdflow_cache.request import ModelIdentity, Request, Sampling
 from pdflow_cache.store import Store
+from pdflow_cache.threads import off_loop
 
 
 def logger(
@@ -52,50 +52,52 @@ def logger(
     return log
 
 
-def identify_all(setup: Setup, store: Store, *, offline: bool = False) -> dict[str, Model]:
-    """By player."""
+@asynccontextmanager
+async def opened(
+    setup: Setup, out: Out, execution: Execution
+) -> AsyncIterator[tuple[Store, dict[str, Model]]]:
+    """The cache, and each player's model."""
+    # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
+    await off_loop(lambda: _check_devices(execution))
+    if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
+        raise InputError(
+            f"The run folder {out} would hold the cache {execution.cache}, and must hold only "
+            "the run. Change --out or --cache."
+        )
+    with Store(execution.cache) as store:
+        yield store, await off_loop(lambda: _identify_all(setup, store, execution), daemon=True)
+
+
+def _check_devices(execution: Execution) -> None:
+    """A device that was asked for by name is checked even if the cache may make it needless."""
+    named = set(execution.devices) - {"auto", "cpu"}
+    if named and not execution.cluster and not execution.cache_only:
+        from pdflow.generation.local.hardware import pick_device
+
+        for device in sorted(named):
+            pick_device(device)
+
+
+def _identify_all(setup: Setup, store: Store, execution: Execution) -> dict[str, Model]:
     models = {}
     for name, source in setup.sources.items():
         with under(f"{setup.origin}: player {name}"):
-            models[name] = Model(identify(source, store, offline=offline), source)
+            models[name] = Model(identify(source, store, offline=execution.cache_only), source)
     return models
-
-
-def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Request]:
-    """What a model player may be asked in the last round, with either label filling the history."""
-    requests, opponents = [], {pair[pair[0] == name] for pair in design.pairs if name in pair}
-    for condition in design.conditions.values():
-        prompt, decoding = condition.roles[name].prompt, condition.roles[name].decoding
-        thought = Sampling(0, 1, 0, decoding.thought_tokens, None, None)
-        met = [
-            condition.variables_of(design.player[name], design.player[n]) for n in sorted(opponents)
-        ]
-        wordiest = sorted(met, key=lambda variables: -sum(map(len, variables.values())))[:1]
-        for variables, action in product(wordiest, ACTIONS):
-            past = action * (condition.rules.rounds - 1)
-            for step, text in rehearse(prompt, condition.rules, variables, past, past):
-                ask = partial(Request, model, text.messages, text.opening)
-                if decoding.thinking:
-                    ask = partial(ask, thought=thought)
-                limit = decoding.reply_tokens(step)
-                if decoding.mode == "generate" or (step and step.is_free_text):
-                    requests.append(ask(None, Sampling(0, 1, 0, limit, None, None)))
-                if not step and "choice" in (decoding.mode, decoding.on_invalid):
-                    requests.append(ask(tuple(each.text for each in prompt.form.answers), None))
-                elif step and decoding.mode == "choice" and not step.is_free_text:
-                    requests.append(ask(step.options or prompt.labels, None))
-    return list(dict.fromkeys(requests))
 
 
 @asynccontextmanager
 async def live(
+    design: Design,
     store: Store,
     models: Mapping[str, Model],
     execution: Execution,
     log: FilteringBoundLogger,
-    longest: Mapping[str, Sequence[Request]] = {},
     usage: dict[str, Usage] | None = None,
 ) -> AsyncIterator[ReadThrough]:
+    longest = await off_loop(
+        lambda: {name: longest_requests(design, name, m.identity) for name, m in models.items()}
+    )
     async with aclosing(Service(models, execution, log, longest, usage)) as service:
         compute = None if execution.cache_only else service.complete
         async with aclosing(ReadThrough(store, compute)) as cache, draining(service.drain):

@@ -8,18 +8,18 @@ from pathlib import Path
 import attrs
 from structlog.typing import FilteringBoundLogger
 
-from pdflow.errors import CacheError, InputError, RecordError
+from pdflow.errors import CacheError, InputError
 from pdflow.experiment.checks import check
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
-from pdflow.experiment.files import user_path
 from pdflow.experiment.players import AXELROD
 from pdflow.formats import probes
 from pdflow.game.drivers import together
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
-from pdflow.jobs.live import identify_all, live, logger, longest_requests
-from pdflow.jobs.run import Progress, check_execution, default_folder, library_versions, subject_of
+from pdflow.jobs.live import live, logger, opened
+from pdflow.jobs.placing import confirming, library_versions, place
+from pdflow.jobs.run import Progress
 from pdflow.review.probe import Probe, Unfolded, open_probe
 from pdflow.tournament.external import ExternalPolicy
 from pdflow.tournament.pace import Pace
@@ -57,18 +57,12 @@ async def run_probe(
     warn: Callable[[str], None] = lambda warning: None,
 ) -> tuple[Probe, int]:
     """Returns the probe, and how many distinct requests reached a model."""
-    await check_execution(execution, out)
-    with Store(execution.cache) as store:
-        found = await off_loop(
-            lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
-        )
-        subject = subject_of(setup.design, {name: model.identity for name, model in found.items()})
-        subject = attrs.evolve(subject, kind=probes.KIND)
-        models = {name: Model(subject.models[name], model.source) for name, model in found.items()}
-        path = user_path(out) if out else default_folder(f"probe-{setup.name}", subject)
+    async with opened(setup, out, execution) as (store, found):
+        path, subject, models = place(setup, found, out, probes.KIND)
         with claim(path, subject, (InputError, *[CacheError] * execution.cache_only)) as finished:
             if finished:
-                return await off_loop(lambda: _confirmed(path), daemon=True), 0
+                with confirming(path, probes.KIND):
+                    return await off_loop(lambda: open_probe(path), daemon=True), 0
             with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
                 log = logger(writer.log, warn)
                 unfolded, computed = await _walk(
@@ -78,17 +72,6 @@ async def run_probe(
                 log.info("probe_finished", digest=digest, computed=computed)
     manifest = RunFolder(path, kind=probes.KIND).manifest
     return Probe(path, manifest, digest, setup.design, unfolded), computed
-
-
-def _confirmed(path: Path) -> Probe:
-    try:
-        return open_probe(path)
-    except RecordError as error:
-        found = str(error).partition("\n")[0]
-        raise InputError(
-            f"{path} holds a probe that does not replay. It is never overwritten, so change --out. "
-            f"{found}"
-        ) from None
 
 
 async def _walk(
@@ -101,12 +84,9 @@ async def _walk(
     show: Callable[[Progress], None],
 ) -> tuple[list[Unfolded], int]:
     progress, pace = Progress(), Pace()
-    longest = await off_loop(
-        lambda: {name: longest_requests(design, name, m.identity) for name, m in models.items()}
-    )
     log.info("probe_started", seatings=len(seatings), device=execution.device)
     try:
-        async with live(store, models, execution, log, longest) as cache:
+        async with live(design, store, models, execution, log) as cache:
 
             async def complete(request: Request) -> Completion:
                 await pace.pause()

@@ -1,28 +1,22 @@
 """Running an experiment into a run folder."""
 
-import platform
-import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from importlib import metadata
-from os import PathLike
 from pathlib import Path
 
 import attrs
 
-from pdflow.errors import CacheError, GuessError, InputError, RecordError
-from pdflow.experiment.design import Design
+from pdflow.errors import CacheError, GuessError, InputError
 from pdflow.experiment.experiment import Setup
-from pdflow.experiment.files import user_path
-from pdflow.formats import experiments, games
+from pdflow.formats import games
 from pdflow.game.drivers import Match, Round, sample
 from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model
 from pdflow.generation.usage import Usage, tokens
-from pdflow.jobs.live import identify_all, live, logger, longest_requests
+from pdflow.jobs.live import live, logger, opened
+from pdflow.jobs.placing import Out, confirming, library_versions, place
 from pdflow.jobs.wording import FORMER_WORDING, NEW_WORDING, is_former_cached
-from pdflow.language.parser import PARSER_VERSION
 from pdflow.review.replay import replay
 from pdflow.tournament.external import ExternalPolicy
 from pdflow.tournament.guesses import Guesses, opening_rounds, trial_games
@@ -31,15 +25,11 @@ from pdflow.tournament.pace import Pace
 from pdflow.tournament.scheduler import CONCURRENCY, Driver, play_all
 from pdflow.tournament.transcript import Transcript
 from pdflow.values import under
-from pdflow_cache.canonical import sha256, to_json
 from pdflow_cache.errors import MissError
-from pdflow_cache.request import ModelIdentity
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
-from pdflow_replay.folder import MANIFEST, RunFolder, Subject
+from pdflow_replay.folder import MANIFEST, RunFolder
 from pdflow_replay.writer import RunWriter, claim, holds
-
-_LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "openai", "distributed")
 
 _OTHER_READING = (
     "If an earlier release filled this cache, a reply may now be read better, which leads to "
@@ -66,23 +56,19 @@ class Outcome:
 
 async def run_experiment(
     setup: Setup,
-    out: str | PathLike[str] | None,
+    out: Out,
     execution: Execution,
     show: Callable[[Progress], None] = lambda progress: None,
     warn: Callable[[str], None] = lambda warning: None,
 ) -> Outcome:
-    await check_execution(execution, out)
-    with Store(execution.cache) as store:
-        models = await off_loop(
-            lambda: identify_all(setup, store, offline=execution.cache_only), daemon=True
-        )
+    async with opened(setup, out, execution) as (store, models):
         run = partial(
             _run, models=models, out=out, store=store, execution=execution, show=show, warn=warn
         )
         if not setup.former:
             return await run(setup)
         former = attrs.evolve(setup, design=setup.former)
-        if holds(*_place(former, models, out)):
+        if holds(*place(former, models, out)[:2]):
             done = await run(former)
         else:
             was_played = await off_loop(lambda: is_former_cached(setup, models, store), daemon=True)
@@ -103,40 +89,23 @@ async def run_experiment(
         return done
 
 
-async def check_execution(execution: Execution, out: str | PathLike[str] | None) -> None:
-    # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
-    await off_loop(lambda: _check_devices(execution))
-    if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
-        raise InputError(
-            f"The run folder {out} would hold the cache {execution.cache}, and must hold only "
-            "the run. Change --out or --cache."
-        )
-
-
-def _place(
-    setup: Setup, models: dict[str, Model], out: str | PathLike[str] | None
-) -> tuple[Path, Subject]:
-    subject = subject_of(setup.design, {name: model.identity for name, model in models.items()})
-    return user_path(out) if out else default_folder(setup.name, subject), subject
-
-
 async def _run(
     setup: Setup,
     *,
     models: dict[str, Model],
-    out: str | PathLike[str] | None,
+    out: Out,
     store: Store,
     execution: Execution,
     show: Callable[[Progress], None],
     warn: Callable[[str], None],
 ) -> Outcome:
-    path, subject = _place(setup, models, out)
-    models = {name: Model(subject.models[name], model.source) for name, model in models.items()}
+    path, subject, models = place(setup, models, out)
     # Offline, a model's commit may be unknown, and the next attempt then another experiment.
     discard_on = (InputError, GuessError, *[CacheError] * execution.cache_only)
     with claim(path, subject, discard_on) as finished:
         if finished:
-            await _confirm(path, setup)
+            with confirming(path):
+                await replay(path, partial(ExternalPolicy, setup.design, setup.functions))
             return Outcome(path)
         if execution.cache_only or _begun_in_format_1(path):
             # Nothing is paid for, or the run was begun when none stopped. The report marks guesses.
@@ -147,43 +116,6 @@ async def _run(
 
 def _begun_in_format_1(path: Path) -> bool:
     return (path / MANIFEST).exists() and RunFolder(path, unfinished=True).manifest.format == 1
-
-
-def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
-    """A run without free replies depends on no parser or sampler, and neither does its digest."""
-    if design.reads_replies:
-        return Subject(experiments.encode(design), models, PARSER_VERSION)
-    scorers = {name: attrs.evolve(model, sampler=1) for name, model in models.items()}
-    return Subject(experiments.encode(design), scorers, 1)
-
-
-def default_folder(name: str, subject: Subject) -> Path:
-    """Named after what it holds, so the same command finds it again, under any parser."""
-    stem = re.sub(r"[^\w.-]+", "-", name)[:50]
-    return Path("runs", f"{stem}-{sha256(to_json(attrs.evolve(subject, parser=1)))[:8]}")
-
-
-def _check_devices(execution: Execution) -> None:
-    """A device that was asked for by name is checked even if the cache may make it needless."""
-    named = set(execution.devices) - {"auto", "cpu"}
-    if named and not execution.cluster and not execution.cache_only:
-        from pdflow.generation.local.hardware import pick_device
-
-        for device in sorted(named):
-            pick_device(device)
-
-
-async def _confirm(path: Path, setup: Setup) -> None:
-    """A finished run stands for this one only if it replays, own strategies' code included."""
-    try:
-        await replay(path, partial(ExternalPolicy, setup.design, setup.functions))
-    except RecordError as error:
-        # Only what differs: the cause may be a strategy's new code, and not damage.
-        found = str(error).partition("\n")[0]
-        raise InputError(
-            f"{path} holds a run that this experiment does not give. A run is never overwritten, "
-            f"so change --out. {found}"
-        ) from None
 
 
 async def _play(
@@ -198,12 +130,9 @@ async def _play(
     design, log, progress = setup.design, logger(writer.log, warn), Progress()
     usage: dict[str, Usage] = {}
     identities = {name: model.identity for name, model in models.items()}
-    longest = await off_loop(
-        lambda: {name: longest_requests(design, name, each) for name, each in identities.items()}
-    )
     log.info("run_started", games=design.game_count, device=execution.device)
     try:
-        async with live(store, models, execution, log, longest, usage) as cache:
+        async with live(design, store, models, execution, log, usage) as cache:
 
             async def counted(match: Match) -> AsyncIterator[Round]:
                 async for round in sample(match):
@@ -271,11 +200,3 @@ async def write_games(
             if transcript.entries:
                 writer.flush()
             yield transcript
-
-
-def library_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for library in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
-    return versions
