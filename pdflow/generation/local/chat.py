@@ -9,8 +9,10 @@ import attrs
 import jinja2
 
 from pdflow.errors import InputError, TooLongError
-from pdflow.generation.local import checkpoint, clock
+from pdflow.generation.local import checkpoint
+from pdflow.generation.local.template import ChatTemplate
 from pdflow.generation.local.thinking import HARMONY, Marks, Thought, marks_of
+from pdflow.generation.local.tokens import Encoder
 from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
 
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
@@ -50,6 +52,8 @@ class Reply:
 class Chat:
     def __init__(self, tokenizer: Any, context: int | None, end_tokens: set[int]) -> None:
         self._tokenizer = tokenizer
+        self._template = ChatTemplate(tokenizer).render
+        self._encoder = Encoder(tokenizer)
         self._context = context
         # A checkpoint need not declare the token that ends a turn, nor prompt with the space that
         # starts one, as after Mistral's `[/INST]`. Its template shows both.
@@ -85,9 +89,11 @@ class Chat:
 
     def render(self, request: Request) -> str:
         """The text before the reply, or before the thought if one comes first."""
-        messages = [
-            Message(m.role, self._as_text(m.content, request, m.role)) for m in request.messages
-        ]
+        messages: Sequence[Message] = request.messages
+        if request.literal or _is_chat(request):
+            messages = [
+                Message(m.role, self._as_text(m.content, request, m.role)) for m in messages
+            ]
         options = request.model.template or TemplateOptions()
         if request.thought:
             options = attrs.evolve(options, enable_thinking=True)
@@ -139,19 +145,6 @@ class Chat:
             lambda at: at[0] if text.startswith(_THINK_TAGS, at.start()) else _broken(at), text
         )
 
-    def _template(
-        self, messages: Sequence[Message], options: TemplateOptions, asking: bool = True
-    ) -> str:
-        rendered: str = self._tokenizer.apply_chat_template(
-            [attrs.asdict(message) for message in messages],
-            chat_template=clock.MACRO + self._tokenizer.get_chat_template(),
-            tokenize=False,
-            add_generation_prompt=asking,
-            pinned_day=clock.pinned_day(options.date_string),
-            **attrs.asdict(options),
-        )
-        return rendered
-
     def jobs(self, requests: Sequence[Request]) -> list[Job]:
         """The job of a request with a thought writes only that. `after_thought` gives the rest."""
         return self._jobs(requests, [self.render(request) for request in requests], self._gap)
@@ -169,31 +162,26 @@ class Chat:
             tail = text[max(0, text.rfind(self._as_text(request.hint.tail, request).strip())) :]
             answers = () if request.thought else request.answers or ()
             space = "" if request.opening else gap
-            groups.append([text, tail, *(_joined(text, answer, space) for answer in answers)])
+            settled = self._encoder.settled(text)
+            start, end = text[:settled], text[settled:]
+            groups.append([start, end, tail, *(_joined(end, answer, space) for answer in answers)])
         texts = list(dict.fromkeys(text for group in groups for text in group))
-        # The template has already put in any start token.
-        encoded = self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-        tokens = dict(zip(texts, encoded, strict=True))
+        tokens = dict(zip(texts, self._encoder.encode(texts), strict=True))
         return [
-            self._job(request, group[0], *(tokens[text] for text in group))
-            for request, group in zip(requests, groups, strict=True)
+            self._job(request, text, *map(tokens.__getitem__, group))
+            for request, text, group in zip(requests, rendered, groups, strict=True)
         ]
 
-    def _job(
-        self,
-        request: Request,
-        rendered: str,
-        prompt: list[int],
-        tail: list[int],
-        *answered: list[int],
-    ) -> Job:
+    def _job(self, request: Request, rendered: str, start: list[int], *rest: list[int]) -> Job:
+        """After the prompt's `start` come its end, its tail, and its end with each answer."""
+        end, tail, *answered = rest
         # An answer's first token may swallow the prompt's last, which is then scored with it.
-        shared = len(prompt)
-        while any(whole[:shared] != prompt[:shared] or len(whole) == shared for whole in answered):
+        shared = len(end)
+        while any(whole[:shared] != end[:shared] or len(whole) == shared for whole in answered):
             shared -= 1
-        reusable = max(0, min(shared - 1, len(prompt) - len(tail)))
+        reusable = max(0, len(start) + min(shared - 1, len(end) - len(tail)))
         answers = [whole[shared:] for whole in answered]
-        job = Job(rendered, prompt[:shared], reusable, answers, request.sampling)
+        job = Job(rendered, start + end[:shared], reusable, answers, request.sampling)
         later = 0
         if request.thought:
             job = attrs.evolve(job, sampling=request.thought, marks=self._marks)

@@ -57,8 +57,16 @@ def test_rendering(template, rendered):
     assert chat(template).render(request()) == rendered
 
 
-@pytest.mark.parametrize("start", ["\n", "  {% if true %}{% endif %}"])
-def test_pinning_the_clock_leaves_a_templates_white_space_alone(start):
+@pytest.mark.parametrize(
+    "start",
+    [
+        "\n",
+        "  {% if true %}{% endif %}",
+        "{{ [bos_token, eos_token, pad_token is defined, tools, documents] | tojson }}",
+        "{% set seen = namespace(all=messages) %}{% generation %}{{ seen.all }}{% endgeneration %}",
+    ],
+)
+def test_a_template_renders_as_it_does_in_transformers(start):
     template = start + tiny.CHATML
     messages = [{"role": m.role, "content": m.content} for m in MESSAGES]
     own = tiny.tokenizer(template).apply_chat_template(
