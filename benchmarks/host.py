@@ -61,7 +61,10 @@ def measure(folder, mode, rounds):
     first, last = at["model_loaded"], at["run_finished"]
     began, ended = (datetime.fromisoformat(event["timestamp"]) for event in (first, last))
     decisions = sum(row["player"] == "model" for row in run.rows())
-    wall, cpu = decisions / (ended - began).total_seconds(), decisions / (last["cpu"] - first["cpu"])
+    wall, cpu = (
+        decisions / (ended - began).total_seconds(),
+        decisions / (last["cpu"] - first["cpu"]),
+    )
     figures = f"{rounds:>7}{decisions:>11,}{run.computed:>10,}{wall:>10,.0f}{cpu:>14,.0f}"
     print(f"{mode:<9}{figures}  {run.digest[:19]}", flush=True)
 

@@ -15,6 +15,7 @@ import attrs
 from pdflow_cache.canonical import added, dumps, from_json, loads, sha256, text_sha256, to_json
 
 KEY_VERSION = 1
+_KEPT = 2500
 
 
 @attrs.frozen
@@ -105,10 +106,21 @@ class Request:
 
     @cached_property
     def key(self) -> str:
-        fields = to_json(self)
-        if self.sampling is None and self.thought is None:
-            fields["model"].pop("sampler", None)  # scores outlive a sampler
-        return sha256({"version": KEY_VERSION, "request": fields})
+        text = self.as_json()
+        if self.model.sampler != 1 and self.sampling is None and self.thought is None:
+            # Scores outlive a sampler.
+            text = attrs.evolve(self, model=attrs.evolve(self.model, sampler=1)).as_json()
+        return text_sha256(f'{{"request":{text},"version":{KEY_VERSION}}}')
+
+    def as_json(self) -> str:
+        """Its canonical JSON, which its key, its row and its line in a run all hold."""
+        return self._short_json or dumps(to_json(self))
+
+    @cached_property
+    def _short_json(self) -> str | None:
+        """A long game's requests are all in memory until it ends, so theirs is not kept."""
+        is_short = sum([len(message.content) for message in self.messages]) < _KEPT
+        return dumps(to_json(self)) if is_short else None
 
 
 @attrs.frozen
@@ -153,7 +165,10 @@ class Entry:
 
     def encode(self) -> str:
         """One line of canonical JSON, with the whole text."""
-        return _with_checksum(dumps({"key": self.request.key, **to_json(self)}))
+        request, completion = self.request, dumps(to_json(self.completion))
+        return _with_checksum(
+            f'{{"completion":{completion},"key":"{request.key}","request":{request.as_json()}}}'
+        )
 
 
 def _with_checksum(body: str) -> str:

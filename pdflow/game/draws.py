@@ -44,13 +44,20 @@ class Draws:
 
 def shares(scores: Sequence[float], temperature: float = 1.0) -> list[float]:
     """Each score's share of the weight exp(score / temperature). At 0, the best share it all."""
+    return list(_shares(tuple(scores), temperature))
+
+
+# Exact arithmetic is slow. A decision asks twice, and many games meet the same scores.
+@lru_cache(maxsize=2**14)
+def _shares(scores: tuple[float, ...], temperature: float) -> list[float]:
     best = max(scores)
     with localcontext(_ARITHMETIC):
         if temperature == 0:
             weights = [Decimal(score == best) for score in scores]
         else:
             weights = [((Decimal(s) - Decimal(best)) / Decimal(temperature)).exp() for s in scores]
-        return [float(weight / sum(weights)) for weight in weights]
+        total = sum(weights)
+        return [float(weight / total) for weight in weights]
 
 
 def mass(scores: Sequence[float]) -> float:

@@ -1,9 +1,10 @@
 """Wiring the live side of the seam: cache, then throttle, then back end."""
 
 import asyncio
+import gc
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Any, TextIO
 
 import structlog
@@ -23,6 +24,8 @@ from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
+
+_YOUNG_OBJECTS = 50_000
 
 
 def logger(
@@ -101,7 +104,22 @@ async def live(
     async with aclosing(Service(models, execution, log, longest, usage)) as service:
         compute = None if execution.cache_only else service.complete
         async with aclosing(ReadThrough(store, compute)) as cache, draining(service.drain):
-            yield cache
+            with _rare_collections():
+                yield cache
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Games hold few cycles, and each full search for them also walks all of torch's objects."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _YOUNG_OBJECTS:  # as within another run, which then puts it back
+        yield
+        return
+    gc.set_threshold(_YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @asynccontextmanager

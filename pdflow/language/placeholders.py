@@ -133,6 +133,12 @@ IN_MESSAGES: Placeholders = {
     **_probability("noise"),
     **_probability("end_probability"),
 }
+SAME_IN_EVERY_ROUND = {
+    *("seat", "opponent_seat", "rounds", "history_window", "cooperate", "defect"),
+    *("higher_or_lower", *SYMMETRIC, *CELLS),
+    *_probability("noise"),
+    *_probability("end_probability"),
+}
 IN_LINES: Placeholders = {
     "round": lambda scene: scene.round,
     **_both_sides("action", Scene.label),

@@ -7,10 +7,16 @@ import attrs
 from pdflow.game.rules import Rules
 from pdflow.game.state import START, View
 from pdflow.language.free_text import as_own_turn
-from pdflow.language.placeholders import IN_LINES, IN_MESSAGES, Placeholders, Scene
+from pdflow.language.placeholders import (
+    IN_LINES,
+    IN_MESSAGES,
+    SAME_IN_EVERY_ROUND,
+    Placeholders,
+    Scene,
+)
 from pdflow.language.prompts import Prompt
 from pdflow.language.steps import Step
-from pdflow.language.template import parse
+from pdflow.language.template import Template, parse
 from pdflow_cache.request import Message
 
 
@@ -56,11 +62,15 @@ class Rendered:
         return Rendered((*earlier, *turns), "", "")
 
 
-def _fill(text: str, texts: Mapping[str, str], placeholders: Placeholders, scene: Scene) -> str:
+def _fill(
+    template: Template, texts: Mapping[str, str], placeholders: Placeholders, scene: Scene
+) -> str:
     """In one pass, so that nothing which is put in is read as a template."""
-    template = parse(text)
-    names = set(template.names)
-    return template.fill({n: texts[n] if n in texts else placeholders[n](scene) for n in names})
+    if not template.names:
+        return template.literals[0]
+    return template.fill(
+        {n: texts[n] if n in texts else placeholders[n](scene) for n in template.names}
+    )
 
 
 @attrs.frozen
@@ -73,9 +83,16 @@ class Situation:
     """The history and the variables."""
     earlier: tuple[Message, ...]
     """The turns of earlier rounds."""
+    templates: dict[str, Template]
+    """By text, with all filled in that this seat reads in every round of its game."""
 
     def fill(self, text: str, notes: Notes) -> str:
-        return _fill(text, {**self.texts, **notes.answers}, IN_MESSAGES, self.scene)
+        if (template := self.templates.get(text)) is None:
+            whole = parse(text)
+            same = {n: IN_MESSAGES[n](self.scene) for n in SAME_IN_EVERY_ROUND & set(whole.names)}
+            template = self.templates[text] = whole.partly_filled(same)
+        texts = {**self.texts, **notes.answers} if notes.answers else self.texts
+        return _fill(template, texts, IN_MESSAGES, self.scene)
 
     def render(self, notes: Notes, step: Step | None = None) -> Rendered:
         """A step's messages, or the move's."""
@@ -100,6 +117,7 @@ class Renderer:
         self._prompt, self._rules, self._variables = prompt, rules, variables
         self._seen, self._counts = START, [0] * 4
         self._lines: list[str] = []
+        self._templates: dict[str, Template] = {}
 
     def _scene(self, seat: int, round: int, last: int | None, reversed: bool = False) -> Scene:
         counts = tuple(self._counts)
@@ -113,7 +131,7 @@ class Renderer:
             self._counts[outcome] += 1
             notes, scene = view.notes(round), self._scene(view.seat, round, outcome)
             texts = {**self._variables, **notes.answers} if notes else self._variables
-            self._lines.append(_fill(self._prompt.history_line, texts, IN_LINES, scene))
+            self._lines.append(_fill(parse(self._prompt.history_line), texts, IN_LINES, scene))
 
     def situation(self, view: View, reversed: bool = False) -> Situation:
         self._follow(view)
@@ -123,10 +141,11 @@ class Renderer:
         scene = self._scene(view.seat, played + 1, last, reversed)
         history = prompt.history_separator.join(self._lines[hidden:])
         if not played:
-            history = _fill(prompt.history_empty, self._variables, IN_MESSAGES, scene)
+            history = _fill(parse(prompt.history_empty), self._variables, IN_MESSAGES, scene)
         rounds = range(hidden + 1, played + 1) if prompt.conversation else ()
         earlier = tuple(turn for round in rounds for turn in view.notes(round).turns)
-        return Situation(prompt, scene, {**self._variables, "history": history}, earlier)
+        texts = {**self._variables, "history": history}
+        return Situation(prompt, scene, texts, earlier, self._templates)
 
 
 def longest_prompt(prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> int:
@@ -134,7 +153,7 @@ def longest_prompt(prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -
     shown = min(rules.rounds, rules.history_window or rules.rounds)
     texts = {name: "" for name in prompt.placeholders if name not in IN_LINES} | {**variables}
     scenes = (Scene(rules, prompt.labels, 1, shown, (rules.rounds,) * 4, n) for n in range(4))
-    line = max(len(_fill(prompt.history_line, texts, IN_LINES, scene)) for scene in scenes)
+    line = max(len(_fill(parse(prompt.history_line), texts, IN_LINES, scene)) for scene in scenes)
     history = shown * (line + len(prompt.history_separator))
     users = [prompt.user, *(step.user for step in prompt.steps)]
     uses = [

@@ -18,10 +18,21 @@ class Template:
     names: tuple[str, ...]
 
     def fill(self, values: Mapping[str, object]) -> str:
-        pieces = (
-            f"{values[n]}{text}" for n, text in zip(self.names, self.literals[1:], strict=True)
-        )
-        return self.literals[0] + "".join(pieces)
+        pieces = [self.literals[0]]
+        for name, text in zip(self.names, self.literals[1:], strict=True):
+            pieces += f"{values[name]}", text
+        return "".join(pieces)
+
+    def partly_filled(self, values: Mapping[str, object]) -> "Template":
+        """With the placeholders that `values` lacks still open."""
+        literals, names = [self.literals[0]], []
+        for name, text in zip(self.names, self.literals[1:], strict=True):
+            if name in values:
+                literals[-1] += f"{values[name]}{text}"
+            else:
+                names.append(name)
+                literals.append(text)
+        return Template(tuple(literals), tuple(names))
 
 
 @lru_cache(maxsize=1024)

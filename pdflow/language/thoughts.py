@@ -13,6 +13,8 @@ _MARK = re.compile(
     rf"|(?i:[<◁]/{_NAME}[>▷]|\[/think\])|<channel\|>|{_CHANNEL}final[^\n]{{0,30}}?<\|message\|>"
     r"|assistantfinal|\A\s*+final(?=[A-Z\[{*]))"
 )
+_MAY_OPEN = re.compile(rf"[<◁\[](?:(?i:{_NAME})|\|channel)")
+_MAY_START_OPEN = re.compile(r"\s*+(?:thought|analysis)")
 _TAG = re.compile(r"[<◁\[]/?([\w:]+)")
 _OWN_TURN = re.compile(r"\s*+(?:(?:<\|\w+\|>)?(?:assistant|ai)(?::|\n)|<\|assistant\|>)", re.I)
 _END_OF_TURN = r"<[|｜]\w{1,30}[|｜]?>|<turn\|>|</s>|<(?:start|end)_of_turn>|\[/?INST\]"
@@ -52,6 +54,8 @@ def _parts(text: str, before: str) -> Iterator[tuple[bool, int, int]]:
 
 def left_open(before: str) -> list[str]:
     """The name of the thought that the text before a reply has opened, if it has."""
+    if not (_MAY_OPEN.search(before) or _MAY_START_OPEN.match(before)):
+        return []  # as for most prompts, in a tenth of the time
     *_, mark = None, *_MARK.finditer(before)
     if not mark or not mark["opens"] or re.search(_END_OF_TURN, rest := before[mark.end() :]):
         return []
