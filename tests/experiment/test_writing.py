@@ -83,7 +83,9 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
     assert "manifest.json" in call("init", tmp_path, code=2).stderr
 
 
-@pytest.mark.parametrize("name", ["battle-of-the-sexes", "personas", "talk", "long-game"])
+@pytest.mark.parametrize(
+    "name", ["battle-of-the-sexes", "personas", "talk", "long-game", "prediction"]
+)
 def test_an_example_plays_replays_and_comes_back(name, tmp_path, monkeypatch):
     monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda *_: "0" * 40)
     file, run = ROOT / "examples" / f"{name}.toml", tmp_path / "run"
