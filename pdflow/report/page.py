@@ -4,9 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from urllib.parse import quote
-
-import attrs
 
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import Row
@@ -16,38 +13,26 @@ from pdflow.analysis.moves import Moves
 from pdflow.analysis.results import Results
 from pdflow.report import document, numbers, svg
 from pdflow.report.axes import shortened
-from pdflow.report.cells import MARKS, Table, fallback_marks, measure_cell
+from pdflow.report.cells import MARKS, fallback_marks, measure_cell
 from pdflow.report.charts import coloured, shown_opponents, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.embedded_audit import with_audits
-from pdflow.report.room import Room, size
+from pdflow.report.room import size
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
 from pdflow.report.tables import legend
 from pdflow.report.words import words
 from pdflow.review.stored import StoredRun
 
-MAX_TABLE_ROWS = 400
 MAX_HEAT_MAPS = 100
 _MOST_SENTENCES = 8
-_SCRIPTS = "dom.js", "data.js", "decision.js", "games.js", "viewer.js"
-
-
-def _link(*parts: str) -> str:
-    return "#" + "/".join(quote(part, safe="") for part in parts)
+_SCRIPTS = "data.js", "games.js", "viewer.js"
 
 
 def _meeting(measures: Sequence[Measure], row: Row) -> str:
     """A cell of the heat map in words, with the intervals that it has no room for."""
     cells = ((m.title, measure_cell(row, m)) for m in measures if m.key in row)
     return " ".join(f"{title}: {cell.text} {cell.interval}".strip() + "." for title, cell in cells)
-
-
-def _capped(table: Table) -> Table:
-    if len(table.rows) <= MAX_TABLE_ROWS:
-        return table
-    note = f"{table.note} Only {MAX_TABLE_ROWS} of {len(table.rows):,} rows are shown."
-    return attrs.evolve(table, rows=table.rows[:MAX_TABLE_ROWS], note=note)
 
 
 def _warnings(results: Results) -> tuple[list[Row], list[Row]]:
@@ -65,7 +50,7 @@ def _sections(results: Results) -> Iterator[Row]:
         shown = {
             "charts": list(islice(painted, len(its))),
             "heat_maps": list(section.heat_maps(results))[:MAX_HEAT_MAPS],
-            "tables": list(map(_capped, section.shown_tables(results))),
+            "tables": list(section.shown_tables(results)),
         }
         if any(shown.values()):
             folded = is_crowded(results) and not section.overview
@@ -85,7 +70,7 @@ def write_page_of(
 ) -> None:
     """The report takes what it needs of `MAX_BYTES`, then the games, and then their audits."""
     results = distinct(results)
-    report = _report(results, *heading)
+    report = _report(results, *heading, audits=run is not None)
     room = document.MAX_BYTES - size(report)
     data = embed(moves, shown_players(results), room)
     if run:
@@ -93,7 +78,8 @@ def write_page_of(
     document.write(report, data, path)
 
 
-def _report(results: Results, title: str, facts: Sequence[str]) -> str:
+def _report(results: Results, title: str, facts: Sequence[str], *, audits: bool) -> str:
+    unfinished = [row["message"] for row in results["warnings"] if row["kind"] == "unfinished"]
     players = shown_players(results)
     names = list(dict.fromkeys([*players, *shown_opponents(results)]))
     return document.rendered(
@@ -102,6 +88,8 @@ def _report(results: Results, title: str, facts: Sequence[str]) -> str:
         results=results,
         title=title,
         facts=facts,
+        unfinished="".join(unfinished),
+        command=(document.AUDIT + " --partial" * bool(unfinished)) * audits,
         game=listed(dict.fromkeys(row["game"] or "repeated game" for row in results["conditions"])),
         findings=headlines(results, _MOST_SENTENCES),
         warnings=_warnings(results),
@@ -109,11 +97,9 @@ def _report(results: Results, title: str, facts: Sequence[str]) -> str:
         marks=fallback_marks,
         marks_note=MARKS,
         sections=list(_sections(results)),
-        room=Room(document.MAX_BYTES // 3),
         links={measure.link for measure in MEASURES},
         undrawn=len({row["player"] for row in results["summary"]}) - len(players),
         legend=legend(results),
-        link=_link,
         meeting=partial(_meeting, list(map(words(results).measure, HEAD_TO_HEAD))),
         short=dict(zip(names, shortened(names), strict=True)),
         numbers=numbers,

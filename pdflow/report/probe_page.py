@@ -6,14 +6,14 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
+from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.methods import listed
 from pdflow.report import document, numbers, policy_maps
 from pdflow.report.probe_tables import tables
 from pdflow.report.room import as_json, size
 from pdflow.review.probe import Probe, Unfolded
-from pdflow.review.probe_audit import details
+from pdflow.review.probe_audit import details, valid_mass
 
 MAX_BRANCHES = 8
 
@@ -46,7 +46,7 @@ def write_page(probe: Probe, results: dict[str, Any], path: Path) -> None:
     rounds = max(each.rules.rounds for each in probe.design.conditions.values())
     page = document.rendered(
         "probe.html",
-        ("probe.css", "dom.js", "decision.js", "probe.js"),
+        ("probe.css", "probe.js"),
         title=f"The policy of {listed(dict.fromkeys(p.seating.player for p in probe.policies))}",
         undrawn=rounds > policy_maps.MAX_ROUNDS,
         results=results,
@@ -54,6 +54,7 @@ def write_page(probe: Probe, results: dict[str, Any], path: Path) -> None:
         rows=rows,
         maps=policy_maps,
         percent=numbers.percent,
-        link=lambda id: "#" + quote(id, safe="/"),
+        is_doubtful=lambda policy, history: valid_mass(policy, history) < LOW_MASS,
+        command=document.AUDIT,
     )
     document.write(page, _data(probe, rows, document.MAX_BYTES - size(page)), path)

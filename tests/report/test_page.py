@@ -3,8 +3,10 @@
 import json
 import re
 import shlex
+from unittest import mock
 from urllib.parse import quote
 
+import attrs
 import pytest
 
 from page_support import MARKUP, aside, chromium, link, opened, page_of, shown
@@ -15,7 +17,8 @@ from pdflow.analysis.results import results
 from pdflow.report import embedded, embedded_audit, numbers
 from pdflow.review.audit import details
 from pdflow.review.stored import StoredRun
-from support import CLASSICS, call, call_json
+from pdflow_replay.writer import RunWriter
+from support import CLASSICS, call, call_json, identity, make_run
 
 NAME = '<img src=x> "模型" #1 50%'
 T4T = CLASSICS[3]
@@ -104,7 +107,7 @@ def test_every_decision_is_what_audit_gives(browser, kind, request):
     ]
     script = """async (ids) => {
         const all = await Promise.all(ids.map((id) => audit(...find(id.split("/")))));
-        all.forEach((d) => describe(d, find(d.id.split("/"))[0].pair));
+        all.forEach((d) => describe(d, find(d.id.split("/"))[0]));
         return JSON.stringify(all);
     }"""
     with opened(browser, path) as page:
@@ -296,6 +299,35 @@ def test_the_suggested_command_is_quoted(browser, tmp_path):
     with opened(browser, path, link(decision := f"plain/{name}/{name}/1/1/1")) as page:
         command = shlex.split(page.locator("#command").inner_text())
         assert command == ["pdflow", "audit", "RUN", decision]
+
+
+def test_the_command_for_an_unfinished_run_works(browser, tmp_path):
+    with mock.patch.object(RunWriter, "finish"):
+        run = aside(make_run, tmp_path / "run", players=[T4T], prompts=["plain"], games=1)
+    aside(call, "report", run, "--partial", "--html", tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html", link("plain/t4t/t4t/1/2/1")) as page:
+        words = shlex.split(page.locator("#command").inner_text())[1:]
+        audited = aside(call_json, *(run if word == "RUN" else word for word in words))
+        assert audited["id"] == shown(page)["id"]
+        assert "pdflow replay" not in page.locator("#method").inner_text()
+
+
+def test_a_decision_shows_all_that_tells_its_model_from_another(browser, tmp_path):
+    model = attrs.evolve(identity(), adapter="lab/lora@1", omit=("seed",), extra_body='{"a":1}')
+    with mock.patch("support.identity", return_value=model):
+        _, path = page_of(tmp_path, players=[{"name": "m", "model": "lab/m"}], games=1, rounds=1)
+    with opened(browser, path, link("plain/m/m/1/1/1")) as page:
+        facts = page.locator("#decision dl", has_text="Revision").inner_text()
+    assert 'Adapter\nlab/lora@1\nOmit\nseed\nExtra body\n{"a":1}' in facts
+
+
+def test_a_prediction_that_a_fallback_drew_is_not_judged(browser, written):
+    run, path = written
+    for status, verdict in ("fallback", "not the model's)"), ("ok", ("(right)", "(wrong)")):
+        row = next(row for row in run.rows() if row["status"] == status and row["prediction"])
+        with opened(browser, path, link(row["id"])) as page:
+            prediction = page.locator("dt:text-is('Prediction') + dd").first.inner_text()
+        assert prediction.endswith(verdict)
 
 
 def test_a_fallback_says_what_chose_it_and_all_that_audit_says_of_the_model(browser, written):

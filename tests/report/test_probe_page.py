@@ -1,10 +1,12 @@
 """The picture of a policy, in the page and as a figure."""
 
 import math
+import shlex
 
 import pytest
 
 from page_support import MARKUP, aside, chromium, opened
+from pdflow.report import document
 from pdflow.report.policy_maps import colour
 from pdflow_cache.request import Completion
 from support import call, call_json, pinned, scripted_service, write_toml
@@ -15,7 +17,7 @@ NAME = "a <b>#%41 é"
 def reciprocates_under_plain(request):
     text, half = request.messages[-1].content, len(request.answers) // 2
     provoked = "Player 2: Defect Do you" in text and half == 1
-    chances = (0.1, 0.9) if provoked else (0.8, 0.2)
+    chances = (0.04, 0.36) if provoked else (0.8, 0.2)
     return Completion(MARKUP, tuple(math.log(p / half) for p in chances for _ in range(half)))
 
 
@@ -29,8 +31,14 @@ def folder(tmp_path_factory):
     return home / "p"
 
 
-def test_a_cell_shows_its_history_and_opens_its_decision(folder):
-    with chromium() as browser, opened(browser, folder / "report.html") as page:
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+def test_a_cell_shows_its_history_and_opens_its_decision(browser, folder):
+    with opened(browser, folder / "report.html") as page:
         plain, tom = page.locator(".last svg").all()
         assert plain.bounding_box()["y"] == tom.bounding_box()["y"]
         cells = "all => all.map(cell => [cell.x.baseVal.value, cell.getAttribute('fill')])"
@@ -43,13 +51,52 @@ def test_a_cell_shows_its_history_and_opens_its_decision(folder):
             id = page.text_content("#viewer-title")
             assert id == f"plain/{NAME}/1/DC-CD"
             shown = page.text_content("#decision")
-            [move] = aside(call_json, "audit", folder, id)["branches"][0]["calls"]
+            assert shlex.split(page.text_content("#command")) == ["pdflow", "audit", "RUN", id]
+            audited = aside(call_json, "audit", folder, id)
+            assert audited["model"]["revision"] in shown
+            [move] = audited["branches"][0]["calls"]
             assert move["messages"][1]["content"] in shown and "10.00%" in shown
             assert MARKUP.replace("\u202e", "\\u{202e}") in shown
             page.click("#decision nav a")
             page.wait_for_selector("#decision dd:has-text('80.00%')")
             page.click("#close")
             page.wait_for_url(lambda url: "#" not in url)
+
+
+def test_a_square_is_one_stop_and_arrows_reach_its_cells(browser, folder):
+    with opened(browser, folder / "report.html") as page:
+        page.locator(".earlier a").first.focus()
+        for key in "Tab", "Tab", "ArrowDown", "ArrowRight", "ArrowRight", "Enter":
+            page.keyboard.press(key)
+        page.wait_for_selector("dialog[open]")
+        assert page.text_content("#viewer-title") == f"plain/{NAME}/1/DC-CD"
+        page.mouse.click(2, 400)
+        assert page.text_content(".last a:focus").startswith("DC CD") and "#" not in page.url
+
+
+def test_the_cells_of_a_warning_have_a_dot_and_forced_colours_keep_the_scale(browser, folder):
+    low = [row["id"] for row in aside(call_json, "audit", folder) if row["valid_mass"] < 0.5]
+    with opened(browser, folder / "report.html", forced_colors="active") as page:
+        assert f"at {len(low)} of 21 histories" in page.text_content("#warnings li:has(a)")
+        dotted = page.locator("a:has(circle)").evaluate_all(
+            "all => all.map(a => decodeURIComponent(a.href.baseVal.slice(1)))"
+        )
+        assert sorted(dotted) == sorted(low)
+        paint = page.locator(".scale span").evaluate("s => getComputedStyle(s).backgroundImage")
+        assert paint.startswith("linear-gradient")
+
+
+def test_many_pictures_keep_within_the_cap(tmp_path, monkeypatch):
+    monkeypatch.setattr(document, "MAX_BYTES", 150_000)
+    file = write_toml(tmp_path / "e.toml", [pinned(name="m")], prompts=["plain"])
+    file.write_text(f"{file.read_text()}[vary]\ntemperature = {[n / 8 for n in range(1, 9)]}")
+    with scripted_service():
+        aside(
+            call, "probe", file, "--rounds", 4, "--out", tmp_path / "p", "--cache", tmp_path / "c"
+        )
+    page = tmp_path / "p" / "report.html"
+    assert page.stat().st_size <= 150_000
+    assert "more pictures left out" in page.read_text("utf-8")
 
 
 def test_the_picture_is_a_figure_too(folder, tmp_path):

@@ -1,10 +1,12 @@
 """Getting about the page: in long games, by keyboard, on a phone, in the dark and on paper."""
 
+import base64
 import io
 import random
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 from matplotlib.image import imread
@@ -13,6 +15,8 @@ from page_support import chromium, firefox, link, opened, page_of, shown
 from pdflow_cache.request import Completion
 from support import CLASSICS, rows_of
 
+A4 = 703
+"""In pixels, within the margins."""
 OTHER = "a-strategy-with-a-very-long-name-that-differs-only-at-its-end-"
 
 
@@ -100,13 +104,43 @@ def test_a_warning_leads_from_mark_to_mark(browser, long):
 
 def test_a_late_round_opens_on_its_moves_with_numbers_in_sight(browser, long):
     with opened(browser, long[1], "#moves/plain/m/round-91-100", width=390) as page:
-        assert is_in_sight(page.locator(".move:is(.hit, .miss)").first)
+        first = page.locator(".move:is(.hit, .miss)").first
+        assert all(
+            map(is_in_sight, [first, page.locator("#tally"), page.locator("#games h3").first])
+        )
         numbers = page.locator(".strip").first.locator("small").all_inner_texts()
         assert numbers == list(map(str, range(1, 100, 5)))
         assert page.evaluate("gamesPane.scrollWidth <= gamesPane.clientWidth")
         signs = page.evaluate("""[[".move.fallback", "::after"], [".move.noise", "::before"]]
             .map(([kind, part]) => getComputedStyle(document.querySelector(kind), part).content)""")
         assert signs == ['"?"', '"~"']
+
+
+@pytest.fixture(scope="module")
+def longest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("longest")
+    return page_of(folder, players=[CLASSICS[4]], prompts=["plain"], games=1, rounds=700)[1]
+
+
+def test_every_strip_of_a_long_game_counts_the_marks_of_the_whole(browser, longest):
+    with opened(browser, longest, "#moves/plain/random/round-199-201") as page:
+        assert page.locator(".played h3 small").all_inner_texts() == [
+            "rounds 1 to 200 of 700 · 4 of its 6 marks",
+            "rounds 201 to 400 of 700 · 2 of its 6 marks",
+            "rounds 401 to 600 of 700 · 0 of its 6 marks",
+        ]
+
+
+def test_arrows_turn_the_page_and_the_open_move_stays_chosen(browser, longest):
+    game = "plain/random/random/1"
+    with opened(browser, longest, link(f"{game}/600/2")) as page:
+        wait_for(page, f"{game}/600/2")
+        keys = "Escape", "ArrowRight", "ArrowUp", "ArrowUp", "End"
+        for key, move in zip(keys, ["600/2", "601/2", "601/1", "401/2", "600/2"], strict=True):
+            page.keyboard.press(key)
+            assert focused(page) == link(f"{game}/{move}")
+            assert is_in_sight(page.locator(".move:focus"))
+        assert page.locator("[aria-current]:focus").count() == 1
 
 
 def test_a_link_to_a_late_game_draws_only_its_page(browser, tmp_path):
@@ -183,23 +217,47 @@ def test_a_browser_that_darkens_pages_does_not_hide_the_charts_text(browser, lon
     assert picture[..., :3].max() - picture[..., :3].min() > 0.6
 
 
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
-def test_paper_holds_every_figure_and_sentence_on_no_blank_page(browser, long, tmp_path):
+def unprinted(texts, pdf):
+    """The words that the PDF holds less often than the texts do. It must have no blank page."""
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext")
+    text = subprocess.check_output(["pdftotext", "-raw", "-", "-"], input=pdf).decode()
+    assert all(sheet.strip() for sheet in text.split("\f")[:-1])
+    printed, words = "".join(text.split()), Counter(" ".join(texts).split())
+    return [word for word, count in words.items() if printed.count(word) < count]
+
+
+def test_paper_holds_every_figure_and_sentence_on_no_blank_page(browser, long):
     with opened(browser, long[1]) as page:
         page.evaluate("""document.querySelector("#warnings").insertAdjacentHTML(
-            "beforeend", "<details><summary>More</summary><li>Folded away</li></details>")""")
+            "beforeend", "<details><summary>More</summary><li>Folded-away</li></details>")""")
         before = page.content()
         cells = page.locator("main :is(td, thead th)").all_inner_texts()
-        page.pdf(path=tmp_path / "page.pdf", format="A4")
+        pdf = page.pdf(format="A4")
         assert page.content() == before
-    text = subprocess.check_output(["pdftotext", "-raw", tmp_path / "page.pdf", "-"], text=True)
-    assert all(sheet.strip() for sheet in text.split("\f")[:-1])
-    printed = "".join(text.split())
-    assert "Foldedaway" in printed
-    assert [word for cell in cells for word in cell.split() if word not in printed] == []
+    assert unprinted([*cells, "Folded-away"], pdf) == []
 
 
-def test_firefox_opens_a_decision_and_returns_to_its_move(long, tmp_path):
+def test_no_table_is_wider_than_paper_however_many_columns_name_its_rows(browser, tmp_path):
+    names = [f"a_factor_with_a_long_name_{letter}" for letter in "abcd"]
+    _, path = page_of(
+        tmp_path,
+        players=[{"name": OTHER, "model": "lab/m"}],
+        prompts=["own"],
+        prompt={"own": {"user": " ".join(f"{{{name}}}" for name in [*names, "history"])}},
+        vary={name: ["low", "high"] for name in names},
+        games=1,
+        rounds=2,
+    )
+    with opened(browser, path) as page:
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": A4, "height": 800})
+        assert page.locator("thead th:visible", has_text=names[-1]).count() > 0
+        assert page.evaluate("document.documentElement.scrollWidth") == A4
+
+
+def test_firefox_opens_a_decision_returns_to_its_move_and_prints(long, tmp_path):
     run, path = long
     row = rows_of(run, status="fallback")[-1]
     with firefox(tmp_path) as send:
@@ -219,3 +277,8 @@ def test_firefox_opens_a_decision_and_returns_to_its_move(long, tmp_path):
         send("ElementClick", id=found("#close"))
         send("ElementClick", id=found("#warnings a"))
         assert "of 1,600 decisions" in text("dialog[open]:has(.hit) #tally")
+        send("ElementClick", id=found("#close"))
+        script = "return [...document.querySelectorAll('main td')].map((td) => td.innerText)"
+        cells = send("ExecuteScript", script=script, args=[])
+        pdf = base64.b64decode(send("Print", shrinkToFit=False))
+    assert unprinted(cells, pdf) == []

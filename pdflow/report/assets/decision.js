@@ -1,4 +1,4 @@
-// One decision, as `pdflow audit` shows it.
+// One decision, as `pdflow audit` shows it. A probe's page uses the parts.
 
 function facts(pairs) {
   return element("dl", {}, Object.entries(pairs).filter(([, value]) => value !== null && value !== undefined)
@@ -22,7 +22,11 @@ function answers(list) {
       digits(a.score), digits(a.probability), digits(a.chance), a.drawn ? "drawn" : "")))));
 }
 
-const modelName = (model) => `${model.name || "a folder"} (${model.dtype ?? model.source})`;
+const modelFacts = ({ model, decoding }) => model && {
+  Model: `${model.name || "a folder"} (${model.dtype ?? model.source})`, Revision: model.revision, Adapter: model.adapter,
+  Omit: model.omit?.join(", "), "Extra body": model.extra_body,
+  Decoding: Object.entries(decoding).map(([key, value]) => `${key} ${JSON.stringify(value)}`).join(", "),
+};
 const folded = (title, ...children) => element("details", {}, element("summary", {}, title), ...children);
 const quoted = (title, text) => [element("h4", {}, visible(title)), element("pre", {}, visible(text))];
 const turns = (messages, lead = "") => messages.flatMap((m) => quoted(`${lead}${m.role} message`, m.content));
@@ -64,7 +68,7 @@ const STATUS = {
 
 function step(call) {
   return element("section", { class: "call" }, element("h3", {}, `Step ${call.step}: ${call.kind}`), facts({
-    Answer: call.answer, Status: STATUS[call.status], Draw: digits(call.draw),
+    Answer: call.answer, Status: STATUS[call.status], Draw: digits(call.draw, 6),
     Expected: call.expected === null ? null : `${call.expected} (${call.right ? "right" : "wrong"})`,
   }), exchange(call));
 }
@@ -76,44 +80,37 @@ function status(d) {
   return `fallback: no reply could be read, so ${by} chose the move (on_invalid = "${d.decoding.on_invalid}")`;
 }
 
-function prediction(d) {
-  const drawn = d.status === "fallback" && !d.calls.some((c) => c.kind === "prediction" && c.attempts.length && c.answer);
+function prediction(d, said) {
   const verdict = d.prediction === d.opponent_action ? "right" : "wrong";
-  return d.prediction && `${d.prediction} (${drawn ? "drawn by the fallback, so not the model's" : verdict})`;
+  return d.prediction && `${d.prediction} (${said === "-" ? "drawn by the fallback, so not the model's" : verdict})`;
 }
 
-// Quoted for a POSIX shell.
+// Quoted for a POSIX shell. An imported log has no decisions to audit, and so no command.
 function command(id) {
   const word = /^[\w/,.=@+-]+$/.test(id) ? id : `'${id.replaceAll("'", `'"'"'`)}'`;
-  return element("pre", { id: "command" }, `pdflow audit RUN ${word}`);
+  return viewer.dataset.command && element("pre", { id: "command" }, `${viewer.dataset.command} ${word}`);
 }
 
-// Only a run has decisions to audit: an imported log does not.
-const elsewhere = (what, id) => [note(`This page does not carry ${what}.`), run.strategies && command(id)];
+const elsewhere = (what, id) => [note(`This page does not carry ${what}.`), command(id)];
 
 // `d` is all that audit gives, or else only the decision's outline.
-function describe(d, pair) {
+function describe(d, { pair, facts: known }) {
   const escaped = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
   const did = `${named(d.player)} ${verb(pair, d.action)}, and ${named(d.opponent)} ${verb(pair, d.opponent_action)}`;
   const json = JSON.stringify(d, null, 2).replace(/[^\n -~]/g, escaped);
-  const settings = Object.entries(d.decoding ?? {}).map(([key, value]) => `${key} ${JSON.stringify(value)}`);
   return [
     element("h3", {}, visible(`Round ${number(d.round)}: ${did}`)),
     facts({
       Decision: d.id, Points: d.points, Status: status(d),
       Intended: d.intended === d.action ? null : `${d.intended}, flipped by noise`,
-      Prediction: prediction(d), Strategy: d.strategy?.name, "P(C)": digits((d.strategy ?? d).p_cooperate),
-      "Valid mass": digits(d.valid_mass), Draw: digits(d.draw),
+      Prediction: prediction(d, known.said?.[d.round - 1]), Strategy: d.strategy?.name, "P(C)": digits((d.strategy ?? d).p_cooperate),
+      "Valid mass": digits(d.valid_mass), Draw: digits(d.draw, 6),
     }),
     (d.calls ?? []).map(step),
     d.model && element("section", { class: "call" }, element("h3", {}, "The move"), exchange(d)),
     element("h3", {}, d.model ? "History and model" : "History"),
-    facts({
-      "Own history": d.history.own || "none yet", "Opponent's": d.history.opponent || "none yet",
-      Model: d.model && modelName(d.model),
-      Revision: d.model?.revision, Decoding: settings.join(", ") || null,
-    }),
+    facts({ "Own history": d.history.own || "none yet", "Opponent's": d.history.opponent || "none yet", ...modelFacts(d) }),
     d.calls ? [command(d.id), folded("The same as JSON", element("pre", { id: "audit" }, json))]
-      : run.strategies && elsewhere("how this move was decided", d.id),
+      : viewer.dataset.command && elsewhere("how this move was decided", d.id),
   ].flat();
 }

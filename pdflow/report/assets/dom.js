@@ -8,12 +8,13 @@ function element(tag, attributes, ...children) {
   return node;
 }
 
+const fill = (pane, ...children) => pane.replaceChildren(...children.flat().filter(Boolean));
 const note = (...children) => element("p", { class: "note" }, ...children);
 const button = (id, text, onclick) => Object.assign(element("button", { id, type: "button" }, text), { onclick });
 const address = (...parts) => "#" + parts.map(encodeURIComponent).join("/");
 const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 12 });
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const digits = (value) => (typeof value === "number" ? String(+value.toPrecision(4)) : null);
+const digits = (value, count = 4) => (typeof value === "number" ? String(+value.toPrecision(count)) : null);
 // Control and direction codes are spelled out, so that a reply cannot pass for another.
 const visible = (text) => text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\p{Cs}]/gu,
   (code) => `\\u{${code.codePointAt(0).toString(16)}}`);

@@ -19,7 +19,8 @@ function stripsOf(sides, figure) {
     for (let i = from; i < strip.to; i++) for (const row of rows) if (isMark(row, i, figure)) strip.marks.push(place(row, i));
     strips.push(strip);
   }
-  return strips;
+  const marksInGame = strips.reduce((sum, strip) => sum + strip.marks.length, 0);
+  return strips.map((strip) => Object.assign(strip, { marksInGame }));
 }
 
 // A move's place within its game, in the order of play.
@@ -45,7 +46,8 @@ function listOf({ condition, player, opponent, link = "", versus }) {
   return { condition, player, opponent, link, versus, games, figure: shown, strips, marked, only: false, page: 0, at: null };
 }
 
-const pagesOf = (list) => paged(list.only ? list.marked : list.strips);
+const listed = (list) => (list.only ? list.marked : list.strips);
+const pagesOf = (list) => paged(listed(list));
 const holding = (strips, [side, i]) => strips.findIndex((s) => s.game === side.game && s.from <= i && i < s.to);
 
 function turnTo(list, move) {
@@ -61,6 +63,21 @@ function nextMark({ strips, marked }, move, skipping = 0) {
   const strip = later >= 0 ? strips[here] : strips.slice(here + 1).find((s) => s.marks.length) ?? marked[0];
   const mark = later ?? strip?.marks[0];
   return strip && [strip.rows[mark % 2], Math.floor(mark / 2)];
+}
+
+// Left and right follow a seat through the rounds. Up and down go to the other seat, and on to the next strip.
+function neighbour(list, [{ game, seat }, i], key) {
+  const strips = listed(list);
+  const index = holding(strips, [{ game }, i]);
+  const [before, here, after] = [-1, 0, 1].map((step) => strips[index + step]);
+  const at = (strip, seat, offset) => strip && [strip.rows[seat - 1], Math.min(strip.from + offset, strip.to - 1)];
+  const offset = i - here.from;
+  return {
+    ArrowLeft: offset ? at(here, seat, offset - 1) : at(before, seat, Infinity),
+    ArrowRight: i + 1 < here.to ? at(here, seat, offset + 1) : at(after, seat, 0),
+    ArrowUp: at(seat === 2 ? here : before, 3 - seat, offset), ArrowDown: at(seat === 1 ? here : after, 3 - seat, offset),
+    Home: at(here, seat, 0), End: at(here, seat, Infinity),
+  }[key];
 }
 
 function inWords({ games, figure }) {
@@ -93,7 +110,7 @@ function moveLink(side, i, figure) {
   return Object.assign(link, { move: [side, i] });
 }
 
-function drawStrip({ pair, game, rows, from, to, marks }, list) {
+function drawStrip({ pair, game, rows, from, to, marks, marksInGame }, list) {
   const blocks = [];
   for (let start = from; start < to; start += BLOCK) {
     const rounds = Array.from({ length: Math.min(BLOCK, to - start) }, (_, n) => start + n);
@@ -104,7 +121,7 @@ function drawStrip({ pair, game, rows, from, to, marks }, list) {
   const about = [
     list.condition === "" && pair.condition,
     to - from < game.rounds && `rounds ${number(from + 1)} to ${number(to)} of ${number(game.rounds)}`,
-    list.marked.length && counted(marks.length, "mark"),
+    list.marked.length && (marks.length < marksInGame ? `${number(marks.length)} of its ` : "") + counted(marksInGame, "mark"),
   ].filter(Boolean).join(" · ");
   const isCut = to === rows[0].own.length && to < game.rounds;
   return element("section", { class: "played" },
@@ -114,7 +131,9 @@ function drawStrip({ pair, game, rows, from, to, marks }, list) {
     isCut && note(`Rounds ${number(to + 1)} to ${number(game.rounds)} are not in this page. The score counts them.`));
 }
 
-// What the list counts, and how to read it.
+const cutNote = () => run.omissions.length && element("p", { id: "cut", class: "note" }, `This page carries only ${run.omissions.join(", and ")}.`);
+
+// What stands beside the list's count, and how to read the list.
 function preface(list) {
   const { condition, player, opponent, link, versus, figure } = list;
   const other = versus && listOf({ condition: versus, player, link });
@@ -125,11 +144,10 @@ function preface(list) {
   const sign = (kind, letter, words) => element("span", {}, element("b", { class: `sign ${kind}` }, letter), ` ${words}`);
   const has = (name, test) => list.strips.some(({ rows }) => rows.some((row) => test(row.facts[name] ?? "", row)));
   return [
-    element("p", { id: "tally" }, inWords(list)),
     other?.games.length && element("p", { id: "versus" },
       element("a", { href: address("moves", versus, player, link, condition) }, `Under ${versus}`), `: ${inWords(other)}`),
     cell && element("p", { id: "meeting" }, cell.title),
-    run.omissions.length && element("p", { id: "cut", class: "note" }, `It carries only ${run.omissions.join(", and ")}.`),
+    cutNote(),
     element("p", { class: "legend note" },
       sign("C", "C", verbs[0]), sign("D", "D", verbs[1]),
       has("status", (letters) => letters.includes("F")) && sign("miss fallback", "", "fallback"),

@@ -1,23 +1,29 @@
 // Paper can neither scroll nor unfold: before printing, folds are opened and wide tables are cut into parts.
 
-const [PAPER, LABELS] = [660, 220]; // in pixels: what A4 and Letter both hold, and the most for a row's names
+const [PAPER, LABELS] = [680, 480]; // in pixels: what A4 and Letter both hold, and the most for a row's names
 
 // Copies of a table, each with the columns that name the rows and as many of the others as fit.
+// Where the names alone would fill the paper, the copies are smaller.
 function narrowed(table) {
   const labels = table.querySelectorAll("tbody tr:first-child th").length;
+  table.classList.add("squeezed");
   const widths = [...table.rows[0].cells].map((cell) => cell.offsetWidth);
-  const room = PAPER - Math.min(LABELS, widths.slice(0, labels).reduce((a, b) => a + b, 0));
+  table.classList.remove("squeezed");
+  const [named, whole] = [labels, Infinity].map((end) => widths.slice(0, end).reduce((a, b) => a + b, 0));
+  if (whole <= PAPER) return [];
+  const zoom = Math.min(1, LABELS / named);
   const parts = [];
   let used = Infinity;
   for (let column = labels; column < widths.length; column++) {
-    if (used + widths[column] > room) [used, parts[parts.length]] = [0, []];
+    if (used + widths[column] > PAPER / zoom - named) [used, parts[parts.length]] = [0, []];
     parts.at(-1).push(column);
     used += widths[column];
   }
-  return parts.length < 2 ? [] : parts.map((columns) => {
+  return parts.map((columns) => {
     const copy = table.cloneNode(true);
     for (const row of copy.rows) row.replaceChildren(...[...row.cells].filter((_, i) => i < labels || columns.includes(i)));
     copy.classList.add("part");
+    copy.style.zoom = zoom;
     return copy;
   });
 }

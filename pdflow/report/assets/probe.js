@@ -1,8 +1,6 @@
 // Opens the probe's decision that the address names.
 
 const policies = JSON.parse(document.getElementById("data").textContent);
-const viewer = document.getElementById("viewer");
-const pane = document.getElementById("decision");
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
 const call = (made) => element("section", { class: "call" },
@@ -26,17 +24,16 @@ function decision(shown) {
       "P(C)": `${percent(shown.p_cooperate)} in round ${shown.round}`,
       "Own history": shown.own_history || "none yet", "Opponent's": shown.opponent_history || "none yet",
       "Valid mass": digits(shown.valid_mass),
-      Model: `${modelName(shown.model)}, temperature ${shown.decoding.temperature}`,
     }),
     ...shown.branches.flatMap(branch),
-    rest > 1e-9 && note("pdflow audit shows the less likely branches too."),
-  ];
+    element("h3", {}, "Model"), facts(modelFacts(shown)),
+    rest > 1e-9 ? elsewhere("the less likely branches", shown.id) : command(shown.id),
+  ].flat();
 }
 
 async function open() {
   const hash = location.hash;
-  let id = "";
-  try { id = decodeURIComponent(hash.slice(1)); } catch { /* not an address of this page */ }
+  const id = partsOf(hash).join("/");
   const cut = id.lastIndexOf("/");
   const policy = policies.find((each) => each.id === id.slice(0, cut));
   if (!policy) return viewer.close();
@@ -44,20 +41,26 @@ async function open() {
   if (hash !== location.hash) return;
   const shown = decisions.find((each) => each.id === id);
   const others = policies.filter((each) => each.row === policy.row && each !== policy).map((each) =>
-    element("a", { href: address(each.id + id.slice(cut)) }, each.condition));
-  document.getElementById("viewer-title").textContent = visible(id);
-  pane.replaceChildren(element("div", {},
-    others.length > 0 && element("nav", {}, "This history under", others),
-    shown ? decision(shown) : note("This page does not hold it. Try pdflow audit.")));
+    element("a", { href: address(...(each.id + id.slice(cut)).split("/")) }, each.condition));
+  heading.textContent = visible(id);
+  fill(decisionPane, others.length > 0 && element("nav", {}, "This history under", others),
+    shown ? decision(shown) : elsewhere("that decision", id));
   if (!viewer.open) viewer.showModal();
-  pane.scrollTop = 0;
-  pane.focus();
+  decisionPane.scrollTop = 0;
+  decisionPane.focus();
 }
 
+// A square is one stop of the Tab key.
+for (const square of document.querySelectorAll(".policies svg")) {
+  square.onkeydown = (event) => {
+    const [cells, side] = [[...square.querySelectorAll("a")], square.viewBox.baseVal.width];
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -side, ArrowDown: side }[event.key];
+    const to = !event.altKey && cells[cells.indexOf(event.target) + step];
+    if (!to) return;
+    event.preventDefault();
+    for (const cell of cells) cell.tabIndex = cell === to ? 0 : -1;
+    to.focus();
+  };
+}
 addEventListener("hashchange", open);
-document.getElementById("close").addEventListener("click", () => viewer.close());
-// Without its address, the same cell can be opened again.
-viewer.addEventListener("close", () => {
-  if (location.hash.includes("%2F") || location.hash.includes("/")) history.replaceState(null, "", location.href.split("#")[0]);
-});
 open();
