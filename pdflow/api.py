@@ -1,13 +1,12 @@
 """The public functions. `pdflow.__all__` lists all that is public."""
 
-import asyncio
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
+from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pdflow import values
 from pdflow.errors import InputError
@@ -15,10 +14,15 @@ from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
 from pdflow.generation.execution import Execution, optional_folder, switch
 from pdflow.generation.usage import tokens
-from pdflow.jobs.folders import Record, kind_of, open_record
+from pdflow.jobs.folders import Record, Results, kind_of, open_record
 from pdflow.jobs.run import run_experiment
+from pdflow.notebook import progress_bar, run_blocking
+from pdflow.report.export import columns
 from pdflow.review.replay import Verification
 from pdflow_cache.threads import off_loop
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 AnyPath = str | PathLike[str]
 
@@ -39,6 +43,10 @@ class Run:
         """One row per player and round, as `pdflow export` writes them."""
         return list(self._stored.rows())
 
+    def columns(self) -> dict[str, list[Any]]:
+        """The rows by column, for `pandas.DataFrame` or `polars.DataFrame`. Each factor has one."""
+        return columns(self._stored.rows())
+
     def report(self, *, strategies: str | Sequence[str] | None = None) -> dict[str, Any]:
         """What `pdflow report --json` prints. `strategies` are the candidates for its shares."""
         from pdflow.analysis.shares import candidates
@@ -46,6 +54,19 @@ class Run:
         with values.under("strategies"):
             names = None if strategies is None else candidates(strategies)
         return self._stored.as_json(self._stored.results(names))
+
+    def figures(self) -> dict[str, "Figure"]:
+        """What `pdflow report --figures` writes, as new matplotlib figures by name."""
+        from pdflow.report.figures import shown_figures
+
+        return shown_figures(self._stored.figures(self._results))
+
+    @cached_property
+    def _results(self) -> Results:
+        return self._stored.results()
+
+    def _repr_html_(self) -> str:
+        return f"<p><code>{escape(repr(self))}</code></p>{self._stored.as_excerpt(self._results)}"
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -65,7 +86,7 @@ async def run_async(
     batch_size: int | None = None,
     pool_mb: int | None = None,
 ) -> Run:
-    """`run`, for where an event loop is running already, as in a notebook."""
+    """`run` as a coroutine, which shares the caller's event loop."""
     with values.under("out"):
         out = optional_folder(out)
     if not isinstance(experiment, Experiment | str | PathLike):
@@ -85,7 +106,8 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    done = await run_experiment(experiment._setup, out, execution, warn=warnings.warn)
+    with progress_bar(experiment._setup.design) as show:
+        done = await run_experiment(experiment._setup, out, execution, show, warnings.warn)
     record = await off_loop(lambda: open_record(done.path), daemon=True)
     return Run(record, done.computed, tokens(done.usage))
 
@@ -102,9 +124,7 @@ def run(
     pool_mb: int | None = None,
 ) -> Run:
     """Play an experiment, file or preset. The options are the flags of `pdflow run`."""
-    if _loop_is_running():
-        raise InputError("An event loop is running here. Use `await pdflow.run_async(...)`.")
-    return asyncio.run(
+    return run_blocking(
         run_async(
             experiment,
             out=out,
@@ -131,21 +151,9 @@ def load_run(path: AnyPath, *, partial: bool = False) -> Run:
 def replay(path: AnyPath) -> Verification:
     """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
     folder = _folder(path)
-    work = kind_of(folder).verify(folder)
-    if not _loop_is_running():
-        return asyncio.run(work)
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
+    return run_blocking(kind_of(folder).verify(folder))
 
 
 def _folder(path: AnyPath) -> Path:
     with values.under("path"):
         return user_path(path)
-
-
-def _loop_is_running() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

@@ -7,7 +7,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
@@ -20,6 +20,9 @@ from pdflow.review.probe import Probe, open_probe
 from pdflow.review.replay import Verification, replay
 from pdflow.review.stored import Row, StoredRun
 from pdflow_replay.folder import RunFolder
+
+if TYPE_CHECKING:
+    from pdflow.report.figures import Figures
 
 Results = dict[str, Any]
 
@@ -65,10 +68,20 @@ class Record(ABC):
         self.write_page(results, page)
         return page
 
-    def write_figures(self, results: Results, folder: Path) -> list[Path]:
-        from pdflow.report.figures import write_figures
+    def figures(self, results: Results) -> "Figures":
+        from pdflow.report.figures import figures
 
-        return write_figures(results, folder)
+        return figures(results)
+
+    def write_figures(self, results: Results, folder: Path) -> list[Path]:
+        from pdflow.report.figures import save_figures
+
+        return save_figures(self.figures(results), folder)
+
+    def as_excerpt(self, results: Results) -> str:
+        from pdflow.report.excerpt import run_excerpt
+
+        return run_excerpt(results)
 
     def as_json(self, results: Results) -> Results:
         from pdflow.report.sections import with_findings
@@ -182,10 +195,16 @@ class ProbeRecord(Record):
 
         write_page(self.probe, results, path)
 
-    def write_figures(self, results: Results, folder: Path) -> list[Path]:
-        from pdflow.report.probe_figures import write_figures
+    def figures(self, results: Results) -> "Figures":
+        from pdflow.report.probe_figures import figures
 
-        return write_figures(self.probe, results, folder)
+        return figures(self.probe, results)
+
+    def as_excerpt(self, results: Results) -> str:
+        from pdflow.report.excerpt import excerpt
+        from pdflow.report.probe_tables import tables
+
+        return excerpt(results, ((), ()), tables(results), results["methods"])
 
     def as_json(self, results: Results) -> Results:
         return results

@@ -1,9 +1,12 @@
-"""The charts as PDF and PNG files for a manuscript. The only module that imports matplotlib."""
+"""The charts as matplotlib figures: files for a manuscript, or objects for a notebook."""
 
+import io
 import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, assert_never
 
@@ -41,16 +44,21 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def write_figures(results: Results, folder: Path) -> list[Path]:
-    return save_figures(_figures(distinct(results)), folder)
+Figures = Iterator[tuple[str, Figure]]
+"""By name. Each is drawn as it is taken, and so in the style that holds then."""
 
 
-def save_figures(figures: Iterator[tuple[str, Figure]], folder: Path) -> list[Path]:
-    """Each is drawn as it is taken from `figures`, and so in pdflow's style."""
-    written = []
+@contextmanager
+def _our_style() -> Iterator[None]:
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
+        yield
+
+
+def save_figures(figures: Figures, folder: Path) -> list[Path]:
+    written = []
+    with _our_style():
         for name, figure in figures:
             for format, metadata in ("pdf", {"CreationDate": None}), ("png", None):
                 written.append(folder / f"{name}.{format}")
@@ -59,7 +67,22 @@ def save_figures(figures: Iterator[tuple[str, Figure]], folder: Path) -> list[Pa
     return written
 
 
-def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
+def shown_figures(figures: Figures) -> dict[str, Figure]:
+    with _our_style():
+        drawn = dict(figures)
+    for figure in drawn.values():
+        # By itself, a notebook shows a figure only once pyplot has drawn one.
+        vars(figure)["_repr_png_"] = partial(_png, figure)
+    return drawn
+
+
+def _png(figure: Figure) -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+    return image.getvalue()
+
+
+def figures(results: Results) -> Figures:
+    results = distinct(results)
     # A figure travels without its report.
     caution = _UNFINISHED if results.get("partial") else ""
     for chart in coloured(charts(results)):

@@ -1,7 +1,6 @@
 """The picture of each policy, for a paper."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.colors import LinearSegmentedColormap
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 
 from pdflow.analysis.facts import LOW_MASS
 from pdflow.report import policy_maps
-from pdflow.report.figures import drawable, save_figures
+from pdflow.report.figures import Figures, drawable
 from pdflow.review.probe import Probe
 from pdflow.review.stored import Row
 
@@ -49,9 +48,6 @@ def _figure(row: policy_maps.Comparison, warnings: Sequence[Row]) -> Figure:
     return figure
 
 
-def write_figures(probe: Probe, results: dict[str, Any], folder: Path) -> list[Path]:
-    def figures() -> Iterator[tuple[str, Figure]]:
-        for number, row in enumerate(policy_maps.comparisons(probe), 1):
-            yield f"policy-{number}", _figure(row, results["warnings"])
-
-    return save_figures(figures(), folder)
+def figures(probe: Probe, results: dict[str, Any]) -> Figures:
+    for number, row in enumerate(policy_maps.comparisons(probe), 1):
+        yield f"policy-{number}", _figure(row, results["warnings"])

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import pdflow
-from pdflow.cli.progress import Forecast
+from pdflow.jobs.forecast import Forecast
 from pdflow.jobs.run import Progress
 from support import pinned
 

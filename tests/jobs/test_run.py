@@ -138,9 +138,8 @@ def test_a_run_needs_neither_its_cache_nor_its_place(tmp_path, monkeypatch):
 
 def test_the_api_inside_a_running_loop():
     async def notebook():
-        with pytest.raises(pdflow.InputError, match="run_async"):
-            pdflow.run(experiment())
         runs = await asyncio.gather(*(pdflow.run_async(experiment(), out=out) for out in "ab"))
+        runs.append(pdflow.run(experiment(), out="c"))
         assert asyncio.all_tasks() == {asyncio.current_task()}
         return {pdflow.replay(run).digest for run in runs}
 

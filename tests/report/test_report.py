@@ -15,7 +15,7 @@ import pdflow
 from pdflow.analysis.results import results
 from pdflow.report import numbers, sections
 from pdflow.report.axes import nice_ticks, shortened
-from pdflow.report.figures import write_figures
+from pdflow.report.figures import figures, save_figures
 from pdflow.report.latex import escape, latex_report
 from pdflow.report.page import write_page
 from pdflow.report.sections import charts, tables
@@ -205,7 +205,7 @@ def test_an_axis_spans_its_data(ends):
 
 @pytest.mark.filterwarnings("error")
 def test_figures_are_written_as_pdf_and_png_whatever_the_names(odd, tmp_path):
-    written = write_figures(odd.report(), tmp_path / "new" / "figures")
+    written = save_figures(figures(odd.report()), tmp_path / "new" / "figures")
     names = "ranking", "by-round", "conditional", "profile", "evolution", "effects"
     names += "expected-effects", "predictions", "regret", "head-to-head"
     assert [path.name for path in written] == [f"{n}.{e}" for n in names for e in ("pdf", "png")]
