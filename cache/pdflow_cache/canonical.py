@@ -6,14 +6,17 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import takewhile
-from typing import Any, TypeVar, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin
 
 import attrs
 import cattrs
 from cattrs.gen import make_dict_unstructure_fn, override
 
 T = TypeVar("T")
-_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
+_ENCODER = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
+)
 
 
 def dumps(value: object) -> str:
@@ -76,10 +79,26 @@ def _from_list(kind: Any) -> Callable[[object, Any], tuple[Any, ...]]:
     def structure(value: object, _: Any) -> tuple[Any, ...]:
         if not isinstance(value, list):
             raise TypeError
-        pairs = zip(hooks * len(value) if repeated else hooks, value, strict=True)
-        return tuple([hook(item, each) for (hook, each), item in pairs])
+        if repeated:
+            ((hook, each),) = hooks
+            return tuple([hook(item, each) for item in value]) if value else ()
+        if len(hooks) == len(value) == 2:  # most are pairs, and a loop takes twice as long
+            (first, one), (second, other) = hooks
+            return first(value[0], one), second(value[1], other)
+        return tuple([hook(item, each) for (hook, each), item in zip(hooks, value, strict=True)])
 
     return structure
+
+
+def _is_optional(kind: object) -> bool:
+    return get_origin(kind) in (Union, UnionType) and get_args(kind)[1:] == (NoneType,)
+
+
+def _or_none(kind: Any) -> Callable[[object, Any], object]:
+    """cattrs would look for the hook again at every value."""
+    inner = get_args(kind)[0]
+    hook = _converter.get_structure_hook(inner)
+    return lambda value, _: None if value is None else hook(value, inner)
 
 
 def added(default: Any) -> Any:
@@ -110,6 +129,7 @@ for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
 _converter.register_structure_hook(bool | int, _flag_or_whole)
 _converter.register_structure_hook_factory(_is_tuple, _from_list)
+_converter.register_structure_hook_factory(_is_optional, _or_none)
 _converter.register_unstructure_hook_factory(
     lambda kind: attrs.has(kind) and bool(_added_fields(kind)), _to_dict
 )

@@ -18,6 +18,10 @@ PATIENCE = 60
 """The seconds for which another process may hold the database locked."""
 # Anything but plain text reads as empty, which is reported as damage; None would pass for a miss.
 TEXT = f"CASE WHEN mode = {MODE_RAW} AND typeof(value) = 'text' THEN value ELSE '' END"
+_ADD = (
+    "INSERT OR IGNORE INTO Cache (key, raw, store_time, access_time, mode, value) "
+    f"VALUES (?, 1, ?, ?, {MODE_RAW}, ?)"
+)
 _TRIES = 20
 
 
@@ -110,6 +114,11 @@ class Writer(diskcache.Cache):  # type: ignore[misc]
         # A memory map turns a full disk into SIGBUS.
         settings["sqlite_mmap_size"] = 0
         super().__init__(folder, timeout=0.05, disk=_TextDisk, **settings)
+
+    def add_text(self, key: str, text: str) -> bool:
+        """Within a transaction, the row and the outcome of `add`, without its look-up."""
+        now = time.time()
+        return bool(self._con.execute(_ADD, (key, now, now, text)).rowcount)
 
     def reset(self, key: str, value: Any = diskcache.ENOVAL, update: bool = True) -> Any:
         """Only known settings: diskcache would set any attribute or pragma that a row names."""

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from typing import NoReturn
+from collections.abc import Coroutine
+from typing import Any, Generic, NoReturn, TypeVar
 
 from pdflow_cache.database import PATIENCE
 from pdflow_cache.errors import LockedError, MissError
@@ -11,8 +12,38 @@ from pdflow_cache.request import Complete, Completion, Entry, Request
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
 
+T = TypeVar("T")
 _HEAD_START = 64
 """Turns of the loop, for the error of the first miss to end the run before any other does."""
+
+
+class _Shared(Generic[T]):
+    """A task with many waiters. One that gives up does not take the outcome from the others.
+
+    `asyncio.shield` would take three callbacks for each of them.
+    """
+
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        self._waiters: list[asyncio.Future[T]] = []
+        self.task = asyncio.create_task(work)
+        self.task.add_done_callback(self._tell)
+
+    def outcome(self) -> asyncio.Future[T]:
+        if self.task.done():
+            return self.task
+        self._waiters.append(waiter := self.task.get_loop().create_future())
+        return waiter
+
+    def _tell(self, task: asyncio.Task[T]) -> None:
+        # Taken even if nobody waits any more, or asyncio would print a traceback.
+        error = None if task.cancelled() else task.exception()
+        for waiter in self._waiters:
+            if task.cancelled() or waiter.done():
+                waiter.cancel()
+            elif error:
+                waiter.set_exception(error)
+            else:
+                waiter.set_result(task.result())
 
 
 class ReadThrough:
@@ -21,18 +52,17 @@ class ReadThrough:
     def __init__(self, store: Store, compute: Complete | None) -> None:
         self._store = store
         self._compute = compute
-        self._in_flight: dict[str, asyncio.Task[Completion]] = {}
+        self._in_flight: dict[str, _Shared[Completion]] = {}
         self._unsaved: list[Entry] = []
-        self._commit: asyncio.Task[dict[str, Completion]] | None = None
-        self._opening: asyncio.Task[object] | None = None
-        self._explaining: asyncio.Task[str] | None = None
+        self._commit: _Shared[dict[str, Completion]] | None = None
+        self._opening: _Shared[object] | None = None
+        self._explaining: _Shared[str] | None = None
         self._closing = False
         self.hits = 0
         self.computed = 0
 
     async def complete(self, request: Request) -> Completion:
-        task = self._in_flight.get(request.key)
-        if task is not None:
+        if filling := self._in_flight.get(request.key):
             self.hits += 1
         elif completion := self._store.get(request):
             self.hits += 1
@@ -40,18 +70,14 @@ class ReadThrough:
         elif self._compute is None:
             await self._refuse(request)
         else:
-            task = asyncio.create_task(self._fill(request, self._compute))
-            # asyncio would print a traceback for a failure that comes after its last waiter left.
-            task.add_done_callback(lambda done: done.cancelled() or done.exception())
-            self._in_flight[request.key] = task
-        # One waiter that gives up must not take the answer from the others.
-        return await asyncio.shield(task)
+            filling = self._in_flight[request.key] = _Shared(self._fill(request, self._compute))
+        return await filling.outcome()
 
     async def _refuse(self, request: Request) -> NoReturn:
         """Only the first miss is explained, since that reads much of the store."""
         first = self._explaining is None
-        self._explaining = self._explaining or asyncio.create_task(explain(self._store, request))
-        why = await asyncio.shield(self._explaining)
+        self._explaining = self._explaining or _Shared(explain(self._store, request))
+        why = await self._explaining.outcome()
         for _ in range(0 if first else _HEAD_START):
             await asyncio.sleep(0)
         raise MissError(
@@ -61,16 +87,16 @@ class ReadThrough:
     async def _fill(self, request: Request, compute: Complete) -> Completion:
         try:
             # No model is loaded or paid for an answer that could not be kept.
-            self._opening = self._opening or asyncio.create_task(
+            self._opening = self._opening or _Shared(
                 off_loop(self._store.open_for_writing, daemon=True)
             )
-            await asyncio.shield(self._opening)
+            await self._opening.outcome()
             completion = await compute(request)
             self._unsaved.append(Entry(request, completion))
             self.computed += 1
             # A batch's answers arrive in one turn of the loop, so they share one commit.
-            self._commit = self._commit or asyncio.create_task(self._save())
-            return (await asyncio.shield(self._commit))[request.key]
+            self._commit = self._commit or _Shared(self._save())
+            return (await self._commit.outcome())[request.key]
         finally:
             del self._in_flight[request.key]
 
@@ -91,8 +117,12 @@ class ReadThrough:
     async def aclose(self) -> None:
         """Give up what is in flight, and keep what has been answered."""
         self._closing = True
-        tasks = [*self._in_flight.values(), *filter(None, [self._opening, self._explaining])]
-        for task in tasks:
-            task.cancel()
-        left = [task for task in (*tasks, self._commit) if task and not task.done()]
+        shared: list[_Shared[Any] | None] = [
+            *self._in_flight.values(),
+            self._opening,
+            self._explaining,
+        ]
+        for each in filter(None, shared):
+            each.task.cancel()
+        left = [each.task for each in (*shared, self._commit) if each and not each.task.done()]
         await asyncio.gather(*left, return_exceptions=True)

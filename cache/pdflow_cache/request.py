@@ -26,7 +26,7 @@ class TemplateOptions:
     enable_thinking: bool = False
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class ModelIdentity:
     """Which model answers, wherever it is kept."""
 

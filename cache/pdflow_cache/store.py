@@ -208,7 +208,7 @@ class Store:
     def add(self, entries: Iterable[Entry], patience: float = PATIENCE) -> list[Entry]:
         """Store in one commit. Returns what the store now holds: the first writer's entry wins."""
         with self._transaction(patience) as writer:
-            won = [(e, writer.add(e.request.key, rows.encode(e))) for e in entries]
+            won = [(e, writer.add_text(e.request.key, rows.encode(e))) for e in entries]
             # Raised only when it must be, since older releases then ask for an upgrade.
             needed = max((rows.format_of(entry) for entry, first in won if first), default=1)
             if needed > 1 and needed > (self.note("format") or 1):

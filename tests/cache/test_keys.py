@@ -8,7 +8,7 @@ from hypothesis import given, settings
 import generators as some
 from pdflow.review.stored import StoredRun
 from pdflow_cache.canonical import dumps, from_json, sha256, to_json
-from pdflow_cache.request import Hint, Request, Sampling
+from pdflow_cache.request import Completion, Entry, Hint, Message, Request, Sampling
 from support import entry, make_run, pinned, saying
 
 
@@ -53,6 +53,20 @@ def test_every_field_matters(request):
 def test_the_order_of_fields_does_not_and_a_stored_key_reads_back(request):
     assert sha256(backwards(to_json(request))) == sha256(to_json(request))
     assert from_json(json.loads(dumps(to_json(request))), Request).key == request.key
+
+
+@settings(max_examples=30)
+@given(some.requests)
+@pytest.mark.parametrize("more", [(), (Message("user", "Long. " * 500),)], ids=["short", "long"])
+def test_a_key_and_a_line_are_those_of_the_whole_value(more, asked):
+    model = attrs.evolve(asked.model, sampler=2)
+    request = attrs.evolve(asked, model=model, messages=asked.messages + more)
+    whole = to_json(made := Entry(request, Completion("é\n", text="C")))
+    keyed = copy.deepcopy(whole["request"])
+    if not (request.sampling or request.thought):
+        del keyed["model"]["sampler"]
+    whole["key"] = sha256({"version": 1, "request": keyed})
+    assert made.encode() == dumps(whole | {"checksum": sha256(whole)})
 
 
 def test_the_order_of_answers_does():

@@ -37,6 +37,18 @@ def test_the_first_answer_stays_and_the_loser_is_given_it(folder):
         assert other.get(entry("Absent").request) is None
 
 
+def test_a_row_is_the_one_that_diskcache_would_write(folder):
+    with Store(folder) as store:
+        store.open_for_writing().add("theirs", ENTRY.encode())
+    query = "SELECT * FROM Cache WHERE key = ?"
+    ours, theirs = (
+        [type(cell) if cell == key or type(cell) is float else cell for cell in row[1:]]
+        for key in (KEY, "theirs")
+        for row in sql(folder, query, key)
+    )
+    assert ours == theirs
+
+
 def test_nothing_is_evicted_whatever_the_database_says(folder):
     settings = {"size_limit": 1, "eviction_policy": "least-recently-stored", "cull_limit": 10}
     for key, value in settings.items():

@@ -89,7 +89,7 @@ def test_a_signal_says_how_to_go_on_and_a_rival_is_refused_until_then(start, unb
     [
         ("diskcache.Cache.reset", 20, signal.SIGKILL),  # while the cache is created
         ("pathlib.Path.replace", 1, signal.SIGKILL),  # before there is a manifest
-        ("diskcache.Cache.add", 30, signal.SIGKILL),  # within a commit
+        ("pdflow_cache.database.Writer.add_text", 30, signal.SIGKILL),  # within a commit
         ("pdflow_replay.writer.RunWriter.add_game", 9, signal.SIGKILL),
         ("pathlib.Path.replace", 2, signal.SIGKILL),  # with the data whole, and not yet marked so
         ("asyncio.Handle._run", 200, signal.SIGINT),  # where the loop would lose a task
