@@ -75,5 +75,6 @@ def bench(session: nox.Session) -> None:
     session.run("python", "benchmarks/speed.py", *session.posargs)
     if not session.posargs:
         session.run("python", "benchmarks/speed.py", "--scaling")
+        session.run("python", "benchmarks/host.py")
         session.run("python", "benchmarks/scale.py")
         session.run("python", "benchmarks/cluster.py")

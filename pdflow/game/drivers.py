@@ -151,13 +151,9 @@ def now(work: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a policy waited")
 
 
-def step_now(match: Match, state: State) -> Round:
-    return now(match.step(state))
-
-
 def retrace(match: Match, actions: tuple[str, str], start: int = 0) -> Iterator[Round]:
     """What the policies choose along a recorded game, after `start` rounds."""
     state = State.after(actions[0][:start], actions[1][:start])
     for first, second in zip(actions[0][start:], actions[1][start:], strict=True):
-        yield step_now(match, state)
+        yield now(match.step(state))
         state = state.child(first, second)
