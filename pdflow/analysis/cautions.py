@@ -29,7 +29,7 @@ _OF_STEPS = {
 }
 
 
-def _warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
+def warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
     """About the run, or about one model under some conditions."""
     where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
     if len(groups) == 1:
@@ -42,12 +42,12 @@ def _warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
 
 def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
     for message in design.warnings():
-        yield _warning("design", message)
+        yield warning("design", message)
     played = {row["player"] for row in summary}
     if idle := [name for name in design.player if name not in played]:
-        yield _warning("design", f"These players met nobody: {_some(idle)}.")
+        yield warning("design", f"These players met nobody: {_some(idle)}.")
     if design.schedule.pairings != "all":
-        yield _warning(
+        yield warning(
             "design",
             "Models and strategies met different opponents, so compare a model's points only "
             "with those of other models.",
@@ -59,7 +59,7 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
         levels = " or ".join(f"{noise:g}" for noise in sorted(set(noisy)))
         every = len(moves.conditions)
         where = f" in {len(noisy):,} of {every:,} conditions" * (len(noisy) < every)
-        yield _warning(
+        yield warning(
             "noise",
             f"Noise flips each move with probability {levels}{where}. Figures count the moves as "
             "played, except agreement with classic strategies, which counts them as intended.",
@@ -68,17 +68,15 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
         row["player"] for row in summary if not row.get("points_per_round_ci", True)
     )
     if not moves.repeated:
-        yield _warning(
-            "no_interval", "With one game per pair no interval is possible. Raise games."
-        )
+        yield warning("no_interval", "With one game per pair no interval is possible. Raise games.")
     elif unsure:
-        yield _warning(
+        yield warning(
             "no_interval",
             f"Chance has no say in the points of {_some(list(unsure))}, so no interval is "
             "possible: more games would repeat these.",
         )
     if (longest := moves.length.max()) > MAX_ROUND_ROWS:
-        yield _warning(
+        yield warning(
             "pooled_rounds",
             f"Games last up to {longest:,} rounds, so P(C) by round pools neighbouring "
             f"rounds into at most {MAX_ROUND_ROWS:,} stretches.",
@@ -121,7 +119,7 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
         }[kind]
         if counts:
             count, n = sum(counts.values()), sum(len(group.own) for group in counts)
-            yield _warning(kind, f"{count:,} of {n:,} decisions {consequence}.", list(counts))
+            yield warning(kind, f"{count:,} of {n:,} decisions {consequence}.", list(counts))
 
 
 def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
@@ -130,27 +128,31 @@ def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
         for name in dict.fromkeys(name for its in counts.values() for name in its):
             groups = [group for group in every if name in counts[group]]
             count, n = sum(counts[g][name] for g in groups), sum(len(g.own) for g in groups)
-            yield _warning(kind, f"{count:,} of {n:,} answers to the step {name} {what}.", groups)
+            yield warning(kind, f"{count:,} of {n:,} answers to the step {name} {what}.", groups)
+
+
+def low_masses(masses: Sequence[float], noun: str) -> str:
+    """Of valid masses of which some are low."""
+    low = [mass for mass in masses if mass < LOW_MASS]
+    return (
+        f"{len(low):,} of {len(masses):,} {noun} the valid answers held under {LOW_MASS:.0%} of "
+        f"the probability (on average {100 * sum(low) / len(low):.3g}%). There, the model would "
+        "rather have said something else."
+    )
 
 
 def _about_mass(every: Sequence[Group]) -> Iterator[Row]:
     groups = [group for group in every if (group.answers["valid_mass"] < LOW_MASS).any()]
     masses = [m for g in groups for m in g.answers["valid_mass"].tolist() if not math.isnan(m)]
-    if low := [mass for mass in masses if mass < LOW_MASS]:
-        yield _warning(
-            "low_valid_mass",
-            f"in {len(low):,} of {len(masses):,} scored decisions the valid answers held under "
-            f"{LOW_MASS:.0%} of the probability (on average {100 * sum(low) / len(low):.3g}%). "
-            "There, the model would rather have said something else.",
-            groups,
-        )
+    if groups:
+        yield warning("low_valid_mass", f"in {low_masses(masses, 'scored decisions')}", groups)
 
 
 def _about_repeats(every: Sequence[Group]) -> Iterator[Row]:
     pairs = ((group, group.games.pair[group.games.deterministic]) for group in every)
     if repeats := {group: n for group, met in pairs if (n := len(met) - len(np.unique(met)))}:
         games = sum(len(group.games.key) for group in repeats)
-        yield _warning(
+        yield warning(
             "duplicates",
             f"decoding is greedy, and {sum(repeats.values()):,} of {games:,} games only repeat "
             "the moves of another. They do not count as further evidence.",

@@ -28,9 +28,8 @@ def slack(measure: Measure, group: Group) -> tuple[float, float]:
         values = holds(group, measure.hit).astype(float)
     least, most = tally(measure, group).bounds
     doubtful = values[in_doubt(group)]
-    return float((least - doubtful).sum() / len(values)), float(
-        (most - doubtful).sum() / len(values)
-    )
+    down, up = (float((end - doubtful).sum() / len(values)) for end in (least, most))
+    return down, up
 
 
 def bounds(measures: tuple[Measure, ...], group: Group, row: Row) -> Row:

@@ -12,6 +12,8 @@ from pdflow.analysis.moves import ConditionInfo, Letters, Moves, PlayerInfo
 from pdflow.analysis.statistics import Estimate, Flags, Floats, Indices, Strata, ratios
 
 Row = dict[str, Any]
+LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
+"""The keys of `Group.label`."""
 
 
 @attrs.frozen(kw_only=True, eq=False)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+from pdflow.analysis.cautions import warning
 from pdflow.analysis.group import Row
-from pdflow.analysis.methods import counted, listed
+from pdflow.analysis.methods import counted, dilemma_payoffs, few
 from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Stratum, tabulate
 from pdflow.analysis.results import Results, analyse
 from pdflow.analysis.strategy_methods import strategy_methods
@@ -69,12 +70,8 @@ def results(log: StoredLog, candidates: Sequence[str] | None = None) -> Results:
 
 
 def _cautions(log: StoredLog, summary: Sequence[Row]) -> Iterator[Row]:
-    def warning(kind: str, message: str) -> Row:
-        where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
-        return where | {"kind": kind, "message": message}
-
     if unsure := list(dict.fromkeys(r["player"] for r in summary if not r["p_cooperate_ci"])):
-        who = listed(unsure) if len(unsure) < 5 else counted(len(unsure), "player")
+        who = few(unsure, "player")
         yield warning(
             "no_interval",
             f"No interval is possible for {who}: that takes several subjects, or else several "
@@ -106,7 +103,7 @@ def headline(log: StoredLog) -> tuple[str, list[str]]:
     """Who played, and the log's size in a few words."""
     names = sorted({game.players[seat - 1] or "" for game in log.games for seat in game.seats})
     players = counted(len(names), "player")
-    return listed(names) if len(names) < 4 else players, [
+    return few(names, "player", 3), [
         "imported log",
         players,
         *[counted(len(log.matrices), "condition")] * (len(log.matrices) > 1),
@@ -127,10 +124,7 @@ def _methods(log: StoredLog, summary: Sequence[Row]) -> str:
         parts.append("A game counts once for each player whose own rows record it.")
     matrix, *others = set(log.matrices.values())
     if matrix and matrix.is_symmetric and not others:
-        reward, sucker, temptation, punishment = matrix.payoffs(1)
-        parts.append(
-            f"The payoffs were T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}."
-        )
+        parts.append(f"The payoffs were {dilemma_payoffs(matrix)}.")
     else:
         parts.append("The points are the log's own." if log.log.has_points else "It has no points.")
     units = dict.fromkeys(

@@ -1,6 +1,6 @@
 """A paragraph that says how a run was made, for a manuscript."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from pdflow.analysis.facts import LOW_MASS
@@ -9,7 +9,7 @@ from pdflow.analysis.study import study_prompts
 from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
 from pdflow.experiment.players import Decoding, StrategyPlayer
-from pdflow.game.matrix import OUTCOMES
+from pdflow.game.matrix import OUTCOMES, Matrix
 from pdflow.language.prompts import Prompt
 from pdflow.review.stored import StoredRun
 from pdflow_cache.request import ModelIdentity
@@ -32,12 +32,21 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def few(names: Collection[str], noun: str, most: int = 4) -> str:
+    """The names, or else their number."""
+    return listed(names) if len(names) <= most else counted(len(names), noun)
+
+
+def dilemma_payoffs(matrix: Matrix) -> str:
+    reward, sucker, temptation, punishment = matrix.payoffs(1)
+    return f"T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}"
+
+
 def _payoffs(condition: Condition, game: Row) -> str:
     matrix = condition.rules.payoffs
     kind = "penalties, of which less is better," if matrix.lower_is_better else "payoffs"
     if matrix.is_symmetric and game["cooperation"]:
-        reward, sucker, temptation, punishment = matrix.payoffs(1)
-        return f"The {kind} were T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}."
+        return f"The {kind} were {dilemma_payoffs(matrix)}."
     label = dict(zip("CD", game["labels"], strict=True))
     cells = (
         f"{first} and {second} for {label[a]} against {label[b]}"

@@ -68,11 +68,9 @@ def _regret(group: Group, against: dict[int, Floats], players: Sequence[str]) ->
     picked = np.isin(games.opponent, list(against))
     moves = values[games.opponent[group.game], group.second_seat.astype(int), group.outcome]
     totals, counts = group.by_game(moves)[picked, None], group.rounds[picked, None]
-    strata, bounds = (
-        Strata.of(games.pair[picked]),
-        (values[list(against)].min(), values[list(against)].max()),
-    )
-    [found] = ratios(totals, counts, strata, games.fixed[picked], bounds)
+    known = values[list(against)]
+    bounds = known.min(), known.max()
+    [found] = ratios(totals, counts, Strata.of(games.pair[picked]), games.fixed[picked], bounds)
     shares = group.fallback_shares(picked[group.game])
     return shares | found.named("per_round")
 

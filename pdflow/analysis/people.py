@@ -8,7 +8,7 @@ later matches of their 266 people, as the R package stratEst has them, fitted as
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pdflow.analysis.group import Row
+from pdflow.analysis.group import LABEL, Row
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.shares import CANDIDATES
 from pdflow.game.matrix import Matrix
@@ -18,7 +18,6 @@ SOURCE = (
     "in the R package stratEst"
 )
 """Whatever shows the people's figures names it."""
-_LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
 
 
 class Treatment(NamedTuple):
@@ -85,7 +84,7 @@ def beside_people(moves: Moves, results: Mapping[str, Sequence[Row]]) -> Iterato
                 treatment, summary, rounds[0], shares
             ):
                 yield {
-                    **{name: summary[name] for name in _LABEL},
+                    **{name: summary[name] for name in LABEL},
                     "treatment": treatment.name,
                     "measure": measure,
                     "strategy": strategy,

@@ -6,6 +6,7 @@ from functools import cache
 from statistics import fmean
 from typing import Any
 
+from pdflow.analysis.cautions import low_masses, warning
 from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.methods import counted, listed
 from pdflow.experiment.players import StrategyPlayer
@@ -116,14 +117,10 @@ def _influence(seats: Sequence[Unfolded]) -> Iterator[Row]:
 def _low_mass(seats: Sequence[Unfolded]) -> Iterator[Row]:
     seating = seats[0].seating
     masses = [valid_mass(each, history) for each in seats for history in each.beliefs]
-    if low := [mass for mass in masses if mass < LOW_MASS]:
+    if any(mass < LOW_MASS for mass in masses):
         against = f" against {seating.opponents[0]}" * seating.told_apart
-        message = (
-            f"{seating.player} under {seating.condition.name}{against}: at {len(low):,} of "
-            f"{len(masses):,} histories the valid answers held under {LOW_MASS:.0%} of the "
-            f"probability (on average {100 * fmean(low):.3g}%). There, the model would rather have "
-            "said something else."
-        )
+        who = f"{seating.player} under {seating.condition.name}{against}"
+        message = f"{who}: at {low_masses(masses, 'histories')}"
         yield {"kind": "low_valid_mass", "message": message, **label(seating)}
 
 
@@ -133,5 +130,4 @@ def _unvalued(values: Sequence[Row]) -> Iterator[Row]:
             f"{name} draws its moves with chances that Axelrod does not give, so there is no exact "
             "value against it."
         )
-        nowhere: Row = {"prompt": None, "condition": None, "factors": {}, "player": name}
-        yield {"kind": "no_exact_value", "message": message, **nowhere}
+        yield warning("no_exact_value", message) | {"player": name}

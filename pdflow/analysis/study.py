@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from pdflow.analysis.group import Row
+from pdflow.analysis.group import LABEL, Row
 from pdflow.experiment.design import Design
 from pdflow.experiment.players import ModelPlayer
 from pdflow.game.matrix import OUTCOMES, Matrix
@@ -33,7 +33,6 @@ _PREDICTIONS = (
     *("accuracy", "cooperate_precision", "defect_precision"),
     *("cooperate_frequency", "defect_frequency"),
 )
-_LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
 Published = Mapping[tuple[str, str], Sequence[float | None]]
 
 TABLE_1: Published = {
@@ -151,7 +150,7 @@ def comparison(
                 found = list(zip(names, names, figures[key], strict=True))
             for measure, ours, theirs in found:
                 yield {
-                    **{name: row[name] for name in _LABEL},
+                    **{name: row[name] for name in LABEL},
                     "table": table,
                     "measure": measure,
                     "published": theirs,

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pdflow.analysis.cautions import warning
+
 _COMPARISONS = (
     "effects",
     "expected_effects",
@@ -16,12 +18,11 @@ _COMPARISONS = (
 def marked(results: dict[str, Any], caution: str) -> dict[str, Any]:
     """Its conditions have met different opponents so far, which would pass for their effect."""
     message = f"{caution} No effects or findings are given."
-    where: dict[str, Any] = {"condition": None, "prompt": None, "factors": {}, "player": None}
     # Where an interval is missing, the cause is not the design but the games yet to come.
     warnings = [each for each in results["warnings"] if each["kind"] != "no_interval"]
     return results | {
         **{part: [] for part in _COMPARISONS if part in results},
         "partial": True,
-        "warnings": [{**where, "kind": "unfinished", "message": message}, *warnings],
+        "warnings": [warning("unfinished", message), *warnings],
         "methods": f"{caution} {results['methods']}",
     }
