@@ -182,7 +182,9 @@ def test_a_run_shows_its_findings_and_warnings(any_run):
     shown, report = unescape(any_run._repr_html_()), any_run.report()
     assert "<table>" in shown
     assert all(each["message"] in shown for each in report["warnings"])
-    assert all(each["text"] in shown for each in report.get("findings", []) if each["stated"])
+    for each in (each for each in report.get("findings", []) if each["stated"]):
+        claim, _, caveat = each["text"].partition(". Note that ")
+        assert claim in shown and caveat in shown
 
 
 def test_a_name_stays_text(late):

@@ -95,11 +95,13 @@ def by_round(group: Group, longest: int) -> Iterator[Row]:
             for picked in (cells[hits[here]], cells)
         )
         rates = group.estimates(totals, counts)
-        for index, (rate, n) in enumerate(zip(rates, counts.sum(0), strict=True), start):
+        sizes = zip(counts.sum(0), np.count_nonzero(counts, axis=0), strict=True)
+        for index, (rate, (n, lasted)) in enumerate(zip(rates, sizes, strict=True), start):
             yield label | {
                 **shares[index],
                 "round": index * width + 1,
                 "last_round": min(last, (index + 1) * width),
+                "games": int(lasted),
                 "n": int(n),
                 **named(measure, group, rate),
             }

@@ -1,6 +1,7 @@
 """`pdflow run` and `pdflow init`."""
 
 import asyncio
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -58,7 +59,7 @@ def run(
         bool, typer.Option("--dry-run", help="Show the plan and its cost. Ask no model.")
     ] = False,
     no_report: Annotated[
-        bool, typer.Option("--no-report", help="Write no page, and print no tables.")
+        bool, typer.Option("--no-report", help="Write no page, and print no summary.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -89,13 +90,15 @@ def run(
 
 
 def _report(record: RunRecord, quiet: bool) -> Path | None:
-    """Prints the tables, and writes the page if it can."""
+    """Prints the summary, and writes the page if it can."""
+    from pdflow.report.summary import print_summary
+
     numbers = record.results()
     if not (page := record.write_own_page(numbers)):
         remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
         print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
     if not quiet:
-        record.print_report(numbers, console())
+        print_summary(numbers, console(), f"pdflow report {shlex.quote(str(record.path))}")
         print()
     return page
 

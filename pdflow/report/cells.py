@@ -25,6 +25,11 @@ class Cell:
     fallbacks: tuple[str, ...] = ()
     """Its marks, if some of the moves behind it were fallbacks."""
 
+    @property
+    def inline(self) -> str:
+        """For a sentence."""
+        return f"{self.text} {self.interval}".strip()
+
 
 @attrs.frozen
 class Table:

@@ -1,6 +1,6 @@
 """The words for a row of `effects` or `interactions`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pdflow.analysis.comparisons import PROMPT
 from pdflow.analysis.group import Row
@@ -8,8 +8,10 @@ from pdflow.analysis.measures import COORDINATION, EFFECTS, P_COOPERATE, Measure
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import figure, grouped
-from pdflow.report.findings import ALPHA, is_clear, outlasts_fallbacks, size
+from pdflow.report.findings import ALPHA, is_clear, outlasts_fallbacks, size, tested
 from pdflow.report.words import Words
+
+CONTRAST = "factor", "baseline", "level"
 
 
 def measure_of(row: Row) -> Measure:
@@ -21,15 +23,17 @@ def contrast(row: Row) -> str:
     return f"{factor}{row['level']} vs {row['baseline']}"
 
 
-def mattered(rows: Sequence[Row]) -> list[Row]:
-    """Contrast by contrast: first those with a clear change in the moves, the largest first."""
+def weight(rows: Sequence[Row]) -> tuple[bool, bool, float]:
+    """Of some changes: whether one in the moves is sure, whether any is, and the largest."""
+    sure = [row for row in rows if is_clear(row) and outlasts_fallbacks(row)]
+    moves = [row for row in sure if measure_of(row).hit]
+    rates = moves or (row for row in rows if measure_of(row).hit)
+    return bool(moves), bool(sure), max(abs(row["change"]) for row in rates)
 
-    def weight(rows: list[Row]) -> tuple[bool, float]:
-        rates = (row for row in rows if measure_of(row).hit)
-        return max((is_clear(r) and outlasts_fallbacks(r), abs(r["change"])) for r in rates)
 
-    ordered = sorted(grouped(rows, "factor", "baseline", "level"), key=weight, reverse=True)
-    return [row for its in ordered for row in its]
+def mattered(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
+    """Grouped by those keys, the weightiest first."""
+    return sorted(grouped(rows, *keys), key=weight, reverse=True)
 
 
 def behind(row: Row, results: Results) -> list[Row]:
@@ -59,8 +63,18 @@ def change(row: Row) -> str:
     """With its interval."""
     if measure_of(row).format == "percent":
         return size(row, "change")
-    cell = figure(row, "change", numbers.change)
-    return f"{cell.text} {cell.interval}".strip()
+    return figure(row, "change", numbers.change).inline
+
+
+def in_points(row: Row, penalties: bool) -> str:
+    """A sentence for what a change in the moves was worth."""
+    what = "penalty" if penalties else "points"
+    if not outlasts_fallbacks(row):
+        return f"Fallbacks leave the change in its {what} in doubt."
+    did = "rose" if row["change"] > 0 else "fell" if row["change"] else "did not change"
+    if row["p_holm"] is not None and not is_clear(row):
+        did = "did not clearly change"
+    return f"Its {what} per round {did} ({change(row)}; {tested(row['p_holm'])})."
 
 
 def habit(row: Row, said: Words) -> str:

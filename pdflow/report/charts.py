@@ -1,24 +1,36 @@
 """What a chart is made of, and what the sections' charts have in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import product
+from typing import Literal
 
 import attrs
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
 from pdflow.analysis.results import Results
-from pdflow.report.cells import featured, grouped, model_names, ranked_by, rankings, with_penalties
-from pdflow.report.numbers import FORMATS, percent
+from pdflow.report.axes import shortened
+from pdflow.report.cells import featured, grouped, model_names, ranked_by, with_penalties
+from pdflow.report.choice import by_importance, fitting, fitting_rows, ranked_players
+from pdflow.report.numbers import FORMATS, percent_span
 from pdflow.report.scope import is_crowded
 from pdflow.report.words import words
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
 MAX_SERIES = 8
+FEW_GAMES = 5
+OWN, OTHER = -1, -2
+"""The places in the palette that name nobody: a panel's own figure, and what it is held against."""
 
 HEAT = (244, 248, 252), (8, 64, 129)
 """One hue, from the fewest points to the most."""
+
+
+def blend(start: Sequence[int], end: Sequence[int], share: float) -> str:
+    mixed = (round(a + (b - a) * share) for a, b in zip(start, end, strict=True))
+    return f"#{bytes(mixed).hex()}"
 
 
 @attrs.frozen
@@ -30,6 +42,8 @@ class Point:
     high: float
     fallbacks: float = 0
     """Their share of the player's moves behind it, or else of its opponents'."""
+    thin: bool = False
+    """Whether it rests on a few games that outlasted the others."""
 
 
 @attrs.frozen
@@ -66,6 +80,8 @@ class Chart:
     """What there was no room for, if anything."""
     in_terminal: bool = False
     """Whether the terminal draws its first panel, in letters."""
+    series: Literal["conditions", "players", "figures"] = "conditions"
+    """What the legend names. Of figures, the first is the panel's own."""
 
     @property
     def caveats(self) -> str:
@@ -75,32 +91,42 @@ class Chart:
         for title, (index, name) in product(titles, enumerate(self.legend)):
             its = (panel.series[index] for panel in self.panels if panel.title == title)
             if shares := [p.fallbacks for points in its for p in points if p.fallbacks]:
-                span = " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
-                parts.append(f"{title}{', ' * bool(title)}{name} {span}")
+                parts.append(f"{title}{', ' * bool(title)}{name} {percent_span(shares)}")
         marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
-        return self.omitted + marks * bool(parts)
+        thin = any(p.thin for panel in self.panels for points in panel.series for p in points)
+        hairline = f" A hairline without marks rests on the last games, fewer than {FEW_GAMES}."
+        return self.omitted + hairline * thin + marks * bool(parts)
 
 
 def coloured(charts: Sequence[Chart]) -> list[Chart]:
-    """With one colour for each name in their legends, so that it means the same in all of them."""
-    names = list(dict.fromkeys(name for chart in charts for name in chart.legend))
+    """Each condition and each player has one colour in all of them, and nothing else has it."""
+    places: dict[tuple[str, str], int] = {}
 
     def painted(chart: Chart) -> Chart:
-        colours = list(map(names.index, chart.legend))
+        if chart.series == "figures":
+            colours = [OWN] + [OTHER] * len(chart.legend[1:])
+        else:
+            colours = [places.setdefault((chart.series, n), len(places)) for n in chart.legend]
         return attrs.evolve(chart, panels=[attrs.evolve(p, colours=colours) for p in chart.panels])
 
     return list(map(painted, charts))
 
 
-def ranked_players(results: Results) -> list[str]:
-    """As the first condition ranks them."""
-    return list(dict.fromkeys(row["player"] for _, rows in rankings(results) for row in rows))
+def fitting_players(results: Results) -> tuple[list[str], str]:
+    shown, cut = fitting(by_importance(results), MAX_PLAYERS, "players")
+    models = model_names(results)
+    ranked = (name for name in ranked_players(results) if name in shown)
+    return sorted(ranked, key=lambda name: name not in models), cut
 
 
 def shown_players(results: Results) -> list[str]:
-    """Those that a picture has room for: models, then strategies."""
-    models = model_names(results)
-    return sorted(ranked_players(results), key=lambda name: name not in models)[:MAX_PLAYERS]
+    """Those that a picture has room for: models, then strategies, each as they are ranked."""
+    return fitting_players(results)[0]
+
+
+def fallbacks_of(row: Row) -> float:
+    share: float = row.get("fallback_share") or row.get("opponent_fallback_share", 0)
+    return share
 
 
 def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point]:
@@ -109,8 +135,8 @@ def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point
     if row.get(key) is None:
         return []
     low, high = row[f"{key}_ci"] or (row[key], row[key])
-    fallbacks = row.get("fallback_share") or row.get("opponent_fallback_share", 0)
-    return [Point(place, scale * row[key], scale * low, scale * high, fallbacks)]
+    ends = scale * low, scale * high
+    return [Point(place, scale * row[key], *ends, fallbacks_of(row), row.get("thin", False))]
 
 
 def panel(
@@ -121,14 +147,15 @@ def panel(
     return Panel(title, measure.title, series, categories)
 
 
-def omitted(shown: int, whole: int, noun: str) -> str:
-    return f" Only {shown} of {whole} {noun} are drawn." if shown < whole else ""
+def panelled(results: Results, rows: Iterable[Row]) -> tuple[list[list[Row]], str]:
+    """The rows of each player that gets a panel, and a sentence if some do not."""
+    return fitting_rows(results, rows, MAX_PANELS)
 
 
 def charted_conditions(results: Results) -> tuple[list[str], str]:
     """Those that can be series of one chart, and a sentence if there are more."""
     every = [rows[0]["condition"] for rows in grouped(results["summary"], "condition")]
-    return every[:MAX_SERIES], omitted(MAX_SERIES, len(every), "conditions")
+    return fitting(every, MAX_SERIES, "conditions")
 
 
 def per_player(
@@ -140,9 +167,9 @@ def per_player(
 ) -> Chart:
     """P(C) in a part's rows, with a panel for each player and a series for each condition."""
     conditions, cut = charted_conditions(results)
-    players, panels = grouped(featured(results, part), "player"), []
+    (players, left_out), panels = panelled(results, featured(results, part)), []
     # A few series of many would say little.
-    for rows in () if is_crowded(results) else players[:MAX_PANELS]:
+    for rows in () if is_crowded(results) else players:
         series = [
             [p for r in rows if r["condition"] == each for p in point(place(r), r, P_COOPERATE)]
             for each in conditions
@@ -150,8 +177,7 @@ def per_player(
         panels.append(
             panel(rows[0]["player"], words(results).measure(P_COOPERATE), series, categories)
         )
-    cut = omitted(MAX_PANELS, len(players), "players") + cut
-    return Chart(part.replace("_", "-"), description, conditions, panels, cut)
+    return Chart(part.replace("_", "-"), description, conditions, panels, left_out + cut)
 
 
 @attrs.frozen
@@ -167,6 +193,13 @@ class HeatMap:
     penalties: bool = False
     opponents: Sequence[str] = attrs.Factory(lambda self: self.players, takes_self=True)
     """Its columns."""
+    omitted: str = ""
+    """Whom there was no room for."""
+
+    @cached_property
+    def short(self) -> dict[str, str]:
+        names = list(dict.fromkeys([*self.players, *self.opponents]))
+        return dict(zip(names, shortened(names), strict=True))
 
     def shade(self, row: Row) -> float:
         low, high = self.limits
@@ -177,8 +210,7 @@ class HeatMap:
         return self.shade(row) > 0.67
 
     def colour(self, row: Row) -> str:
-        mixed = (round(a + (b - a) * self.shade(row)) for a, b in zip(*HEAT, strict=True))
-        return f"#{bytes(mixed).hex()}"
+        return blend(*HEAT, self.shade(row))
 
     def ink(self, row: Row) -> str:
         return "#fff" if self.is_dark(row) else "#000"
@@ -187,15 +219,17 @@ class HeatMap:
         return FORMATS[self.measure.format](row[self.measure.key])
 
 
-def shown_opponents(results: Results) -> list[str]:
+def _opponents(results: Results, players: Sequence[str]) -> tuple[list[str], str]:
     """The shown players, unless a log names opponents that have no rows of their own."""
-    players, met = shown_players(results), {row["opponent"] for row in results["head_to_head"]}
+    met = {row["opponent"] for row in results["head_to_head"]}
     others = sorted(met - {row["player"] for row in results["summary"]})
-    return [*(name for name in players if name in met or not others), *others[:MAX_PLAYERS]]
+    shown, cut = fitting(others, MAX_PLAYERS, "other opponents")
+    return [*(name for name in players if name in met or not others), *shown], cut
 
 
 def heat_maps(results: Results) -> list[HeatMap]:
-    players, opponents = shown_players(results), shown_opponents(results)
+    players, rows_cut = fitting_players(results)
+    opponents, columns_cut = _opponents(results, players)
     down, across = set(players), set(opponents)
     rows = [r for r in results["head_to_head"] if r["player"] in down and r["opponent"] in across]
     measure, penalties = words(results).measure(ranked_by(rows)), with_penalties(results)
@@ -209,6 +243,7 @@ def heat_maps(results: Results) -> list[HeatMap]:
             measure,
             group[0]["condition"] in penalties,
             opponents,
+            rows_cut + columns_cut,
         )
         for group in grouped(rows, "condition")
     ]

@@ -7,7 +7,7 @@ import attrs
 
 from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.group import Row
-from pdflow.analysis.methods import listed
+from pdflow.analysis.methods import few, listed
 from pdflow.analysis.results import Results
 from pdflow.report.cells import grouped
 from pdflow.report.findings import Finding
@@ -40,11 +40,9 @@ def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
     scored = (r for r in rows if r.get("valid_mass") is not None and not r["fallback_share"])
     for its in grouped(scored, "player"):
         if low := [row for row in its if row["valid_mass"] < LOW_MASS]:
-            where = low[0]["condition"] if len(low) == 1 else f"{len(low)} conditions"
-            yield (
-                f"{percent(_mean(low, 'valid_mass'))} of the probability of {low[0]['player']}"
-                + f" under {where}" * (len(low) < len(its))
-            )
+            where = few([row["condition"] for row in low], "condition", 1)
+            share = percent(_mean(low, "valid_mass"))
+            yield f"{share} of the probability of {low[0]['player']} under {where}"
 
 
 def _lengths(effect: Row, rows: Sequence[Row]) -> str:
@@ -84,8 +82,8 @@ class Judge:
             return finding
         fallbacks, doubtful = _fallbacks(rows), _mean(rows, "doubtful_share")
         # Clean conditions must not dilute one that the sentence speaks of too.
-        few = all(row["doubtful_share"] <= MOST_IN_DOUBT for row in rows)
-        survives = few if finding.survives is None else finding.survives
+        rare = all(row["doubtful_share"] <= MOST_IN_DOUBT for row in rows)
+        survives = rare if finding.survives is None else finding.survives
         if fallbacks and not survives:
             topic = finding.topic or f"how {rows[0]['player']} played under {rows[0]['condition']}"
             text = (
@@ -95,7 +93,6 @@ class Judge:
             return attrs.evolve(finding, text=text, stated=False)
         masses = list(_low_mass(rows))
         low = f"the valid answers held only {listed(masses)}" if masses else ""
-        if caveats := list(filter(None, [_lengths(finding.rests_on[0], rows), fallbacks, low])):
-            text = f"{finding.text.removesuffix('.')}; note that {', and '.join(caveats)}."
-            return attrs.evolve(finding, text=text)
-        return finding
+        lengths = _lengths(finding.rests_on[0], rows)
+        named = (lengths, "longer games"), (fallbacks, "fallbacks"), (low, "low valid mass")
+        return attrs.evolve(finding, caveats={clause: name for clause, name in named if clause})

@@ -5,7 +5,7 @@ from html import escape
 
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table
-from pdflow.report.sections import headlines, tables
+from pdflow.report.sections import headlines, tables, warnings
 from pdflow.report.tables import legend
 from pdflow.report.text import visible
 
@@ -45,12 +45,12 @@ def excerpt(
     shown: Iterable[Table],
     note: str,
 ) -> str:
-    # One about guessed moves is never folded.
-    grave = [each["message"] for each in results["warnings"] if each["kind"] == "fallback"]
-    rest = [each["message"] for each in results["warnings"] if each["kind"] != "fallback"]
+    said, waiting = (
+        [row["message"] for row in rows] for rows in warnings(results, _MOST_SENTENCES)
+    )
     parts = [
         _sentences("Findings", *findings),
-        _sentences("Warnings", grave + rest[:_MOST_SENTENCES], rest[_MOST_SENTENCES:]),
+        _sentences("Warnings", said, waiting),
         *map(_table, shown),
         f"<p>{_tag('small', note)}</p>",
     ]

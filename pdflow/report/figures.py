@@ -25,7 +25,8 @@ from pdflow.analysis.results import Results
 from pdflow.report import marks
 from pdflow.report.axes import Axis, shortened
 from pdflow.report.cells import MARKS, fallback_marks
-from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, coloured, omitted, ranked_players
+from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, coloured
+from pdflow.report.choice import fitting
 from pdflow.report.output import replacing
 from pdflow.report.scope import distinct
 from pdflow.report.sections import SECTIONS, charts
@@ -88,8 +89,7 @@ def figures(results: Results) -> Figures:
     for chart in coloured(charts(results)):
         yield chart.name, _noted(_chart(chart), caution + chart.caveats)
     if maps := [heat for section in SECTIONS for heat in section.heat_maps(results)]:
-        note = omitted(len(maps[0].players), len(ranked_players(results)), "players")
-        note += omitted(MAX_SERIES, len(maps), "conditions")
+        note = maps[0].omitted + fitting([m.condition for m in maps], MAX_SERIES, "conditions")[1]
         del maps[MAX_SERIES:]
         marked = any(fallback_marks(row) for heat in maps for row in heat.cells.values())
         yield "head-to-head", _noted(_heat_maps(maps), caution + note + f" {MARKS}" * marked)

@@ -1,6 +1,6 @@
 """A result in a sentence. It claims no more than the intervals and tests support."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 
 import attrs
@@ -35,6 +35,15 @@ class Finding:
     """Whether it holds at the worst that fallbacks can have done. None if it has no such bound."""
     stated: bool = True
     """False once `doubt` has put its text in the finding's place."""
+    caveats: Mapping[str, str] = attrs.Factory(dict)
+    """Each as a clause, with the few words that recall it."""
+
+    def sentence(self, known: Collection[str] = ()) -> str:
+        """With its caveats. Those that the reader has met already are only recalled."""
+        new = ", and ".join(clause for clause in self.caveats if clause not in known)
+        old = " and ".join(name for clause, name in self.caveats.items() if clause in known)
+        text = f"{self.text.removesuffix('.')} [{old}, as above]." if old else self.text
+        return text + f" Note that {new}." * bool(new)
 
 
 def size(row: Row, key: str) -> str:

@@ -7,7 +7,7 @@ import attrs
 
 from pdflow.report.axes import Axis, name_axis, round_axis, value_axis
 from pdflow.report.cells import fallback_marks
-from pdflow.report.charts import HeatMap, Panel, Point
+from pdflow.report.charts import OWN, HeatMap, Panel, Point
 
 Places = Sequence[tuple[float, float]]
 """Each as x and y, in the units of the axes."""
@@ -15,10 +15,11 @@ Places = Sequence[tuple[float, float]]
 # The first six are Okabe and Ito's, which hold without colour vision. Each series has a shape too.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
-    *("#8e63ce", "#888888", "#999933", "#e0245e", "#66bb33", "#a6661d", "#d030d0", "#5566ee"),
+    *("#8e63ce", "#999933", "#e0245e", "#66bb33", "#a6661d", "#d030d0", "#5566ee"),
+    *("#ff8c78", "#00a6b0", "#b39ddb"),
 )
 SHAPES = "os^Dv<>p"
-INK, GRID, STRIPE = "#1c2229", "#d9dee4", "#f4f6f8"
+INK, GREY, GRID, STRIPE = "#1c2229", "#888888", "#d9dee4", "#f4f6f8"
 
 
 @attrs.frozen
@@ -69,8 +70,9 @@ class Plot:
 
 
 def sign(panel: Panel, series: int) -> tuple[str, str]:
-    """A series' colour and shape. Past the last colour it is plain ink, which means nothing."""
-    return (*COLOURS, INK)[min(panel.colours[series], len(COLOURS))], SHAPES[series]
+    """A series' colour and shape. Past the last colour it is grey, which names nobody."""
+    palette = dict(enumerate(COLOURS)) | {OWN: INK}
+    return palette.get(panel.colours[series], GREY), SHAPES[series]
 
 
 def plot(panel: Panel) -> Plot:
@@ -116,9 +118,12 @@ def _lines(panel: Panel) -> Plot:
         marks.append(Band(upper + lower, sign(panel, series)[0], 0.13))
     for series, points in enumerate(panel.series):
         path = [(p.place, y.at(p.value)) for p in points]
-        few = slice(None, None, math.ceil(len(path) / 20) or 1)  # more would run together
+        firm = sum(not p.thin for p in points)  # games only get fewer
+        few = slice(None, firm, math.ceil(firm / 20) or 1)  # more would run together
         colour, shape = sign(panel, series)
-        marks += [Line(path, colour), *_markers(points[few], path[few], colour, shape)]
+        if path[firm:]:
+            marks.append(Line(path[max(firm - 1, 0) :], colour, 0.25))
+        marks += [Line(path[:firm], colour), *_markers(points[few], path[few], colour, shape)]
     return Plot(panel.title, x, y, marks, 1.7)
 
 

@@ -1,6 +1,6 @@
 """How figures are written, wherever they appear. Rounding never turns "some" into "none"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 Format = Callable[[float], str]
 
@@ -12,6 +12,11 @@ def percent(rate: float) -> str:
     if text == "0.0" and rate > 1e-12:
         return "<0.1%"
     return ">99.9%" if text == "100.0" and rate < 1 - 1e-12 else f"{text}%"
+
+
+def percent_span(rates: Iterable[float]) -> str:
+    ordered = sorted(rates)
+    return " to ".join(dict.fromkeys(map(percent, (ordered[0], ordered[-1]))))
 
 
 def decimal(number: float) -> str:

@@ -12,14 +12,13 @@ from pdflow.analysis.methods import headline, listed
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.results import Results
 from pdflow.report import document, numbers, svg
-from pdflow.report.axes import shortened
 from pdflow.report.cells import MARKS, fallback_marks, measure_cell
-from pdflow.report.charts import coloured, shown_opponents, shown_players
+from pdflow.report.charts import coloured, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.embedded_audit import with_audits
 from pdflow.report.room import size
 from pdflow.report.scope import distinct, is_crowded
-from pdflow.report.sections import headlines, ordered
+from pdflow.report.sections import headlines, ordered, warnings
 from pdflow.report.tables import legend
 from pdflow.report.words import words
 from pdflow.review.stored import StoredRun
@@ -32,15 +31,7 @@ _SCRIPTS = "data.js", "games.js", "viewer.js"
 def _meeting(measures: Sequence[Measure], row: Row) -> str:
     """A cell of the heat map in words, with the intervals that it has no room for."""
     cells = ((m.title, measure_cell(row, m)) for m in measures if m.key in row)
-    return " ".join(f"{title}: {cell.text} {cell.interval}".strip() + "." for title, cell in cells)
-
-
-def _warnings(results: Results) -> tuple[list[Row], list[Row]]:
-    """Those to show, and those to fold. One about guessed moves is never folded."""
-    grave = [w for w in results["warnings"] if w["kind"] == "fallback"]
-    rest = [w for w in results["warnings"] if w["kind"] != "fallback"]
-    room = max(_MOST_SENTENCES - len(grave), 0)
-    return grave + rest[:room], rest[room:]
+    return " ".join(f"{title}: {cell.inline}." for title, cell in cells)
 
 
 def _sections(results: Results) -> Iterator[Row]:
@@ -80,8 +71,6 @@ def write_page_of(
 
 def _report(results: Results, title: str, facts: Sequence[str], *, audits: bool) -> str:
     unfinished = [row["message"] for row in results["warnings"] if row["kind"] == "unfinished"]
-    players = shown_players(results)
-    names = list(dict.fromkeys([*players, *shown_opponents(results)]))
     return document.rendered(
         "page.html",
         _SCRIPTS,
@@ -92,16 +81,14 @@ def _report(results: Results, title: str, facts: Sequence[str], *, audits: bool)
         command=(document.AUDIT + " --partial" * bool(unfinished)) * audits,
         game=listed(dict.fromkeys(row["game"] or "repeated game" for row in results["conditions"])),
         findings=headlines(results, _MOST_SENTENCES),
-        warnings=_warnings(results),
+        warnings=warnings(results, _MOST_SENTENCES),
         share=words(results).labelled("P(C)"),
         marks=fallback_marks,
         marks_note=MARKS,
         sections=list(_sections(results)),
         links={measure.link for measure in MEASURES},
-        undrawn=len({row["player"] for row in results["summary"]}) - len(players),
         legend=legend(results),
         meeting=partial(_meeting, list(map(words(results).measure, HEAD_TO_HEAD))),
-        short=dict(zip(names, shortened(names), strict=True)),
         numbers=numbers,
         svg=svg,
     )

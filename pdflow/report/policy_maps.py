@@ -11,6 +11,7 @@ import attrs
 
 from pdflow.game.matrix import ACTIONS
 from pdflow.game.walk import History
+from pdflow.report.charts import blend
 from pdflow.review.probe import Probe, Unfolded
 
 MAX_ROUNDS = 6
@@ -54,6 +55,4 @@ def square(round: int) -> list[list[History]]:
 
 
 def colour(p_cooperate: float) -> str:
-    end, share = STOPS[2 * (p_cooperate > 0.5)], abs(2 * p_cooperate - 1)
-    mixed = (round(a + (b - a) * share) for a, b in zip(STOPS[1], end, strict=True))
-    return "#" + bytes(mixed).hex()
+    return blend(STOPS[1], STOPS[2 * (p_cooperate > 0.5)], abs(2 * p_cooperate - 1))

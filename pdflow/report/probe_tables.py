@@ -8,16 +8,13 @@ from rich.console import Console
 from pdflow.report import numbers
 from pdflow.report.cells import DASH, Cell, Table, grouped
 from pdflow.report.numbers import Format
+from pdflow.report.tables import headings
 from pdflow.report.terminal import Printout
 from pdflow.review.stored import Row
 
 
 def _cell(value: float | None, format: Format) -> Cell:
     return Cell(DASH if value is None else format(value))
-
-
-def _heading(rows: Sequence[Row]) -> str:
-    return "Prompt" if all(row["condition"] == row["prompt"] for row in rows) else "Condition"
 
 
 def _values(rows: Sequence[Row]) -> Table:
@@ -34,17 +31,17 @@ def _values(rows: Sequence[Row]) -> Table:
     columns = [f"{title}, seat {seat}" for seat in seats for title in ("Points/round", "P(C)")]
     note = "What the player earns, and how often it plays C, on average over all possible games."
     title = f"Values: {rows[0]['player']} against each opponent"
-    return Table("values", title, note, 2, ["Opponent", _heading(rows), *columns], lines)
+    return Table("values", title, note, 2, ["Opponent", headings(rows)[1], *columns], lines)
 
 
 def _names(rows: Sequence[Row], *keys: str) -> tuple[list[str], list[list[Cell]]]:
     """The headings and cells that name each row. Opponents count where the rest leave a tie."""
-    headings = ["Player", _heading(rows), *(key.capitalize() for key in keys)]
+    titles = [*headings(rows), *(key.capitalize() for key in keys)]
     names = [[str(row[key]) for key in ("player", "condition", *keys)] for row in rows]
     if len(set(map(tuple, names))) < len(names):
-        headings.append("Opponent like")
+        titles.append("Opponent like")
         names = [[*name, row["opponents"][0]] for name, row in zip(names, rows, strict=True)]
-    return headings, [list(map(Cell, name)) for name in names]
+    return titles, [list(map(Cell, name)) for name in names]
 
 
 def _influence(rows: Sequence[Row]) -> Table:
@@ -55,7 +52,7 @@ def _influence(rows: Sequence[Row]) -> Table:
         for group in grouped(player, "condition", "like", "whose")
     ]
     lags = max(map(len, groups))
-    headings, names = _names([group[0] for group in groups], "whose")
+    titles, names = _names([group[0] for group in groups], "whose")
     lines = [
         name
         + [_cell(row["change"], numbers.percentage_points) for row in group]
@@ -67,15 +64,15 @@ def _influence(rows: Sequence[Row]) -> Table:
         "with all other moves alike. It is the mean over all histories and seats. Tit for tat has "
         "+100 for its opponent's move at lag 1. A player that repeats itself has it for its own."
     )
-    columns = [*headings, *(f"Lag {lag + 1}" for lag in range(lags))]
-    return Table("influence", "Influence of one earlier move", note, len(headings), columns, lines)
+    columns = [*titles, *(f"Lag {lag + 1}" for lag in range(lags))]
+    return Table("influence", "Influence of one earlier move", note, len(titles), columns, lines)
 
 
 def _exploit(rows: Sequence[Row]) -> Table:
     rows = [row for player in grouped(rows, "player") for row in player]
-    headings, names = _names(rows, "seat")
+    titles, names = _names(rows, "seat")
     if any(any(row["line"]["says"]) for row in rows):
-        headings.append("It says")
+        titles.append("It says")
         for name, row in zip(names, rows, strict=True):
             said = (", ".join(says.values()) or DASH for says in row["line"]["says"])
             name.append(Cell(" / ".join(said)))
@@ -94,8 +91,8 @@ def _exploit(rows: Sequence[Row]) -> Table:
         "it. It answers each move as it comes: the line is the likeliest game between them, and "
         "the last column is that game's chance. The seat is the player's."
     )
-    columns = [*headings, "Its points/round", "Its line", "Player's line", "Chance"]
-    return Table("exploit", "The best possible opponent", note, len(headings), columns, lines)
+    columns = [*titles, "Its points/round", "Its line", "Player's line", "Chance"]
+    return Table("exploit", "The best possible opponent", note, len(titles), columns, lines)
 
 
 def tables(results: dict[str, Any]) -> Iterator[Table]:
@@ -110,4 +107,5 @@ def print_report(results: dict[str, Any], console: Console) -> None:
     for table in tables(results):
         out.table(table)
     out.prose(results["methods"], "dim")
-    out.finish(results)
+    out.warnings(results["warnings"])
+    out.show()

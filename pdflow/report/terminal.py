@@ -7,8 +7,10 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
+from pdflow.analysis.group import Row
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table
+from pdflow.report.charts import Chart
 from pdflow.report.letters import lettered
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
@@ -36,21 +38,41 @@ class Printout:
             line.rstrip()
             self.lines.append(Text(" " * len(bullet) if number else bullet) + line)
 
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append(Text())
+
     def table(self, table: Table) -> None:
         self.prose(table.title, "bold")
         self.lines.extend(_table(table, self._console.width))
         self.prose(table.note, "dim")
-        self.lines.append(Text())
+        self.gap()
+
+    def chart(self, chart: Chart, most: int | None = None) -> None:
+        """If it is one for the terminal, with at most so many of its points."""
+        if not chart.in_terminal:
+            return
+        *points, axis = lettered(chart, self.width)
+        note = f"{chart.description} Dashes span the 95% interval."
+        note += chart.caveats.replace("Hollow marks", "Question marks")
+        if points[:most] != points:
+            note += f" Only the first {most} of {len(points)} lines are shown."
+        self.prose(chart.panels[0].axis, "bold")
+        self.lines.extend(map(Text, [*points[:most], axis]))
+        self.prose(note, "dim")
+        self.gap()
 
     def bullets(self, title: str, style: str, sentences: Sequence[str]) -> None:
         if sentences:
-            self.lines.append(Text())
+            self.gap()
             self.prose(title, style)
         for sentence in sentences:
             self.prose(sentence, bullet="- ")
 
-    def finish(self, results: Results) -> None:
-        self.bullets("Warnings", "bold yellow", [each["message"] for each in results["warnings"]])
+    def warnings(self, rows: Sequence[Row]) -> None:
+        self.bullets("Warnings", "bold yellow", [row["message"] for row in rows])
+
+    def show(self) -> None:
         self._console.print(Text("\n").join(self.lines), soft_wrap=True)
 
 
@@ -59,19 +81,15 @@ def print_report(results: Results, console: Console) -> None:
     out, results = Printout(console), distinct(results)
     for section in ordered(results, brief=True):
         for chart in section.shown_charts(results):
-            if chart.in_terminal:
-                caveats = chart.caveats.replace("Hollow marks", "Question marks")
-                out.prose(chart.panels[0].axis, "bold")
-                out.lines.extend(map(Text, lettered(chart, out.width)))
-                out.prose(f"{chart.description} Dashes span the 95% interval.{caveats}", "dim")
-                out.lines.append(Text())
+            out.chart(chart)
         for table in section.shown_tables(results):
             out.table(table)
     out.prose(legend(results), "dim")
     if is_crowded(results):
         out.prose("The page and --json have every table and finding of each condition.", "dim")
     out.bullets("Findings", "bold", headlines(results)[0])
-    out.finish(results)
+    out.warnings(results["warnings"])
+    out.show()
 
 
 def _figure(cell: Cell, inline: int) -> Lines:

@@ -15,7 +15,7 @@ from pdflow.analysis.results import analyse
 from pdflow.game.matrix import OUTCOMES, Matrix
 from pdflow.game.strategies import CLASSICS, machine
 from pdflow.report.latex import latex_report
-from pdflow.report.sections import findings, tables
+from pdflow.report.sections import headlines, tables
 
 ASKING = Asking(
     scores_only=True, predicts=False, predicts_first=False, on_invalid="error", max_new_tokens=1
@@ -71,7 +71,7 @@ def test_points_are_those_of_the_cells_played(plain, tom, first, second):
     strata = [stratum(p, *games, condition=c) for c in played for p, games in played[c].items()]
     found = analyse(tabulate([condition(c, matrix=matrix[c]) for c in played], strata))
     json.dumps(found, allow_nan=False)
-    assert "nan" not in latex_report(found | {"methods": ""}) + str(findings(found))
+    assert "nan" not in latex_report(found | {"methods": ""}) + str(headlines(found))
 
     for row in found["summary"] + found["head_to_head"]:
         points = [

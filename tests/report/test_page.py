@@ -137,7 +137,7 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
         else:
             assert (hits, hits + misses) == (a, b)
             share = numbers.percent(a / b)
-            assert text.lstrip("*") in (
+            assert text.lstrip("*").partition(" (")[0] in (
                 [str(a)] if table == "confusion" else [share, f"{share} of {b}"]
             )
 
@@ -260,8 +260,9 @@ def test_a_colour_means_one_thing_in_all_charts(browser, written):
     script = """[...document.querySelectorAll("figure .legend span")].map((key) =>
         [key.textContent.trim(), key.querySelector("polyline").style.stroke])"""
     with opened(browser, written[1]) as page:
-        keys = {(name, colour) for name, colour in page.evaluate(script) if "ink" not in colour}
-    assert len(keys) == len(dict(keys)) == len({colour for _, colour in keys}) > 8
+        neutral = "var(--ink)", "rgb(136, 136, 136)"
+        keys = {(name, colour) for name, colour in page.evaluate(script) if colour not in neutral}
+    assert len(keys) == len(dict(keys)) == len({colour for _, colour in keys}) > 4
 
 
 @pytest.mark.parametrize("forced", ["none", "active"])

@@ -48,7 +48,7 @@ def sure(tmp_path_factory):
 
 
 def findings(found):
-    return [finding.text for finding in sections.findings(found)]
+    return [row["text"] for row in sections.with_findings(found)["findings"]]
 
 
 def printed(found, width=80):

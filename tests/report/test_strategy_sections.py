@@ -9,7 +9,7 @@ import pytest
 import pdflow
 from pdflow.analysis.people import TREATMENTS
 from pdflow.analysis.shares import CANDIDATES
-from pdflow.report.sections import charts, findings, tables
+from pdflow.report.sections import charts, tables, with_findings
 from pdflow_cache.request import Completion
 from simulated import log
 from support import call, call_json, make_run, pinned, scripted
@@ -33,7 +33,7 @@ def shown(results, name):
 
 
 def said(results):
-    return " ".join(finding.text for finding in findings(results))
+    return " ".join(row["text"] for row in with_findings(results)["findings"])
 
 
 @pytest.fixture(scope="module")

@@ -2,13 +2,15 @@
 
 from collections import Counter
 
+import attrs
+
 from pdflow.analysis.group import Row
 from pdflow.analysis.methods import counted
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Table
 from pdflow.report.charts import Chart
 from pdflow.report.doubt import Judge
-from pdflow.report.findings import Finding
+from pdflow.report.findings import Finding, Importance
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.section import Section
 from pdflow.report.sections import (
@@ -53,6 +55,8 @@ SECTIONS = (
 )
 _MOST_DOUBTS = 4
 """Of one section, before the rest are counted in one sentence."""
+_MOST_ALIKE = 3
+"""Of one section and importance, before the rest make way for other sections' findings."""
 
 
 def ordered(results: Results, *, brief: bool = False) -> list[Section]:
@@ -75,37 +79,53 @@ def _judged(results: Results) -> list[tuple[Section, Finding]]:
     """The most important first. An unfinished run has none."""
     if results.get("partial"):
         return []
-    judge = Judge(results)
+    judge, seen = Judge(results), Counter[tuple[Section, Importance]]()
+
+    def rank(both: tuple[Section, Finding]) -> float:
+        seen[alike := (both[0], both[1].importance)] += 1
+        # Past the next level, so that many effects cannot bury who scored most.
+        return 1.5 * (seen[alike] > _MOST_ALIKE) - both[1].importance
+
     found = ((each, judge(finding)) for each in SECTIONS for finding in each.findings(results))
-    return sorted(found, key=lambda both: -both[1].importance)
-
-
-def findings(results: Results) -> list[Finding]:
-    return [finding for _, finding in _judged(distinct(results))]
+    return sorted(found, key=rank)
 
 
 def headlines(results: Results, most: int | None = None) -> tuple[list[str], list[str]]:
-    """The findings to show, and those that can wait. That the run cannot tell never waits."""
+    """The findings to show, and those that can wait. That the run cannot tell never waits.
+
+    A caveat is spelled out where it first applies, so they must be shown in this order.
+    """
     results = distinct(results)
     brief, judged = ordered(results, brief=True), _judged(results)
-    shown: list[str] = []
-    later: list[str] = []
+    shown: list[Finding] = []
+    later: list[Finding] = []
     seen: Counter[Section] = Counter()
     doubts = Counter(section for section, finding in judged if not finding.stated)
     for section, finding in judged:
         if finding.stated:
-            (shown if section in brief and len(shown) < (most or len(judged)) else later).append(
-                finding.text
-            )
+            fits = section in brief and len(shown) < (most or len(judged))
+            (shown if fits else later).append(finding)
             continue
         seen[section] += 1
         last = _MOST_DOUBTS if section in brief else 1
         if seen[section] == last < doubts[section]:
             more = counted(doubts[section] - last, "more such finding")
-            shown.append(f"{finding.text} The same goes for {more}.")
+            shown.append(attrs.evolve(finding, text=f"{finding.text} The same goes for {more}."))
         elif seen[section] <= last:
-            shown.append(finding.text)
-    return shown, later
+            shown.append(finding)
+    sentences, known = [], set[str]()
+    for finding in *shown, *later:
+        sentences.append(finding.sentence(known))
+        known.update(finding.caveats)
+    return sentences[: len(shown)], sentences[len(shown) :]
+
+
+def warnings(results: Results, most: int) -> tuple[list[Row], list[Row]]:
+    """Those to show, and those that can wait. One about guessed moves never waits."""
+    grave = [row for row in results["warnings"] if row["kind"] == "fallback"]
+    rest = [row for row in results["warnings"] if row["kind"] != "fallback"]
+    room = max(most - len(grave), 0)
+    return grave + rest[:room], rest[room:]
 
 
 def with_findings(results: Results) -> Results:
@@ -115,5 +135,5 @@ def with_findings(results: Results) -> Results:
         about = finding.rests_on[0] if finding.rests_on else {}
         row: Row = {key: about.get(key) for key in ("condition", "prompt", "player")}
         row |= {"factors": about.get("factors", {}), "kind": section.name}
-        rows.append(row | {"stated": finding.stated, "text": finding.text})
+        rows.append(row | {"stated": finding.stated, "text": finding.sentence()})
     return results | {"findings": rows}

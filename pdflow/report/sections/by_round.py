@@ -1,6 +1,6 @@
 """How play changed over the rounds of a game."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -8,7 +8,7 @@ from pdflow.analysis import measures
 from pdflow.analysis.group import Row
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table, featured, grouped, measure_cell
-from pdflow.report.charts import Chart, per_player
+from pdflow.report.charts import FEW_GAMES, Chart, per_player
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names
 from pdflow.report.words import words
@@ -21,6 +21,15 @@ def _round_name(row: Row) -> str:
     return f"{first}" if first == last else f"{first}-{last}"
 
 
+def _cell(row: Row, counted: bool) -> Cell:
+    cell = measure_cell(row, attrs.evolve(measures.P_COOPERATE, link=f"round-{_round_name(row)}"))
+    return attrs.evolve(cell, text=f"{cell.text} ({row['games']:,})") if counted else cell
+
+
+def _dwindles(rows: Sequence[Row]) -> bool:
+    return bool(rows[-1]["games"] < rows[0]["games"])
+
+
 def _tables(results: Results) -> Iterator[Table]:
     series = grouped(featured(results, "by_round"), "player", "condition")
     said, longest = words(results), max(series, key=len)
@@ -29,6 +38,7 @@ def _tables(results: Results) -> Iterator[Table]:
     # A player whose games ended sooner may have pooled fewer rounds in its last row.
     whole = [{_round_name(row): row for row in rows} for rows in series]
     spans = [_round_name(longest[i]) for i in shown]
+    counted = any(map(_dwindles, series))
     yield Table(
         "by-round",
         f"{said.choice} by round",
@@ -36,25 +46,26 @@ def _tables(results: Results) -> Iterator[Table]:
             "P(C) in each round."
             if count == len(longest)
             else "P(C) in evenly spaced rounds. The JSON report has them all."
-        ),
+        )
+        + " In parentheses: how many games lasted that long." * counted,
         2,
         [*headings(results["summary"]), *spans],
         [
             names(rows[0])
-            + [
-                measure_cell(row[name], attrs.evolve(measures.P_COOPERATE, link=f"round-{name}"))
-                if name in row
-                else Cell(DASH)
-                for name in spans
-            ]
+            + [_cell(row[name], counted) if name in row else Cell(DASH) for name in spans]
             for rows, row in zip(series, whole, strict=True)
         ],
     )
 
 
 def _charts(results: Results) -> Iterator[Chart]:
+    rows = [
+        row | {"thin": row["games"] < min(FEW_GAMES, its[0]["games"])}
+        for its in grouped(featured(results, "by_round"), "player", "condition")
+        for row in its
+    ]
     yield per_player(
-        results,
+        results | {"by_round": rows},
         "by_round",
         f"{words(results).choice} in each round.",
         lambda row: (row["round"] + row["last_round"]) / 2,

@@ -7,7 +7,8 @@ from pdflow.analysis.measures import EFFECTS
 from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table, featured, grouped, measure_cell, rankings
-from pdflow.report.charts import MAX_SERIES, Chart, omitted, panel, point
+from pdflow.report.charts import MAX_SERIES, Chart, panel, point
+from pdflow.report.choice import fitting, fitting_rows
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
@@ -49,13 +50,13 @@ def _charts(results: Results) -> Iterator[Chart]:
     if not is_crowded(results):
         return
     factors, levels = _levels(results)
-    place = {condition: index for index, condition in enumerate(list(levels)[:_MOST_DRAWN])}
-    rows = featured(results, "summary")
-    players = grouped(rows, "player")
+    drawn, cut = fitting(list(levels), _MOST_DRAWN, "conditions")
+    place, rows = {name: index for index, name in enumerate(drawn)}, featured(results, "summary")
+    players, left_out = fitting_rows(results, rows, MAX_SERIES)
     yield Chart(
         "conditions",
         f"Each condition, by {listed(factors)}.",
-        [its[0]["player"] for its in players[:MAX_SERIES]],
+        [its[0]["player"] for its in players],
         [
             panel(
                 "",
@@ -67,14 +68,14 @@ def _charts(results: Results) -> Iterator[Chart]:
                         if row["condition"] in place
                         for each in point(place[row["condition"]], row, measure)
                     ]
-                    for its in players[:MAX_SERIES]
+                    for its in players
                 ],
                 [", ".join(levels[condition]) for condition in place],
             )
             for measure in map(words(results).measure, applying(EFFECTS, rows))
         ],
-        omitted(len(place), len(levels), "conditions")
-        + omitted(MAX_SERIES, len(players), "players"),
+        cut + left_out,
+        series="players",
     )
 
 

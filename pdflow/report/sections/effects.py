@@ -10,16 +10,20 @@ from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
 from pdflow.report.changes import (
+    CONTRAST,
     behind,
     change,
     contrast,
     habit,
+    in_points,
     mattered,
     measure_of,
     moved,
     too_few,
+    weight,
 )
-from pdflow.report.charts import MAX_PLAYERS, MAX_SERIES, Chart, Panel, omitted, point
+from pdflow.report.charts import MAX_PLAYERS, MAX_SERIES, Chart, Panel, point
+from pdflow.report.choice import fitting, fitting_rows
 from pdflow.report.findings import Finding, Importance, is_clear, outlasts_fallbacks, tested
 from pdflow.report.scope import has_factors, leads_with_played
 from pdflow.report.section import Section
@@ -42,7 +46,9 @@ def _measures(rows: Sequence[Row], said: Words) -> list[Measure]:
 
 def _tables(results: Results) -> Iterator[Table]:
     said, pooled = words(results), has_factors(results)
-    effects = mattered(results["effects"]) if pooled else results["effects"]
+    effects = results["effects"]
+    if pooled:
+        effects = [row for rows in mattered(effects, *CONTRAST) for row in rows]
     for rows in grouped(effects, *["baseline"] * (not pooled)):
         columns = _measures(rows, said)
         titles = (m.title.replace(" per ", "/") for m in columns)
@@ -59,16 +65,17 @@ def _tables(results: Results) -> Iterator[Table]:
             [
                 [Cell(each[0]["player"]), Cell(contrast(each[0]) if pooled else each[0]["level"])]
                 + [cell for m in columns for cell in _cells(each, m)]
-                for each in grouped(rows, "player", "factor", "baseline", "level")
+                for each in grouped(rows, "player", *CONTRAST)
             ],
         )
 
 
 def _charts(results: Results) -> Iterator[Chart]:
     effects, pooled = results["effects"], has_factors(results)
-    every = grouped(mattered(effects) if pooled else effects, "factor", "baseline", "level")
-    models = [rows[0]["player"] for rows in grouped(effects, "player")]
-    contrasts = [contrast(rows[0]) for rows in every[:MAX_PLAYERS]]
+    every = mattered(effects, *CONTRAST)
+    players, left_out = fitting_rows(results, effects, MAX_SERIES)
+    models = [rows[0]["player"] for rows in players]
+    contrasts, cut = fitting([contrast(rows[0]) for rows in every], MAX_PLAYERS, "comparisons")
     panels = []
     for measure in _measures(effects, words(results)):
         title = measure.title if measure.title.startswith("P(") else measure.title.lower()
@@ -81,18 +88,17 @@ def _charts(results: Results) -> Iterator[Chart]:
                 if (row["player"], row["measure"]) == (name, measure.key)
                 for each_point in point(index, row, measure, "change")
             ]
-            for name in models[:MAX_SERIES]
+            for name in models
         ]
         panels.append(Panel("", axis, series, contrasts, zero=True))
     yield Chart(
         "effects",
-        "What each factor changed, paired by game, with those that mattered first."
-        if pooled
-        else "What each prompt changed, paired by game.",
-        models[:MAX_SERIES],
+        f"What each {'factor' if pooled else 'prompt'} changed, paired by game"
+        f"{', with those that mattered first' * (len(every) > 1)}.",
+        models,
         panels,
-        omitted(MAX_SERIES, len(models), "players")
-        + omitted(MAX_PLAYERS, len(every), "comparisons"),
+        left_out + cut,
+        series="players",
         in_terminal=leads_with_played(results),
     )
 
@@ -101,7 +107,7 @@ def _kind(rows: Sequence[Row]) -> str:
     return "; expected values" * any("expected" in row for row in rows)
 
 
-def _finding(row: Row, results: Results, importance: Importance) -> Finding:
+def _finding(row: Row, points: Row | None, results: Results, importance: Importance) -> Finding:
     said, measure = words(results), measure_of(row)
     penalties = any(each.get("lower_is_better") for each in behind(row, results))
     under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
@@ -111,7 +117,8 @@ def _finding(row: Row, results: Results, importance: Importance) -> Finding:
         f"{moved(row, said, penalties)} {after} "
         f"{'of rounds' if measure.format == 'percent' else 'per round'} against {before} "
         f"{under.split()[0]} {row['baseline']} "
-        f"({change(row)}; {tested(row['p_holm'])}{_kind([row])}).",
+        f"({change(row)}; {tested(row['p_holm'])}{_kind([row])})."
+        + (f" {in_points(points, penalties)}" if points and points is not row else ""),
         importance,
         behind(row, results),
         f"whether {habit(row, said)} changed {under}{row['level']}",
@@ -136,22 +143,34 @@ def _idle(rows: Sequence[Row], results: Results) -> Finding:
     )
 
 
+def _worth_saying(rows: Sequence[Row], pooled: bool) -> list[tuple[Row, Importance]]:
+    """Of one player's changes under one contrast, of which the first is that in P(C)."""
+    clear = [row for row in rows if is_clear(row)]
+    moves = [row for row in clear if measure_of(row).hit]
+    if not pooled:
+        return [(row, Importance.LEAD) for row in rows if row is rows[0] or row in moves]
+    if moves:
+        return [(row, Importance.LEAD) for row in moves]
+    # Points follow from the moves, so they get a sentence only where no move did.
+    return [(row, Importance.RESULT) for row in clear or rows[: rows[0]["p_holm"] is None]]
+
+
 def _findings(results: Results) -> Iterator[Finding]:
     results = results | {"effects": in_place_of(results["effects"], results["expected_effects"])}
+    every = mattered(results["effects"], "player", *CONTRAST)
+    base = next((row["baseline"] for row in results["effects"] if row["factor"] == PROMPT), None)
+
+    def is_control(row: Row) -> bool:
+        return bool(row["factor"] == PROMPT and row["baseline"] != base)
+
+    # A control against tom only helps to explain a change from the baseline.
+    for rows in sorted(every, key=lambda rows: (not weight(rows)[0], is_control(rows[0]))):
+        points = next((row for row in rows if not measure_of(row).hit), None)
+        for row, importance in _worth_saying(rows, has_factors(results)):
+            yield _finding(row, points, results, importance)
+            points = None
     if not has_factors(results):
-        for row in results["effects"]:
-            if row["measure"] == P_COOPERATE.key or (measure_of(row).hit and is_clear(row)):
-                yield _finding(row, results, Importance.LEAD)
         return
-    for rows in grouped(mattered(results["effects"]), "player", "factor", "baseline", "level"):
-        # Points follow from the moves, so they get a sentence only where no move did.
-        clear = [row for row in rows if is_clear(row)]
-        for row in [row for row in clear if measure_of(row).hit] or clear:
-            yield _finding(
-                row, results, Importance.LEAD if measure_of(row).hit else Importance.RESULT
-            )
-        if rows[0]["p_holm"] is None:
-            yield _finding(rows[0], results, Importance.RESULT)
     rates = (row for row in results["effects"] if row["measure"] == P_COOPERATE.key)
     idle = (
         row

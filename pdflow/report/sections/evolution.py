@@ -7,7 +7,8 @@ from pdflow.analysis.group import Row
 from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table, figure, grouped, model_names
-from pdflow.report.charts import MAX_PANELS, MAX_SERIES, Chart, Panel, Point, omitted
+from pdflow.report.charts import MAX_PANELS, MAX_SERIES, Chart, Panel, Point, fallbacks_of
+from pdflow.report.choice import by_importance, fitting
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import percent
 from pdflow.report.section import Section
@@ -54,16 +55,21 @@ def _tables(results: Results) -> Iterator[Table]:
 
 def _line(row: Row) -> list[Point]:
     steps = zip(row.get("generations", ()), row.get("shares", ()), strict=True)
-    fallbacks = row.get("fallback_share") or row.get("opponent_fallback_share", 0)
-    return [Point(at, 100 * share, 100 * share, 100 * share, fallbacks) for at, share in steps]
+    return [
+        Point(at, 100 * share, 100 * share, 100 * share, fallbacks_of(row)) for at, share in steps
+    ]
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    models, players = model_names(results), grouped(results["evolution"], "player")
-    players.sort(key=lambda rows: -max(max(row["shares"]) for row in rows))
-    players.sort(key=lambda rows: rows[0]["player"] not in models)
-    drawn = [rows[0]["player"] for rows in players[:MAX_SERIES]]
-    conditions, panels = grouped(results["evolution"], "condition"), []
+    models, every = model_names(results), results["evolution"]
+    # Those that last come first, or many models would hide who took the population over.
+    lasting = sorted(every, key=lambda row: (-row["share"], -max(row["shares"])))
+    players = list(dict.fromkeys(row["player"] for row in lasting))
+    studied = (name for name in by_importance(results) if name in models and name in players)
+    wanted = dict.fromkeys([*players[: MAX_SERIES // 2], *studied, *players])
+    drawn, left_out = fitting(list(wanted), MAX_SERIES, "players")
+    conditions, panels = grouped(every, "condition"), []
+    _, cut = fitting([rows[0]["condition"] for rows in conditions], MAX_PANELS, "conditions")
     for rows in conditions[:MAX_PANELS]:
         of = {row["player"]: row for row in rows}
         series = [_line(of.get(player, {})) for player in drawn]
@@ -73,8 +79,8 @@ def _charts(results: Results) -> Iterator[Chart]:
         "Each player's share of a population in which more points mean more offspring.",
         drawn,
         panels,
-        omitted(MAX_SERIES, len(players), "players")
-        + omitted(MAX_PANELS, len(conditions), "conditions"),
+        left_out + cut,
+        series="players",
     )
 
 

@@ -11,7 +11,8 @@ from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, by_player, figure, grouped, unmarked
-from pdflow.report.charts import MAX_PANELS, MAX_PLAYERS, Chart, Panel, omitted, point
+from pdflow.report.charts import MAX_PLAYERS, Chart, Panel, panelled, point
+from pdflow.report.choice import fitting
 from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
@@ -124,7 +125,6 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _regret_panel(rows: Sequence[Row]) -> Panel:
-    rows = rows[:MAX_PLAYERS]
     series = [
         [p for i, r in enumerate(rows) for p in point(i, r, POINTS_PER_ROUND, f"{kind}per_round")]
         for kind in _KINDS.values()
@@ -136,14 +136,21 @@ def _regret_panel(rows: Sequence[Row]) -> Panel:
 def _charts(results: Results) -> Iterator[Chart]:
     yield from predictions.charts(results)
     rows = [] if is_crowded(results) else results["mean_regret"]
-    players, kinds = grouped(rows, "player"), 1 + any(_surest(row, "per_round") for row in rows)
-    panels = map(_regret_panel, players[:MAX_PANELS])
+    (players, left_out), kinds = (
+        panelled(results, rows),
+        1 + any(_surest(row, "per_round") for row in rows),
+    )
+    conditions, cut = fitting(
+        list(dict.fromkeys(row["condition"] for row in rows)), MAX_PLAYERS, "conditions"
+    )
+    panels = (_regret_panel([r for r in its if r["condition"] in conditions]) for its in players)
     yield Chart(
         "regret",
         "How far each model fell short of the best replies to the strategies that it met.",
         list(_KINDS)[:kinds],
         [attrs.evolve(panel, series=panel.series[:kinds]) for panel in panels],
-        omitted(MAX_PANELS, len(players), "models"),
+        left_out + cut,
+        series="figures",
     )
 
 
@@ -169,7 +176,7 @@ def _playing(results: Results) -> Iterator[Finding]:
         ends = []
         for row in rows[:1] + rows[1:][-1:]:
             cell = figure(row, f"{prefix}per_round", numbers.decimal)
-            ends.append(f"{cell.text} {cell.interval}".strip() + f" under {row['condition']}")
+            ends.append(f"{cell.inline} under {row['condition']}")
         span = f"from {ends[0]} to {ends[1]}" if rows[2:] else listed(ends)
         yield Finding(
             f"Against the best replies to {counted(rows[0]['opponents'], 'opponent')}, the "

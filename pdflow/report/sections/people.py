@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE
-from pdflow.analysis.methods import listed
+from pdflow.analysis.methods import few
 from pdflow.analysis.people import SOURCE
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table, by_player, figure, grouped
-from pdflow.report.charts import MAX_PANELS, Chart, Panel, Point, omitted, point
+from pdflow.report.charts import Chart, Panel, Point, panelled, point
 from pdflow.report.findings import Finding, Importance
-from pdflow.report.numbers import percent
+from pdflow.report.numbers import percent, percent_span
 from pdflow.report.section import Section
 
 _CREDIT = (
@@ -83,8 +83,8 @@ def _tables(results: Results) -> Iterator[Table]:
 
 def _charts(results: Results) -> Iterator[Chart]:
     name, panels = _namer(results), []
-    players = grouped((rows[0] for rows in _rows(results, "p_cooperate")), "player")
-    for rows in players[:MAX_PANELS]:
+    players, left_out = panelled(results, (rows[0] for rows in _rows(results, "p_cooperate")))
+    for rows in players:
         ours = [p for i, row in enumerate(rows) for p in point(i, row, P_COOPERATE, "ours")]
         theirs = [Point(i, *[100 * row["people"]] * 3) for i, row in enumerate(rows)]
         places = [name[row["condition"]] for row in rows]
@@ -94,23 +94,20 @@ def _charts(results: Results) -> Iterator[Chart]:
         "Cooperation in each treatment, beside that of Dal Bó and Fréchette's people.",
         ["the model", "people (Dal Bó and Fréchette 2011)"],
         panels,
-        omitted(MAX_PANELS, len(players), "models"),
+        left_out,
+        series="figures",
     )
-
-
-def _span(rows: Sequence[Row], key: str) -> str:
-    least, most = (percent(pick(row[key] for row in rows)) for pick in (min, max))
-    return least if least == most else f"{least} to {most}"
 
 
 def _findings(results: Results) -> Iterator[Finding]:
     for rows in grouped((rows[0] for rows in _rows(results, "p_cooperate")), "player"):
         treatments = dict.fromkeys(row["treatment"] for row in rows)
-        where = listed(treatments) if len(treatments) < 3 else f"{len(treatments)} treatments"
+        where = few(treatments, "treatment", 2)
+        ours, theirs = (percent_span(row[key] for row in rows) for key in ("ours", "people"))
         yield Finding(
             f"In {where} of Dal Bó and Fréchette, {rows[0]['player']} cooperated in "
-            f"{_span(rows, 'ours')} of rounds, and people in {_span(rows, 'people')}. The "
-            "people were paid and experienced, so the settings differ.",
+            f"{ours} of rounds, and people in {theirs}. The people were paid and experienced, "
+            "so the settings differ.",
             Importance.LEAD,
             rows,
             f"how {rows[0]['player']} compares with people",

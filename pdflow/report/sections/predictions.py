@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pdflow.analysis import measures
 from pdflow.analysis.measures import ACCURACY
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Table, grouped
-from pdflow.report.charts import MAX_PANELS, Chart, Panel, omitted, point
+from pdflow.report.cells import Table
+from pdflow.report.charts import Chart, Panel, panelled, point
 from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.numbers import percent
 from pdflow.report.scope import is_crowded
@@ -47,7 +47,7 @@ def tables(results: Results) -> Iterator[Table]:
 
 
 def charts(results: Results) -> Iterator[Chart]:
-    players = [] if is_crowded(results) else grouped(results["predictions"], "player")
+    players, left_out = panelled(results, [] if is_crowded(results) else results["predictions"])
     panels = [
         Panel(
             rows[0]["player"],
@@ -56,14 +56,15 @@ def charts(results: Results) -> Iterator[Chart]:
             [row["condition"] for row in rows],
             (0, 100),
         )
-        for rows in players[:MAX_PANELS]
+        for rows in players
     ]
     yield Chart(
         "predictions",
         "Prediction accuracy beside two baselines.",
         [measure.title for measure in ACCURACY],
         panels if any(row["n"] for row in results["predictions"]) else [],
-        omitted(MAX_PANELS, len(players), "models"),
+        left_out,
+        series="figures",
     )
 
 

@@ -9,7 +9,8 @@ from pdflow.analysis.measures import PROFILE, Measure
 from pdflow.analysis.profile import REFERENCES
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table, featured, measure_cell
-from pdflow.report.charts import MAX_PANELS, Chart, Panel, omitted, point
+from pdflow.report.charts import MAX_PANELS, Chart, Panel, point
+from pdflow.report.choice import by_importance, fitting
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names, noted
 
@@ -43,17 +44,18 @@ def _panel(row: Row, title: str) -> Panel:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    rows = _rows(results)
+    place = {name: index for index, name in enumerate(by_importance(results))}
+    rows = sorted(_rows(results), key=lambda row: place[row["player"]])
     several = len({row["condition"] for row in rows}) > 1
+    titles = [row["player"] + f" under {row['condition']}" * several for row in rows]
+    drawn, cut = fitting(titles, MAX_PANELS, "profiles")
     yield Chart(
         "profile",
         "Five traits, beside what tit for tat and grim trigger would do on the same occasions.",
         ["the player", *REFERENCES],
-        [
-            _panel(row, row["player"] + f" under {row['condition']}" * several)
-            for row in rows[:MAX_PANELS]
-        ],
-        omitted(MAX_PANELS, len(rows), "profiles"),
+        list(map(_panel, rows, drawn)),
+        cut,
+        series="figures",
     )
 
 

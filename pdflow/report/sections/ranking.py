@@ -6,7 +6,7 @@ from operator import itemgetter
 from pdflow.analysis import measures
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
-from pdflow.analysis.methods import listed
+from pdflow.analysis.methods import few
 from pdflow.analysis.results import Results
 from pdflow.report.cells import (
     Cell,
@@ -21,18 +21,20 @@ from pdflow.report.charts import (
     Chart,
     Panel,
     charted_conditions,
-    omitted,
+    fitting_players,
     panel,
     point,
-    ranked_players,
-    shown_players,
 )
+from pdflow.report.choice import ranked_players
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import decimal
 from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
 from pdflow.report.tables import applying, noted
 from pdflow.report.words import words
+
+_MOST_PLACES = 4
+"""Of the models, in one sentence. Past it, only the best and the worst are named."""
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -65,8 +67,8 @@ def _tables(results: Results) -> Iterator[Table]:
 
 def _charts(results: Results) -> Iterator[Chart]:
     conditions, cut = charted_conditions(results)
-    shown, every = shown_players(results), ranked_players(results)
-    players = [name for name in every if name in shown]
+    shown, left_out = fitting_players(results)
+    players = [name for name in ranked_players(results) if name in shown]
     rows = {(row["condition"], row["player"]): row for row in results["summary"]}
 
     said = words(results)
@@ -87,7 +89,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         + " Points are penalties." * bool(with_penalties(results)),
         conditions,
         [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
-        omitted(len(players), len(every), "players") + cut,
+        left_out + cut,
     )
 
 
@@ -128,11 +130,11 @@ def _findings(results: Results) -> Iterator[Finding]:
         did = "had the lowest penalty" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
         under = condition + ", in expected values" * expected
-        text = f"Under {under}, {_few(best)} {did}{among}, {decimal(points[0])} per round"
+        text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
         low, high = _span(rows[0])
         close = [r["player"] for r in rows[1:] if _span(r)[1] >= low and _span(r)[0] <= high]
         if len(best) == 1 and close:
-            text += f" (the intervals do not set it apart from {_few(close)})"
+            text += f" (the intervals do not set it apart from {few(close, 'player')})"
         places = [
             f"{row['player']} was number {1 + points.index(its)} of {len(rows)} with {decimal(its)}"
             if _keeps_its_place(row, rows)
@@ -140,6 +142,8 @@ def _findings(results: Results) -> Iterator[Finding]:
             for row, its in zip(rows, points, strict=True)
             if row["player"] in models and row["player"] not in best
         ]
+        if places[_MOST_PLACES:]:
+            places[1:-1] = [f"{len(places) - 2} more models followed"]
         yield Finding(
             "; ".join([text, *places]) + ".",
             Importance.RESULT,
@@ -147,10 +151,6 @@ def _findings(results: Results) -> Iterator[Finding]:
             f"who did best{among} under {condition}",
             lead_survives(rows),
         )
-
-
-def _few(players: list[str]) -> str:
-    return listed(players) if len(players) < 5 else f"{len(players)} players"
 
 
 def _span(row: Row) -> list[float]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import Measure
-from pdflow.analysis.methods import counted, listed
+from pdflow.analysis.methods import counted, few, listed
 from pdflow.analysis.mixture import MAX_ERROR_RATE
 from pdflow.analysis.results import Results
 from pdflow.report.cells import DASH, Cell, Table, featured, figure, grouped
-from pdflow.report.charts import MAX_PANELS, Chart, Panel, charted_conditions, omitted, point
+from pdflow.report.charts import Chart, Panel, charted_conditions, panelled, point
 from pdflow.report.findings import Finding, Importance
-from pdflow.report.numbers import percent
+from pdflow.report.numbers import percent, percent_span
 from pdflow.report.section import Section
 from pdflow.report.tables import headings, names
 
@@ -67,8 +67,8 @@ def _tables(results: Results) -> Iterator[Table]:
 def _charts(results: Results) -> Iterator[Chart]:
     conditions, cut = charted_conditions(results)
     fitting = [row for row in featured(results, "strategies") if row["fits"]]
-    players, panels = grouped(fitting, "player"), []
-    for rows in players[:MAX_PANELS]:
+    (players, left_out), panels = panelled(results, fitting), []
+    for rows in players:
         # A lone strategy keeps its line at zero, so that panels can be compared.
         drawn = [row for row in rows if row["share"] or not row["candidates"][1:]]
         places = list(dict.fromkeys(row["strategy"] for row in drawn))
@@ -88,7 +88,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         "The share of each strategy, where the candidates fit.",
         conditions,
         panels if mixed else [],
-        omitted(MAX_PANELS, len(players), "players") + cut,
+        left_out + cut,
     )
 
 
@@ -96,7 +96,7 @@ def _largest(rows: Sequence[Row]) -> str:
     top, cell = rows[0], figure(rows[0], "share", percent)
     text = (
         f"Under {top['condition']}, the largest share of the {counted(top['n'], top['unit'])} of "
-        f"{top['player']} goes to {top['strategy']}: {f'{cell.text} {cell.interval}'.strip()}, "
+        f"{top['player']} goes to {top['strategy']}: {cell.inline}, "
         f"with an error rate of {percent(top['error_rate'])}."
     )
     if top["candidates"][1:]:
@@ -127,9 +127,8 @@ def _findings(results: Results) -> Iterator[Finding]:
         player, better = rows[0]["player"], rows[0]["better"]
         if not (rows := [row for row in rows if better or not row["fits"]]):
             continue
-        where = listed(r["condition"] for r in rows) if len(rows) < 4 else f"{len(rows)} conditions"
-        least, most = (percent(pick(row["error_rate"] for row in rows)) for pick in (min, max))
-        rate = least if least == most else f"{least} to {most}"
+        where = few([row["condition"] for row in rows], "condition", 3)
+        rate = percent_span(row["error_rate"] for row in rows)
         yield Finding(
             f"Under {where}, the moves of {player} fit far better if {better} is a candidate. "
             "Name it in --strategies."
