@@ -12,6 +12,8 @@ from pdflow.game.matrix import Matrix
 
 MAX_ROUND = 1_000_000
 MAX_NAME = 200
+_MISSING = "NA"
+"""What R writes in an empty cell."""
 
 Labels = Mapping[str, str]
 """From each label, folded, to C or D."""
@@ -71,11 +73,15 @@ def payoffs(flag: str) -> Matrix:
     return Matrix.symmetric(*(values.points(float(word)) for word in words))
 
 
+def _shown(cell: str) -> str:
+    return reprlib.repr(cell) if cell else "an empty cell"
+
+
 def action(labels: Labels, cell: str) -> str:
     if (found := labels.get(_folded(cell))) is None:
         known = " and ".join(map(repr, labels)) if labels != LABELS else "C and D"
         raise InputError(
-            f"{reprlib.repr(cell) if cell else 'an empty cell'} is not a move, where the labels "
+            f"{_shown(cell)} is not a move, where the labels "
             f"are {known}. Mend the cell, or give the log's words for cooperating and "
             "defecting, in that order, as in --labels J,F."
         )
@@ -85,7 +91,7 @@ def action(labels: Labels, cell: str) -> str:
 def round(cell: str) -> int:
     if (found := _whole(cell)) is None or not 0 <= found <= MAX_ROUND:
         raise InputError(
-            f"{reprlib.repr(cell)} is not a round. Write a whole number up to {MAX_ROUND:,}, or "
+            f"{_shown(cell)} is not a round. Write a whole number up to {MAX_ROUND:,}, or "
             "name the right column with --column round=NAME."
         )
     return found
@@ -94,21 +100,16 @@ def round(cell: str) -> int:
 def seat(cell: str) -> int:
     if (found := _whole(cell)) not in (1, 2):
         raise InputError(
-            f"{reprlib.repr(cell)} is not a seat. Write 1 or 2, or leave the column unread with "
+            f"{_shown(cell)} is not a seat. Write 1 or 2, or leave the column unread with "
             "--column seat="
         )
     return found or 1
 
 
-def _joined(text: str) -> str:
-    """Joiners are ordinary spelling in several scripts."""
-    return re.sub("[\u200c\u200d]", "", text)
-
-
 def name(cell: str) -> str:
     """Empty where the cell names nobody."""
     text = _text(cell)
-    if len(text) > MAX_NAME or not (text.isprintable() or _joined(text).isprintable()):
+    if len(text) > MAX_NAME or not (text.isprintable() or values.is_visible(text)):
         raise InputError(
             f"{reprlib.repr(cell)} will not do. Write a name of at most {MAX_NAME} printable "
             "characters."
@@ -116,9 +117,14 @@ def name(cell: str) -> str:
     return "" if text == "-" else text
 
 
+def subject(cell: str) -> str:
+    """All who lack one must not pass for one person."""
+    return "" if cell == _MISSING else name(cell)
+
+
 def points(separator: str, cell: str) -> float:
     """NaN for an empty cell."""
-    if not (cell := _narrow(cell).replace("\N{MINUS SIGN}", "-")):
+    if (cell := _narrow(cell).replace("\N{MINUS SIGN}", "-")) in ("", _MISSING):
         return math.nan
     if not _DECIMAL.fullmatch(cell):
         raise InputError(

@@ -64,7 +64,8 @@ def _in_order(name: str) -> tuple[str, int, str]:
 def _names(table: Table, *columns: str, default: str = "") -> Names:
     """Names that are only typed differently are one, under its commonest spelling."""
     absent = [default], np.zeros(len(table.rows), np.int32)
-    read = [table.read(ours, cells.name) if ours in table.columns else absent for ours in columns]
+    parse = cells.subject if "subject" in columns else cells.name
+    read = [table.read(ours, parse) if ours in table.columns else absent for ours in columns]
     uses = {"": 0}
     for names, codes in read:
         for name, times in zip(names, np.bincount(codes).tolist(), strict=True):
@@ -126,7 +127,8 @@ def rounds_of(table: Table, labels: cells.Labels) -> Rounds:
     if (known := subject.codes[0] > 0).any():
         # A model may lack subjects where people have them, but one player's games need one unit.
         owner = condition.codes[0] * len(players.names) + (players.codes * counted).sum(0)
-        _require(table, "subject", ~known & np.isin(owner, owner[known]))
+        remedy = "An empty cell and NA name nobody. Name one, or add --column subject="
+        _require(table, "subject", ~known & np.isin(owner, owner[known]), remedy)
     return Rounds(
         rows=table.rows,
         condition=condition,

@@ -1,13 +1,16 @@
 """An imported log, read from its folder."""
 
 from collections import deque
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from pdflow import values
+from pdflow.errors import InputError
 from pdflow.formats.logs import KIND, Log, LoggedGame, Source
 from pdflow.game.matrix import SEATS
+from pdflow.logs import cells
 from pdflow_cache.canonical import from_json, loads
 from pdflow_replay.folder import DATA_FILES, GAMES, MANIFEST, RunFolder
 
@@ -15,6 +18,22 @@ Row = dict[str, Any]
 
 UNNAMED = "-"
 """In an id, an opponent that the log does not name. No player can be called so."""
+
+
+@lru_cache(maxsize=4096)
+def _is_name(name: str | None) -> bool:
+    return name is None or (bool(name) and cells.name(name) == name)
+
+
+def _check_cells(names: Iterable[str | None], points: Iterable[Iterable[float]]) -> None:
+    """A folder gets the checks of a file, since it may come from anyone."""
+    try:
+        if not all(map(_is_name, names)):
+            raise ValueError("names that no log has")
+        for each in {number for numbers in points for number in numbers}:
+            values.points(each)
+    except InputError:
+        raise ValueError("names or points that no log has") from None
 
 
 class StoredLog:
@@ -30,6 +49,7 @@ class StoredLog:
         try:
             self.log = from_json(self.manifest.experiment, Log)
             self.source = from_json(self.manifest.source, Source)
+            _check_cells([], (cell for each in self.log.conditions for cell in each.payoffs or ()))
         except ValueError as error:
             raise self.folder.damaged(MANIFEST, error) from None
         self.matrices = {condition.name: condition.matrix for condition in self.log.conditions}
@@ -64,8 +84,9 @@ class StoredLog:
             raise ValueError("an unknown condition")
         if not game.rounds or any(len(m) != game.rounds or m.strip("CD") for m in game.actions):
             raise ValueError("actions that are not one C or D for each seat and round")
-        if game.seats not in ((1,), (2,), SEATS) or {"", UNNAMED} & set(game.players):
-            raise ValueError("seats or names that no log has")
+        if game.seats not in ((1,), (2,), SEATS):
+            raise ValueError("seats that no log has")
+        _check_cells([game.condition, *game.players, game.subject, game.logged_game], game.points)
         if not all(game.players[seat - 1] for seat in game.seats):
             raise ValueError("a player with no name")
         matrix = self.matrices[game.condition]

@@ -8,7 +8,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, count, islice
+from itertools import chain, count, islice, product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +25,8 @@ Codes = NDArray[np.int32]
 
 MAX_BYTES = 2_000_000_000
 MAX_ROWS = 5_000_000
+MAX_LINE = 20_000_000
+"""In characters, and of a cell too. A log may hold whole prompts and replies."""
 HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
 _MAX_HEADER = 100_000
@@ -81,7 +83,7 @@ def read_table(path: Path, renames: Renames) -> Table:
             encoding = json.detect_encoding(file.peek())
             # Bytes of another encoding matter only in a cell that is read, which then says so.
             with io.TextIOWrapper(file, encoding, "surrogateescape", newline="") as text:
-                return _table(text, renames, digest)
+                return _table(_lines(text), renames, digest)
     except OSError as error:
         raise InputError(f"it cannot be read: {error.strerror or error}.") from None
     except UnicodeError:
@@ -90,25 +92,34 @@ def read_table(path: Path, renames: Renames) -> Table:
 
 @contextmanager
 def _long_cells() -> Iterator[None]:
-    """A log may hold whole prompts and replies."""
-    former = csv.field_size_limit(MAX_BYTES)
+    former = csv.field_size_limit(MAX_LINE)
     try:
         yield
     finally:
         csv.field_size_limit(former)
 
 
-def _header(lines: Sequence[str], renames: Renames) -> tuple[int, str, Header]:
-    """The line and separator that give the most of a shape's columns, or else the most cells."""
-    found = [
-        (index, separator, header)
-        for index, line in enumerate(lines)
-        if len(line) < _MAX_HEADER
-        for separator in _SEPARATORS
-        for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
-        for header in headers(cells, renames)
-        if sum(map(bool, header.cells)) > 1
-    ]
+def _lines(text: io.TextIOWrapper) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise InputError(f"a line may have {MAX_LINE:,} characters. Is it CSV?")
+        yield line
+
+
+def _header(lines: Sequence[str], renames: Renames) -> tuple[range, str, Header]:
+    """The lines and separator that give the most of a shape's columns, or else the most cells.
+
+    A heading in quotes may run over several lines.
+    """
+    short = [line if len(line) < _MAX_HEADER else "" for line in lines]
+    found = []
+    for index, separator in product(range(len(short)), _SEPARATORS):
+        reader = csv.reader(short[index:], delimiter=separator, skipinitialspace=True)
+        found += [
+            (range(index, index + reader.line_num), separator, header)
+            for header in headers(next(reader), renames)
+            if sum(map(bool, header.cells)) > 1
+        ]
     if not found or "\0" in lines[0] or lines[0].lstrip().startswith(("{", "[{")):
         raise InputError(
             f"no header is among its first {HEADER_WITHIN} rows. Save it as CSV, with commas, "
@@ -119,15 +130,15 @@ def _header(lines: Sequence[str], renames: Renames) -> tuple[int, str, Header]:
 
 def _table(text: Iterator[str], renames: Renames, digest: str) -> Table:
     lines = list(islice(text, HEADER_WITHIN))
-    index, separator, header = _header(lines, renames)
-    row = index + 1
+    span, separator, header = _header(lines, renames)
+    row = span.start + 1
     with values.under(f"row {row}"):
         places = header.places()
     width, rows = len(header.cells), array("i")
     columns = [(at, defaultdict[str, int](count().__next__), array("i")) for at in places.values()]
     # Strict, since a quote that is left open would swallow rows unseen.
     reader = csv.reader(
-        chain(lines[row:], text), delimiter=separator, skipinitialspace=True, strict=True
+        chain(lines[span.stop :], text), delimiter=separator, skipinitialspace=True, strict=True
     )
     round_at = places["round"]
     try:
@@ -148,7 +159,7 @@ def _table(text: Iterator[str], renames: Renames, digest: str) -> Table:
             'write " twice.'
         ) from None
     if not rows:
-        raise InputError(f"no moves are below the header in row {index + 1}.")
+        raise InputError(f"no moves are below the header in row {span.start + 1}.")
     read = {
         ours: (list(code), np.frombuffer(codes, np.int32))
         for ours, (_, code, codes) in zip(places, columns, strict=True)

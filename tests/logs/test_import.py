@@ -143,8 +143,9 @@ def test_opponents_with_no_rows_of_their_own_are_in_the_heat_map(imported, tmp_p
     assert all(f'href="#games/imported/m/{name}"' in page.read_text("utf-8") for name in "xy")
 
 
-def test_a_model_needs_no_subjects_beside_people(imported):
-    run = imported(BY_PLAYER + "model,,1,1,C,C,3.5\nmodel,,2,1,D,C,5\n")
+@pytest.mark.parametrize("none", ["", "NA"])
+def test_a_model_needs_no_subjects_beside_people(imported, none):
+    run = imported(BY_PLAYER + f"model,{none},1,1,C,C,3.5\nmodel,{none},2,1,D,C,5\n")
     assert summary(run, "people")["subjects"] == 2
     assert "subjects" not in summary(run, "model")
 
@@ -219,6 +220,7 @@ SAVED = {
     "CR": lambda text: text.replace("\n", "\r"),
     "a title": lambda text: f'sep=,\nThe "big study; by player, round\n,,,\n\n{text},,,,,,\n\n',
     "case": lambda text: text.replace("opponent_action", "Opponent Action").replace(",C", ",c"),
+    "a wrapped heading": lambda text: text.replace("opponent_action", '"Opponent\r\naction"'),
     "a name's case": lambda text: text.replace("people", "People", 1),
     "words": lambda text: text.replace(",C", ",Cooperate").replace(",D", ",DEFECT"),
     "spaces": lambda text: text.replace(",", " ,\xa0"),
@@ -292,6 +294,8 @@ REFUSED = [
     (BY_PLAYER, "--payoffs 3.5,0,5,1", "row 3 gives people -1 points for C against D|gives 0"),
     (BY_ROUND, "--payoffs 3,0,4,1", "row 2 gives b 5 points for D against C"),
     (edited("-1", ""), "", "row 3 has no points|--payoffs"),
+    (edited("-1", "NA"), "", "row 3 has no points"),
+    (edited("_action", '\naction"', edited("opp", '"opp', edited("1,3,D", "1,,D"))), "", "row 4,"),
     (edited("-1", "nan"), "", "row 3, column 'points': 'nan' is not a number"),
     (edited("-1", '"1,250"'), "", "row 3|decimal or a number of thousands"),
     (edited("-1", "1e400"), "", "row 3, column 'points'"),
@@ -320,7 +324,9 @@ def test_a_fault_is_named_and_leaves_no_folder(text, flags, words, tmp_path):
     assert list(tmp_path.iterdir()) == [file]
 
 
-@pytest.mark.parametrize("limit", ["table.MAX_ROWS", "table.MAX_BYTES", "rounds.MAX_PLAYERS"])
+@pytest.mark.parametrize(
+    "limit", ["table.MAX_ROWS", "table.MAX_BYTES", "table.MAX_LINE", "rounds.MAX_PLAYERS"]
+)
 def test_a_log_past_a_limit_is_refused(limit, tmp_path, monkeypatch):
     monkeypatch.setattr(f"pdflow.logs.{limit}", 1)
     (file := tmp_path / "log.csv").write_text(BY_ROUND)
@@ -357,6 +363,8 @@ def test_an_edited_folder_gives_no_number(command, imported):
         ('"game":2', '"game":1'),
         ("[1,2]", "[3]"),
         ('"b"', "null"),
+        ('"b"', '"\\ud800"'),
+        ('"b"', '"-"'),
     ],
 )
 def test_games_that_no_import_writes_are_damage(old, new, imported, monkeypatch):
