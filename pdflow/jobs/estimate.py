@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate, groupby
 from operator import attrgetter
 from pathlib import Path
@@ -16,6 +16,7 @@ from pdflow.experiment.design import Design, Game
 from pdflow.experiment.experiment import Setup
 from pdflow.game.draws import Draws
 from pdflow.game.drivers import sample
+from pdflow.game.rules import Rules
 from pdflow.generation.identity import identify
 from pdflow.generation.served.truncation import tested_first
 from pdflow.jobs.worst_case import all_requests, longest_requests
@@ -54,7 +55,7 @@ async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
     with Store(cache_folder) as store:
         walk = _Walk(setup, store, found)
         for (condition, pair), games in groupby(design.plan(), attrgetter("condition", "players")):
-            cost = cache(partial(_Cost.of, design, condition, served))
+            cost = cache(partial(_cost, design, condition, served))
             seats = [(a, b) for a, b in (pair, pair[::-1]) if a in found]
             cold = 0 if Store.exists(cache_folder) else _COLD
             for game in games if seats else ():
@@ -135,11 +136,11 @@ class _Cost:
     """Of all the rounds up to each."""
 
     @classmethod
-    def of(cls, design: Design, id: str, served: set[str], name: str, opponent: str) -> "_Cost":
-        condition = design.conditions[id]
-        role, rules = condition.roles[name], condition.rules
-        variables = condition.variables_of(design.player[name], design.player[opponent])
-        model = _nobody(name, is_served=name in served)
+    @lru_cache(maxsize=64)
+    def of(
+        cls, role: Role, rules: Rules, given: tuple[tuple[str, str], ...], is_served: bool
+    ) -> "_Cost":
+        variables, model = dict(given), _nobody("", is_served=is_served)
         opening = rehearse(role.prompt, rules, variables, "", "")
         calls = [all_requests(model, role, step, text) for step, text in opening]
 
@@ -166,6 +167,14 @@ class _Cost:
         to.requests_at_most += (rounds - done) * self.requests - hits
         to.reply_tokens += (rounds - done) * self.reply_tokens
         to.prompt_tokens += round(self.prompt_tokens[rounds] - self.prompt_tokens[done])
+
+
+def _cost(design: Design, id: str, served: set[str], name: str, opponent: str) -> _Cost:
+    """Most pairs and seeds cost the same, which is then worked out once."""
+    condition = design.conditions[id]
+    variables = condition.variables_of(design.player[name], design.player[opponent])
+    rules = attrs.evolve(condition.rules, seed=0)
+    return _Cost.of(condition.roles[name], rules, tuple(variables.items()), name in served)
 
 
 def _tokens(text: str, role: Role) -> float:

@@ -46,21 +46,24 @@ def all_requests(
 
 def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Request]:
     """What a model player may be asked in the last round, with either label filling the history."""
-    requests: list[Request] = []
     opponents = {pair[pair[0] == name] for pair in design.pairs if name in pair}
+    cases = {}
     for condition in design.conditions.values():
-        role = condition.roles[name]
-        # A retry is no longer than the first try.
-        role = Role(role.prompt, attrs.evolve(role.decoding, temperature=0))
         met = [
             condition.variables_of(design.player[name], design.player[n]) for n in sorted(opponents)
         ]
         wordiest = sorted(met, key=lambda variables: -sum(map(len, variables.values())))[:1]
-        for variables, action in product(wordiest, ACTIONS):
-            past = action * (condition.rules.rounds - 1)
-            for step, text in rehearse(role.prompt, condition.rules, variables, past, past):
-                requests += _with_room(all_requests(model, role, step, text), text)
-    return list(dict.fromkeys(requests))
+        # Neither the seed nor the temperature makes a request longer, and nor does a retry.
+        role, rules = condition.roles[name], attrs.evolve(condition.rules, seed=0)
+        role = Role(role.prompt, attrs.evolve(role.decoding, temperature=0))
+        for variables in wordiest:
+            cases[role, rules, *variables.items()] = role, rules, variables
+    requests: dict[Request, None] = {}
+    for (role, rules, variables), action in product(cases.values(), ACTIONS):
+        past = action * (rules.rounds - 1)
+        for step, text in rehearse(role.prompt, rules, variables, past, past):
+            requests |= dict.fromkeys(_with_room(all_requests(model, role, step, text), text))
+    return list(requests)
 
 
 def _with_room(requests: list[Request], text: Rendered) -> Iterator[Request]:
