@@ -156,6 +156,8 @@ def one_of(*words: str) -> Callable[[Any], str]:
 
 def several(check: Callable[[Any], T], least: int, most: int) -> Callable[[Any], tuple[T, ...]]:
     def check_all(values: Any) -> tuple[T, ...]:
+        if isinstance(values, list | tuple) and least < most < len(values):
+            raise InputError(f"there are {len(values):,}, and there may be {most}. Remove some.")
         if not isinstance(values, list | tuple) or not least <= len(values) <= most:
             count = least if least == most else f"{least} to {most}"
             raise _wrong(values, f"a list of {count} entries, in square brackets")

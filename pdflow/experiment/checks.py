@@ -10,12 +10,12 @@ from pdflow.errors import InputError, suggest
 from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
 from pdflow.experiment.factors import KEYS, nearest_key
-from pdflow.experiment.players import Decoding
+from pdflow.experiment.players import Decoding, StrategyPlayer
 from pdflow.game.rules import Rules
 from pdflow.language.builtin import states_the_dilemma
+from pdflow.language.lengths import longest_prompt
 from pdflow.language.placeholders import OPPONENT, SYMMETRIC
 from pdflow.language.prompts import Prompt
-from pdflow.language.rendering import longest_prompt
 
 MAX_CONDITIONS = 1_000
 MAX_GAMES = 1_000_000
@@ -69,9 +69,10 @@ def _check_size(design: Design) -> None:
     games = count * len(design.pairs) * design.schedule.games
     if games > MAX_GAMES or design.round_count > MAX_ROUNDS:
         raise InputError(
-            f"games: {games:,} games{f' in {count:,} conditions' * bool(design.factors)} pass the "
-            f"limit of {MAX_GAMES:,} games and {MAX_ROUNDS:,} rounds in a run. Lower games or "
-            f"rounds{', or vary less' * bool(design.factors)}."
+            f"games: {games:,} games{f' in {count:,} conditions' * bool(design.factors)}, with "
+            f"{design.round_count:,} rounds in all, pass the limit of {MAX_GAMES:,} games and "
+            f"{MAX_ROUNDS:,} rounds in a run. Lower games or rounds"
+            f"{', or vary less' * bool(design.factors)}."
         )
     if len(design.conditions) < count:
         raise InputError("prompts: two conditions get one name. Leave , and = out of a prompt's.")
@@ -133,18 +134,18 @@ def _check_conditions(design: Design) -> None:
                 prompt.check(names)
     meetings = list(_meetings(design))
     for condition in design.conditions.values():
-        for player, role in condition.roles.items():
+        lengths = _lengths(design, condition)
+        for role in condition.roles.values():
             place = f"prompt.{role.prompt.name}" + f", under {condition.name}" * bool(
                 design.factors
             )
-            if (alike := (role.prompt, condition.rules, *condition.variables.items())) in seen:
+            if (alike := (role.prompt, condition.rules, *lengths.items())) in seen:
                 continue
             seen.add(alike)
             with values.under(place):
                 role.prompt.check(names)
                 _check_states(role.prompt, condition.rules)
-            own = condition.variables_of(design.player[player], design.player[player])
-            _check_length(role.prompt, condition.rules, own)
+            _check_length(role.prompt, condition.rules, lengths)
         if names or any(role.prompt.steps for role in condition.roles.values()):
             for reader, opponent in meetings:
                 _check_meeting(design, condition, names, reader, opponent)
@@ -158,14 +159,32 @@ def _check_states(prompt: Prompt, rules: Rules) -> None:
         raise InputError(f"it asks for the most points, but lower_is_better. {remedy}")
 
 
-def _check_length(prompt: Prompt, rules: Rules, variables: dict[str, str]) -> None:
+def _lengths(design: Design, condition: Condition) -> dict[str, int]:
+    """By placeholder, of the longest text that the experiment itself gives it for any player."""
+    says = max(len(p.says) if isinstance(p, StrategyPlayer) else 0 for p in design.players)
+    found: dict[str, int] = {}
+
+    def note(name: str, length: int) -> None:
+        found[name] = max(found.get(name, 0), length)
+
+    for name, text in (i for each in (condition, *design.players) for i in each.variables.items()):
+        note(name, len(text))
+        note(OPPONENT + name, len(text))
+    for step in (step for role in condition.roles.values() for step in role.prompt.steps):
+        note(step.name, max(map(len, step.options or [""])))
+        note(OPPONENT + step.name, max(found[step.name], says))
+    return found
+
+
+def _check_length(prompt: Prompt, rules: Rules, lengths: dict[str, int]) -> None:
     if (
         rules.rounds > MAX_MODEL_ROUNDS
-        or longest_prompt(prompt, rules, variables) > MAX_HISTORY_CHARACTERS
+        or longest_prompt(prompt, rules, lengths) > MAX_HISTORY_CHARACTERS
     ):
         raise InputError(
             f"rounds: a model's game may have {MAX_MODEL_ROUNDS:,} rounds, and its history "
-            f"{MAX_HISTORY_CHARACTERS:,} characters. Lower rounds, or set history_window."
+            f"{MAX_HISTORY_CHARACTERS:,} characters. Lower rounds, or set history_window"
+            f"{', or shorten the variables and messages that it shows' * any(lengths.values())}."
         )
 
 

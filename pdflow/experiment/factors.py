@@ -79,7 +79,10 @@ def nearest_key(name: str) -> str:
 
 
 def level_name(text: str) -> str:
-    remedy = "Name the levels, as in { low = ..., high = ... }, with none of / , = in a name."
+    remedy = (
+        "Name the levels, as in { low = ..., high = ... }. A name may have 60 characters, and none "
+        "of / , =."
+    )
     if not text.strip():
         raise InputError(f"a level is empty, and so has no name. {remedy}")
     if len(text) > 60 or re.search("[/,=]", text) or not values.is_visible(text):

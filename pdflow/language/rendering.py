@@ -146,20 +146,3 @@ class Renderer:
         earlier = tuple(turn for round in rounds for turn in view.notes(round).turns)
         texts = {**self._variables, "history": history}
         return Situation(prompt, scene, texts, earlier, self._templates)
-
-
-def longest_prompt(prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> int:
-    """About the most characters that a game's past takes up, without what the models write."""
-    shown = min(rules.rounds, rules.history_window or rules.rounds)
-    texts = {name: "" for name in prompt.placeholders if name not in IN_LINES} | {**variables}
-    scenes = (Scene(rules, prompt.labels, 1, shown, (rules.rounds,) * 4, n) for n in range(4))
-    line = max(len(_fill(parse(prompt.history_line), texts, IN_LINES, scene)) for scene in scenes)
-    history = shown * (line + len(prompt.history_separator))
-    users = [prompt.user, *(step.user for step in prompt.steps)]
-    uses = [
-        sum(parse(text).names.count("history") for text in (prompt.system, user, prompt.opening))
-        for user in users
-    ]
-    if not prompt.conversation:
-        return max(uses) * history
-    return shown * (sum(uses) * history // 2 + sum(map(len, users)))

@@ -66,12 +66,26 @@ BAD = [
     (T4T.encode("utf-16-le"), "line", "UTF-16"),
     ("\n# é".encode("cp1252"), "line 2", "save it as UTF-8"),
 ]
+LONG = f'"{"a" * 200}"'
+OWN = 'rounds = 5000\nprompts = ["own"]\n[prompt.own]\nextends = "plain"\n'
+NOTE = '[[prompt.own.steps]]\nname = "v"\nkind = "message"\nuser = "?"\n'
+SHORT = '[variables]\nv = "a"'
+OWN_LONG = f"\nvariables = {{ v = {LONG} }}"
+LONG_HISTORIES = [
+    f'{OWN}history_line = "{{v}}"\n{SHORT}{MODEL}{MODEL}name = "second"{OWN_LONG}',
+    f'{OWN}history_line = "{{opponent_v}}"\n{SHORT}{MODEL}{T4T}{OWN_LONG}',
+    f'{OWN}history_line = "{{opponent_v}}"\n{NOTE}{MODEL}{T4T}\nsays = {LONG}',
+    f'{OWN}history_line = "{{v}}"\n{NOTE}options = ["b", {LONG}]{MODEL}',
+    f'{OWN}{NOTE}system = "{"{history}" * 5}"{MODEL}',
+    f'{OWN}conversation = true\nuser = "{{v}}"{MODEL}{OWN_LONG}',
+]
 PAST_THE_LIMITS = [
+    *((content, "rounds", "1,000,000 characters") for content in LONG_HISTORIES),
     ("rounds = 1_000_001" + T4T, "rounds", "to 1,000,000"),
     ("rounds = 10_001" + MODEL, "rounds", "10,000 rounds"),
     ("games = 100_001" + T4T, "games", "to 100,000"),
-    ("games = 100_000\nrounds = 1000" + T4T, "games", "Lower games or rounds"),
-    (T4T * 201, "players", "1 to 200"),
+    ("games = 100_000\nrounds = 1000" + T4T, "games", "200,000,000 rounds in all"),
+    (T4T * 201, "players", "there are 201, and there may be 200"),
     (MODEL + "max_new_tokens = 32_769", "max_new_tokens", "to 32,768"),
     (f'[prompt.own]\nuser = "{"a" * 20_001}"' + T4T, "user", "20,000 characters"),
     (
