@@ -94,7 +94,7 @@ class Chart:
                 parts.append(f"{title}{', ' * bool(title)}{name} {percent_span(shares)}")
         marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
         thin = any(p.thin for panel in self.panels for points in panel.series for p in points)
-        hairline = f" A hairline without marks rests on the last games, fewer than {FEW_GAMES}."
+        hairline = f" A hairline rests on fewer than {FEW_GAMES} games."
         return self.omitted + hairline * thin + marks * bool(parts)
 
 

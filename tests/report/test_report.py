@@ -19,6 +19,7 @@ from pdflow.report.figures import figures, save_figures
 from pdflow.report.latex import escape, latex_report
 from pdflow.report.page import write_page
 from pdflow.report.sections import charts, tables
+from pdflow.report.summary import print_summary
 from pdflow.report.terminal import print_report
 from pdflow.review.stored import StoredRun
 from support import CLASSICS, cli, make_run
@@ -113,7 +114,10 @@ def test_unusual_runs_are_reported_without_a_stray_value(tmp_path, keys):
     found = results(run)
     write_page(run, found, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8").partition("<dialog")[0]
-    for text in json.dumps(found), printed(found), latex_report(found), page:
+    print_summary(found, console := Console(file=io.StringIO(), width=80), "")
+    summary = console.file.getvalue()
+    assert summary.startswith("Ranking") and len(summary.splitlines()) < 60
+    for text in json.dumps(found), printed(found), summary, latex_report(found), page:
         assert not re.search(r"\b(nan|NaN|inf|Infinity|None)\b", text)
 
 
