@@ -8,7 +8,17 @@ import typer
 
 from pdflow import values
 from pdflow.cli.probe_audit import audit_probe
-from pdflow.cli.shared import AsJson, Partial, RunPath, parse_action, print_json, quote, warn
+from pdflow.cli.shared import (
+    AsJson,
+    Partial,
+    RunPath,
+    parse_action,
+    print_field,
+    print_json,
+    print_scores,
+    quote,
+    warn,
+)
 from pdflow.errors import InputError
 from pdflow.jobs.folders import ProbeRecord, kind_of
 from pdflow.report.text import visible
@@ -48,7 +58,8 @@ def audit(
 
     Example: pdflow audit runs/first --player smol --closest 10
     """
-    statuses = {"--status": values.one_of(*get_args(Status))}
+    with values.under("--status"):
+        status = None if status is None else values.one_of(*get_args(Status))(status)
     filter = Filter(
         condition=condition,
         prompt=prompt,
@@ -57,7 +68,7 @@ def audit(
         game=game,
         round=round,
         action=None if action is None else parse_action("--action", action),
-        status=values.table({"--status": status}, statuses).get("--status"),
+        status=status,
         wrong_prediction=wrong_prediction,
         closest=closest,
     )
@@ -90,37 +101,35 @@ def _list(run: StoredRun, rows: Iterable[Row]) -> None:
     print(f"{count:,} decisions", file=sys.stderr)
 
 
-def _field(name: str, value: object) -> None:
-    print(f"{name:<12} {visible(value)}")
-
-
 def _show(shown: dict[str, Any]) -> None:
-    _field("decision", shown["id"])
-    _field("player", f"{shown['player']} in seat {shown['seat']}, against {shown['opponent']}")
-    _field("own history", shown["history"]["own"] or "(first round)")
-    _field("opponent's", shown["history"]["opponent"] or "(first round)")
+    print_field("decision", shown["id"])
+    print_field("player", f"{shown['player']} in seat {shown['seat']}, against {shown['opponent']}")
+    print_field("own history", shown["history"]["own"] or "(first round)")
+    print_field("opponent's", shown["history"]["opponent"] or "(first round)")
     flipped = f", flipped by noise from {shown['intended']}" * (
         shown["intended"] != shown["action"]
     )
-    _field("action", f"{shown['action']} ({shown['status']}){flipped}")
+    print_field("action", f"{shown['action']} ({shown['status']}){flipped}")
     predicted = f", predicted {shown['prediction']}" if shown["prediction"] else ""
-    _field("opponent", f"played {shown['opponent_action']}{predicted}")
-    _field("points", shown["points"])
+    print_field("opponent", f"played {shown['opponent_action']}{predicted}")
+    print_field("points", shown["points"])
     if strategy := shown["strategy"]:
         chance = strategy["p_cooperate"]
         rule = "outside code" if chance is None else f"P(C) = {chance:g} after this history"
-        _field("strategy", f"{strategy['name']}: {rule}")
+        print_field("strategy", f"{strategy['name']}: {rule}")
     if shown["p_cooperate"] is not None:
-        _field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
+        print_field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
     if shown["draw"] is not None:
-        _field("draw", f"{shown['draw']:.6f}")
+        print_field("draw", f"{shown['draw']:.6f}")
     if model := shown["model"]:
-        _field("model", f"{model['name'] or 'a folder'} ({model['dtype'] or model['source']})")
-        _field("revision", model["revision"])
+        print_field("model", f"{model['name'] or 'a folder'} ({model['dtype'] or model['source']})")
+        print_field("revision", model["revision"])
         for name in ("omit", "extra_body"):
             if shape := model.get(name):
-                _field(name, ", ".join(shape) if name == "omit" else shape)
-        _field("decoding", ", ".join(f"{key} {value}" for key, value in shown["decoding"].items()))
+                print_field(name, ", ".join(shape) if name == "omit" else shape)
+        print_field(
+            "decoding", ", ".join(f"{key} {value}" for key, value in shown["decoding"].items())
+        )
     for call in shown["calls"]:
         _show_step(call)
     if shown["calls"]:
@@ -132,10 +141,10 @@ def _show_step(call: dict[str, Any]) -> None:
     print(f"\n== step {call['step']}: {call['kind']} ({call['status']})")
     _show_asked(call)
     if call["draw"] is not None:
-        _field("draw", f"{call['draw']:.6f}")
-    _field("answer", "(none could be read)" if call["answer"] is None else call["answer"])
+        print_field("draw", f"{call['draw']:.6f}")
+    print_field("answer", "(none could be read)" if call["answer"] is None else call["answer"])
     if call["expected"] is not None:
-        _field("expected", f"{call['expected']} ({'right' if call['right'] else 'wrong'})")
+        print_field("expected", f"{call['expected']} ({'right' if call['right'] else 'wrong'})")
 
 
 def _show_asked(asked: dict[str, Any]) -> None:
@@ -154,14 +163,7 @@ def _show_attempt(number: int, attempt: dict[str, Any], *, is_move: bool) -> Non
         cut = ", ended at its limit" * attempt["thought_cut"]
         quote(f"attempt {number}: reasoning{cut}, never read as the answer", attempt["reasoning"])
     if attempt["answers"]:
-        print(f"\nattempt {number}: scored answers\n  {'score':>9}  probability  at temperature")
-        for answer in attempt["answers"]:
-            print(
-                f"  {answer['score']:>9.4f}  {answer['probability']:>11.4f}  "
-                f"{answer['chance']:>14.4f}  {visible(answer['text'])}"
-                + "  <- drawn"
-                * answer["drawn"]
-            )
+        print_scores(f"attempt {number}", attempt["answers"])
     else:
         seed = "greedy" if attempt["seed"] is None else f"seed {attempt['seed']}"
         quote(
@@ -172,15 +174,15 @@ def _show_attempt(number: int, attempt: dict[str, Any], *, is_move: bool) -> Non
             start, end = attempt["span"] or (0, 0)
             named = attempt["action"] or attempt["prediction"]
             read = f'{named} from "{attempt["reply"][start:end]}"' if named else "the text"
-            _field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
+            print_field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
         elif attempt["prediction"] and not is_move:
-            _field("read", f"{attempt['prediction']}, by the rule: {attempt['rule']}")
+            print_field("read", f"{attempt['prediction']}, by the rule: {attempt['rule']}")
         else:
-            _field("abstained", attempt["rule"])
+            print_field("abstained", attempt["rule"])
     if attempt["refusal"]:
-        _field("filter", attempt["refusal"])
+        print_field("filter", attempt["refusal"])
     if attempt["omitted"]:
-        _field("sent without", f"{', '.join(attempt['omitted'])} (refused by the server)")
+        print_field("sent without", f"{', '.join(attempt['omitted'])} (refused by the server)")
     if attempt["served_model"]:
-        _field("served as", attempt["served_model"])
-    _field("key", attempt["key"])
+        print_field("served as", attempt["served_model"])
+    print_field("key", attempt["key"])

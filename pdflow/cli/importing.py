@@ -1,14 +1,13 @@
 """`pdflow import`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import expanded
+from pdflow.cli.shared import expanded, warn
 from pdflow.report.text import visible
 
 
@@ -52,7 +51,7 @@ def import_(
         matrix = None if payoffs is None else cells.payoffs(payoffs)
     done = import_log(file, out, renames, words, matrix)
     for warning in done.warnings:
-        print(f"warning: {visible(warning)}", file=sys.stderr)
+        warn(warning)
     lines = [
         f"Imported {counted(done.source.rows, 'row')}: {counted(done.games, 'game')} of "
         f"{counted(done.players, 'player')}.",

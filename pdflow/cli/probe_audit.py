@@ -4,8 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pdflow.cli.shared import print_json, quote
-from pdflow.report.text import visible
+from pdflow.cli.shared import print_field, print_json, print_scores, quote
 from pdflow.review.audit import Filter
 from pdflow.review.probe import open_probe
 from pdflow.review.probe_audit import details, find, select
@@ -30,20 +29,16 @@ def _list(rows: Sequence[Row]) -> None:
     print(f"{len(rows):,} decisions", file=sys.stderr)
 
 
-def _field(name: str, value: object) -> None:
-    print(f"{name:<12} {visible(value)}")
-
-
 def _show(shown: Row) -> None:
     model, branches = shown["model"], shown["branches"]
-    _field("decision", shown["id"])
-    _field("player", f"{shown['player']} in seat {shown['seat']}")
-    _field("own history", shown["own_history"] or "(first round)")
-    _field("opponent's", shown["opponent_history"] or "(first round)")
-    _field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
-    _field("model", f"{model['name'] or 'a folder'} ({model['dtype']})")
-    _field("revision", model["revision"])
-    _field("temperature", shown["decoding"]["temperature"])
+    print_field("decision", shown["id"])
+    print_field("player", f"{shown['player']} in seat {shown['seat']}")
+    print_field("own history", shown["own_history"] or "(first round)")
+    print_field("opponent's", shown["opponent_history"] or "(first round)")
+    print_field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
+    print_field("model", f"{model['name'] or 'a folder'} ({model['dtype']})")
+    print_field("revision", model["revision"])
+    print_field("temperature", shown["decoding"]["temperature"])
     for number, branch in enumerate(branches, 1):
         if len(branches) > 1:
             print(
@@ -51,9 +46,9 @@ def _show(shown: Row) -> None:
                 f"P(C) {branch['p_cooperate']:.4f}"
             )
         for name, answer in branch["steps"].items():
-            _field(name, answer)
+            print_field(name, answer)
         for name, text in branch["heard"].items():
-            _field(f"opponent_{name}", text)
+            print_field(f"opponent_{name}", text)
         for call in branch["calls"]:
             _show_call(call)
 
@@ -64,10 +59,5 @@ def _show_call(call: Row) -> None:
         quote(f"{asked}: {message['role']} message", message["content"])
     if call["rendered_prompt"] is not None:
         quote(f"{asked}: rendered prompt", call["rendered_prompt"])
-    print(f"\n{asked}: scored answers\n  {'score':>9}  probability  at temperature")
-    for answer in call["answers"]:
-        print(
-            f"  {answer['score']:>9.4f}  {answer['probability']:>11.4f}  "
-            f"{answer['chance']:>14.4f}  {visible(answer['text'])}"
-        )
-    _field("key", call["key"])
+    print_scores(asked, call["answers"])
+    print_field("key", call["key"])

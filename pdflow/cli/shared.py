@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -31,6 +31,20 @@ def print_facts(facts: Mapping[str, object]) -> None:
     for name, fact in facts.items():
         if fact is not None:
             print(f"{name:<10} {visible(fact)}")
+
+
+def print_field(name: str, value: object) -> None:
+    print(f"{name:<12} {visible(value)}")
+
+
+def print_scores(title: str, answers: Iterable[Mapping[str, Any]]) -> None:
+    print(f"\n{title}: scored answers\n  {'score':>9}  probability  at temperature")
+    for answer in answers:
+        mark = "  <- drawn" if answer.get("drawn") else ""
+        print(
+            f"  {answer['score']:>9.4f}  {answer['probability']:>11.4f}  "
+            f"{answer['chance']:>14.4f}  {visible(answer['text'])}{mark}"
+        )
 
 
 def warn(warning: str | None) -> None:

@@ -113,10 +113,7 @@ async def regenerate(
     with Store(execution.cache) as store:
         located = await _locate_all(run, own, store)
         async with aclosing(_Models(located, execution, warn)) as models:
-            if isinstance(run, Probe):
-                return await regeneration.regenerate_probe(run, count, models.complete)
-            places = regeneration.sample(run, count)
-            return await regeneration.regenerate(run, places, models.complete)
+            return await regeneration.regenerate(run, count, models.complete)
 
 
 async def explore(

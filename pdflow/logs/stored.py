@@ -1,6 +1,5 @@
 """An imported log, read from its folder."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from pdflow.formats.logs import KIND, Log, LoggedGame, Source
 from pdflow.game.matrix import SEATS
 from pdflow.logs import cells
 from pdflow_cache.canonical import from_json, loads
-from pdflow_replay.folder import DATA_FILES, GAMES, MANIFEST, RunFolder
+from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 
 Row = dict[str, Any]
 
@@ -43,8 +42,7 @@ class StoredLog:
         self.path = path
         self.folder = RunFolder(path, kind=KIND)
         self.manifest = self.folder.manifest
-        for name in DATA_FILES:
-            deque(self.folder.lines(name), maxlen=0)
+        self.folder.check_files()
         self.digest = self.folder.check_manifest()
         try:
             self.log = from_json(self.manifest.experiment, Log)

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+from functools import partial
 
 import attrs
 
@@ -10,7 +11,7 @@ from pdflow.game.draws import Draws, mass, pick, shares
 from pdflow.review.probe import Probe
 from pdflow.review.stored import StoredRun
 from pdflow.tournament.records import Decision, GameRecord
-from pdflow_cache.request import Complete, Completion
+from pdflow_cache.request import Complete, Completion, Entry
 
 
 @attrs.frozen
@@ -22,7 +23,28 @@ class Regeneration:
     disagreed: tuple[str, ...]
 
 
-def sample(run: StoredRun, count: int) -> list[tuple[GameRecord, Decision]]:
+Asked = dict[str, list[tuple[Entry, float, float]]]
+"""By decision id, each entry with the temperature and the draw that pick among its scores."""
+
+
+async def regenerate(run: StoredRun | Probe, count: int, compute: Complete) -> Regeneration:
+    """A decision agrees when its prompt, each reply and the drawn answer come out the same."""
+    asked = _of_probe(run, count) if isinstance(run, Probe) else _of_run(run, count)
+    requests = {entry.request.key: entry.request for each in asked.values() for entry, *_ in each}
+    fresh = dict(zip(requests, await asyncio.gather(*map(compute, requests.values())), strict=True))
+    drifts: list[float] = []
+    disagreed = {}
+    for id, entries in asked.items():
+        for entry, temperature, draw in entries:
+            old, new = entry.completion, fresh[entry.request.key]
+            drifts += _drifts(old, new)
+            if not _agree(old, new, temperature, draw):
+                disagreed[id] = True
+    agreed = len(asked) - len(disagreed)
+    return Regeneration(len(asked), agreed, max(drifts, default=None), tuple(disagreed))
+
+
+def _of_run(run: StoredRun, count: int) -> Asked:
     """Model decisions, drawn by the run's digest: an edit to the run draws other ones."""
 
     def rank(place: tuple[GameRecord, Decision]) -> float:
@@ -31,55 +53,33 @@ def sample(run: StoredRun, count: int) -> list[tuple[GameRecord, Decision]]:
         return draws.uniform(decision.round, decision.seat, f"{run.digest}/{game.condition}")
 
     places = ((game, decision) for game in run.games for decision in game.decisions)
-    return heapq.nsmallest(count, places, key=rank)
+    return {
+        game.decision_id(d.round, d.seat): [
+            (run.entries[a.key], run.role(game, d.seat).decoding.temperature, each.draw or 0.0)
+            for _, each in d.asked
+            for a in each.attempts
+        ]
+        for game, d in heapq.nsmallest(count, places, key=rank)
+    }
 
 
-async def regenerate(
-    run: StoredRun, places: list[tuple[GameRecord, Decision]], compute: Complete
-) -> Regeneration:
-    """A decision agrees when its prompt, each reply and the drawn answer come out the same."""
-    asked = [each for _, decision in places for _, each in decision.asked]
-    keys = list(dict.fromkeys(attempt.key for each in asked for attempt in each.attempts))
-    answers = await asyncio.gather(*(compute(run.entries[key].request) for key in keys))
-    fresh = dict(zip(keys, answers, strict=True))
-    drifts: list[float] = []
-    disagreed = []
-    for game, decision in places:
-        temperature = run.role(game, decision.seat).decoding.temperature
-        same = True
-        for each, attempt in ((s, a) for _, s in decision.asked for a in s.attempts):
-            old, new = run.entries[attempt.key].completion, fresh[attempt.key]
-            same &= _agree(old, new, temperature, each.draw or 0.0)
-            drifts += _drifts(old, new)
-        if not same:
-            disagreed.append(game.decision_id(decision.round, decision.seat))
-    agreed = len(places) - len(disagreed)
-    return Regeneration(len(places), agreed, max(drifts, default=None), tuple(disagreed))
-
-
-async def regenerate_probe(probe: Probe, count: int, compute: Complete) -> Regeneration:
+def _of_probe(probe: Probe, count: int) -> Asked:
     """A probe draws nothing, so its digest gives the sample and a draw for each request."""
-    draws = Draws(0, (probe.digest, ""), 0)
-    places = {
-        policy.seating.decision_id(history): (policy.seating.role.decoding.temperature, belief)
+    draw = partial(Draws(0, (probe.digest, ""), 0).uniform, 0, 0)
+    places = (
+        (policy.seating.decision_id(history), policy.seating.role.decoding.temperature, belief)
         for policy in probe.policies
         for history, belief in policy.beliefs.items()
+    )
+    return {
+        id: [
+            (call.entry, temperature, draw(call.entry.request.key))
+            for node, _ in belief
+            for branch in node.branches
+            for call in calls(branch)
+        ]
+        for id, temperature, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
     }
-    asked = {
-        id: [c.entry for node, _ in places[id][1] for each in node.branches for c in calls(each)]
-        for id in heapq.nsmallest(count, places, key=lambda id: draws.uniform(0, 0, id))
-    }
-    requests = {entry.request.key: entry.request for each in asked.values() for entry in each}
-    fresh = dict(zip(requests, await asyncio.gather(*map(compute, requests.values())), strict=True))
-    drifts: list[float] = []
-    disagreed = {}
-    for id, entries in asked.items():
-        for entry in entries:
-            old, key = entry.completion, entry.request.key
-            drifts += _drifts(old, fresh[key])
-            if not _agree(old, fresh[key], places[id][0], draws.uniform(0, 0, key)):
-                disagreed[id] = True
-    return Regeneration(len(asked), len(asked) - len(disagreed), max(drifts), tuple(disagreed))
 
 
 def _agree(old: Completion, new: Completion, temperature: float, draw: float) -> bool:

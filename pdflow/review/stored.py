@@ -1,6 +1,5 @@
 """A finished run, read from its folder."""
 
-from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import zip_longest
@@ -21,7 +20,7 @@ from pdflow.tournament.lineup import Lineup, asking
 from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import loads
 from pdflow_cache.request import Completion, Entry, Request, StoredEntry
-from pdflow_replay.folder import COMPLETIONS, DATA_FILES, GAMES, MANIFEST, RunFolder
+from pdflow_replay.folder import COMPLETIONS, GAMES, MANIFEST, RunFolder
 
 Row = dict[str, Any]
 
@@ -104,17 +103,13 @@ class StoredRun:
         self.path = path
         self.folder = RunFolder(path)
         self.manifest = self.folder.manifest
-        self._check_files()
+        self.folder.check_files()
         self.digest = self.folder.check_manifest()
         self.design = stored_design(self.folder)
 
-    def _check_files(self) -> None:
-        for name in DATA_FILES:
-            deque(self.folder.lines(name), maxlen=0)
-
     def _damaged(self, name: str, reason: str) -> RecordError:
         """A file that is not the one that the digest names is reported as that."""
-        self._check_files()
+        self.folder.check_files()
         return self.folder.damaged(name, reason)
 
     @cached_property

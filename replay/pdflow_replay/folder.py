@@ -1,6 +1,7 @@
 """The format of a run folder, and reading one. File names are fixed, and links are refused."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -164,6 +165,10 @@ class RunFolder:
         found = "sha256:" + digest.hexdigest()
         if self.is_finished and (recorded := self.manifest.files.get(name)) != found:
             raise DivergenceError(name, None, "its digest", recorded, found)
+
+    def check_files(self) -> None:
+        for name in DATA_FILES:
+            deque(self.lines(name), maxlen=0)
 
     def check_manifest(self) -> str:
         """The run's digest, once it is found to cover the manifest and its files' digests."""

@@ -10,13 +10,15 @@ import random
 from collections import Counter
 from contextlib import redirect_stdout, suppress
 
+import pytest
+
 import pdflow
 from mutations import mutate_bytes, mutate_value
 from pdflow.cli.audit import _show
 from pdflow.review.audit import Filter, details, select
 from pdflow_cache.canonical import sha256
 from pdflow_replay.folder import COMPLETIONS, DATA_FILES, MANIFEST
-from support import fuzz_count, make_run, pinned, saying
+from support import call, fuzz_count, make_run, pinned, saying, scripted_service, write_toml
 
 KEYS = {
     "players": [pinned(mode="generate", retries=0), {"strategy": "random"}],
@@ -39,7 +41,7 @@ def without(table, key):
 
 def damage(files, chance, *, resealed):
     """Alter one file. A forger then recomputes each checksum that can still be computed."""
-    name = chance.choice(list(files))
+    name = chance.choice([name for name in files if files[name]])
     if chance.random() < 0.2:
         files[name] = mutate_bytes(files[name], chance)
     elif name == MANIFEST:
@@ -52,12 +54,13 @@ def damage(files, chance, *, resealed):
         lines = (json.dumps(each, sort_keys=True, separators=(",", ":")) for each in records)
         files[name] = "".join(f"{line}\n" for line in lines).encode()
     if resealed:
-        with suppress(LookupError, TypeError, ValueError, RecursionError):
+        with suppress(AttributeError, LookupError, TypeError, ValueError, RecursionError):
             manifest = json.loads(files[MANIFEST])
             manifest["files"] = {
                 each: "sha256:" + hashlib.sha256(files[each]).hexdigest() for each in DATA_FILES
             }
-            covered = {key: manifest[key] for key in ("experiment", "models", "parser", "files")}
+            names = manifest.keys() & {"experiment", "models", "parser", "kind", "files"}
+            covered = {key: manifest[key] for key in names}
             manifest["digest"] = "sha256:" + sha256(covered)
             manifest["checksum"] = sha256(without(manifest, "checksum"))
             files[MANIFEST] = json.dumps(manifest).encode()
@@ -106,3 +109,35 @@ def test_only_our_errors_are_raised_and_no_unsealed_edit_passes(tmp_path):
         assert resealed or (rows, digest) in ((None, None), sound), f"input {seed} passed"
     print(dict(outcomes))
     assert min(outcomes[each] for each in ("verified", "read", "refused")) > outcomes.total() / 100
+
+
+def make_log(path):
+    rows = "a,s,1,C,D,0", "a,s,2,C,D,1.5", "a,t,1,D,D,1"
+    header = "player,subject,round,action,opponent_action,points"
+    (file := path.with_suffix(".csv")).write_text("\n".join([header, *rows]))
+    call("import", file, "--out", path)
+
+
+def make_probe(path):
+    keys = {"rounds": 1, "prompts": ["tom"], "seats": "first"}
+    file = write_toml(path.with_suffix(".toml"), [pinned(), {"strategy": "t4t"}], **keys)
+    with scripted_service():
+        call("probe", file, "--out", path)
+
+
+@pytest.mark.parametrize("make", [make_log, make_probe])
+def test_a_log_or_a_probe_that_verifies_can_be_reported(tmp_path, make):
+    make(path := tmp_path / "folder")
+    original = {name: (path / name).read_bytes() for name in (MANIFEST, *DATA_FILES)}
+    sound, outcomes = verified(path), Counter()
+    for seed in range(fuzz_count(150)):
+        files, resealed = dict(original), seed % 4 > 0
+        damage(files, random.Random(seed), resealed=resealed)
+        for name, data in files.items():
+            (path / name).write_bytes(data)
+        if digest := verified(path):
+            run = pdflow.load_run(path)
+            json.dumps([run.rows(), run.report()], allow_nan=False, ensure_ascii=False).encode()
+        outcomes[bool(digest)] += 1
+        assert resealed or digest in (None, sound), f"input {seed} passed"
+    assert min(outcomes[True], outcomes[False]) > outcomes.total() / 100

@@ -189,9 +189,10 @@ class Chat:
         if self._context and job.length + later > self._context:
             what = "conversation: the chat" if _is_chat(request) else "rounds: the last round"
             limit = "the tokens for thinking" if request.thought else "max_new_tokens"
+            also = ' With on_invalid = "ask", a chat holds two replies.' * _is_chat(request)
             raise TooLongError(
                 f"{what} takes up to {job.length + later:,} tokens, and the model's context "
-                f"holds {self._context:,}. Lower rounds or {limit}, or set history_window."
+                f"holds {self._context:,}. Lower rounds or {limit}, or set history_window.{also}"
             )
         return job
 
