@@ -19,7 +19,8 @@ Labels = Mapping[str, str]
 """From each label, folded, to C or D."""
 LABELS: Labels = {"c": "C", "d": "D", "cooperate": "C", "defect": "D"}
 
-_WHOLE = re.compile(r"[+-]?[0-9]{1,15}(?:[.,]0{1,2}|(?:[.,][0-9]+)?[eE]\+?0*[0-9])?")
+# Not three zeros, which may be thousands.
+_WHOLE = re.compile(r"[+-]?[0-9]{1,15}(?:[.,](?!000$)0+|(?:[.,][0-9]+)?[eE]\+?0*[0-9])?")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 

@@ -228,6 +228,7 @@ SAVED = {
     "two files joined": lambda text: text.replace("people,Al", text.split()[0] + "\npeople,Al", 1),
     "an index column": lambda text: "".join(f",{line}" for line in text.splitlines(True)),
     "float rounds": lambda text: text.replace(",2,D", ",2.0,D").replace(",3,", ",3.00e+00,"),
+    "six decimals": lambda text: text.replace(",2,D", ",2.000000,D").replace("3.5", "3.500000"),
     "a long reply in another encoding": lambda text: (
         text.replace("points", "points,reply").encode()[:-1] + b',"\xe9\n' + b"x" * 200_000 + b'"'
     ),
@@ -288,6 +289,7 @@ REFUSED = [
     (edited("1,3,D", "1,4,D"), "", "row 4 has round 4 after round 2 in row 3|--column round="),
     (edited("10,1,", "10,2,"), "", "row 5 begins a game at round 2|subject Zoë, game 10"),
     (edited("1,3,D", "1,2,D"), "", "row 4 repeats round 2 of row 3|--column game="),
+    (edited("1,3,D", "1,3.000,D"), "", "row 4, column 'round': '3.000'"),
     (edited("1,3,D", "1,2.5,D"), "", "row 4, column 'round'"),
     (BY_ROUND + "3,lab/a,b,C,C,3,3\n", "", "row 6 has round 3 after round 1|--column game="),
     (edited("2,lab", "1,lab", BY_ROUND) + "2,lab/a,b,C,C,3,3\n" * 2, "", "row 7 repeats round 2"),
