@@ -33,12 +33,12 @@ def logger(
 ) -> FilteringBoundLogger:
     """Writes JSON lines, or nothing. structlog's global settings are left to the user.
 
-    An event's `notice` is for the user too, and goes to `warn`.
+    An event's `notice` goes to `warn` alone: it may name a server, and a run folder is shared.
     """
 
     def tell(_: object, __: str, event: dict[str, Any]) -> dict[str, Any]:
         if "notice" in event:
-            warn(event["notice"])
+            warn(event.pop("notice"))
         return event
 
     processors: list[Any] = [

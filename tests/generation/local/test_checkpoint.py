@@ -52,7 +52,7 @@ def test_a_newer_architecture_equals_bare_forward_passes(name, tmp_path):
     if name in tiny.NEWER_SHARING:
         assert engine.tree.tokens_computed < 2 * len(TRUNK)
     else:
-        assert "shares no prefixes" in json.loads(log)["notice"]
+        assert json.loads(log)["event"] == "reference_path"
 
 
 def change_config(folder, **changes):

@@ -87,6 +87,7 @@ def test_a_refused_field_that_asks_for_nothing_is_left_out(server, service, play
     assert [notice.split()[4].strip(",") for notice in notices] == omitted
     assert all(e["completion"]["omitted"] == omitted for e in records(run, "completions.jsonl"))
     assert player.items() <= server.seen[-1].body.items()
+    assert server.url.encode() not in on_disk(run.path)
     assert f"sent without {', '.join(omitted)}" in call("audit", run.path, FIRST).stdout
     server.seen.clear()
     warm = play(server, player, {"out": "warm"}, games=3, rounds=2)
