@@ -1,5 +1,6 @@
 """A design as a manifest holds it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -13,6 +14,7 @@ from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Pl
 from pdflow.formats import wire_1, wire_2
 from pdflow.game.rules import Rules
 from pdflow.language.prompts import Prompt
+from pdflow.language.steps import MAX_STEPS
 from pdflow_cache.canonical import from_json, to_json
 
 _WIRE: dict[int, type] = {1: wire_1.Experiment, 2: wire_2.Experiment}
@@ -31,7 +33,16 @@ def encode(design: Design) -> dict[str, Any]:
         "baseline": design.baseline,
     }
     stored: dict[str, Any] = to_json(from_json(keys, wire_2.Experiment))
+    _convert_levels_steps(stored, to_json)
     return stored
+
+
+def _convert_levels_steps(experiment: dict[str, Any], convert: Callable[[Any], Any]) -> None:
+    """A level's keys have no wire type, but the steps among them must go through theirs."""
+    for factor in experiment.get("factors", ()):
+        for keys in (level["keys"] for level in factor["levels"] if "steps" in level["keys"]):
+            steps = values.several(values.mapping, 0, MAX_STEPS)(keys["steps"])
+            keys["steps"] = [convert(from_json(step, wire_2.Step)) for step in to_json(steps)]
 
 
 def decode(stored: object, version: int) -> Design:
@@ -42,6 +53,7 @@ def decode(stored: object, version: int) -> Design:
     try:
         from_json(stored, _WIRE[version])
         given = attrs.asdict(from_json(stored, wire_2.Experiment))
+        _convert_levels_steps(given, attrs.asdict)
     except ValueError as error:
         raise InputError(str(error)) from None
     lists = {

@@ -1,4 +1,4 @@
-"""An imported log as it is stored. Like the wire types of a run, these only ever gain fields."""
+"""An imported log as it is stored. Never change these types' fields."""
 
 import attrs
 

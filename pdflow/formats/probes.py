@@ -1,4 +1,4 @@
-"""A probed seat as a line of `games.jsonl` holds it. Never change these types once released."""
+"""A probed seat as a line of `games.jsonl` holds it. Never change these types."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Format 2: format 1 with further fields. Never change this file once it is released.
+"""Format 2, as released: format 1 with further fields. Never change this file.
 
 A field is left out at its default. So what format 1 could hold is written as it was there, and
 keeps its digest.
@@ -68,7 +68,7 @@ class StrategyPlayer(wire_1.StrategyPlayer):
 class Level:
     name: str
     keys: dict[str, Any]
-    """Each as the experiment, a prompt or a decoding holds it."""
+    """Each as the experiment, a prompt or a decoding holds it. Any other name is a variable's."""
 
 
 @attrs.frozen(kw_only=True)
