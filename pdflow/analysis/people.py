@@ -88,7 +88,7 @@ def beside_people(moves: Moves, results: Mapping[str, Sequence[Row]]) -> Iterato
                     "treatment": treatment.name,
                     "measure": measure,
                     "strategy": strategy,
-                    "people": theirs,
+                    "published": theirs,
                     "ours": row.get(key),
                     "ours_ci": row.get(f"{key}_ci"),
                 }

@@ -38,10 +38,10 @@ def _levels(row: Row) -> Iterator[tuple[str, str]]:
 
 
 def _flat(row: Row) -> Row:
-    """Each factor gets a column. Steps differ from prompt to prompt, and share one."""
+    """Each factor gets a column. Steps, which differ by prompt, and opponents are JSON."""
     flat = {name: cell for name, cell in row.items() if name != "factors"}
-    if "steps" in row:
-        flat["steps"] = json.dumps(row["steps"], ensure_ascii=False) if row["steps"] else None
+    for name in flat.keys() & {"steps", "opponents"}:
+        flat[name] = json.dumps(row[name], ensure_ascii=False) if row[name] else None
     flat = {name: _inert(cell) if isinstance(cell, str) else cell for name, cell in flat.items()}
     for column, level in _levels(row):
         # A payoff of -1 names its level, and its column should hold numbers.

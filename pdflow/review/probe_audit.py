@@ -53,7 +53,7 @@ def row(policy: Unfolded, history: History) -> Row:
         "id": seating.decision_id(history),
         **label(seating),
         "seat": seating.seat,
-        "opponents": " ".join(seating.opponents),
+        "opponents": list(seating.opponents),
         "round": len(history) + 1,
         "own_history": "".join(outcome[0] for outcome in history),
         "opponent_history": "".join(outcome[1] for outcome in history),

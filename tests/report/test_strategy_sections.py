@@ -61,8 +61,11 @@ def test_the_model_stands_beside_people(mirror):
     results = pdflow.load_run(mirror[0]).report()
     for treatment, summary in zip(TREATMENTS, results["summary"], strict=True):
         first, _, *shares, _ = (r for r in results["people"] if r["treatment"] == treatment.name)
-        assert (first["ours"], first["people"]) == (summary["p_cooperate"], treatment.p_cooperate)
-        for key in "ours", "people":
+        assert (first["ours"], first["published"]) == (
+            summary["p_cooperate"],
+            treatment.p_cooperate,
+        )
+        for key in "ours", "published":
             assert sum(row[key] for row in shares) == pytest.approx(1, abs=0.002)
     assert "people in 8.1% to 94.1%" in said(results)
     text = " ".join(call("report", mirror[0]).stdout.split())

@@ -36,13 +36,13 @@ def _namer(results: Results) -> dict[str, str]:
 
 
 def _both(row: Row, *link: str) -> list[Cell]:
-    return [figure(row, "ours", percent, *link), Cell(percent(row["people"]))]
+    return [figure(row, "ours", percent, *link), Cell(percent(row["published"]))]
 
 
 def _shares(rows: Sequence[Row]) -> Iterator[list[Cell]]:
     *shares, error = rows
     for row in shares:
-        if row["ours"] or row["people"]:
+        if row["ours"] or row["published"]:
             yield [Cell(row["strategy"]), *_both(row)]
     yield [Cell("(error rate)"), *_both(error)]
 
@@ -86,7 +86,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     players, left_out = panelled(results, (rows[0] for rows in _rows(results, "p_cooperate")))
     for rows in players:
         ours = [p for i, row in enumerate(rows) for p in point(i, row, P_COOPERATE, "ours")]
-        theirs = [Point(i, *[100 * row["people"]] * 3) for i, row in enumerate(rows)]
+        theirs = [Point(i, *[100 * row["published"]] * 3) for i, row in enumerate(rows)]
         places = [name[row["condition"]] for row in rows]
         panels.append(Panel(rows[0]["player"], "P(C), %", [ours, theirs], places, (0, 100)))
     yield Chart(
@@ -103,7 +103,7 @@ def _findings(results: Results) -> Iterator[Finding]:
     for rows in grouped((rows[0] for rows in _rows(results, "p_cooperate")), "player"):
         treatments = dict.fromkeys(row["treatment"] for row in rows)
         where = few(treatments, "treatment", 2)
-        ours, theirs = (percent_span(row[key] for row in rows) for key in ("ours", "people"))
+        ours, theirs = (percent_span(row[key] for row in rows) for key in ("ours", "published"))
         yield Finding(
             f"In {where} of Dal Bó and Fréchette, {rows[0]['player']} cooperated in "
             f"{ours} of rounds, and people in {theirs}. The people were paid and experienced, "
