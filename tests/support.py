@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import attrs
+import pytest
 
 import pdflow
 from pdflow.cli import execute
@@ -159,6 +160,22 @@ def reseal(run, **changes):
     manifest = attrs.evolve(manifest, digest=run_digest(manifest.subject, files))
     stored = {**to_json(manifest), "checksum": manifest.checksum}
     (run / "manifest.json").write_text(json.dumps(stored))
+
+
+def assert_kept(now, then, tolerance=0.0, where=""):
+    """`now` holds all of `then`. An object may have gained fields, and a list nothing."""
+    if isinstance(then, dict):
+        assert isinstance(now, dict) and then.keys() <= now.keys(), where
+        for key in then:
+            assert_kept(now[key], then[key], tolerance, f"{where}.{key}")
+    elif isinstance(then, list):
+        assert isinstance(now, list) and len(now) == len(then), where
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_kept(*pair, tolerance, f"{where}[{index}]")
+    elif isinstance(then, float):
+        assert now == pytest.approx(then, rel=tolerance, abs=tolerance / 1000), where
+    else:
+        assert (now, isinstance(now, bool)) == (then, isinstance(then, bool)), where
 
 
 def fuzz_count(quick):

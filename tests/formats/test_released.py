@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from support import call, call_json, scripted_service
+from support import assert_kept, call, call_json, scripted_service
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 CHOICE = ["choice", "scored", "scored-long"]
@@ -28,22 +28,6 @@ RECORDS = ["manifest.json", "games.jsonl", "completions.jsonl", "log.jsonl"]
 @functools.cache
 def released(name):
     return json.loads(lzma.decompress((FIXTURES / "released" / f"{name}.json.xz").read_bytes()))
-
-
-def assert_kept(now, then, tolerance=0.0, where=""):
-    """`now` holds all of `then`. An object may have gained fields, and a list nothing."""
-    if isinstance(then, dict):
-        assert isinstance(now, dict) and then.keys() <= now.keys(), where
-        for key in then:
-            assert_kept(now[key], then[key], tolerance, f"{where}.{key}")
-    elif isinstance(then, list):
-        assert isinstance(now, list) and len(now) == len(then), where
-        for index, pair in enumerate(zip(now, then, strict=True)):
-            assert_kept(*pair, tolerance, f"{where}[{index}]")
-    elif isinstance(then, float):
-        assert now == pytest.approx(then, rel=tolerance, abs=tolerance / 1000), where
-    else:
-        assert (now, isinstance(now, bool)) == (then, isinstance(then, bool)), where
 
 
 def records(run):
