@@ -1,24 +1,39 @@
-"""What a release has offered stays. Add to these lists, and never take from them."""
+"""What a release has offered stays. Add to these lists, and never take from them.
+
+Log events are no promise. tests/formats pins what is stored.
+"""
 
 import inspect
 import json
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import typer
 
 import pdflow
+from pdflow import values
 from pdflow.cli import application
 from pdflow.experiment.experiment import DECODING_KEYS, PROMPT_KEYS, TOP_KEYS
 from pdflow.experiment.files import PRESETS
+from pdflow.experiment.players import ModelPlayer, StrategyPlayer
 from pdflow.experiment.sources import SOURCE_KEYS
+from pdflow.game.matrix import NAMED
+from pdflow.game.rules import PAYOFF_KEYS
 from pdflow.game.strategies import ALIASES, CLASSICS
 from pdflow.language.builtin import BUILT_IN
+from pdflow.language.placeholders import IN_LINES, MESSAGE_NAMES
+from pdflow.language.steps import Step
+from pdflow.logs.columns import BY_PLAYER, BY_ROUND
 from support import call, call_json, scripted_service
 
-FIXTURES = Path(__file__).parent / "fixtures" / "format-1"
+ROOT = Path(__file__).parents[1]
+FIXTURES, NEWER = (ROOT / "tests" / "fixtures" / name for name in ("format-1", "format-2"))
+JSON_KEYS = json.loads((FIXTURES.parent / "json-keys.json").read_text())
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 RUN_OPTIONS = (
     "experiment, *, out=None, cache=None, cache_only=False, device='auto', cluster=None, "
     "batch_size=None, pool_mb=None"
@@ -31,6 +46,14 @@ SIGNATURES = {
     "replay": "path",
     "run": RUN_OPTIONS,
     "run_async": RUN_OPTIONS,
+}
+METHODS = {"rows": "", "columns": "", "report": "*, strategies=None", "figures": ""}
+ATTRIBUTES = {
+    "Experiment": "load",
+    "Run": f"path digest computed tokens {' '.join(METHODS)}",
+    "Verification": "digest games decisions notices",
+    "Reading": "action prediction rule span",
+    "DivergenceError": "file decision field recorded expected",
 }
 ERRORS = "CacheError DivergenceError InputError PdflowError PlayError RecordError"
 FLAGS = {
@@ -78,6 +101,32 @@ WORDS = [
     (ALIASES, "tit-for-tat grim-trigger"),
     (BUILT_IN, "plain tom format-only tom-defect-example predict-first neutral"),
     (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps people"),
+    (values.keys(ModelPlayer), "name variables"),
+    (values.keys(StrategyPlayer), "name strategy probabilities variables says"),
+    (values.keys(Step), "name kind user system max_new_tokens options given expect"),
+    (PAYOFF_KEYS, "reward sucker temptation punishment CC CD DC DD lower_is_better"),
+    (NAMED, "prisoners-dilemma stag-hunt chicken harmony battle-of-the-sexes matching-pennies"),
+    (
+        MESSAGE_NAMES,
+        "history seat opponent_seat round rounds rounds_played rounds_left rounds_shown "
+        "history_window cooperate defect first second higher_or_lower reward sucker temptation "
+        "punishment reward_points sucker_points temptation_points punishment_points points_CC "
+        "points_CD points_DC points_DD opponent_points_CC opponent_points_CD opponent_points_DC "
+        "opponent_points_DD total opponent_total cooperations opponent_cooperations defections "
+        "opponent_defections last_action opponent_last_action noise noise_percent end_probability "
+        "end_probability_percent",
+    ),
+    (
+        IN_LINES,
+        "round action opponent_action action1 action2 points opponent_points points1 points2 total "
+        "opponent_total",
+    ),
+    (
+        BY_PLAYER.columns,
+        "player round action opponent_action game opponent seat subject condition points",
+    ),
+    (BY_ROUND.columns, "player1 player2 round action1 action2 game condition points1 points2"),
+    (PROJECT["optional-dependencies"], "axelrod cluster lora openai quantized all"),
 ]
 
 
@@ -96,24 +145,27 @@ def test_the_names():
     assert all(issubclass(getattr(pdflow, name), pdflow.PdflowError) for name in ERRORS.split())
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
+@pytest.mark.parametrize("name", SIGNATURES | METHODS)
 def test_the_arguments(name):
-    parameters = inspect.signature(getattr(pdflow, name)).parameters.values()
+    owner = pdflow if name in SIGNATURES else pdflow.load_run(FIXTURES / "choice")
+    parameters = inspect.signature(getattr(owner, name)).parameters.values()
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    assert str(bare) == f"({SIGNATURES[name]})"
+    assert str(bare) == f"({(SIGNATURES | METHODS)[name]})"
 
 
 def test_the_attributes():
     with pytest.raises(pdflow.DivergenceError) as caught:
         pdflow.replay(FIXTURES / "divergent")
-    for value, names in (
-        (pdflow.Experiment, "load"),
-        (pdflow.load_run(FIXTURES / "choice"), "path digest computed tokens rows report"),
-        (pdflow.replay(FIXTURES / "choice"), "digest games decisions notices"),
-        (pdflow.parse_reply("Defect"), "action prediction rule span"),
-        (caught.value, "file decision field recorded expected"),
+    for value in (
+        pdflow.Experiment.load("quickstart"),
+        pdflow.load_run(FIXTURES / "choice"),
+        pdflow.replay(FIXTURES / "choice"),
+        pdflow.parse_reply("Defect"),
+        caught.value,
     ):
-        assert set(names.split()) <= set(dir(value))
+        names = {name for name in dir(value) if name[0] != "_"} - set(dir(Exception))
+        names -= {"manifest_edited", "summary"}  # the verifier's own, and in no manual
+        assert names == set(ATTRIBUTES[type(value).__name__].split())
 
 
 def test_the_commands_and_flags():
@@ -136,7 +188,7 @@ def test_help_loads_no_heavy_library():
 
 
 @pytest.mark.parametrize(("offered", "words"), WORDS)
-def test_the_words_of_an_experiment_file(offered, words):
+def test_the_keys_placeholders_columns_and_extras(offered, words):
     assert set(offered) == set(words.split())
 
 
@@ -144,10 +196,16 @@ def key_paths(value, path=""):
     if isinstance(value, dict):
         for key, below in value.items():
             yield f"{path}{key}"
-            yield from key_paths(below, f"{path}{key}.")
+            if key not in ("factors", "steps", "own_prompts", "heard", "says"):  # a user's names
+                yield from key_paths(below, f"{path}{key}.")
     elif isinstance(value, list):
         for item in value:
             yield from key_paths(item, path)
+
+
+def used(output):
+    """With its `usage`, which goes by player, as a list."""
+    return output | {"usage": list(output["usage"].values())}
 
 
 def json_keys(folder):
@@ -158,11 +216,20 @@ def json_keys(folder):
         encoding="utf-8",
     )
     choice, free, own = FIXTURES / "choice", FIXTURES / "generate", folder / "own"
+    newer = [NEWER / name for name in ("served", "scored", "local", "unfinished", "imported")]
+    newer.append(ROOT / "examples" / "tom-run")
     with scripted_service():
-        call(*study, "--out", folder / "study")
+        call(*study, "--out", folder / "study", "--no-report")
+        call("run", "people", "--out", folder / "people", "--no-report")
         outputs = {
-            "run": call_json("run", folder / "e.toml", "--out", own),
-            "run --dry-run": call_json(*study, "--dry-run"),
+            "run": used(call_json("run", folder / "e.toml", "--out", own)),
+            "run --dry-run": used(call_json(*study, "--dry-run")),
+            "probe": call_json("probe", folder / "e.toml", "--rounds", 2, "--out", folder / "p"),
+            "probe --dry-run": call_json("probe", folder / "e.toml", "--rounds", 2, "--dry-run"),
+            "audit PROBE DECISION": call_json("audit", NEWER / "probe", "short/smol/1/CD"),
+            "export": pdflow.load_run(NEWER / "unfinished", partial=True).rows(),
+            "export PROBE": pdflow.load_run(NEWER / "probe").rows(),
+            "export LOG": pdflow.load_run(NEWER / "imported").rows(),
             "replay": call_json("replay", own, "--regenerate", 1),
             "replay, diverging": call_json("replay", FIXTURES / "divergent", code=1),
             "audit": call_json("audit", choice),
@@ -170,9 +237,17 @@ def json_keys(folder):
                 call_json("audit", choice, "tom/smol/smol/1/1/1"),
                 call_json("audit", free, "tom/smol/more-defect/1/1/1"),
                 call_json("audit", free, "tom/smol/more-defect/1/1/2"),
+                *(
+                    call_json("audit", NEWER / name, row["id"])
+                    for name in ("served", "scored", "local")
+                    for row in pdflow.load_run(NEWER / name).rows()[:12:2]
+                ),
             ],
             "whatif": call_json("whatif", own, "tom/smol/smol/1/1/1", "--play", "D"),
-            "report": [call_json("report", run) for run in (own, folder / "study")],
+            "report": [
+                call_json("report", run, "--partial")
+                for run in (own, folder / "study", folder / "people", *newer)
+            ],
             "cache stats": call_json("cache", "stats"),
         }
     return {name: sorted(set(key_paths(output))) for name, output in outputs.items()}
@@ -180,8 +255,15 @@ def json_keys(folder):
 
 def test_the_keys_of_json_output(tmp_path, monkeypatch):
     monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda *_: "0" * 40)
-    pinned = json.loads((FIXTURES.parent / "json-keys.json").read_text())
     found = json_keys(tmp_path)
-    assert {name: set(keys.split()) - set(found[name]) for name, keys in pinned.items()} == {
-        name: set() for name in found
-    }
+    assert found == {name: keys.split() for name, keys in JSON_KEYS.items()}
+
+
+def test_the_manual_has_every_name():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    code = re.findall(r"(?s)```.*?```|`.*?`", "".join(page.read_text("utf-8") for page in pages))
+    lists = [*FLAGS.values(), *ATTRIBUTES.values(), *(words for _, words in WORDS)]
+    names = {*pdflow.__all__, *re.split("[ .]", " ".join([*lists, *JSON_KEYS.values()]))}
+    # One sentence gives the rule for these endings.
+    names = {re.sub("_(ci|bounds|n)$", "", name) for name in names - {""}}
+    assert names - set(re.findall(r"[\w-]+", " ".join(code))) == set()
