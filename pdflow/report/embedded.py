@@ -77,13 +77,16 @@ def _data(moves: Moves, part: _Part) -> Row:
 
 def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games: int) -> _Part:
     sides, omissions, most = moves.sides, [], len(SEATS) * most_games
-    kept = np.ones(len(sides), bool)
-    if len(moves.own) > most_moves or len(moves.length) > most:
+    limits = {"moves": most_moves, "games": most}
+    # The report shows no condition that only repeats another, so nothing links to its games.
+    kept = np.array([not each.repeats for each in moves.conditions])[sides["condition"]]
+    if any(np.diff(sides[part][kept]).sum() > to for part, to in limits.items()):
         shown = np.array([name in players for name in moves.players])
         # A log may name no opponent, which then has no place among the players.
         shown[np.setdiff1d(sides["opponent"], sides["player"])] = True
-        kept = shown[sides["player"]] & shown[sides["opponent"]]
-        omissions += [f"the games among {len(players)} of the players"] * (not kept.all())
+        among = shown[sides["player"]] & shown[sides["opponent"]]
+        omissions += [f"the games among {len(players)} of the players"] * (not among[kept].all())
+        kept &= among
     if kept.sum() > most:
         conditions = max(1, sides["condition"][kept][most])
         kept &= sides["condition"] < conditions

@@ -43,6 +43,14 @@ def test_many_conditions_keep_within_the_cap(tmp_path, monkeypatch):
     assert "left out to keep this page small" in path.read_text("utf-8")
 
 
+def test_a_repeated_condition_takes_no_room_from_the_one_that_is_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedded, "MAX_MOVES", 2 * 4 * 30)
+    _, path = page_of(tmp_path, players=CLASSICS[3:5], games=1, rounds=30)
+    data = data_of(path)
+    assert [condition["condition"] for condition in data["conditions"].values()] == ["plain"]
+    assert data["omissions"] == [] and data["audited"] == [4 * 30, 4 * 30]
+
+
 def test_a_run_can_do_without_its_report(tmp_path):
     experiment = write_toml(tmp_path / "e.toml", CLASSICS[:2], games=1)
     run = ("run", experiment, "--out", tmp_path / "run", "--cache", tmp_path / "cache")

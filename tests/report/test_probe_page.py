@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from page_support import MARKUP, aside, chromium, opened
+from page_support import MARKUP, aside, chromium, firefox, opened
 from pdflow.report import document
 from pdflow.report.policy_maps import colour
 from pdflow_cache.request import Completion
@@ -72,6 +72,15 @@ def test_a_square_is_one_stop_and_arrows_reach_its_cells(browser, folder):
         assert page.text_content("#viewer-title") == f"plain/{NAME}/1/DC-CD"
         page.mouse.click(2, 400)
         assert page.text_content(".last a:focus").startswith("DC CD") and "#" not in page.url
+
+
+def test_firefox_brings_a_focused_cell_into_sight(folder, tmp_path):
+    script = """const cell = [...document.querySelectorAll(".last a")].at(-1);
+        const below = () => cell.getBoundingClientRect().top > innerHeight;
+        return [below(), (cell.focus(), below())];"""
+    with firefox(tmp_path) as send:
+        send("Navigate", url=(folder / "report.html").as_uri())
+        assert send("ExecuteScript", script=script, args=[]) == [True, False]
 
 
 def test_the_cells_of_a_warning_have_a_dot_and_forced_colours_keep_the_scale(browser, folder):

@@ -131,6 +131,13 @@ def test_every_strip_of_a_long_game_counts_the_marks_of_the_whole(browser, longe
         ]
 
 
+@pytest.mark.parametrize(("figure", "marks"), [("emulative", ".hit"), ("after-CD", ".hit, .miss")])
+def test_marks_are_the_hits_or_else_the_situation_of_a_p_c(browser, longest, figure, marks):
+    with opened(browser, longest, f"#moves/plain/random/{figure}") as page:
+        assert page.locator(".move.miss").count() > 0
+        assert page.locator(".move.mark").count() == page.locator(f".move:is({marks})").count()
+
+
 def test_arrows_turn_the_page_and_the_open_move_stays_chosen(browser, longest):
     game = "plain/random/random/1"
     with opened(browser, longest, link(f"{game}/600/2")) as page:

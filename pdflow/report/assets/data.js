@@ -83,7 +83,7 @@ function figure(link) {
   if (!measure) return null;
   const rounds = from === to ? `round ${from}` : `rounds ${from} to ${to}`;
   const [first, last] = [from - 1, +to];
-  const picksMoves = span || (measure.hit.own && Object.keys(measure.among).length);
+  const picksMoves = span || (measure.hit.own === "C" && Object.keys(measure.among).length);
   return {
     words: span ? measure.words.replace("moves", `moves in ${rounds}`) : measure.words,
     isShare: Object.keys(measure.hit).length > 0,

@@ -62,5 +62,9 @@ for (const square of document.querySelectorAll(".policies svg")) {
     to.focus();
   };
 }
+// Firefox scrolls to a cell's rectangle, but not to the link around it.
+addEventListener("focusin", ({ target }) => {
+  if (target.matches?.(".policies a")) target.firstChild.scrollIntoView({ block: "nearest" });
+});
 addEventListener("hashchange", open);
 open();
