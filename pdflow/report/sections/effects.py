@@ -72,7 +72,10 @@ def _tables(results: Results) -> Iterator[Table]:
 
 def _charts(results: Results) -> Iterator[Chart]:
     effects, pooled = results["effects"], has_factors(results)
-    every = mattered(effects, *CONTRAST)
+    every = grouped(effects, *CONTRAST)
+    # Prompts read best in the experiment's order, baseline by baseline, as long as all fit.
+    if by_weight := pooled or len(every) > MAX_PLAYERS:
+        every = mattered(effects, *CONTRAST)
     players, left_out = fitting_rows(results, effects, MAX_SERIES)
     models = [rows[0]["player"] for rows in players]
     contrasts, cut = fitting([contrast(rows[0]) for rows in every], MAX_PLAYERS, "comparisons")
@@ -94,7 +97,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     yield Chart(
         "effects",
         f"What each {'factor' if pooled else 'prompt'} changed, paired by game"
-        f"{', with those that mattered first' * (len(every) > 1)}.",
+        f"{', with those that mattered first' * (by_weight and len(every) > 1)}.",
         models,
         panels,
         left_out + cut,
