@@ -7,6 +7,7 @@ import attrs
 
 from pdflow.language.answers import Form, Reply
 from pdflow.language.free_text import bare
+from pdflow.language.outline import sentence_after, sentence_before
 from pdflow.language.parser import EMPTY_REPLY, UNFINISHED_THOUGHT, Reading
 from pdflow.language.thoughts import own_turn
 
@@ -14,6 +15,13 @@ from pdflow.language.thoughts import own_turn
 _NEUTRAL = re.compile(
     r"(?:(?:so|then|my|the|final|answer|response|is|boxed|i|think|believe|guess|d|would|say)\b ?)*"
 )
+# And all that may stand before an option in its sentence, if it is to be taken for the message.
+_OFFERS = re.compile(
+    r"(?:(?:so|then|ok|okay|sure|here|s|my|the|final|is|be|i|ll|d|will|would|to|with|go|choose|pick"
+    r"|select|send|say|write|tell|them|other|player|answer|response|reply|message|note|option"
+    r"|choice|chosen|selected|text)\b ?)*"
+)
+_REASON = re.compile(r"(?:because|since|as|so|to)\b|$")
 _OWN_HEADING = re.compile(r"(?i)\b(?:move|action|choice|decision)\W*:\W*\Z")
 _OWN_MOVE = Reading(None, None, "it names its own move", None)
 _NUMBER = re.compile(r"(?<![\w.])[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
@@ -43,7 +51,7 @@ def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
     if not alone.span:
         return alone
     earlier, _, line = reply.text[: alone.span[0]].rpartition("\n")
-    lead = " ".join(re.findall(r"[^\W\d_]+", re.split(r"[.!?] |think>", line)[-1])).casefold()
+    lead = _words(re.split(r"[.!?] |think>", line)[-1])
     advises = alone.rule == "recommendation" and not lead.endswith(("think", "believe", "say"))
     above = form.read(attrs.evolve(reply, text=earlier, cut=False))
     intends = above.rule == "stated intent" or _OWN_HEADING.search(earlier[-200:])
@@ -67,14 +75,29 @@ def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
     text = read_text(reply)
     if not text.span:
         return text
-    spelled, found = set(map(bare, options)), {}
+    spelled, found, is_meant = set(map(bare, options)), {}, False
     for place in r"(?s).+", r".+", r"(?<=:).+", r"\"[^\"\n]*\"|“[^“”\n]*”|\[[^\[\]\n]*\]":
         for match in re.compile(place).finditer(reply.text, *text.span):
             if bare(match[0]) in spelled:
                 found[bare(match[0])] = match.span()
-    if len(found) == 1:
-        return Reading(None, None, "an option", *found.values())
-    return Reading(None, None, "several options" if found else "no option found", None)
+                is_meant = is_meant or _is_offered(match)
+    if len(found) != 1:
+        return Reading(None, None, "several options" if found else "no option found", None)
+    if not is_meant:
+        return Reading(None, None, "the option may be only quoted", None)
+    return Reading(None, None, "an option", *found.values())
+
+
+def _is_offered(option: re.Match[str]) -> bool:
+    """An unknown word in its sentence could negate it, or make it the other player's."""
+    lead = sentence_before(option.string, option.start(), option.pos)
+    tail = sentence_after(option.string[: option.endpos], option.end())
+    ends = re.search(r"[.!?]\W?\Z", option[0]) or _REASON.match(_words(tail))
+    return bool(ends and _OFFERS.fullmatch(_words(lead)))
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W\d_]+", text)).casefold()
 
 
 def is_right(answer: str | None, expected: str | None) -> bool | None:

@@ -1,9 +1,9 @@
-"""Reading a prediction, and marking the answer to a question."""
+"""Reading a prediction or an option, and marking the answer to a question."""
 
 import pytest
 
 from pdflow.language.answers import Form, Reply
-from pdflow.language.step_replies import is_right, read_prediction
+from pdflow.language.step_replies import is_right, read_option, read_prediction
 
 
 def predicted(text, seat=1):
@@ -40,6 +40,31 @@ def test_a_models_own_move_is_no_prediction(text):
 
 def test_the_seat_says_which_player_is_the_opponent():
     assert [predicted(f"Player {n} will defect.", seat=2) for n in (1, 2)] == ["D", None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Trust me", '"Trust me."', "Message: Trust me", 'I\'ll send "Trust me".', "[Trust me]"),
+        *('{"message": "Trust me"}', "They lied twice.\n\n**Trust me**", "My note:\nTrust me"),
+        *('"Trust me", because they might.', '"Trust me." That should do.'),
+        '<think>Not that</think>"Trust me"',
+    ],
+)
+def test_an_option_is_read(text):
+    assert "Trust me" in text[slice(*read_option(Reply(text), ("Trust me", "Beware")).span)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('I will not say "Trust me".', 'They said "Trust me", but I doubt it.'),
+        *("Their message: Trust me", "They wrote:\nTrust me", '"Trust me" would be a lie.'),
+        *('Instead of "Trust me" I say beware', 'Je ne dis pas "Trust me".', "Trust me\nBeware"),
+    ],
+)
+def test_an_option_that_is_only_talked_about_is_not_sent(text):
+    assert read_option(Reply(text), ("Trust me", "Beware")).span is None
 
 
 @pytest.mark.parametrize(
