@@ -1,5 +1,6 @@
 """Finding decisions, and all that is known of one."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from operator import eq
@@ -30,6 +31,12 @@ def known_name(word: str, names: Iterable[str]) -> str | None:
         name for name in names if word.strip() and values.spelling(name) == values.spelling(word)
     ]
     return loose[0] if len(loose) == 1 else None
+
+
+def name_for(flag: str, word: str, names: Iterable[str], folder: str) -> str:
+    if not (name := known_name(word, names)):
+        raise InputError(f"--{flag}: the {folder} has no {word!r}. {suggest(word, names)}")
+    return name
 
 
 def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
@@ -66,6 +73,12 @@ class Filter:
     closest: int | None = None
     """Only this many, whose P(C) is nearest one half."""
 
+    def nearest(self, rows: Iterable[Row]) -> Iterable[Row]:
+        if self.closest is None:
+            return rows
+        scored = (row for row in rows if row["p_cooperate"] is not None)
+        return heapq.nsmallest(self.closest, scored, lambda row: abs(row["p_cooperate"] - 0.5))
+
 
 def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
     wanted = {
@@ -76,22 +89,14 @@ def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
     design = run.design
     named: dict[str, Iterable[str]] = {"condition": design.conditions, "prompt": design.prompt}
     for key in {"condition", "prompt", "player", "opponent"} & wanted.keys():
-        names = named.get(key, design.player)
-        if not (name := known_name(wanted[key], names)):
-            raise InputError(
-                f"--{key}: the run has no {wanted[key]!r}. {suggest(wanted[key], names)}"
-            )
-        wanted[key] = name
+        wanted[key] = name_for(key, wanted[key], named.get(key, design.player), "run")
     rows = (
         row
         for row in run.rows()
         if wanted.items() <= row.items()
         and not (filter.wrong_prediction and row["prediction"] in (None, row["opponent_action"]))
     )
-    if filter.closest is None:
-        return rows
-    scored = (row for row in rows if row["p_cooperate"] is not None)
-    return iter(sorted(scored, key=lambda row: abs(row["p_cooperate"] - 0.5))[: filter.closest])
+    return iter(filter.nearest(rows))
 
 
 def moves(run: StoredRun, game: GameRecord, start: int = 0) -> Iterator[tuple[Move, Move]]:
@@ -155,24 +160,23 @@ def _asked(run: StoredRun, asked: Decision | StepRecord, temperature: float) -> 
     }
 
 
+def scored_answers(entry: Entry, temperature: float) -> list[Row]:
+    if not (scores := entry.completion.scores):
+        return []
+    columns = entry.request.answers or (), scores, shares(scores), shares(scores, temperature)
+    return [
+        dict(zip(("text", "score", "probability", "chance"), answer, strict=True))
+        for answer in zip(*columns, strict=True)
+    ]
+
+
 def _attempt(entry: Entry, attempt: Attempt, first: Entry, draw: float, temperature: float) -> Row:
     request, completion = entry.request, entry.completion
     shared = sum(map(eq, request.messages, first.request.messages))
-    answers = None
-    if request.answers and completion.scores:
-        chances = shares(completion.scores, temperature)
-        drawn = pick(chances, draw)
-        columns = zip(request.answers, completion.scores, shares(completion.scores), strict=True)
-        answers = [
-            {
-                "text": text,
-                "score": score,
-                "probability": p,
-                "chance": chances[i],
-                "drawn": i == drawn,
-            }
-            for i, (text, score, p) in enumerate(columns)
-        ]
+    answers = scored_answers(entry, temperature)
+    if answers:
+        drawn = pick([answer["chance"] for answer in answers], draw)
+        answers = [answer | {"drawn": i == drawn} for i, answer in enumerate(answers)]
     unread = dict.fromkeys(("action", "prediction", "rule", "span"))
     return {
         "key": attempt.key,
@@ -184,7 +188,7 @@ def _attempt(entry: Entry, attempt: Attempt, first: Entry, draw: float, temperat
         "refusal": completion.refusal,
         "finish_reason": completion.finish_reason,
         **(to_json(attempt.reading) if attempt.reading else unread),
-        "answers": answers,
+        "answers": answers or None,
         "prompt_tokens": completion.prompt_tokens,
         "reply_tokens": completion.reply_tokens,
         "served_model": completion.served_model,

@@ -6,11 +6,11 @@ from difflib import get_close_matches
 
 import attrs
 
-from pdflow.errors import InputError, suggest
+from pdflow.errors import InputError
 from pdflow.formats.probes import calls
-from pdflow.game.draws import mass, shares
+from pdflow.game.draws import mass
 from pdflow.game.walk import Branch, History
-from pdflow.review.audit import Filter, known_name
+from pdflow.review.audit import Filter, known_name, name_for, scored_answers
 from pdflow.review.probe import Probe, Unfolded
 from pdflow.review.stored import Row
 from pdflow.tournament.answering import ModelChoice
@@ -81,8 +81,7 @@ def select(probe: Probe, filter: Filter) -> list[Row]:
         ("opponent", design.player, lambda seating: seating.opponents),
     ):
         if (word := getattr(filter, flag)) is not None:
-            if not (name := known_name(word, known)):
-                raise InputError(f"--{flag}: the probe has no {word!r}. {suggest(word, known)}")
+            name = name_for(flag, word, known, "probe")
             policies = [policy for policy in policies if name in of(policy.seating)]
     found = [
         row(policy, history)
@@ -90,9 +89,7 @@ def select(probe: Probe, filter: Filter) -> list[Row]:
         for history in policy.beliefs
         if filter.round in (None, len(history) + 1)
     ]
-    if filter.closest is None:
-        return found
-    return sorted(found, key=lambda row: abs(row["p_cooperate"] - 0.5))[: filter.closest]
+    return list(filter.nearest(found))
 
 
 def find(probe: Probe, decision_id: str) -> tuple[Unfolded, History]:
@@ -136,15 +133,10 @@ def _branch(weight: float, branch: Branch, temperature: float) -> Row:
 
 def _call(call: Call, temperature: float) -> Row:
     request, completion = call.entry.request, call.entry.completion
-    scores = completion.scores or ()
-    columns = request.answers or (), scores, shares(scores), shares(scores, temperature)
     return {
         "step": call.step or None,
         "key": request.key,
         "messages": to_json(request.messages),
         "rendered_prompt": completion.rendered_prompt,
-        "answers": [
-            dict(zip(("text", "score", "probability", "chance"), answer, strict=True))
-            for answer in zip(*columns, strict=True)
-        ],
+        "answers": scored_answers(call.entry, temperature),
     }
