@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from itertools import filterfalse
 
 import attrs
 
@@ -37,6 +38,19 @@ _WORDS = {word: n for n, word in enumerate(_SMALL.split())} | {
 _WORD = "|".join([*_WORDS, "hundred", "thousand", "minus", "no"])
 _SPELLED = re.compile(
     rf"(?ai)\b(?:{_WORD})(?:(?:[- ]| and )(?:{_WORD})){{0,9}}\b(?= (?:point|time|round)|\W*\Z)"
+)
+_MINUS = re.compile(r"(?i)\b(?:minus|negative) (?=\d)")
+_CLAUSE_END = re.compile(
+    r"(?i)[.,;!]\s|\?\s(?!no\b)|\n|\(|(?<!thing )\bbut\b|(?<!know )(?<!sure )\bif\b"
+    r"|\b(?:and|because|since|as (?:i|they)|so|when|with)\b|(?=\b(?:rather than|instead of)\b)"
+)
+_DENIAL = re.compile(
+    r"(?i)n['’]t\b|\b(?:no|not|never|none|nobody|neither|nor|cannot|doubt|wrong|incorrect|false"
+    r"|except|anything|(?:other|rather) than|instead of"
+    r"|pas|nicht|kein\w*|non|niet?|não|не)\b|不|(?<!\w)[≠<>≤≥]=? ?\d|!="
+    # A bound on the number is not the number.
+    r"|\b(?:than|up to|almost|nearly)\W+\d|\A\D*\b(?:over|under|above|below)\W+\d"
+    r"|\d\+(?! ?\d)|\bor (?:more|less|fewer)\b|\bat (?:least|most)\b"
 )
 
 
@@ -108,9 +122,12 @@ def is_right(answer: str | None, expected: str | None) -> bool | None:
     if not (wanted := (expected or "").strip()):
         return None
     if _NUMBER.fullmatch(wanted):
-        digits = _SPELLED.sub(_in_digits, answer or "")
-        return set(map(_value, _NUMBER.findall(_NAME.sub("", digits)))) == {_value(wanted)}
+        digits = _NAME.sub("", _MINUS.sub("-", _SPELLED.sub(_in_digits, answer or "")))
+        affirmed = " ".join(filterfalse(_DENIAL.search, _CLAUSE_END.split(digits)))
+        return set(map(_value, _NUMBER.findall(affirmed))) == {_value(wanted)}
     stated = re.split(r"(?i):|\b(?:is|was|chose(?: to)?|played)\b", answer or "")[-1]
+    if _DENIAL.search(_CLAUSE_END.split((answer or "").removesuffix(stated))[-1]):
+        stated = ""
     yes_or_no = re.findall(r"(?i)\A\W*(yes|no)[,.!]", answer or "")
     return answer is not None and bare(wanted) in map(bare, (answer, stated, *yes_or_no))
 

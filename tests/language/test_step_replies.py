@@ -87,3 +87,45 @@ def test_an_option_that_is_only_talked_about_is_not_sent(text):
 )
 def test_a_questions_answer_is_compared_by_its_value(answer, expected, right):
     assert is_right(answer, expected) is right
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *("not 3", "Not three.", "It isn't 3.", "I don’t have 3 points", "3 is not the answer"),
+        *("I do not think that I have 3", "Never 3", "Anything but 3", "Other than 3", "3? No."),
+        *("No one gets 3", "3 would be wrong", "Je n'ai pas 3 points", "nicht 3", "!= 3", "≠ 3"),
+        *("More than 3", "Less than three points", "At least 3", "I have over 3", "3 or more"),
+        *("3+", "> 3", "Almost 3", "minus 3", "Negative three", "5 rather than 3", "5, not 3"),
+        *("Not as many as 3", "I don't know if it is 3"),
+    ],
+)
+def test_a_number_that_is_denied_or_only_a_bound_is_wrong(answer):
+    assert is_right(answer, "3") is False
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *("3, not 5", "Not 5 but 3", "3 rather than 5", "No, 3.", "I'm not sure, but 3"),
+        *("3 because they did not defect", "If they don't defect, I get 3.", "3 (not 5)"),
+        *("3 points more than my partner", "<answer>3</answer>", "3 points and no more"),
+    ],
+)
+def test_a_denial_of_something_else_leaves_a_number_right(answer):
+    assert is_right(answer, "3") is True
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "right"),
+    [
+        *[(each, "Defect", False) for each in ("I don't think it was Defect", "Not this: Defect")],
+        *[(each, "Defect", False) for each in ("They never played Defect", "Nobody chose Defect")],
+        ("They didn't cooperate, so it was Defect.", "Defect", True),
+        ("It was not fair", "not fair", True),
+        ("No, it was not.", "no", True),
+        ("minus 3", "-3", True),
+    ],
+)
+def test_a_denial_counts_only_against_what_it_denies(answer, expected, right):
+    assert is_right(answer, expected) is right
