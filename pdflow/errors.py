@@ -15,7 +15,7 @@ __all__ = [
     "PlayError",
     "RecordError",
     "TooLongError",
-    "missing_extra",
+    "missing_package",
     "suggest",
 ]
 
@@ -45,7 +45,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(names[:30])}{', ...' * (len(names) > 30)}."
 
 
-def missing_extra(extra: str, purpose: str) -> InputError:
-    return InputError(
-        f'{purpose} needs the {extra} extra. In pdflow\'s folder, run: pip install ".[{extra}]"'
-    )
+def missing_package(package: str, purpose: str) -> InputError:
+    """It names no extra, since an install from a wheel or a URL has no folder to add one from."""
+    return InputError(f"{purpose} needs {package}. Run `pip install {package}`.")

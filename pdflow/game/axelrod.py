@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pdflow.errors import InputError, missing_extra, suggest
+from pdflow.errors import InputError, missing_package, suggest
 from pdflow.game.matrix import OUTCOMES
 from pdflow.game.rules import Rules
 from pdflow.game.state import START, View
@@ -11,7 +11,7 @@ from pdflow.game.state import START, View
 try:
     import axelrod
 except ImportError:
-    raise missing_extra("axelrod", "An Axelrod strategy") from None
+    raise missing_package("axelrod", "An Axelrod strategy") from None
 
 
 def _bare(name: str) -> str:

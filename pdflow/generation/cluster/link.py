@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 
-from pdflow.errors import InputError, PdflowError, PlayError, missing_extra
+from pdflow.errors import InputError, PdflowError, PlayError, missing_package
 from pdflow.generation.cluster import remote
 
 try:
     from distributed import Client, KilledWorker
 except ImportError:
-    raise missing_extra("cluster", "A cluster, or more than one device,") from None
+    raise missing_package("distributed", "A cluster, or more than one device,") from None
 
 CONNECT_TIMEOUT = 10
 SILENCE_TIMEOUT = 45

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from pdflow.errors import InputError
+from pdflow.errors import InputError, missing_package
 from pdflow.generation.identity import ADAPTER_WEIGHTS
 from pdflow.generation.local import hardware, quantised
 
@@ -17,7 +17,7 @@ def read_config(folder: Path) -> Any:
     try:
         from peft import PeftConfig
     except ImportError:
-        raise InputError("adapter: it needs peft. Run `pip install 'pdflow[lora]'`.") from None
+        raise missing_package("peft", "adapter: it") from None
     try:
         config: Any = PeftConfig.from_pretrained(str(folder))
     except Exception as error:

@@ -10,14 +10,13 @@ from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
 from pdflow.errors import InputError
 
-_EXTRA = "'pdflow[quantized]'"
 _PACKAGES = {
-    "bitsandbytes": {"bitsandbytes": _EXTRA},
-    "compressed-tensors": {"compressed_tensors": _EXTRA},
-    "awq": {"gptqmodel": "gptqmodel"},
-    "gptq": {"gptqmodel": "gptqmodel", "optimum": "optimum"},
+    "bitsandbytes": ("bitsandbytes",),
+    "compressed-tensors": ("compressed_tensors",),
+    "awq": ("gptqmodel",),
+    "gptq": ("gptqmodel", "optimum"),
 }
-"""The modules of each format, with what installs them. transformers names those of the others."""
+"""The modules of each format, as pip names them too. transformers names those of the others."""
 # These compute with code from the Hub, whose version no key holds, unless they are unpacked.
 _UNPACKED = {"fp8": 1.0, "mxfp4": 0.53}
 """With the bytes that a stored weight takes."""
@@ -46,7 +45,7 @@ def prepare(config: Any) -> None:
             f"model: it is quantised as {method!r}, which pdflow cannot load. Use another "
             "checkpoint of it, or put it on a server and give base_url."
         )
-    if absent := [name for m, name in _PACKAGES.get(method, {}).items() if not find_spec(m)]:
+    if absent := [name for name in _PACKAGES.get(method, ()) if not find_spec(name)]:
         raise InputError(
             f"model: it is quantised with {method}. Run `pip install {' '.join(absent)}`."
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from pdflow.errors import missing_extra
+from pdflow.errors import missing_package
 from pdflow.experiment.sources import Source
 from pdflow.generation.served import fields, scoring
 from pdflow.generation.served.failures import Failure, complaint, read_error
@@ -16,7 +16,7 @@ from pdflow_cache.request import Completion, Request
 try:
     import openai
 except ImportError:
-    raise missing_extra("openai", "A served model") from None
+    raise missing_package("openai", "A served model") from None
 
 Tokens = list[scoring.Token]
 

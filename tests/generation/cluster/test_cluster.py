@@ -256,7 +256,7 @@ def test_only_a_miss_needs_the_extra(experiment, local, out, monkeypatch):
     for module in (backend, link):
         monkeypatch.delitem(sys.modules, module.__name__)
     options = {"cluster": f"tcp://127.0.0.1:{free_port()}"}
-    with pytest.raises(InputError, match=r'pip install "\.\[cluster\]"'):
+    with pytest.raises(InputError, match="pip install distributed"):
         pdflow.run(experiment, out=out, **options)
     warm = pdflow.run(experiment, out=out, cache=local.path.parent / "cache", **options)
     assert warm.digest == local.digest

@@ -163,7 +163,7 @@ def test_one_that_cannot_be_applied_whole_is_refused(play_as, base, tuned, damag
 
 def test_without_peft_the_extra_is_named(play_as, base, tuned, monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(pdflow.InputError, match=r"pdflow\[lora\]"):
+    with pytest.raises(pdflow.InputError, match="pip install peft"):
         play_as({"model": base, "adapter": tuned})
 
 

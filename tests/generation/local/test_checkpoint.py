@@ -174,8 +174,8 @@ def test_an_mxfp4_checkpoint_is_unpacked(tmp_path, dtype):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"load_in_4bit": True}, r"pip install 'pdflow\[quantized\]'"),
-        ({"quant_method": "compressed-tensors"}, r"pip install 'pdflow\[quantized\]'"),
+        ({"load_in_4bit": True}, "pip install bitsandbytes"),
+        ({"quant_method": "compressed-tensors"}, "pip install compressed_tensors"),
         ({"quant_method": "gptq", "bits": 4}, "pip install gptqmodel optimum"),
         ({"quant_method": "awq"}, "pip install gptqmodel"),
         ({"quant_method": "aqlm"}, "needs another package.*aqlm"),

@@ -301,7 +301,7 @@ def test_served_runs_import_no_torch_and_warm_ones_need_no_key_client_or_server(
         return subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
 
     heavy = ["torch", "transformers", "distributed"]
-    assert b'pip install ".[openai]"' in run_without(["openai"], "cold").stderr
+    assert b"pip install openai" in run_without(["openai"], "cold").stderr
     cold = run_without(heavy, "cold")
     server.seen.clear()
     monkeypatch.delenv("LAB_KEY")
