@@ -1,10 +1,14 @@
 """Devices and their memory."""
 
 import gc
+import math
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
 import torch
+from numpy.typing import NDArray
 
 from pdflow.errors import InputError
 
@@ -27,6 +31,12 @@ def pick_device(name: str) -> torch.device:
     return torch.device(wanted)
 
 
+def cpu_has_bfloat16() -> bool:
+    """Then its matrix products are about twice as fast as in float32. Otherwise they are slower."""
+    ask = getattr(torch.cpu, "get_capabilities", None)  # older releases lack it
+    return bool(ask and ask().get("avx512_bf16"))
+
+
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
@@ -41,6 +51,22 @@ def free_bytes(device: torch.device) -> int:
     except (OSError, ValueError):
         return free
     return max(0, min(free, limit - psutil.Process().memory_info().rss))
+
+
+def reserve(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Unwritten memory. numpy asks for huge pages, which are faster to fill and to read apart."""
+    if device.type != "cpu" or not all(shape):
+        return torch.empty(shape, dtype=dtype, device=device)
+    raw = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+    return torch.from_numpy(raw).view(dtype).view(shape)
+
+
+def upload(numbers: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """A plain copy to a GPU would make the host wait for all the work that it has queued."""
+    tensor = torch.from_numpy(numbers)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def release(device: torch.device) -> None:

@@ -17,6 +17,8 @@ from pdflow_cache.request import Completion, ModelIdentity, Request
 
 _HEADROOM = 1.3
 """Weights need this multiple of their size, for the pool and for a forward pass."""
+LONG_RUN = 180
+"""Seconds of work in float32, after which a faster dtype is worth a word."""
 
 
 class Host:
@@ -33,6 +35,8 @@ class Host:
         self._chats: dict[ModelIdentity, Chat] = {}
         self.engines: dict[ModelIdentity, Engine] = {}
         """The most recently used is last."""
+        self._float32_seconds = 0.0
+        self._may_advise = self.device.type == "cpu" and hardware.cpu_has_bfloat16()
 
     def _chat(self, model: Model) -> Chat:
         if model.identity not in self._chats:
@@ -62,7 +66,9 @@ class Host:
                     short_of_memory = False
                 engine = self._engine(model)
                 size = max(1, max(len(requests), self.batch_size) >> engine.halvings)
+                began = time.perf_counter()
                 completions += engine.answer(requests[len(completions) :][:size])
+                self._advise(model.identity, time.perf_counter() - began)
             except (PdflowError, CancelledError):
                 raise
             except Exception as error:
@@ -71,6 +77,16 @@ class Host:
                 # Mended outside this block, whose traceback keeps the batch's tensors alive.
                 short_of_memory = True
         return completions
+
+    def _advise(self, identity: ModelIdentity, seconds: float) -> None:
+        self._float32_seconds += seconds * (identity.dtype == "float32")
+        if self._may_advise and self._float32_seconds > LONG_RUN:
+            self._may_advise = False
+            notice = (
+                'This CPU is faster with dtype = "bfloat16". That rounds more coarsely, and does '
+                "not reuse the answers cached in float32."
+            )
+            self._log.info("faster_dtype", notice=notice)
 
     def _make_do(self, identity: ModelIdentity) -> None:
         self._log.warning("out_of_memory", model=str(identity))

@@ -3,53 +3,62 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import attrs
 import numpy as np
 import torch
 
-from pdflow.generation.local.architectures import key_shapes
-from pdflow.generation.local.attention import BLOCK, Ints, Run, TreeAttention, attending
 from pdflow.generation.local.chat import Job, Reply
-from pdflow.generation.local.packing import pack_linear_layers
+from pdflow.generation.local.forward import Forward
+from pdflow.generation.local.hardware import upload
 from pdflow.generation.local.reference import Extend
-from pdflow.generation.local.sampling import next_tokens
+from pdflow.generation.local.runs import Ints, Run, chain, passes, split
+from pdflow.generation.local.sampling import drawn, fetched
 from pdflow.generation.local.trie import Trie
-
-_ALWAYS = 2**40
-"""The end of a token that all later places see."""
-_FEWEST_ROWS = 16
-"""CPU matrix kernels sum in another order for fewer, which would tie a result to its batch."""
 
 
 @attrs.frozen
 class _Admitted:
     index: int
     job: Job
-    slots: list[int]
+    slots: Ints
     known: int
+
+
+@attrs.frozen
+class _Branches:
+    """Answers as a tree of their tokens, laid out depth first. A last token is only predicted."""
+
+    tokens: list[int]
+    depths: Ints
+    ends: Ints
+    paths: list[list[int]]
+    """For each answer, the place before each of its tokens. The prompt's last is -1."""
+
+
+@lru_cache(maxsize=256)
+def _branches(answers: tuple[tuple[int, ...], ...]) -> _Branches:
+    nodes = sorted({answer[:n] for answer in answers for n in range(1, len(answer))})
+    places = {(): -1} | {node: place for place, node in enumerate(nodes)}
+    ends = [places[node] + sum(other[: len(node)] == node for other in nodes) for node in nodes]
+    return _Branches(
+        [node[-1] for node in nodes],
+        np.array([len(node) - 1 for node in nodes], np.int64),
+        np.array(ends, np.int64),
+        [[places[answer[:n]] for n in range(len(answer))] for answer in answers],
+    )
 
 
 class Tree:
     def __init__(self, model: Any, extend: Extend, pass_tokens: int, budget: int) -> None:
         """`budget` is the pool's size in bytes."""
-        self._model = model
+        self.forward = Forward(model, budget)
+        self.trie = Trie(self.forward.capacity)
         self._extend = extend
         self.pass_tokens = pass_tokens
         self.tokens_computed = 0
-        shapes = key_shapes(model)
-        pack_linear_layers(model)
-        sizes = [2 * shape.numel() * model.dtype.itemsize for shape in shapes.values()]
-        self.trie = Trie(budget // sum(sizes))
-        self._pool = {
-            module: torch.empty(
-                self.trie.capacity, 2, *shape, dtype=model.dtype, device=model.device
-            )
-            for module, shape in shapes.items()
-        }
-        # On a CPU, what is copied out of the pool should still be in its cache when it is used.
-        self._gathered = (2**23 if model.device.type == "cpu" else 2**30) // max(sizes)
 
     def holds(self, job: Job) -> bool:
         return len(job.tokens) + _room_after(job) <= self.trie.capacity
@@ -80,7 +89,7 @@ class Tree:
             wanted: dict[int, list[tuple[int, list[float]]]] = defaultdict(list)
             for each in batch:
                 whole, paths = self._with_answers(each)
-                runs += _split(whole, each.known)
+                runs += split(whole, each.known)
                 for answer, path, sum_ in zip(
                     each.job.answers, paths, terms[each.index], strict=True
                 ):
@@ -91,7 +100,7 @@ class Tree:
                 cells = [
                     (row, token) for row, slot in enumerate(slots) for token, _ in wanted[slot]
                 ]
-                rows, tokens = torch.tensor(cells, device=logits.device).T
+                rows, tokens = upload(np.array(cells), logits.device).T
                 picked.append(logits.float().log_softmax(-1)[rows, tokens])
                 sums += [sum_ for slot in slots for _, sum_ in wanted[slot]]
             for sum_, term in zip(sums, torch.cat(picked).tolist(), strict=True):
@@ -100,23 +109,15 @@ class Tree:
 
     def _with_answers(self, each: _Admitted) -> tuple[Run, list[list[int]]]:
         """The prompt with its answers as branches, and the slot before each answer's tokens."""
-        job = each.job
-        # An answer's last token is only predicted. Sorting prefixes lists them depth first.
-        nodes = sorted({tuple(a[:n]) for a in job.answers for n in range(1, len(a))})
-        slot = {node: self.trie.borrow() for node in nodes}
-        start = len(job.tokens)
-        ends = [
-            start + place + sum(other[: len(node)] == node for other in nodes)
-            for place, node in enumerate(nodes)
-        ]
-        whole = Run(
-            job.tokens + [node[-1] for node in nodes],
-            np.array(each.slots + list(slot.values())),
-            np.array([*range(start), *(start + len(node) - 1 for node in nodes)]),
-            np.array([_ALWAYS] * start + ends),
+        job, start = each.job, len(each.slots)
+        branches = _branches(tuple(map(tuple, job.answers)))
+        slots = [*self.trie.borrow(len(branches.tokens)), int(each.slots[-1])]
+        whole = chain(
+            job.tokens + branches.tokens, np.append(each.slots, np.array(slots[:-1], np.int64))
         )
-        slot[()] = each.slots[-1]
-        return whole, [[slot[tuple(a[:n])] for n in range(len(a))] for a in job.answers]
+        whole.positions[start:] = start + branches.depths
+        whole.ends[start:] = start + branches.ends
+        return whole, [[slots[place] for place in path] for path in branches.paths]
 
     def generate(self, jobs: Sequence[Job]) -> list[Reply]:
         replies = [Reply() for _ in jobs]
@@ -126,82 +127,48 @@ class Tree:
             paths: dict[int, Ints] = {}
             writers: dict[int, list[int]] = defaultdict(list)
             for each in batch:
-                paths[each.slots[-1]] = path = np.array(each.slots)
-                writers[each.slots[-1]].append(each.index)
-                runs += _split(_chain(each.job.tokens, path), each.known)
+                paths[int(each.slots[-1])] = each.slots
+                writers[int(each.slots[-1])].append(each.index)
+                runs += split(chain(each.job.tokens, each.slots), each.known)
             step = 0
             while writers:
                 branches: dict[tuple[int, int], list[int]] = defaultdict(list)
-                for slots, logits in self._forward(runs, writers, decoding=step > 0):
-                    rows = [(row, s, i) for row, s in enumerate(slots) for i in writers[s]]
-                    samplings = [s for _, _, i in rows if (s := jobs[i].sampling)]
-                    if len(rows) > len(slots):
-                        logits = logits[[row for row, _, _ in rows]]  # noqa: PLW2901
-                    tokens = next_tokens(logits, samplings, step)
-                    for (_, slot, index), token in zip(rows, tokens, strict=True):
-                        self._extend(jobs[index], replies[index], token)
-                        if not replies[index].finish_reason:
-                            branches[slot, token].append(index)
-                runs = [_chain([t], np.append(paths[s], self.trie.borrow())) for s, t in branches]
+                for slot, index, token in self._next_tokens(jobs, runs, writers, step):
+                    self._extend(jobs[index], replies[index], token)
+                    if not replies[index].finish_reason:
+                        branches[slot, token].append(index)
+                fresh = zip(branches, self.trie.borrow(len(branches)), strict=True)
+                runs = [chain([t], np.append(paths[s], slot)) for (s, t), slot in fresh]
                 paths = {int(run.slots[-1]): run.slots for run in runs}
                 writers = dict(zip(paths, branches.values(), strict=True))
                 step += 1
         return replies
 
+    def _next_tokens(
+        self, jobs: Sequence[Job], runs: Sequence[Run], writers: dict[int, list[int]], step: int
+    ) -> list[tuple[int, int, int]]:
+        """For each unfinished reply: the slot that it stands at, its job and its next token."""
+        order, parts = [], []
+        for slots, logits in self._forward(runs, writers, decoding=step > 0):
+            rows = [(row, s, i) for row, s in enumerate(slots) for i in writers[s]]
+            if len(rows) > len(slots):
+                logits = logits[upload(np.array(rows)[:, 0], logits.device)]  # noqa: PLW2901
+            parts.append(drawn(logits, [s for *_, i in rows if (s := jobs[i].sampling)], step))
+            order += rows
+        return [(s, i, token) for (_, s, i), token in zip(order, fetched(parts), strict=True)]
+
     def _forward(
         self, runs: Sequence[Run], wanted: Collection[int], decoding: bool = False
     ) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Compute the runs in order, and yield the logits that follow the wanted slots."""
-        for part in _passes(runs, self.pass_tokens):
-            tokens = [token for run in part for token in run.tokens]
-            positions = np.concatenate([run.positions[-len(run.tokens) :] for run in part]).tolist()
+        for part in passes(runs, self.pass_tokens):
             slots = np.concatenate([run.slots[-len(run.tokens) :] for run in part]).tolist()
             rows = [row for row, slot in enumerate(slots) if slot in wanted]
-            self.tokens_computed += len(tokens)
-            with attending(self._model, TreeAttention(self._pool, part, decoding, self._gathered)):
-                logits = self._model(
-                    input_ids=self._padded(tokens)[None],
-                    position_ids=self._padded(positions)[None],
-                    logits_to_keep=self._padded(rows),
-                    use_cache=False,
-                ).logits
+            self.tokens_computed += len(slots)
+            logits = self.forward(part, rows, decoding=decoding)
             if rows:
-                yield [slots[row] for row in rows], logits[0, : len(rows)]
-
-    def _padded(self, numbers: list[int]) -> torch.Tensor:
-        padding = [0] * (-max(1, len(numbers)) % _FEWEST_ROWS + (not numbers))
-        return torch.tensor(numbers + padding, device=self._model.device)
+                yield [slots[row] for row in rows], logits
 
 
 def _room_after(job: Job) -> int:
     return job.sampling.max_new_tokens if job.sampling else sum(map(len, job.answers))
-
-
-def _chain(tokens: Sequence[int], slots: Ints) -> Run:
-    return Run(tokens, slots, np.arange(len(slots)), np.full(len(slots), _ALWAYS))
-
-
-def _split(whole: Run, known: int) -> Iterator[Run]:
-    """A prompt's tokens from place `known` on, cut at the ends of blocks."""
-    while known < len(whole.tokens):
-        stop = min(len(whole.tokens), (known // BLOCK + 1) * BLOCK)
-        yield Run(
-            whole.tokens[known:stop], whole.slots[:stop], whole.positions[:stop], whole.ends[:stop]
-        )
-        known = stop
-
-
-def _passes(runs: Sequence[Run], most: int) -> Iterator[list[Run]]:
-    """Passes of even size, so that the last is not a wasteful remnant."""
-    total = sum(len(run.tokens) for run in runs)
-    size = total / math.ceil(total / most)
-    part: list[Run] = []
-    tokens = 0
-    for run in runs:
-        part.append(run)
-        tokens += len(run.tokens)
-        if tokens >= size:
-            yield part
-            part, tokens = [], 0
-    if part:
-        yield part

@@ -5,7 +5,6 @@ import functools
 import io
 import json
 import math
-from unittest import mock
 
 import pytest
 import torch
@@ -13,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny
-from pdflow.generation.local import architectures, attention
+from pdflow.generation.local import architectures, kernels, packing
 from pdflow.generation.local.chat import Chat, Job
 from pdflow.generation.local.engine import Engine
 from pdflow.jobs.live import logger
@@ -39,8 +38,8 @@ samplings = st.builds(
 @st.composite
 def jobs(draw):
     """Prompts that branch off one trunk, some of them past the end of a block."""
-    trunk = [3 + (i * i + i // 7) % 11 for i in range(140)]
-    start = draw(st.sampled_from([1, 30, 60, 64, 125]))
+    trunk = [3 + (i * i + i // 7) % 11 for i in range(700)]
+    start = draw(st.sampled_from([1, 30, 60, 64, 125, 508, 636]))
     prompt = trunk[:start] + draw(st.lists(tokens, max_size=8))
     reusable = draw(st.integers(max(0, len(prompt) - 12), len(prompt) - 1))
     if draw(st.booleans()):
@@ -62,7 +61,7 @@ def engine(model, budget, log=None):
     made = Engine(copy.deepcopy(model), CHAT, budget, logger(log))
     if made.tree:
         with torch.inference_mode():
-            for layer in made.tree._pool.values():
+            for layer in made.tree.forward.pool.values():
                 layer.fill_(math.nan)  # so that reading a slot that was never written shows
     return made
 
@@ -87,7 +86,7 @@ def test_every_sharing_architecture_is_tested():
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", tiny.SHARING)
 @settings(max_examples=12)
-@given(batches, st.sampled_from([100, 160, 5000]), st.sampled_from([8, 100, 1024]))
+@given(batches, st.sampled_from([100, 160, 700, 5000]), st.sampled_from([8, 100, 1024]))
 def test_the_tree_equals_the_reference(name, device, batches, slots, pass_tokens):
     model = network(name, device)
     roomy = engine(model, PLENTY)
@@ -98,25 +97,57 @@ def test_the_tree_equals_the_reference(name, device, batches, slots, pass_tokens
     assert_same(run(fast, batches), run(engine(model, 0), batches))
 
 
-def shaped_as_on_a_gpu():
-    shapes, gpu = attention._shapes, torch.device("cuda")
-    return mock.patch.object(attention, "_shapes", lambda runs, _, step: shapes(runs, gpu, step))
+def shaped_as_on_a_gpu(made):
+    made.tree.forward.on_cpu = False
+    return made
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma3"])
 @settings(max_examples=12)
 @given(batches)
 def test_padding_all_runs_to_one_shape_as_on_a_gpu_changes_no_result(name, batches):
-    with shaped_as_on_a_gpu():
-        found = run(engine(network(name), PLENTY), batches)
+    found = run(shaped_as_on_a_gpu(engine(network(name), PLENTY)), batches)
     assert_same(found, run(engine(network(name), 0), batches))
 
 
+@pytest.mark.parametrize("kernel", ["fused", "by_products", "in_place", "head_by_head"])
+@pytest.mark.parametrize("name", ["llama", "gemma3"])
+def test_each_kernel_equals_the_reference_whichever_this_cpu_prefers(name, kernel, monkeypatch):
+    if kernel == "head_by_head" and not packing.is_available(torch.float32):
+        pytest.skip("needs oneDNN")
+
+    def choose(dtype, height, width, on_cpu):
+        return kernels.fused if kernel == "in_place" and height > 1 else getattr(kernels, kernel)
+
+    monkeypatch.setattr(kernels, "choose", choose)
+    written = [Job("", job.tokens, 70, [], Sampling(1.0, 1, 0, 6, 1, 1)) for job in _many(5)]
+    jobs = [_many(5), written]
+    assert_same(run(engine(network(name), PLENTY), jobs), run(engine(network(name), 0), jobs))
+
+
+@pytest.mark.parametrize("broken", [lambda *_: torch.ops.mkldnn.gone(), lambda rows, *_: rows])
+def test_private_operations_that_are_gone_or_wrong_are_not_used(broken, monkeypatch):
+    monkeypatch.setattr(packing, "product", broken)
+    monkeypatch.setattr(packing, "is_available", packing.is_available.__wrapped__)
+    jobs = [[Job("", [3 + i % 13 for i in range(600)], 590, [[4, 5], [6]], None)]]
+    fast = engine(network("llama"), PLENTY)
+    assert fast.tree
+    assert_same(run(fast, jobs), run(engine(network("llama"), 0), jobs))
+
+
+def test_the_last_layer_computes_only_rows_that_need_logits():
+    fast, rows = engine(network("llama"), PLENTY), []
+    for layer in fast.model.model.layers:
+        layer.mlp.down_proj.register_forward_pre_hook(lambda _, x: rows.append(x[0].shape[1]))
+    run(fast, [[Job("", list(range(10, 110)), 90, [[4], [5]], None)]])
+    assert rows == [100, 16]
+
+
 @settings(max_examples=25)
-@given(batches, st.sampled_from([160, 5000]))
+@given(batches, st.sampled_from([700, 5000]))
 def test_on_a_cpu_not_one_bit_depends_on_the_batch(batches, slots):
     model = network("llama")
-    alone = [run(engine(model, 512 * 200), [[job]])[0] for batch in batches for job in batch]
+    alone = [run(engine(model, 512 * 700), [[job]])[0] for batch in batches for job in batch]
     assert run(engine(model, 512 * slots), batches) == alone
 
 
@@ -210,14 +241,14 @@ class Calls(torch.overrides.TorchFunctionMode):
 def test_on_a_gpu_more_prompts_take_no_more_operations(device, sampled):
     def operations(count):
         fast, jobs = engine(network("llama", device, torch.bfloat16), PLENTY), _many(count)
-        fast.tree.pass_tokens = fast.tree._gathered = 2**20
+        fast.tree.pass_tokens = fast.tree.forward.gathered = 2**20
         if sampled:
             jobs = [
                 Job("", job.tokens, job.reusable, [], Sampling(1.0, 0.9, 0, 3, seed, 1))
                 for seed, job in enumerate(jobs)
             ]
-        with shaped_as_on_a_gpu(), Calls() as calls:
-            run(fast, [jobs])
+        with Calls() as calls:
+            run(shaped_as_on_a_gpu(fast), [jobs])
         return calls.count
 
     assert operations(300) == operations(10) > 0

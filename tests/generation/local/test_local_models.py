@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 import pdflow
 import tiny
-from pdflow.generation.local import checkpoint, hardware
+from pdflow.generation.local import checkpoint, hardware, host
 from pdflow.generation.local.engine import Engine
 from pdflow.generation.throttle import Throttle
 
@@ -51,6 +51,25 @@ def test_the_path_changes_neither_keys_nor_moves(play, folders, mode):
     tree, plain = play(folders[0], keys=keys), play(folders[0], name="plain", keys=keys, pool_mb=0)
     assert (len(events(tree, "reference_path")), len(events(plain, "reference_path"))) == (0, 1)
     assert_same_rows(tree, plain)
+
+
+@pytest.mark.filterwarnings("ignore:This CPU is faster")
+@pytest.mark.parametrize(
+    ("has_bfloat16", "after", "dtype", "times"),
+    [
+        (True, 0, "float32", 1),
+        (False, 0, "float32", 0),
+        (True, 1e9, "float32", 0),
+        (True, 0, "bfloat16", 0),
+    ],
+)
+def test_a_long_float32_run_says_once_that_bfloat16_is_faster(
+    play_as, folders, monkeypatch, has_bfloat16, after, dtype, times
+):
+    monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr(host, "LONG_RUN", after)
+    run = play_as({"model": folders[0], "dtype": dtype})
+    assert len(events(run, "faster_dtype")) == times
 
 
 def test_a_folder_is_known_by_its_files_and_not_by_its_place(play, folders, tmp_path):

@@ -46,9 +46,9 @@ def answer(monkeypatch):
         def scripted(logits, samplings, step):
             if not step:
                 scripts.append(tokenizer.encode(texts[len(scripts)]))
-            return [scripts[-1][step]]
+            return torch.tensor([scripts[-1][step]])
 
-        monkeypatch.setattr(tree, "next_tokens", scripted)
+        monkeypatch.setattr(tree, "drawn", scripted)
         engine = Engine(tiny.network(), Chat(tokenizer, None, {2}), 2**20, logger())
         return engine.answer([request])[0]
 
