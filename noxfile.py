@@ -1,6 +1,7 @@
 """The project's checks. `nox` runs those that must pass; `nox --list` shows the others."""
 
 import os
+from pathlib import Path
 
 import nox
 
@@ -70,11 +71,21 @@ def oldest(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Speed beside the baselines. Arguments after `--` go to benchmarks/speed.py, run alone."""
+    """The benchmarks that need only pdflow's own libraries and lm-eval."""
     session.install(TORCH, ".[all]", *group("bench"))
-    session.run("python", "benchmarks/speed.py", *session.posargs)
-    if not session.posargs:
-        session.run("python", "benchmarks/speed.py", "--scaling")
-        session.run("python", "benchmarks/host.py")
-        session.run("python", "benchmarks/scale.py")
-        session.run("python", "benchmarks/cluster.py")
+    session.run("python", "benchmarks/speed.py", "loop", "peak", "long")
+    for name in "host", "stalls", "scale", "cluster":
+        session.run("python", f"benchmarks/{name}.py")
+
+
+@nox.session
+def engine(session: nox.Session) -> None:
+    """pdflow beside OpenVINO GenAI, which gets an environment of its own."""
+    session.install(TORCH, ".")
+    home = str(Path(session.create_tmp()).resolve())
+    session.run("python", "-m", "venv", home)
+    pip = f"{home}/bin/pip"
+    session.run(pip, "install", "-q", TORCH, "openvino-genai", "optimum-intel", external=True)
+    # The first reports on its use. The second is built for another torch, and is not needed.
+    session.run(pip, "uninstall", "-qy", "openvino-telemetry", "torchvision", external=True)
+    session.run("python", "benchmarks/engine.py", f"{home}/bin", *session.posargs)

@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from pdflow.generation.local.packing import pack_linear_layers
+from pdflow.generation.local import packing
 
 
 def timed(work, device):
@@ -36,6 +36,14 @@ def generate_calls(model, tokenizer, groups, limit):
     return seconds / sum(map(len, groups))
 
 
+def loop(model, tokenizer, rounds, limit):
+    """Seconds for one `generate` call a decision, and how many were timed."""
+    chance = random.Random(0)
+    singles = [[prompt] for prompts in rounds.values() for prompt in chance.sample(prompts, 2)]
+    decisions = sum(map(len, rounds.values()))
+    return decisions * generate_calls(model, tokenizer, singles, limit), len(singles)
+
+
 @torch.inference_mode()
 def matmul_peak(model):
     """The most operations a second that torch reaches, on the model's shapes or a square."""
@@ -46,9 +54,10 @@ def matmul_peak(model):
         x = torch.randn(side, width, device=model.device, dtype=model.dtype)
         plain = torch.nn.Linear(width, height, bias=False, device=model.device, dtype=model.dtype)
         # The peak must include pdflow's own kernel, or its share of the peak is flattered.
-        packed = torch.nn.Sequential(plain)
-        pack_linear_layers(packed)
-        for product in plain, packed:
+        products = [plain]
+        if model.device.type == "cpu" and packing.is_available(model.dtype):
+            products.append(packing.PackedLinear(plain.weight, None))
+        for product in products:
             best = min(timed(lambda: product(x), model.device)[0] for _ in range(8))  # noqa: B023
             rates.append(2 * side * width * height / best)
     return max(rates)

@@ -10,8 +10,11 @@ import time
 import zlib
 from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
+import attrs
 import structlog
+import torch
 from transformers import AutoTokenizer
 
 import pdflow
@@ -21,11 +24,12 @@ from pdflow.generation.local.engine import Engine
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CLASSICS = ("cooperate", "defect", "gt", "t4t", "random", "more-cooperate", "more-defect")
 LABELS = ("Cooperate", "Defect")
+NARROW = 256
 GAMES_BY_ROUNDS = {10: 5, 100: 1}
 
 
 def leave_out_the_forward_pass():
-    """Each job gets a result of its own at once, so that games differ as a model's do."""
+    """The tree lays out every pass. Each job gets a made-up result, so that games differ."""
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
     pairs = [f"['{own}', '{other}']" for own in LABELS for other in LABELS]
     words, lists = (tokenizer(list(texts))["input_ids"] for texts in (LABELS, pairs))
@@ -37,7 +41,28 @@ def leave_out_the_forward_pass():
         replies = lists if "list format" in job.rendered[-400:] else words
         return Reply(list(replies[(number >> 8) % len(replies)]), "stop")
 
-    Engine.run = lambda self, jobs: list(map(made_up, jobs))
+    def narrowed(job, result):
+        """The same work for the tree, in a vocabulary whose logits cost next to nothing."""
+        answers = [[token % NARROW for token in answer] for answer in job.answers]
+        sampling = job.sampling and attrs.evolve(
+            job.sampling, max_new_tokens=len(result.tokens) + 1
+        )
+        return attrs.evolve(job, answers=answers, sampling=sampling)
+
+    def no_pass(logits_to_keep, **_):
+        return SimpleNamespace(logits=torch.zeros(1, len(logits_to_keep), NARROW))
+
+    def run(engine, jobs, real=Engine.run):
+        results = list(map(made_up, jobs))
+        engine.model.forward = no_pass
+        real(engine, list(map(narrowed, jobs, results)))
+        return results
+
+    def load(engine, *arguments, real=Engine.__init__):
+        real(engine, *arguments)
+        assert engine.tree  # laying out the weights is no work for each decision
+
+    Engine.run, Engine.__init__ = run, load
 
 
 def log_cpu_seconds():
