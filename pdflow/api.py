@@ -17,7 +17,7 @@ from pdflow.generation.usage import tokens
 from pdflow.jobs.folders import Record, Results, kind_of, open_record
 from pdflow.jobs.run import run_experiment
 from pdflow.notebook import progress_bar, run_blocking
-from pdflow.report.export import columns
+from pdflow.report.export import columns, uniform
 from pdflow.review.replay import Verification
 from pdflow_cache.threads import off_loop
 
@@ -40,8 +40,8 @@ class Run:
         """How many tokens of prompts and replies that call used."""
 
     def rows(self) -> list[dict[str, Any]]:
-        """One row per player and round, as `pdflow export` writes them."""
-        return list(self._stored.rows())
+        """One row per player and round, as `pdflow export` has them, with every step named."""
+        return uniform(self._stored.rows())
 
     def columns(self) -> dict[str, list[Any]]:
         """The rows by column, for `pandas.DataFrame` or `polars.DataFrame`. Each factor has one."""

@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import io
+import json
 import signal
 import threading
 from html import unescape
@@ -167,15 +168,28 @@ def test_columns_go_into_data_frames_whole(any_run):
 
 def test_columns_hold_each_factor_and_step(late):
     columns, rows = late.columns(), late.rows()
-    assert all(row["reply"] is None and not row["steps"] for row in rows[:100])
+    assert all(row["reply"] is None and not any(row["steps"].values()) for row in rows[:100])
     assert set(columns["status"]) == {"ok", "fallback"} and 4.5 in columns["points"]
     assert set(columns["reply"]) == {None, "Defect", "\\ud800"}
     assert columns["temptation"] == [row["factors"]["temptation"] for row in rows]
     assert set(columns["factor_game"]) == {"x"}
-    unasked = dict.fromkeys(["idea", "note", "guess"])
     for steps, row in zip(columns["steps"], rows, strict=True):
-        if "\ud800" not in row["steps"].values():
-            assert steps == (unasked | row["steps"] if row["steps"] else None)
+        assert steps == row["steps"] or "\ud800" in row["steps"].values()
+
+
+def test_polars_loses_no_late_fraction_or_step_of_the_rows(late):
+    exported = call("export", late.path, "--format", "jsonl").stdout.splitlines()
+    unasked = dict.fromkeys(["idea", "note", "guess"])
+    expected = [row | {"steps": unasked | row["steps"]} for row in map(json.loads, exported)]
+    assert late.rows() == expected
+    rows = [
+        {"points": row["points"], "steps": row["steps"]}
+        for row in late.rows()
+        if "\ud800" not in row["steps"].values()
+    ]
+    assert all(row["points"] % 1 == 0 for row in rows[:100])
+    assert any(row["points"] % 1 for row in rows) and any(row["steps"]["guess"] for row in rows)
+    assert pytest.importorskip("polars").DataFrame(rows).to_dicts() == rows
 
 
 def test_a_run_shows_its_findings_and_warnings(any_run):

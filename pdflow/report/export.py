@@ -49,32 +49,32 @@ def _flat(row: Row) -> Row:
     return flat
 
 
+def uniform(rows: Iterable[Row]) -> list[Row]:
+    """Alike in type and shape. polars goes by the first 100, and would cut 2.5 and drop steps."""
+    every = list(rows)
+    fractional = {name for row in every for name, cell in row.items() if isinstance(cell, float)}
+    unasked = dict.fromkeys(name for row in every for name in row.get("steps", ()))
+    for row in every:
+        row.update({name: float(row[name]) for name in fractional if row[name] is not None})
+        if unasked:
+            row["steps"] = unasked | row["steps"]
+    return every
+
+
 def columns(rows: Iterable[Row]) -> dict[str, list[Any]]:
-    """Those of the CSV, each of one type. Given rows, polars guesses types from the first 100."""
+    """Those of the CSV. Given columns, a data frame finds their types from all the cells."""
     table: dict[str, list[Any]] = {}
-    for row in rows:
-        for name, cell in row.items():
-            if name != "factors":
-                table.setdefault(name, []).append(cell)
-        for name, level in _levels(row):
-            table.setdefault(name, []).append(level)
-    return {name: _alike(cells) for name, cells in table.items()}
+    for row in uniform(rows):
+        own = (item for item in row.items() if item[0] != "factors")
+        for name, cell in (*own, *_levels(row)):
+            table.setdefault(name, []).append(cell)
+    return {name: list(map(_storable, cells)) for name, cells in table.items()}
 
 
-def _alike(cells: list[Any]) -> list[Any]:
-    kinds = set(map(type, cells))
-    if float in kinds:
-        return [None if cell is None else float(cell) for cell in cells]
-    if str in kinds:
-        return [cell and _encodable(cell) for cell in cells]
-    if dict in kinds:
-        names = list(dict.fromkeys(name for cell in cells for name in cell))
-        answers = [_alike([cell.get(name) for cell in cells]) for name in names]
-        return [
-            {name: each[index] for name, each in zip(names, answers, strict=True)} if cell else None
-            for index, cell in enumerate(cells)
-        ]
-    return cells
+def _storable(cell: Any) -> Any:
+    if isinstance(cell, dict):
+        return {name: _storable(answer) for name, answer in cell.items()} or None
+    return _encodable(cell) if isinstance(cell, str) else cell
 
 
 def write_csv(rows: Iterable[Row], file: TextIO) -> None:

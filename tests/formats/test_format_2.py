@@ -77,7 +77,9 @@ def test_a_folder_replays_exports_reports_and_audits_as_it_did(name):
     assert_kept(now["report"], then.pop("report"), 1e-6)
     assert_kept(now, then, 1e-12)
     run = pdflow.load_run(FIXTURES / name, partial=name == "unfinished")
-    assert (run.rows(), run.digest) == (now["rows"], now["report"]["digest"])
+    unasked = dict.fromkeys(step for row in now["rows"] for step in row.get("steps", ()))
+    rows = [row | {"steps": unasked | row["steps"]} if unasked else row for row in now["rows"]]
+    assert (run.rows(), run.digest) == (rows, now["report"]["digest"])
 
 
 @pytest.mark.parametrize("name", ["served", "unfinished", "probe", "imported"])
