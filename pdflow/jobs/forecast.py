@@ -33,6 +33,9 @@ class Forecast:
 
     def in_words(self, progress: Progress, now: float) -> tuple[float, str]:
         """The share that is done, and what stands beside its bar."""
+        if progress.trial_rounds and not (progress.games or progress.model_decisions):
+            rounds = progress.trial_rounds
+            return 0, f"checking the first replies, {rounds} round{'s' * (rounds > 1)}"
         share, left = self.at(progress, now)
         done = f"{progress.games}/{self._games} games"
         if self._decisions:

@@ -43,6 +43,7 @@ class Progress:
     model_decisions: int = 0
     hits: int = 0
     computed: int = 0
+    trial_rounds: int = 0
 
 
 @attrs.frozen
@@ -141,12 +142,18 @@ async def _play(
                     show(progress)
                     yield round
 
+            async def tried(match: Match) -> AsyncIterator[Round]:
+                async for round in opening_rounds(match):
+                    progress.trial_rounds += 1
+                    show(progress)
+                    yield round
+
             def driver(match: Match) -> AsyncIterator[Round]:
                 return (counted if any(p.waits for p in match.policies) else sample)(match)
 
             external = partial(ExternalPolicy, design, setup.functions)
             lineup = Lineup(design, asking(design, identities, cache.complete), external)
-            await _try_out(lineup, setup.guessing)
+            await _try_out(lineup, setup.guessing, tried)
             guesses = Guesses(design, setup.guessing)
             async with aclosing(write_games(lineup, writer, driver)) as written:
                 async for transcript in written:
@@ -176,10 +183,10 @@ async def _play(
     return cache.computed, usage
 
 
-async def _try_out(lineup: Lineup, models: tuple[str, ...]) -> None:
+async def _try_out(lineup: Lineup, models: tuple[str, ...], driver: Driver) -> None:
     """The same few rounds on any schedule, before the other games are paid for."""
     guesses, trial = Guesses(lineup.design, models), trial_games(lineup.design, models)
-    async with aclosing(play_all(lineup, trial, Pace(), opening_rounds)) as played:
+    async with aclosing(play_all(lineup, trial, Pace(), driver)) as played:
         async for transcript in played:
             guesses.add(transcript)
     guesses.check()
