@@ -65,6 +65,20 @@ def opened(browser, path, fragment="", width=1200, **options):
     assert noise == []
 
 
+def follow(anchor):
+    """Clicks a link. The page hears of a new address only after the click has returned."""
+    anchor.evaluate("""() => {
+        window.heard = new Promise((done) => addEventListener("hashchange", () => done()));
+    }""")
+    anchor.click()
+    anchor.page.evaluate("heard")
+
+
+def fragment_of(page):
+    """Playwright's own `page.url` may lag behind."""
+    return page.evaluate("location.hash")
+
+
 def shown(page):
     return json.loads(page.locator("#audit").text_content())
 

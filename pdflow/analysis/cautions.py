@@ -55,9 +55,10 @@ def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
 
 
 def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
-    if noisy := [condition.noise for condition in moves.conditions if condition.noise]:
+    shown = [condition for condition in moves.conditions if not condition.repeats]
+    if noisy := [condition.noise for condition in shown if condition.noise]:
         levels = " or ".join(f"{noise:g}" for noise in sorted(set(noisy)))
-        every = len(moves.conditions)
+        every = len(shown)
         where = f" in {len(noisy):,} of {every:,} conditions" * (len(noisy) < every)
         yield warning(
             "noise",

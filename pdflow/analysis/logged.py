@@ -10,6 +10,7 @@ from pdflow.analysis.methods import counted, dilemma_payoffs, few
 from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Stratum, tabulate
 from pdflow.analysis.results import Results, analyse
 from pdflow.analysis.strategy_methods import strategy_methods
+from pdflow.formats.logs import LoggedGame
 from pdflow.logs.stored import StoredLog
 
 Met = dict[str | None, set[str | None]]
@@ -56,7 +57,13 @@ def _strata(log: StoredLog) -> Iterator[Stratum]:
                     subjects.setdefault(g.subject, len(subjects)) for g in games if g.subject
                 ],
                 points=points,
+                origins=list(map(_origin, games)),
             )
+
+
+def _origin(game: LoggedGame) -> str:
+    names = {"subject": game.subject, "logged as game": game.logged_game}
+    return ", ".join(f"{words} {name}" for words, name in names.items() if name)
 
 
 def results(log: StoredLog, candidates: Sequence[str] | None = None) -> Results:

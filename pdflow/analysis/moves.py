@@ -145,6 +145,8 @@ class Stratum:
     """For each game, the person or agent who played it. A group has them for all games or none."""
     points: tuple[Sequence[float], Sequence[float]] = (), ()
     """For each counted seat, one for each move. A log's own, where no matrix tells them."""
+    origins: Sequence[str] = ()
+    """For each game, the words by which a reader finds it in its log."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -164,6 +166,7 @@ class Moves:
     length: NDArray[np.int32]
     subject: NDArray[np.int32]
     """-1 where there are none."""
+    origin: Sequence[str]
 
     # One item for each move.
     own: Letters
@@ -195,7 +198,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
     place = {condition.name: index for index, condition in enumerate(conditions)}
     sides, numbers, lengths, subjects, points = [], array("i"), array("i"), array("i"), array("d")
     own, other, intended, answers = bytearray(), bytearray(), bytearray(), bytearray()
-    fallback, opponent_fallback = bytearray(), bytearray()
+    fallback, opponent_fallback, origins = bytearray(), bytearray(), list[str]()
 
     def ends() -> tuple[int, ...]:
         return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points)
@@ -207,6 +210,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
             mine, theirs, starts = seat - 1, 2 - seat, ends()
             numbers.extend(stratum.numbers)
             subjects.extend(stratum.subjects or [-1] * len(stratum.numbers))
+            origins.extend(stratum.origins or [""] * len(stratum.numbers))
             points.extend(stratum.points[mine])
             lengths.extend([len(game[mine]) for game in stratum.actions])
             own += "".join([game[mine] for game in stratum.actions]).encode()
@@ -226,6 +230,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         number=np.frombuffer(numbers, np.int32),
         length=np.frombuffer(lengths, np.int32),
         subject=np.frombuffer(subjects, np.int32),
+        origin=origins,
         own=np.frombuffer(own, np.uint8),
         other=np.frombuffer(other, np.uint8),
         intended=np.frombuffer(intended, np.uint8),

@@ -22,7 +22,7 @@ def _asset(name: str) -> str:
     return (files("pdflow.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _link(*parts: str) -> str:
+def link(*parts: str) -> str:
     return "#" + "/".join(quote(part, safe="") for part in parts)
 
 
@@ -40,7 +40,8 @@ def rendered(template: str, assets: Sequence[str], /, **values: object) -> str:
     )
     page = environment.get_template(template)
     limits = {"room": Room(MAX_BYTES // 3), "most_rows": MAX_TABLE_ROWS}
-    return page.render(values | limits, link=_link, style=style, script=script, script_hash=digest)
+    given = {"link": link} | values | limits
+    return page.render(given, style=style, script=script, script_hash=digest)
 
 
 def write(page: str, data: object, path: Path) -> None:

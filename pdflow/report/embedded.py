@@ -142,6 +142,8 @@ def _add_games(
                 "points": list(State.after(*actions).points(matrix)) if matrix else [None, None],
                 "seats": [None, None],
             }
+            if origin := moves.origin[index]:
+                games[number]["origin"] = origin
         game = games[number]
         if len(paid):
             game["points"][seat - 1] = float(paid[start:end].sum())

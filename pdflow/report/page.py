@@ -17,7 +17,7 @@ from pdflow.report.charts import coloured, shown_players
 from pdflow.report.embedded import embed
 from pdflow.report.embedded_audit import with_audits
 from pdflow.report.room import size
-from pdflow.report.scope import distinct, is_crowded
+from pdflow.report.scope import distinct, is_crowded, stored_conditions
 from pdflow.report.sections import headlines, ordered, warnings
 from pdflow.report.tables import legend
 from pdflow.report.words import words
@@ -71,6 +71,11 @@ def write_page_of(
 
 def _report(results: Results, title: str, facts: Sequence[str], *, audits: bool) -> str:
     unfinished = [row["message"] for row in results["warnings"] if row["kind"] == "unfinished"]
+    stored = {name: row["condition"] for name, row in stored_conditions(results).items()}
+
+    def link(view: str, condition: str, *rest: str) -> str:
+        return document.link(view, stored.get(condition, condition), *rest)
+
     return document.rendered(
         "page.html",
         _SCRIPTS,
@@ -86,6 +91,7 @@ def _report(results: Results, title: str, facts: Sequence[str], *, audits: bool)
         marks=fallback_marks,
         marks_note=MARKS,
         sections=list(_sections(results)),
+        link=link,
         links={measure.link for measure in MEASURES},
         legend=legend(results),
         meeting=partial(_meeting, list(map(words(results).measure, HEAD_TO_HEAD))),

@@ -46,7 +46,7 @@ def _ranking(results: Results) -> Table:
     places, whole = list(_places(every, models))[:_MOST_ROWS], sum(map(len, every))
     rows = [row for _, row in places]
     columns = list(map(words(results).measure, applying((*HEAD_TO_HEAD, COORDINATION), rows)))
-    note = "As played, with 95% intervals where one is possible."
+    note = "Ranges are 95% intervals, where one is possible."
     if len(rows) < whole:
         note += f" Only {len(rows)} of {whole:,} rows are shown."
     note += " Where points are penalties, fewer is better." * bool(with_penalties(results))
@@ -58,7 +58,7 @@ def _ranking(results: Results) -> Table:
         for place, row in places
     ]
     titles = [*headings(rows), "Place", *(measure.title for measure in columns)]
-    title = "Ranking" + " of the models" * (whole < len(results["summary"]))
+    title = "Ranking" + " of the models" * (whole < len(results["summary"])) + ", as played"
     return marked(Table("ranking", title, note, 3, titles, cells))
 
 

@@ -187,11 +187,29 @@ def test_a_summary_fits_a_screen_and_counts_what_it_leaves_out(found, quickstart
     assert text.count(" 1 of 30 ") >= 2
 
 
+def test_a_finding_gives_the_place_as_played_where_the_ranking_differs(quickstart):
+    def said(results):
+        findings = sections.with_findings(results)["findings"]
+        return [row["text"] for row in findings if row["kind"] == "ranking"]
+
+    plain, tom = said(quickstart)
+    assert re.search(r"\nsmol +plain +7 of 8 ", summary(quickstart))
+    assert plain.endswith("smol was number 6 of 8 with 2.04 (number 7 as played).")
+    assert "as played" not in tom
+    lucky = [
+        r | {"points_per_round": 4} if r["player"] == "gt" else r for r in quickstart["summary"]
+    ]
+    text = said(quickstart | {"summary": lucky})[0]
+    assert "defect scored most, 2.71 per round, though gt led as played; smol" in text
+
+
 def test_a_summary_puts_warnings_of_fallbacks_first(quickstart):
     warnings = [{"kind": "design", "message": "Mind."}] * 6
     warnings.append({"kind": "fallback", "message": "Guessed."})
     text = summary(quickstart | {"warnings": warnings})
     assert "Warnings\n- Guessed.\n" in text and "2 more warnings" in text
+    warnings = [{"kind": "unfinished"}, *[{"kind": "fallback"}] * 8]
+    assert sections.warnings({"warnings": warnings}, 8) == (warnings, [])
 
 
 def test_run_prints_the_summary_and_a_command_for_the_rest(tmp_path):

@@ -88,7 +88,7 @@ def test_penalties_are_ranked_from_the_lowest(tmp_path):
     ]
     assert (
         found["findings"][0]["text"]
-        == "Under plain, defect had the lowest penalty, 3.00 per round."
+        == "Under any prompt, defect had the lowest penalty, 3.00 per round."
     )
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import attrs
 import pytest
 
-from page_support import MARKUP, aside, chromium, link, opened, page_of, shown
+from page_support import MARKUP, aside, chromium, follow, fragment_of, link, opened, page_of, shown
 from pdflow.analysis.facts import FACTS
 from pdflow.analysis.feed import moves_of
 from pdflow.analysis.group import groups
@@ -81,8 +81,8 @@ def browser():
 def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
     run, path = written
     with opened(browser, path) as page:
-        page.locator(f'.heat a[href="#games/predict-first/{quote(NAME)}/gt"]').click()
-        page.locator(".move").first.click()
+        follow(page.locator(f'.heat a[href="#games/predict-first/{quote(NAME)}/gt"]'))
+        follow(page.locator(".move").first)
         assert page.locator(".strip").count() == 4
         cell = {"prompt": "predict-first", "player": NAME, "opponent": "gt"}
         [row] = [row for row in results(run)["head_to_head"] if cell.items() <= row.items()]
@@ -91,7 +91,7 @@ def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
         decision = f"predict-first/{NAME}/gt/1/1/1"
         expected = aside(call_json, "audit", run.path, decision)
         assert shown(page) == expected
-        fragment = "#" + page.url.partition("#")[2]
+        fragment = fragment_of(page)
     with opened(browser, path, fragment) as page:
         assert shown(page) == expected
 
@@ -164,18 +164,18 @@ def test_a_mean_of_scores_opens_the_decisions_that_were_scored(browser, written)
         rows = [r for r in run.rows() if (r["prompt"], r["player"]) == ("plain", name)]
         scored = sum(row["valid_mass"] is not None for row in rows)
         with opened(browser, path) as page:
-            page.locator(f'.replies a[href="#moves/plain/{quote(name)}/scored"]').click()
+            follow(page.locator(f'.replies a[href="#moves/plain/{quote(name)}/scored"]'))
             assert page.locator("#tally").inner_text().startswith(f"{scored} decisions were scored")
 
 
 def test_a_change_opens_the_counts_under_both_prompts(browser, written):
     with opened(browser, written[1]) as page:
         change = page.locator('.effects a[href^="#moves/predict-first/m/C/"]')
-        change.click()
+        follow(change)
         after, before = (page.locator(part).inner_text() for part in ("#tally", "#versus"))
         a, b, c, d = map(int, re.findall(r"\d+", after + before))
         assert change.inner_text() == numbers.percentage_points(a / b - c / d)
-        page.locator("#versus a").click()
+        follow(page.locator("#versus a"))
         assert page.locator("#versus", has_text="Under predict-first").inner_text().endswith(after)
 
 
@@ -282,16 +282,38 @@ def test_dark_schemes_leave_no_dark_line_or_text(browser, written, forced):
 
 
 def test_a_log_with_no_points_or_opponents_opens_its_moves(browser, tmp_path):
-    rows = ["player,game,round,action,opponent_action", "p,1,1,C,D", "p,1,2,D,D", "p,2,1,C,C"]
+    rows = ["player,subject,game,round,action,opponent_action", "p,s9,17,1,C,D", "p,s9,17,2,D,D"]
+    rows.append("p,<b>,late,1,C,C")
     (tmp_path / "log.csv").write_text("\n".join(rows))
     aside(call, "import", tmp_path / "log.csv", "--out", tmp_path / "log")
     aside(call, "report", tmp_path / "log", "--html", tmp_path / "page.html")
     with opened(browser, tmp_path / "page.html") as page:
-        page.locator('.ranking a[href$="/p/C"]').click()
-        page.locator(".move").nth(2).click()
+        follow(page.locator('.ranking a[href$="/p/C"]'))
+        assert sorted(page.locator(".played h3 small").all_inner_texts()) == [
+            "subject <b>, logged as game late · 1 mark",
+            "subject s9, logged as game 17 · 1 mark",
+        ]
+        follow(page.locator(".move.miss"))
         page.get_by_text("Round 2: p defected").wait_for()
         assert page.locator("#tally").inner_text() == "2 of 3 moves were C."
         assert "pdflow audit" not in page.locator("dialog").inner_text()
+
+
+@pytest.mark.parametrize("vary", [{}, {"noise": [0, 0.1]}])
+def test_strategies_alone_name_no_prompt_and_their_figures_open(browser, tmp_path, vary):
+    run, path = page_of(tmp_path, players=CLASSICS[3:5], games=2, vary=vary)
+    with opened(browser, path) as page:
+        assert "plain" not in " ".join(page.locator("section:not(#method)").all_inner_texts())
+        follow(page.locator('.ranking a[href$="/t4t/C"]').first)
+        assert "of 80 moves were C" in page.locator("#tally").inner_text()
+        page.click("#close")
+        follow(page.locator(".heat a").first)
+        assert "Points per round" in page.locator("#meeting").inner_text()
+    printed = aside(call, "report", run).stdout
+    assert "plain" not in printed and ("in 1 of 2 conditions" in printed) == bool(vary)
+    [*_, found] = (r for r in aside(call_json, "report", run)["findings"] if r["kind"] == "ranking")
+    assert (found["prompt"], found["condition"]) == ("plain", "plain" + ",noise=0.1" * bool(vary))
+    assert found["text"].startswith("Under noise=0.1," if vary else "Under any prompt,")
 
 
 def test_the_suggested_command_is_quoted(browser, tmp_path):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from page_support import MARKUP, aside, chromium, firefox, opened
+from page_support import MARKUP, aside, chromium, firefox, fragment_of, opened
 from pdflow.report import document
 from pdflow.report.policy_maps import colour
 from pdflow_cache.request import Completion
@@ -71,7 +71,7 @@ def test_a_square_is_one_stop_and_arrows_reach_its_cells(browser, folder):
         page.wait_for_selector("dialog[open]")
         assert page.text_content("#viewer-title") == f"plain/{NAME}/1/DC-CD"
         page.mouse.click(2, 400)
-        assert page.text_content(".last a:focus").startswith("DC CD") and "#" not in page.url
+        assert page.text_content(".last a:focus").startswith("DC CD") and not fragment_of(page)
 
 
 def test_firefox_brings_a_focused_cell_into_sight(folder, tmp_path):

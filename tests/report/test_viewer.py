@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 from matplotlib.image import imread
 
-from page_support import chromium, firefox, link, opened, page_of, shown
+from page_support import chromium, firefox, follow, fragment_of, link, opened, page_of, shown
 from pdflow_cache.request import Completion
 from support import CLASSICS, rows_of
 
@@ -75,7 +75,7 @@ def test_a_warning_leads_from_mark_to_mark(browser, long):
     run, path = long
     fallbacks = [row["id"] for row in rows_of(run, status="fallback")]
     with opened(browser, path) as page:
-        page.locator("#warnings li", has_text="no readable reply").locator("a").click()
+        follow(page.locator("#warnings li", has_text="no readable reply").locator("a"))
         assert page.locator("#tally").inner_text().startswith(f"{len(fallbacks)} of 1,600")
         assert is_in_sight(page.locator(".move.hit").first)
         page.locator("#only").check()
@@ -89,17 +89,21 @@ def test_a_warning_leads_from_mark_to_mark(browser, long):
         assert "0" not in counts
         visited = page.evaluate(
             """async (count) => {
-            const hashes = [];
-            while (hashes.length < count) {
+            const steps = [];
+            while (steps.length < count) {
+                const said = next.textContent;
                 next.click();
                 await new Promise((done) => addEventListener("hashchange", done, { once: true }));
-                hashes.push(document.querySelector(".hit.fallback[aria-current]").hash);
+                steps.push([said, document.querySelector(".hit.fallback[aria-current]").hash]);
             }
-            return hashes;
+            return steps;
         }""",
             len(fallbacks) + 1,
         )
-        assert visited == list(map(link, [*fallbacks, fallbacks[0]]))
+        assert visited == [
+            *(["Next mark", link(each)] for each in fallbacks),
+            ["Back to first mark", link(fallbacks[0])],
+        ]
 
 
 def test_a_late_round_opens_on_its_moves_with_numbers_in_sight(browser, long):
@@ -174,7 +178,7 @@ def test_the_keyboard_reaches_a_decision_and_returns(browser, long):
         page.keyboard.press("Escape")
         assert not page.locator("dialog").is_visible()
         assert cell.evaluate("(a) => a === document.activeElement")
-        assert "#" not in page.url
+        assert not fragment_of(page)
 
 
 def test_a_decision_opens_at_its_top_and_back_keeps_the_place(browser, long):
@@ -186,6 +190,7 @@ def test_a_decision_opens_at_its_top_and_back_keeps_the_place(browser, long):
             assert page.evaluate("decisionPane.scrollTop") == 0 and is_in_sight(move)
             assert page.evaluate("decisionPane.scrollTop = 200, decisionPane.scrollTop") == 200
         page.reload()
+        wait_for(page, hash.removeprefix("#decision/"))
         assert "moves were C" in page.locator("#tally").inner_text()
         page.evaluate("history.go(-2)")
         page.get_by_text("Choose a move").wait_for()

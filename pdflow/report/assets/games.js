@@ -56,11 +56,11 @@ function turnTo(list, move) {
   list.at = move;
 }
 
-// The first mark from a move on, or else the list's first.
-function nextMark({ strips, marked }, move, skipping = 0) {
+// The first mark from a move on, or with no move the list's first.
+function nextMark({ strips }, move, skipping = 0) {
   const here = move ? holding(strips, move) : -1;
   const later = strips[here]?.marks.find((mark) => mark >= place(...move) + skipping);
-  const strip = later >= 0 ? strips[here] : strips.slice(here + 1).find((s) => s.marks.length) ?? marked[0];
+  const strip = later >= 0 ? strips[here] : strips.slice(here + 1).find((s) => s.marks.length);
   const mark = later ?? strip?.marks[0];
   return strip && [strip.rows[mark % 2], Math.floor(mark / 2)];
 }
@@ -120,6 +120,7 @@ function drawStrip({ pair, game, rows, from, to, marks, marksInGame }, list) {
   const score = game.points.map((points) => (points === null ? "?" : number(points))).join(" : ");
   const about = [
     list.condition === "" && pair.condition,
+    game.origin,
     to - from < game.rounds && `rounds ${number(from + 1)} to ${number(to)} of ${number(game.rounds)}`,
     list.marked.length && (marks.length < marksInGame ? `${number(marks.length)} of its ` : "") + counted(marksInGame, "mark"),
   ].filter(Boolean).join(" · ");

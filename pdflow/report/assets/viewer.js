@@ -46,12 +46,17 @@ const stop = () => gamesPane.querySelector(".move[tabindex='0']");
 function setStop(link) {
   stop()?.setAttribute("tabindex", -1);
   link.tabIndex = 0;
+  nameNext();
 }
+
+const laterMark = () => nextMark(list, list.at, isSame(list.at, chosen) ? 1 : 0);
+const nameNext = () => void (next.textContent = laterMark() ? "Next mark" : "Back to first mark");
 
 function choose(move) {
   chosen = move;
   gamesPane.querySelector("[aria-current]")?.removeAttribute("aria-current");
   linkTo(move)?.setAttribute("aria-current", "true");
+  nameNext();
 }
 
 // Makes a move the list's stop, on whichever page it is.
@@ -137,7 +142,7 @@ only.onchange = () => {
   stop().scrollIntoView({ block: "nearest" });
 };
 next.onclick = () => {
-  location.hash = address("decision", ...idParts(...nextMark(list, list.at, isSame(list.at, chosen) ? 1 : 0)));
+  location.hash = address("decision", ...idParts(...(laterMark() ?? nextMark(list))));
 };
 const [audited, carried] = run.audited ?? [];
 const omissions = [...run.omissions, ...(audited < carried ? [`how each move was decided for ${number(audited)} of ${counted(carried, "round")}`] : [])];

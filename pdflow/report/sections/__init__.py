@@ -11,7 +11,7 @@ from pdflow.report.cells import Table
 from pdflow.report.charts import Chart
 from pdflow.report.doubt import Judge
 from pdflow.report.findings import Finding, Importance
-from pdflow.report.scope import distinct, is_crowded
+from pdflow.report.scope import distinct, is_crowded, stored_conditions
 from pdflow.report.section import Section
 from pdflow.report.sections import (
     by_round,
@@ -53,6 +53,7 @@ SECTIONS = (
     study.SECTION,
     people.SECTION,
 )
+_GRAVE = "unfinished", "fallback"
 _MOST_DOUBTS = 4
 """Of one section, before the rest are counted in one sentence."""
 _MOST_ALIKE = 3
@@ -121,19 +122,22 @@ def headlines(results: Results, most: int | None = None) -> tuple[list[str], lis
 
 
 def warnings(results: Results, most: int) -> tuple[list[Row], list[Row]]:
-    """Those to show, and those that can wait. One about guessed moves never waits."""
-    grave = [row for row in results["warnings"] if row["kind"] == "fallback"]
-    rest = [row for row in results["warnings"] if row["kind"] != "fallback"]
+    """Those to show, and those that can wait. One of missing games or guessed moves never waits."""
+    grave = [row for row in results["warnings"] if row["kind"] in _GRAVE]
+    rest = [row for row in results["warnings"] if row["kind"] not in _GRAVE]
     room = max(most - len(grave), 0)
     return grave + rest[:room], rest[room:]
 
 
 def with_findings(results: Results) -> Results:
     """What `report --json` prints."""
-    rows = []
-    for section, finding in _judged(distinct(results)):
+    rows, shown = [], distinct(results)
+    stored = stored_conditions(shown)
+    for section, finding in _judged(shown):
         about = finding.rests_on[0] if finding.rests_on else {}
         row: Row = {key: about.get(key) for key in ("condition", "prompt", "player")}
+        if condition := stored.get(row["condition"]):
+            row |= {"condition": condition["condition"], "prompt": condition["prompt"]}
         row |= {"factors": about.get("factors", {}), "kind": section.name}
         rows.append(row | {"stated": finding.stated, "text": finding.sentence()})
     return results | {"findings": rows}

@@ -108,35 +108,46 @@ def lead_survives(rows: Sequence[Row]) -> bool:
     return all(_keeps_its_place(row, rows) for row in leaders(rows))
 
 
-def _surest(results: Results) -> Iterator[tuple[str, list[Row], bool]]:
-    """Each ranking, and whether it is by expected values, which all of its players must have."""
+def _surest(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
+    """Each ranking by expected values, if all of its players have them, and as played."""
     expected = {(row["condition"], row["player"]): row for row in results["expected"]}
     penalties = with_penalties(results)
     for kind, rows in rankings(results):
         if all((row["condition"], row["player"]) in expected for row in rows):
             its = [expected[row["condition"], row["player"]] for row in rows]
             fewer = rows[0]["condition"] in penalties
-            yield kind, sorted(its, key=itemgetter("points_per_round"), reverse=not fewer), True
+            yield kind, sorted(its, key=itemgetter("points_per_round"), reverse=not fewer), rows
         else:
-            yield kind, rows, False
+            yield kind, rows, rows
+
+
+def _places(rows: Sequence[Row]) -> dict[str, int]:
+    points = [row["points_per_round"] for row in rows]
+    return {row["player"]: 1 + points.index(row["points_per_round"]) for row in rows}
 
 
 def _findings(results: Results) -> Iterator[Finding]:
     models, penalties = model_names(results), with_penalties(results)
-    for kind, rows, expected in _surest(results):
+    for kind, rows, played in _surest(results):
         if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
             continue
         condition, best = rows[0]["condition"], [row["player"] for row in leaders(rows)]
         did = "had the lowest penalty" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
-        under = condition + ", in expected values" * expected
+        under = condition + ", in expected values" * (rows is not played)
         text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
         low, high = _span(rows[0])
         close = [r["player"] for r in rows[1:] if _span(r)[1] >= low and _span(r)[0] <= high]
         if len(best) == 1 and close:
             text += f" (the intervals do not set it apart from {few(close, 'player')})"
+        # The ranking beside this sentence is of the games as played.
+        place, as_played = _places(rows), _places(played)
+        if set(led := [row["player"] for row in leaders(played)]) != set(best):
+            text += f", though {few(led, 'player')} led as played"
+        moved = {n: f" (number {at} as played)" * (at != place[n]) for n, at in as_played.items()}
         places = [
-            f"{row['player']} was number {1 + points.index(its)} of {len(rows)} with {decimal(its)}"
+            f"{row['player']} was number {place[row['player']]} of {len(rows)} with {decimal(its)}"
+            + moved[row["player"]]
             if _keeps_its_place(row, rows)
             else f"the run cannot tell the place of {row['player']}"
             for row, its in zip(rows, points, strict=True)
