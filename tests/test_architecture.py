@@ -31,7 +31,8 @@ def test_a_strategy_a_measure_and_a_back_end_each_take_one_file(tmp_path):
     file = write_toml(tmp_path / "e.toml", players, rounds=4, games=1, prompts=["plain"])
     path = os.pathsep.join([str(source.parent), *filter(None, [os.environ.get("PYTHONPATH")])])
     run, options = tmp_path / "run", {"env": os.environ | {"PYTHONPATH": path}}
-    assert "Alike" in cli("run", file, "--out", run, **options).stdout
+    cli("run", file, "--out", run, **options)
+    assert "Alike" in cli("report", run, **options).stdout
     cli("replay", run, **options)
     rows = json.loads(cli("audit", run, "--json", **options).stdout)
     moves = [r["action"] for r in rows if r["id"].startswith("plain/two-strikes/defect/")]
