@@ -75,7 +75,8 @@ class TreeAttention:
 
         At most `gathered` slots are copied out of it at a time.
         """
-        first = next(iter(pool.values()))
+        module, first = next(iter(pool.items()))
+        biased = any(name.endswith("bias") for name, _ in module.named_parameters())
         self._pool, self._device = pool, first.device
         written = np.concatenate([run.slots[-len(run.tokens) :] for run in runs])
         self._written = upload(written, self._device)
@@ -85,7 +86,7 @@ class TreeAttention:
             alike[shape].append(index)
         self._groups: list[tuple[list[int], kernels.Group, kernels.Kernel]] = []
         for (height, width), indexes in alike.items():
-            kernel = kernels.choose(first.dtype, height, width, on_cpu=on_cpu)
+            kernel = kernels.choose(first.dtype, height, width, on_cpu=on_cpu, biased=biased)
             size = max(1, gathered // width)
             for members in (indexes[at : at + size] for at in range(0, len(indexes), size)):
                 group = kernels.Group([runs[i] for i in members], height, width, self._device)

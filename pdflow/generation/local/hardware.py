@@ -63,7 +63,7 @@ def reserve(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) ->
 
 def upload(numbers: NDArray[Any], device: torch.device) -> torch.Tensor:
     """A plain copy to a GPU would make the host wait for all the work that it has queued."""
-    tensor = torch.from_numpy(numbers)
+    tensor = torch.from_numpy(numbers).contiguous()
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)

@@ -109,9 +109,10 @@ def head_by_head(
     return output
 
 
-def choose(dtype: torch.dtype, height: int, width: int, *, on_cpu: bool) -> Kernel:
-    # Scores can overflow float16, and only the fused kernel keeps them wider.
-    if not on_cpu or dtype == torch.float16:
+def choose(dtype: torch.dtype, height: int, width: int, *, on_cpu: bool, biased: bool) -> Kernel:
+    # Only the fused kernel keeps scores in float32. They can overflow float16, and biases on
+    # queries and keys, as in Qwen 2, can make them so large that bfloat16 loses their differences.
+    if not on_cpu or dtype == torch.float16 or (biased and dtype == torch.bfloat16):
         return fused
     if height == 1:
         return in_place

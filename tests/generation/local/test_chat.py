@@ -3,12 +3,14 @@
 from datetime import datetime
 
 import attrs
+import jinja2
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
 import pdflow
 import tiny
+from pdflow.generation.local import template as templates
 from pdflow.generation.local.chat import Chat, Reply
 from pdflow_cache.request import Hint, Message, Request, Sampling
 from support import identity
@@ -29,6 +31,17 @@ def request(opening="", answers=None):
 
 def chat(template=tiny.CHATML, context=None):
     return Chat(tiny.tokenizer(template), context, {2})
+
+
+@pytest.fixture(params=["present", "gone", "wrong"])
+def private_compiler(request, monkeypatch):
+    def changed(source):
+        if request.param == "gone":
+            raise ImportError
+        return jinja2.Template("?")
+
+    if request.param != "present":
+        monkeypatch.setattr(templates, "_compile", changed)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +66,7 @@ def chat(template=tiny.CHATML, context=None):
     ],
     ids=["usual", "none", "refuses system", "drops system", "date", "clock", "thinks", "always"],
 )
+@pytest.mark.usefixtures("private_compiler")
 def test_rendering(template, rendered):
     assert chat(template).render(request()) == rendered
 
@@ -66,6 +80,7 @@ def test_rendering(template, rendered):
         "{% set seen = namespace(all=messages) %}{% generation %}{{ seen.all }}{% endgeneration %}",
     ],
 )
+@pytest.mark.usefixtures("private_compiler")
 def test_a_template_renders_as_it_does_in_transformers(start):
     template = start + tiny.CHATML
     messages = [{"role": m.role, "content": m.content} for m in MESSAGES]
@@ -239,6 +254,13 @@ def test_a_prompt_that_quotes_a_model_may_still_name_the_tags_of_a_thought():
     assert Chat(tokenizer, None, set()).render(asked) == "Use <think></think>< /s>"
 
 
+def test_a_prompt_does_not_prepare_its_template_anew(monkeypatch):
+    ready = chat()
+    monkeypatch.setattr(PreTrainedTokenizerFast, "apply_chat_template", None)
+    assert ready.render(request()).endswith("Question?</s>\n<s>assistant\n")
+
+
+@pytest.mark.usefixtures("private_compiler")
 def test_a_template_may_ask_for_the_date_in_any_form():
     form = "%F %-d %-m %e %_m %0e %^b %D %T %A %G-%V 100%%d %Y%%"
     rendered = chat(f"{{{{ strftime_now('{form}') }}}}|" + WORDS).render(request())

@@ -116,7 +116,7 @@ def test_each_kernel_equals_the_reference_whichever_this_cpu_prefers(name, kerne
     if kernel == "head_by_head" and not packing.is_available(torch.float32):
         pytest.skip("needs oneDNN")
 
-    def choose(dtype, height, width, on_cpu):
+    def choose(dtype, height, width, **_):
         return kernels.fused if kernel == "in_place" and height > 1 else getattr(kernels, kernel)
 
     monkeypatch.setattr(kernels, "choose", choose)
@@ -226,6 +226,29 @@ def test_in_bf16_the_tree_is_as_near_to_fp32_as_the_reference_is(device):
     exact = scores(torch.float32, 0)
     tree, reference = ((scores(torch.bfloat16, b) - exact).abs().mean() for b in (PLENTY, 0))
     assert 0 < tree < 1.5 * reference
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_in_bf16_large_biases_do_not_drown_the_attention_scores(sampled, monkeypatch):
+    """As in Qwen 2, they add to each score thousands that the softmax takes away again."""
+    monkeypatch.setattr(kernels, "cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr("pdflow.generation.local.tree.fetched", lambda _: [4])
+    logits, prompt = [], list(range(10, 30))
+    job = Job("", prompt, 0, [], Sampling(0, 1, 0, 2, None, None))
+    job = job if sampled else Job("", prompt, 0, [[4], [5]], None)
+
+    def last_logits(bias):
+        # The last dimension of a head hardly turns with the position.
+        model = tiny.network("qwen2", rope_parameters={"rope_type": "default", "rope_theta": 1e30})
+        for layer in model.model.layers:
+            for projection in layer.self_attn.q_proj, layer.self_attn.k_proj:
+                projection.weight.data[15::16], projection.bias.data[15::16] = 0, bias
+        fast = engine(model.bfloat16(), PLENTY)
+        fast.model.register_forward_hook(lambda _, __, output: logits.append(output.logits[0, 0]))
+        run(fast, [[job]])
+        return logits[-1].float()
+
+    assert (last_logits(128) - last_logits(0)).abs().max() < 0.1
 
 
 class Calls(torch.overrides.TorchFunctionMode):
