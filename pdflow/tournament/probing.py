@@ -21,7 +21,7 @@ from pdflow.tournament.model_policy import ModelPolicy
 from pdflow_cache.request import Complete, ModelIdentity
 
 MAX_REQUESTS = 100_000
-MAX_OUTSIDE_MOVES = 1_000_000
+MAX_OUTSIDE_MOVES = 300_000
 _COUNTED_ROUNDS = 30
 FIRST_ROUND = "start"
 
