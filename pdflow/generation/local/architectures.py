@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from pdflow.generation.local.attention import attending
+from pdflow.generation.local.attention import attending, replaced
 
 # Each is held against the reference path in the tests. Another may mix tokens outside attention.
 SHARING = (
@@ -48,7 +48,7 @@ def key_shapes(model: Any) -> dict[Any, torch.Size]:
 
     token = torch.zeros(1, 1, dtype=torch.long, device=model.device)
     if model._can_set_attn_implementation():
-        with attending(model, note):
+        with replaced(model), attending(note):
             model(input_ids=token, position_ids=token, use_cache=False)
     if len(shapes) != config.num_hidden_layers:
         raise CannotShareError("this transformers release does not let its attention be replaced")

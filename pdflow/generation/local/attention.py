@@ -15,6 +15,7 @@ from transformers import AttentionInterface
 
 from pdflow.generation.local import kernels
 from pdflow.generation.local.hardware import upload
+from pdflow.generation.local.lanes import Turn
 from pdflow.generation.local.runs import Run, shapes
 
 _NAME = "pdflow_tree"
@@ -49,14 +50,22 @@ AttentionInterface.register(_NAME, _dispatch)
 
 
 @contextmanager
-def attending(model: Any, attention: Attention) -> Iterator[None]:
+def replaced(model: Any) -> Iterator[None]:
+    """Meanwhile, the model's attention is what each thread gives to `attending`."""
     own, model.config._attn_implementation = model.config._attn_implementation, _NAME
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = own
+
+
+@contextmanager
+def attending(attention: Attention) -> Iterator[None]:
     token = _current.set(attention)
     try:
         yield
     finally:
         _current.reset(token)
-        model.config._attn_implementation = own
 
 
 class TreeAttention:
@@ -67,6 +76,7 @@ class TreeAttention:
         pool: dict[Any, torch.Tensor],
         runs: Sequence[Run],
         gathered: int,
+        turn: Turn,
         *,
         on_cpu: bool,
         decoding: bool,
@@ -77,7 +87,7 @@ class TreeAttention:
         """
         module, first = next(iter(pool.items()))
         biased = any(name.endswith("bias") for name, _ in module.named_parameters())
-        self._pool, self._device = pool, first.device
+        self._pool, self._device, self._turn = pool, first.device, turn
         written = np.concatenate([run.slots[-len(run.tokens) :] for run in runs])
         self._written = upload(written, self._device)
         self._starts = np.cumsum([0, *(len(run.tokens) for run in runs)])
@@ -118,6 +128,7 @@ class TreeAttention:
         pool = self._pool[module]
         new = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
         pool.index_copy_(0, self._written, new[: len(self._written)])
+        self._turn()
         heads, size = pool.shape[2:]
         # Query heads that share a key head become rows of it, so keys are never repeated.
         rows, repeats = query.shape[2], query.shape[1] // heads

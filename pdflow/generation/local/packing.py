@@ -65,14 +65,14 @@ def is_available(dtype: torch.dtype) -> bool:
     return torch.equal(found[0], rows @ rows.T) and torch.equal(found[1], rows @ rows)
 
 
-def pack_linear_layers(model: Any) -> None:
-    """In place, and only on a CPU."""
+def pack_linear_layers(model: Any) -> bool:
+    """In place, and only on a CPU. Returns whether it did."""
     # Quantised layers and an adapter's read their own weights.
     is_wrapped = any(hasattr(module, "base_layer") for module in model.modules())
     if is_wrapped or getattr(model, "is_quantized", False):
-        return
+        return False
     if model.device.type != "cpu" or not is_available(model.dtype):
-        return
+        return False
     for mlp in model.modules():
         if type(mlp).__name__ in _GATED and type(mlp.act_fn).__name__.startswith("SiLU"):
             mlp.forward = MethodType(_gated_in_place, mlp)
@@ -81,3 +81,4 @@ def pack_linear_layers(model: Any) -> None:
         linear = model.get_submodule(name)
         if linear.weight.dtype == model.dtype:
             model.set_submodule(name, PackedLinear(linear.weight, linear.bias))
+    return True

@@ -57,20 +57,16 @@ def split(whole: Run, known: int) -> Iterator[Run]:
         known = stop
 
 
-def passes(runs: Sequence[Run], most: int) -> Iterator[list[Run]]:
-    """Passes of even size, so that the last is not a wasteful remnant."""
+def passes(runs: Sequence[Run], most: int, at_once: int) -> list[list[Run]]:
+    """Passes of even size, of which `at_once` together hold about `most` tokens."""
     total = sum(len(run.tokens) for run in runs)
-    size = total / math.ceil(total / most)
-    part: list[Run] = []
-    tokens = 0
+    count = at_once * math.ceil(total / most)
+    parts: list[list[Run]] = [[] for _ in range(count)]
+    before = 0
     for run in runs:
-        part.append(run)
-        tokens += len(run.tokens)
-        if tokens >= size:
-            yield part
-            part, tokens = [], 0
-    if part:
-        yield part
+        parts[(2 * before + len(run.tokens)) * count // (2 * total)].append(run)
+        before += len(run.tokens)
+    return [part for part in parts if part]
 
 
 def _bucket(number: int, least: int) -> int:

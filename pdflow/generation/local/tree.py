@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import attrs
@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from pdflow.generation.local.chat import Job, Reply
-from pdflow.generation.local.forward import Forward
+from pdflow.generation.local.forward import Forward, Read, T
 from pdflow.generation.local.hardware import upload
 from pdflow.generation.local.reference import Extend
-from pdflow.generation.local.runs import Ints, Run, chain, passes, split
+from pdflow.generation.local.runs import Ints, Run, chain, split
 from pdflow.generation.local.sampling import drawn, fetched
 from pdflow.generation.local.trie import Trie
 
@@ -95,15 +95,9 @@ class Tree:
                 ):
                     for slot, token in zip(path, answer, strict=True):
                         wanted[slot].append((token, sum_))
-            picked, sums = [], []
-            for slots, logits in self._forward(runs, wanted):
-                cells = [
-                    (row, token) for row, slot in enumerate(slots) for token, _ in wanted[slot]
-                ]
-                rows, tokens = upload(np.array(cells), logits.device).T
-                picked.append(logits.float().log_softmax(-1)[rows, tokens])
-                sums += [sum_ for slot in slots for _, sum_ in wanted[slot]]
-            for sum_, term in zip(sums, torch.cat(picked).tolist(), strict=True):
+            found = self._forward(runs, wanted, partial(_log_probabilities, wanted))
+            sums = [sum_ for slots, _ in found for slot in slots for _, sum_ in wanted[slot]]
+            for sum_, term in zip(sums, torch.cat([p for _, p in found]).tolist(), strict=True):
                 sum_.append(term)
         return [[math.fsum(answer) for answer in job] for job in terms]
 
@@ -148,26 +142,32 @@ class Tree:
         self, jobs: Sequence[Job], runs: Sequence[Run], writers: dict[int, list[int]], step: int
     ) -> list[tuple[int, int, int]]:
         """For each unfinished reply: the slot that it stands at, its job and its next token."""
-        order, parts = [], []
-        for slots, logits in self._forward(runs, writers, decoding=step > 0):
-            rows = [(row, s, i) for row, s in enumerate(slots) for i in writers[s]]
+
+        def draw(slots: list[int], logits: torch.Tensor) -> tuple[list[int], torch.Tensor]:
+            rows = [row for row, slot in enumerate(slots) for _ in writers[slot]]
             if len(rows) > len(slots):
-                logits = logits[upload(np.array(rows)[:, 0], logits.device)]  # noqa: PLW2901
-            parts.append(drawn(logits, [s for *_, i in rows if (s := jobs[i].sampling)], step))
-            order += rows
-        return [(s, i, token) for (_, s, i), token in zip(order, fetched(parts), strict=True)]
+                logits = logits[upload(np.array(rows), logits.device)]
+            samplings = [s for slot in slots for i in writers[slot] if (s := jobs[i].sampling)]
+            return slots, drawn(logits, samplings, step)
+
+        found = self._forward(runs, writers, draw, decoding=step > 0)
+        order = [(slot, index) for slots, _ in found for slot in slots for index in writers[slot]]
+        tokens = fetched([part for _, part in found])
+        return [(*each, token) for each, token in zip(order, tokens, strict=True)]
 
     def _forward(
-        self, runs: Sequence[Run], wanted: Collection[int], decoding: bool = False
-    ) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """Compute the runs in order, and yield the logits that follow the wanted slots."""
-        for part in passes(runs, self.pass_tokens):
-            slots = np.concatenate([run.slots[-len(run.tokens) :] for run in part]).tolist()
-            rows = [row for row, slot in enumerate(slots) if slot in wanted]
-            self.tokens_computed += len(slots)
-            logits = self.forward(part, rows, decoding=decoding)
-            if rows:
-                yield [slots[row] for row in rows], logits
+        self, runs: Sequence[Run], wanted: Collection[int], read: Read[T], decoding: bool = False
+    ) -> list[T]:
+        self.tokens_computed += sum(len(run.tokens) for run in runs)
+        return self.forward(runs, wanted, read, self.pass_tokens, decoding=decoding)
+
+
+def _log_probabilities(
+    wanted: dict[int, list[tuple[int, list[float]]]], slots: list[int], logits: torch.Tensor
+) -> tuple[list[int], torch.Tensor]:
+    cells = [(row, token) for row, slot in enumerate(slots) for token, _ in wanted[slot]]
+    rows, tokens = upload(np.array(cells), logits.device).T
+    return slots, logits.float().log_softmax(-1)[rows, tokens]
 
 
 def _room_after(job: Job) -> int:

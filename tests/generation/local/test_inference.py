@@ -5,6 +5,8 @@ import functools
 import io
 import json
 import math
+import threading
+import time
 
 import pytest
 import torch
@@ -12,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny
-from pdflow.generation.local import architectures, kernels, packing
+from pdflow.generation.local import architectures, kernels, lanes, packing
 from pdflow.generation.local.chat import Chat, Job
 from pdflow.generation.local.engine import Engine
 from pdflow.jobs.live import logger
@@ -97,6 +99,51 @@ def test_the_tree_equals_the_reference(name, device, batches, slots, pass_tokens
     assert_same(run(fast, batches), run(engine(model, 0), batches))
 
 
+def in_lanes(made):
+    made.tree.forward.lanes, made.tree.forward.fewest_for_lanes = lanes.Lanes(), 0
+    return made
+
+
+@pytest.mark.parametrize("name", tiny.SHARING | tiny.NEWER_SHARING)
+def test_two_passes_at_once_give_what_one_at_a_time_does(name):
+    kind, changes = (tiny.SHARING | tiny.NEWER_SHARING)[name]
+    alone, both = (engine(tiny.network(kind, **changes), PLENTY) for _ in range(2))
+    if not alone.tree:
+        pytest.skip("this transformers release does not let the attention be replaced")
+    alone.tree.forward.lanes, both.tree.pass_tokens = None, 64
+    written = [Job("", job.tokens, 60, [], Sampling(1.0, 1, 0, 4, 1, 1)) for job in _many(8)]
+    assert_same(run(in_lanes(both), [_many(8), written]), run(alone, [_many(8), written]))
+
+
+def test_a_pass_waits_for_the_keys_of_the_one_before():
+    second_began, order = threading.Event(), []
+
+    def first(turn):
+        second_began.wait()
+        for layer in range(3):
+            time.sleep(0.01)
+            order.append(("written", layer))
+            turn()
+
+    def second(turn):
+        second_began.set()
+        for layer in range(3):
+            turn()
+            order.append(("read", layer))
+
+    threads = torch.get_num_threads()
+    lanes.Lanes().run([first, second], 3)
+    assert all(order.index(("written", n)) < order.index(("read", n)) for n in range(3))
+    assert torch.get_num_threads() == threads
+
+
+def test_a_failed_pass_stops_those_that_would_read_its_keys():
+    read = []
+    with pytest.raises(ZeroDivisionError):
+        lanes.Lanes().run([lambda _: 1 / 0, *[lambda turn: read.append(turn())] * 3], 2)
+    assert not read
+
+
 def shaped_as_on_a_gpu(made):
     made.tree.forward.on_cpu = False
     return made
@@ -137,6 +184,7 @@ def test_private_operations_that_are_gone_or_wrong_are_not_used(broken, monkeypa
 
 def test_the_last_layer_computes_only_rows_that_need_logits():
     fast, rows = engine(network("llama"), PLENTY), []
+    fast.tree.forward.lanes = None
     for layer in fast.model.model.layers:
         layer.mlp.down_proj.register_forward_pre_hook(lambda _, x: rows.append(x[0].shape[1]))
     run(fast, [[Job("", list(range(10, 110)), 90, [[4], [5]], None)]])
@@ -149,6 +197,7 @@ def test_on_a_cpu_not_one_bit_depends_on_the_batch(batches, slots):
     model = network("llama")
     alone = [run(engine(model, 512 * 700), [[job]])[0] for batch in batches for job in batch]
     assert run(engine(model, 512 * slots), batches) == alone
+    assert run(in_lanes(engine(model, 512 * slots)), batches) == alone
 
 
 @pytest.mark.parametrize("name", ["llama", "falcon", "gpt2", *tiny.NOT_SHARING])
