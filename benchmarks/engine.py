@@ -35,7 +35,7 @@ def ask(peer, **work):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", type=Path, help="the bin folder of the engine's environment")
-    parser.add_argument("--batched-tokens", type=int, default=1024, help="the engine's, in a pass")
+    parser.add_argument("--batched-tokens", type=int, default=4096, help="the engine's, in a pass")
     options = parser.parse_args()
     introduce("cpu")
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
