@@ -101,7 +101,7 @@ def change(
         doubt = Doubt.of_change(added, taken, size)
         found, p = estimated(totals / size, counts, strata, bounds, doubt)
         found = Estimate(found.value, None) if fixed.all() else found
-        # With one game a pair there is no spread to judge by, and only the signs are left.
+        # With one game a pair there is no spread within pairs, so the test goes across them.
         p_value = p if strata.repeated and not alike.all() else paired_test(totals, strata, alike)
     else:
         skewed = _has_one_opponent(groups)

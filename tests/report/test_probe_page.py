@@ -111,3 +111,13 @@ def test_many_pictures_keep_within_the_cap(tmp_path, monkeypatch):
 def test_the_picture_is_a_figure_too(folder, tmp_path):
     aside(call, "report", folder, "--figures", tmp_path)
     assert {file.name for file in tmp_path.glob("policy*")} == {"policy-1.pdf", "policy-1.png"}
+
+
+def test_the_tables_keep_the_digits_of_tiny_payoffs(tmp_path):
+    players = [pinned(), {"strategy": "cooperate"}]
+    file = write_toml(tmp_path / "e.toml", players, self_play=False)
+    payoffs = "\n[payoffs]\nreward = 3e-5\nsucker = 0\ntemptation = 5e-5\npunishment = 1e-5\n"
+    file.write_text(file.read_text() + payoffs)
+    with scripted_service(reciprocates_under_plain):
+        shown = aside(call, "probe", file, "--rounds", 1, "--out", tmp_path / "p").stdout
+    assert "3.4e-05" in shown and "4.2e-05" in shown and "0.000" not in shown
