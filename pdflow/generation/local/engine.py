@@ -25,7 +25,11 @@ class Engine:
         self.model = model
         self._chat = chat
         self._log = log
-        self._pass_tokens = 1024 if model.device.type == "cpu" else 8192
+        on_cpu = model.device.type == "cpu"
+        # bitsandbytes leaves a column unrounded in all rows if it is large in one, so in 8 bits
+        # each request gets its own pass. On a GPU, rounding depends on the batch anyway.
+        self._mixes_rows = on_cpu and getattr(model, "is_loaded_in_8bit", False)
+        self._pass_tokens = 1 if self._mixes_rows else 1024 if on_cpu else 8192
         self._reference = Reference(model, chat.extend, self._pass_tokens)
         self._budget = budget
         self._has_cut = False
@@ -38,6 +42,8 @@ class Engine:
         try:
             if not self._budget:
                 raise CannotShareError("the pool has no memory")
+            if self._mixes_rows:
+                raise CannotShareError("in 8 bits, prompts in one pass change each other's answers")
             return Tree(self.model, self._chat.extend, self._pass_tokens, self._budget)
         except CannotShareError as reason:
             kind = self.model.config.model_type

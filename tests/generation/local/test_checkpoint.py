@@ -103,6 +103,23 @@ def test_a_bitsandbytes_checkpoint_equals_its_own_forward_passes(tmp_path):
     assert engine.tree and engine.model.is_quantized
 
 
+@pytest.mark.filterwarnings("ignore:MatMul8bitLt")
+@torch.inference_mode()
+def test_in_8_bits_a_score_does_not_depend_on_the_other_prompts(tmp_path):
+    quantised.import_bitsandbytes()
+    pytest.importorskip("bitsandbytes")
+    settings = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=3.0)
+    whole = tiny.save(tmp_path / "whole")
+    plain = AutoModelForCausalLM.from_pretrained(whole, quantization_config=settings)
+    plain.save_pretrained(tmp_path / "small")
+    network = checkpoint.read_weights(tmp_path / "small", torch.float32, CPU)
+    engine = Engine(network, Chat(tiny.tokenizer(), None, set()), 2**22, logger(None))
+    prompts = [[5, 6, 20 + n, 40 + n] for n in range(6)]
+    found = engine.run([Job("", each, 2, [[4]], None) for each in prompts])
+    alone = [plain(torch.tensor([each]), logits_to_keep=1).logits[0, 0] for each in prompts]
+    assert found == [[pytest.approx(each.log_softmax(-1)[4].item(), abs=1e-4)] for each in alone]
+
+
 def test_bitsandbytes_finds_no_way_to_the_hubs_kernels(tmp_path, monkeypatch):
     (tmp_path / "bitsandbytes.py").write_text("import kernels")
     monkeypatch.syspath_prepend(tmp_path)
