@@ -26,7 +26,11 @@ class Lanes:
             ready.wait()
 
         self._pool = ThreadPoolExecutor(COUNT, "pdflow-lane")
-        wait([self._pool.submit(share_threads) for _ in range(COUNT)])
+        try:
+            wait([self._pool.submit(share_threads) for _ in range(COUNT)])
+        finally:
+            # A thread left waiting for one that never started would keep Python from exiting.
+            ready.abort()
         # The number is each thread's own, but the last one set is also where new threads start.
         torch.set_num_threads(threads)
 

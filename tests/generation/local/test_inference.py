@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import gc
 import io
 import json
 import math
@@ -142,6 +143,24 @@ def test_a_failed_pass_stops_those_that_would_read_its_keys():
     with pytest.raises(ZeroDivisionError):
         lanes.Lanes().run([lambda _: 1 / 0, *[lambda turn: read.append(turn())] * 3], 2)
     assert not read
+
+
+def test_a_lane_does_not_wait_for_one_that_cannot_start(monkeypatch):
+    started, start = [], threading.Thread.start
+
+    def only_one(thread):
+        if started:
+            raise RuntimeError("can't start new thread")
+        started.append(thread)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", only_one)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    with pytest.raises(RuntimeError, match="new thread"):
+        lanes.Lanes()
+    gc.collect()
+    started[0].join(60)
+    assert not started[0].is_alive()
 
 
 def shaped_as_on_a_gpu(made):

@@ -1,7 +1,10 @@
 """Whole runs on tiny models in folders: identity, memory, and what is refused before play."""
 
+import gc
+import itertools
 import json
 import shutil
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +13,8 @@ from safetensors.torch import load_file, save_file
 
 import pdflow
 import tiny
-from pdflow.generation.local import checkpoint, hardware, host
+from pdflow.generation.local import checkpoint, hardware, host, packing
+from pdflow.generation.local.attention import TreeAttention
 from pdflow.generation.local.engine import Engine
 from pdflow.generation.throttle import Throttle
 
@@ -112,6 +116,43 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(play, folders, monkeypatch)
     # From 128 requests to 2, and never again.
     assert len(events(squeezed, "out_of_memory")) == 6
     assert squeezed.digest == unbroken.digest
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    """So that a run takes two lanes, even where the tests are held to one thread."""
+    if not packing.is_available(torch.float32):
+        pytest.skip("needs oneDNN")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_out_of_memory_in_one_lane_changes_no_move_and_leaves_no_thread(
+    play, folders, monkeypatch, request, failing
+):
+    unbroken, attend = play(folders[0]), TreeAttention.__call__
+    request.getfixturevalue("two_threads")
+    threads, calls, earlier = set(), itertools.count(), set(threading.enumerate())
+
+    def cramped(*arguments, **options):
+        if (thread := threading.current_thread()).name.startswith("pdflow-lane"):
+            threads.add(thread)
+            if next(calls) == failing:
+                raise torch.OutOfMemoryError
+        return attend(*arguments, **options)
+
+    monkeypatch.setattr(TreeAttention, "__call__", cramped)
+    squeezed = play(folders[0], name="squeezed")
+    assert len(events(squeezed, "out_of_memory")) == 1
+    assert squeezed.digest == unbroken.digest
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name.startswith("pdflow-model"):
+            thread.join(60)
+    gc.collect()
+    for thread in threads:
+        thread.join(60)
+        assert not thread.is_alive()
 
 
 def test_a_model_that_can_never_fit_says_what_to_try(play, folders, monkeypatch):
