@@ -48,10 +48,12 @@ def loop(options, tokenizer):
 
 
 def peak(options, tokenizer):
-    run, seconds = play(options, options.scored)
-    model, tokens = load(options), distinct_tokens(run, tokenizer)
+    model = load(options)
     rate = baselines.matmul_peak(model)
     parameters = sum(p.numel() for name, p in model.named_parameters() if ".layers." in name)
+    del model  # or the run's own copy may not fit beside it
+    run, seconds = play(options, options.scored)
+    tokens = distinct_tokens(run, tokenizer)
     share = f"{2 * parameters * tokens / seconds / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s"
     print(f"{options.dtype}: {tokens:,} distinct tokens in {seconds:.1f} s, {share}", flush=True)
 
