@@ -19,13 +19,22 @@ def percent_span(rates: Iterable[float]) -> str:
     return " to ".join(dict.fromkeys(map(percent, (ordered[0], ordered[-1]))))
 
 
+def _is_tiny(number: float) -> bool:
+    return 1e-12 < abs(number) < 0.01
+
+
 def decimal(number: float) -> str:
     """Two decimals, or two digits where payoffs are so small that those would show nothing."""
-    return f"{number:.2g}" if 1e-12 < abs(number) < 0.01 else f"{number:z,.2f}"
+    return f"{number:.2g}" if _is_tiny(number) else f"{number:z,.2f}"
 
 
 def fine(number: float) -> str:
     return f"{number:z.3f}"
+
+
+def fine_points(number: float) -> str:
+    """Three decimals would show tiny payoffs as nothing."""
+    return decimal(number) if _is_tiny(number) else fine(number)
 
 
 def total(number: float) -> str:

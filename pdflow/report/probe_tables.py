@@ -17,11 +17,6 @@ def _cell(value: float | None, format: Format) -> Cell:
     return Cell(DASH if value is None else format(value))
 
 
-def _points(number: float) -> str:
-    """Three decimals would show tiny payoffs as nothing."""
-    return numbers.decimal(number) if 1e-12 < abs(number) < 0.01 else numbers.fine(number)
-
-
 def _values(rows: Sequence[Row]) -> Table:
     seats = sorted({row["seat"] for row in rows})
     lines = []
@@ -30,7 +25,7 @@ def _values(rows: Sequence[Row]) -> Table:
             line = [Cell(group[0]["opponent"]), Cell(group[0]["condition"])]
             for seat in seats:
                 row = next((row for row in group if row["seat"] == seat), {})
-                line.append(_cell(row.get("points_per_round"), _points))
+                line.append(_cell(row.get("points_per_round"), numbers.fine_points))
                 line.append(_cell(row.get("p_cooperate"), numbers.percent))
             lines.append(line)
     columns = [f"{title}, seat {seat}" for seat in seats for title in ("Points/round", "P(C)")]
@@ -84,7 +79,7 @@ def _exploit(rows: Sequence[Row]) -> Table:
     lines = [
         [
             *name,
-            _cell(row["points_per_round"], _points),
+            _cell(row["points_per_round"], numbers.fine_points),
             Cell(row["line"]["opponent"]),
             Cell(row["line"]["own"]),
             _cell(row["line"]["probability"], numbers.percent),
