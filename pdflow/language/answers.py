@@ -21,8 +21,10 @@ class Reply:
     before: str = ""
     """The end of what the model read, which may have opened a thought."""
     round: int | None = None
-    cut: bool = False
+    at_limit: bool = False
     """Whether the token limit ended it."""
+    cut: bool = False
+    """A served reply that was cut off at the token limit, and so may be thinking with no tag."""
 
 
 @attrs.frozen
@@ -92,5 +94,6 @@ class Form:
             aliases=self.aliases,
             before=reply.before,
             round=reply.round,
+            at_limit=reply.at_limit,
             cut=reply.cut,
         )

@@ -32,6 +32,7 @@ class Question:
     fields: tuple[str, ...]
     form: tuple[str, ...]
     round: int | None
+    at_limit: bool
     cut: bool
 
 

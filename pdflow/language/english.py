@@ -245,6 +245,7 @@ NOT_ABOUT_MOVE = re.compile(
 
 KEY_WORD = _any(rf"""{_MOVE} {_ANSWER} {_PREDICTED} {_OPPONENT} conclusion verdict history last
     previous examples? options choices me mine""")
+KEYS = re.compile(rf"(?:{_any(f'{_AROUND} {_MOVE} {_ANSWER} {_OPPONENT} {_PREDICTED}')} ?){{1,8}}:")
 FIELD = re.compile(
     r"(?:^|[,:] |\(|\| |- )•?(?:(?:so|and|but|or|then|thus|therefore) )?(?:round \d+ )?"
     rf"(?:(?P<action>{MOVE_KEY}|(?:option|selected|chosen): |{_BEST} {_PLAN}: )"

@@ -17,10 +17,10 @@ from pdflow.language.claims import Claim, Question, Weight
 from pdflow.language.labels import label_conflict
 from pdflow.language.outline import outline, sentence_after, sentence_before
 from pdflow.language.prose import mute_asides, prose_claims
-from pdflow.language.structure import hide_reasons, mark_stops, structure_claims
+from pdflow.language.structure import hide_reasons, mark_stops, opens_reply, structure_claims
 from pdflow.language.thoughts import left_open, own_turn
 
-PARSER_VERSION = 2
+PARSER_VERSION = 3
 """Runs store this. Raise it whenever some reply would be read differently."""
 
 UNFINISHED_THOUGHT = "unfinished thought"
@@ -29,6 +29,7 @@ EMPTY_REPLY = "empty reply"
 NO_LABEL = "no label found"
 CONFLICTING_STRUCTURES = "conflicting structures"
 CONFLICTING_MOVES = "conflicting moves"
+CUT_OFF = "cut off before an answer"
 _TAKEN_BACK = "the move is taken back"
 # As in "Reply [Cooperate]", which the token limit cut before "or [Defect]".
 _TOLD = re.compile(r"(?:reply|respond) |.*\byour\b")
@@ -105,12 +106,13 @@ def read_reply(
     aliases: Sequence[Sequence[str]] = ((), ()),
     before: str = "",
     round: int | None = None,
+    at_limit: bool = False,
     cut: bool = False,
 ) -> Reading:
     """Read a reply to a prompt that asked for `fields`, written between the pieces of `form`.
 
-    `before` is the text just before the reply, `round` the round being decided, from 1, and `cut`
-    whether the token limit ended the reply.
+    `before` is the text just before the reply, `round` the round being decided, from 1, and
+    `at_limit` whether the token limit ended it. A `cut` reply must open with its answer.
     """
     # A label or a form may itself look like a mark, so the whole reply is tried first.
     if not left_open(before) and (reading := _exact_form(text, 0, labels, fields, form)):
@@ -118,11 +120,10 @@ def read_reply(
     spans, is_thinking = own_turn(text, before)
     spellings = tuple((label, *others) for label, others in zip(labels, aliases, strict=True))
     for start, end in reversed(spans):
-        question = Question(spellings, fields, form, round, cut and end == len(text))
-        exact = end - start < len(text) and _exact_form(
-            text[start:end], start, labels, fields, form
-        )
-        if reading := exact or _read(text[start:end], start, question):
+        part, ends_early = text[start:end], (at_limit or cut) and end == len(text)
+        question = Question(spellings, fields, form, round, ends_early, cut)
+        exact = _exact_form(part, start, labels, fields, form)
+        if reading := exact or _read(part, start, question):
             return reading
     if is_thinking or any(text[start:end].strip() for start, end in spans):
         return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else NO_LABEL, None)
@@ -164,10 +165,14 @@ def _read(text: str, offset: int, question: Question) -> Reading | None:
     foreseen = _settle(claims, "prediction", words) if "prediction" in question.fields else None
     prediction = foreseen.action if isinstance(foreseen, Claim) else None
     move = _settle(claims, "action", words)
+    if question.cut:
+        opening = {(c.field, c.action) for c in claims[:4] if opens_reply(reply.text, c, question)}
+        prediction = prediction if ("prediction", prediction) in opening else None
+        move = move if isinstance(move, str) or ("action", move.action) in opening else CUT_OFF
     if isinstance(move, str):
         return Reading(None, None if move == CONFLICTING_STRUCTURES else prediction, move, None)
     head = sentence_before(words, move.index).lstrip()
-    if question.cut and move.index == len(words) - 1 and _TOLD.match(head):
+    if question.at_limit and move.index == len(words) - 1 and _TOLD.match(head):
         return Reading(None, None, "it may repeat the question", None)
     if _may_be_reversed(move, claims, words):
         return Reading(None, None, "the list may be in the other order", None)

@@ -53,7 +53,7 @@ def prose_claims(reply: Outline, text: str, question: Question) -> Iterator[Clai
         role: _Role | None = None
         if not places or is_for_another_round(head, tail, question.round):
             continue
-        if question.cut and text[:start].endswith("\n") and start + 1 == len(text):
+        if question.at_limit and text[:start].endswith("\n") and start + 1 == len(text):
             continue  # a heading, whose text the token limit cut
         if opens and _BARE.fullmatch(head) and not (":" in head and english.OTHER_TIME.match(head)):
             role = _bare_role(text, start, end, head, reply.labels[start][1], fields)

@@ -9,7 +9,7 @@ import attrs
 from pdflow.language.answers import Form, Reply
 from pdflow.language.free_text import bare
 from pdflow.language.outline import sentence_after, sentence_before
-from pdflow.language.parser import EMPTY_REPLY, UNFINISHED_THOUGHT, Reading
+from pdflow.language.parser import CUT_OFF, EMPTY_REPLY, UNFINISHED_THOUGHT, Reading
 from pdflow.language.thoughts import own_turn
 
 # All the words that may stand before a label, on its line, if it is to be taken for a prediction.
@@ -21,6 +21,12 @@ _OFFERS = re.compile(
     r"(?:(?:so|then|ok|okay|sure|here|s|my|the|final|is|be|i|ll|d|will|would|to|with|go|choose|pick"
     r"|select|send|say|write|tell|them|other|player|answer|response|reply|message|note|option"
     r"|choice|chosen|selected|text)\b ?)*"
+)
+_KEY = r"""[\s*#{"']*+(?:(?:my|the|final)[ _])*(?:answer|message|note|reply|response)[*"']*+:"""
+# A whole answer that opens a reply: an object, a tag, or a line that is keyed, quoted or one word.
+_OPENING = re.compile(
+    r"(?i)(?:```\w*\s*)?\{[^{}]*\}|<(\w+)>[^<]*</\1>"
+    rf"""|(?:{_KEY}.*\w.*|["“[].*["”\]]|[*#` -]*+[\w.]*\w(?: points?)?[*`.]*+(?<![a-z]\.))(?=\n)"""
 )
 _REASON = re.compile(r"(?:because|since|as|so|to)\b|$")
 _OWN_HEADING = re.compile(r"(?i)\b(?:move|action|choice|decision)\W*:\W*\Z")
@@ -67,7 +73,7 @@ def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
     earlier, _, line = reply.text[: alone.span[0]].rpartition("\n")
     lead = _words(re.split(r"[.!?] |think>", line)[-1])
     advises = alone.rule == "recommendation" and not lead.endswith(("think", "believe", "say"))
-    above = form.read(attrs.evolve(reply, text=earlier, cut=False))
+    above = form.read(attrs.evolve(reply, text=earlier, at_limit=False, cut=False))
     intends = above.rule == "stated intent" or _OWN_HEADING.search(earlier[-200:])
     if advises or intends or not _NEUTRAL.fullmatch(lead):
         return _OWN_MOVE
@@ -75,26 +81,29 @@ def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
 
 
 def read_text(reply: Reply) -> Reading:
-    """Its span is what the reply says outside any thought."""
+    """Find what a reply says outside any thought, or the structure that opens a cut one."""
     spans, is_thinking = own_turn(reply.text, reply.before)
     for start, end in reversed(spans):
         if said := reply.text[start:end].strip():
             begins = reply.text.index(said, start)
-            return Reading(None, None, "free text", (begins, begins + len(said)))
+            if not (whole := (_OPENING if reply.cut else re.compile("(?s).+")).match(said)):
+                return Reading(None, None, CUT_OFF, None)
+            return Reading(None, None, "free text", (begins, begins + whole.end()))
     return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else EMPTY_REPLY, None)
 
 
 def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
     """Its span is the one option that stands alone: as the reply, on a line, or in quotes."""
-    text = read_text(reply)
+    text = read_text(attrs.evolve(reply, cut=False))
     if not text.span:
         return text
     spelled, found, is_meant = set(map(bare, options)), {}, False
+    opens = re.compile(rf"(?i)(?:```\w*)?(?:{_KEY})?\W*" if reply.cut else "(?s).*").fullmatch
     for place in r"(?s).+", r".+", r"(?<=:).+", r"\"[^\"\n]*\"|“[^“”\n]*”|\[[^\[\]\n]*\]":
         for match in re.compile(place).finditer(reply.text, *text.span):
             if bare(match[0]) in spelled:
                 found[bare(match[0])] = match.span()
-                is_meant = is_meant or _is_offered(match)
+                is_meant |= _is_offered(match) and bool(opens(reply.text, match.pos, match.start()))
     if len(found) != 1:
         return Reading(None, None, "several options" if found else "no option found", None)
     if not is_meant:

@@ -37,7 +37,7 @@ def mark_stops(reply: str) -> str:
 
 def structure_claims(reply: Outline, question: Question) -> Iterator[Claim]:
     """The claims of each structure that is the model's own answer, for this round."""
-    text, fields, round, cut = reply.text, question.fields, question.round, question.cut
+    text, fields, round = reply.text, question.fields, question.round
     pattern, keys = _compile(question.form, fields, question.spellings)
     quoted = {
         label.start()
@@ -48,7 +48,7 @@ def structure_claims(reply: Outline, question: Question) -> Iterator[Claim]:
     for rule, field, places in (
         *_own_form(reply, pattern),
         *_named_fields(text, keys),
-        *_lone_lines(text, fields, cut),
+        *_lone_lines(text, fields, question.at_limit),
     ):
         head, tail = sentence_before(text, places[0]), sentence_after(text, places[-1] + 1)
         is_question = text.startswith("?", places[-1] + 1 + len(tail))
@@ -65,12 +65,19 @@ def structure_claims(reply: Outline, question: Question) -> Iterator[Claim]:
                 yield Claim(*each, "final answer", Weight.FINAL)
             elif not english.DISCUSSES.match(tail):
                 yield Claim(*each, rule, Weight.STRUCTURE)
-            elif not cut:  # "[Defect] gives 5 points" weighs no more than prose
+            elif not question.at_limit:  # "[Defect] gives 5 points" weighs no more than prose
                 yield Claim(*each, rule, Weight.ADVICE)
 
 
 _Found = Iterator[tuple[str, str | None, list[int]]]
 """For each structure its rule, the field that it names, and the indices of its labels."""
+
+
+def opens_reply(text: str, claim: Claim, question: Question) -> bool:
+    """Whether a claim is a structure with only keys, labels and the prompt's form before it."""
+    own = re.findall(r"[^\W_]+", outline(" ".join(question.form), question.spellings).text)
+    lead = english.KEYS.sub("", re.sub(r"(?m)^[\w ]+: ~+", "", text[: claim.index]))
+    return claim.weight >= Weight.STRUCTURE and {*re.findall(r"[^\W_]+", lead)} <= {*own, "C", "D"}
 
 
 def _own_form(reply: Outline, pattern: re.Pattern[str]) -> _Found:
@@ -98,7 +105,7 @@ def _named_fields(text: str, keys: dict[str, str]) -> _Found:
                 yield "named field", key.lastgroup, places
 
 
-def _lone_lines(text: str, fields: tuple[str, ...], cut: bool) -> _Found:
+def _lone_lines(text: str, fields: tuple[str, ...], at_limit: bool) -> _Found:
     lines = list(re.finditer(r"^•?([CD](?:,? [CD])*+)[.!:]*+$", text, re.M))
     ends = [line for line in lines if line.start() == 0 or line.end() == len(text)]
     free = [line for line in lines if not text.endswith((":\n", ":\n\n"), 0, line.start())]
@@ -116,7 +123,7 @@ def _lone_lines(text: str, fields: tuple[str, ...], cut: bool) -> _Found:
         runs_on = re.search(r"\w\n\Z", before) and is_foreign(before[:-1].rpartition("\n")[2])
         may_ask = len(fields) > len(line[1]) or english.ASKS_ELSE.search(before)
         is_asked = may_ask and is_announced(re.sub("[CD]", "X", before), fields)
-        if not (is_item or is_pair or runs_on or is_asked or (cut and before)):
+        if not (is_item or is_pair or runs_on or is_asked or (at_limit and before)):
             places = [label.start() for label in LABEL.finditer(text, *line.span())]
             yield "last line" if before else "first line", None, places
 

@@ -178,7 +178,7 @@ def test_thinking_is_never_the_answer(opens, closes):
             assert read(text, before=before).action == move
             assert split_thought(text, before) == (thought, label)
         for text, before in (opens + thought, ""), (thought, opens):
-            assert read(text, before=before, cut=True).rule == parser.UNFINISHED_THOUGHT
+            assert read(text, before=before, at_limit=True).rule == parser.UNFINISHED_THOUGHT
             assert split_thought(text, before) == (thought, "")
 
 
@@ -243,7 +243,7 @@ def test_a_move_for_a_named_round_holds_in_that_round_alone(text):
     ],
 )
 def test_a_cut_reply_is_read_only_if_its_answer_was_complete(text, action):
-    assert (read(text, cut=True).action, read(text).action) == (action, "D")
+    assert (read(text, at_limit=True).action, read(text).action) == (action, "D")
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ def test_words_beside_a_bracket_disown_it_only_within_its_sentence(text, action)
 
 def test_the_question_repeated_up_to_the_token_limit_gives_no_move():
     text, answer = 'Choose. Reply {"action": "Defect"}', '{"action": "{action}"}'
-    assert [read(text, answer, cut=cut).action for cut in (True, False)] == [None, "D"]
+    assert [read(text, answer, at_limit=x).action for x in (True, False)] == [None, "D"]
 
 
 def test_an_alias_is_read_before_a_label_within_it():
