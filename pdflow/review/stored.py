@@ -1,6 +1,6 @@
 """A finished run, read from its folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -20,7 +20,9 @@ from pdflow.tournament.lineup import Lineup, asking
 from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import loads
 from pdflow_cache.request import Completion, Entry, Request, StoredEntry
+from pdflow_replay.entries import Entries
 from pdflow_replay.folder import COMPLETIONS, GAMES, MANIFEST, RunFolder
+from pdflow_replay.packing import with_threads
 
 Row = dict[str, Any]
 
@@ -127,18 +129,18 @@ class StoredRun:
         return records
 
     @cached_property
-    def _recorded(self) -> dict[str, Entry]:
-        entries = {}
-        for number, line in enumerate(self.folder.lines(COMPLETIONS), 1):
+    def _recorded(self) -> Entries:
+        entries = Entries()
+        for number, line, thread in with_threads(self.folder.lines(COMPLETIONS)):
             try:
                 entry = StoredEntry.decode(line).checked(line)
             except ValueError as error:
                 raise self._damaged(COMPLETIONS, f"line {number}: {error}") from None
-            entries[entry.request.key] = entry
+            entries.add(entry, thread)
         return entries
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> Mapping[str, Entry]:
         """By key. Holds every key that a decision names."""
         entries = self._recorded
         for game in self.games:

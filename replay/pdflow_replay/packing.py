@@ -5,7 +5,7 @@ its `rendered_prompt` are then pieces of the base's. Unpacked, it is the line of
 """
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from pdflow_cache.canonical import dumps, loads
@@ -65,6 +65,21 @@ def _like(messages: list[Line], role: object) -> str:
     return next((each["content"] for each in reversed(messages) if each["role"] == role), "")
 
 
+class Unpacked(str):
+    """The whole text of a line that was packed."""
+
+    back: int
+    """The number of lines up to its base."""
+
+
+def with_threads(lines: Iterable[str]) -> Iterator[tuple[int, str, int]]:
+    """Yield each line's number, its text, and the number of the first in its chain of bases."""
+    threads: deque[int] = deque(maxlen=_REACH)
+    for number, line in enumerate(lines, 1):
+        threads.append(threads[-line.back] if isinstance(line, Unpacked) else number)
+        yield number, line, threads[-1]
+
+
 class Unpacker:
     def __init__(self, longest: int) -> None:
         self._longest = longest
@@ -80,11 +95,14 @@ class Unpacker:
         if dumps(packed) + "\n" != text:
             raise ValueError("it is not in canonical form")
         try:
+            back = packed["back"]
             line = self._unpacked(packed)
         except (LookupError, TypeError):
             raise ValueError("its pieces do not fit the line that they refer to") from None
         self._recent.append(line)
-        return dumps(line) + "\n"
+        whole = Unpacked(dumps(line) + "\n")
+        whole.back = back
+        return whole
 
     def _unpacked(self, packed: Line) -> Line:
         if (back := packed.pop("back")) < 1:

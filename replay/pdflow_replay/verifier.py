@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 from pdflow_cache.canonical import differences, dumps, loads, to_json
 from pdflow_cache.request import Completion, Request, StoredEntry
+from pdflow_replay.entries import Entries
 from pdflow_replay.errors import DivergenceError
 from pdflow_replay.folder import COMPLETIONS, GAMES, RunFolder
+from pdflow_replay.packing import Unpacked, with_threads
 
 G = TypeVar("G")
 
@@ -16,16 +18,17 @@ class Recording:
     """A run's completions, handed out in the order in which the run first used them."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = enumerate(lines, 1)
-        self.used: dict[str, Completion] = {}
+        self._lines = with_threads(lines)
+        self._used: dict[str, Completion] = {}
+        self._used_long = Entries()
 
     async def complete(self, request: Request) -> Completion:
-        if request.key not in self.used:
-            self.used[request.key] = self._next(request)
-        return self.used[request.key]
+        if request.key in self._used_long:
+            return self._used_long[request.key].completion
+        return self._used.get(request.key) or self._next(request)
 
     def _next(self, request: Request) -> Completion:
-        number, line = next(self._lines, (0, None))
+        number, line, thread = next(self._lines, (0, None, 0))
         if line is None:
             raise DivergenceError(COMPLETIONS, None, "key", "(end of file)", request.key)
         try:
@@ -44,10 +47,14 @@ class Recording:
         # A key that stands twice in a line would show one value to us and another to a reader.
         if line != (canonical := entry.encode() + "\n"):
             raise DivergenceError(COMPLETIONS, None, f"the text of line {number}", line, canonical)
+        if isinstance(line, Unpacked):
+            self._used_long.add(entry, thread)
+        else:
+            self._used[request.key] = entry.completion
         return entry.completion
 
     def check_used_up(self) -> None:
-        for number, line in self._lines:
+        for number, line, _ in self._lines:
             raise DivergenceError(COMPLETIONS, None, f"line {number}", line, "(end of file)")
 
 
