@@ -25,6 +25,15 @@ _ADD = (
 _TRIES = 20
 
 
+def is_cache_file(path: Path) -> bool:
+    """Whether `path` is, or is within, a name that a cache's database or its logs take."""
+    names = {FILE_NAME + ending for ending in ("", "-wal", "-shm", "-journal")}
+    real = Path(os.path.realpath(path))
+    return any(
+        each.name.casefold() in names and not each.is_dir() for each in (real, *real.parents)
+    )
+
+
 def may_write(file: Path) -> bool:
     """SQLite keeps its log beside the database, so it needs the folder too."""
     return all(os.access(path, os.W_OK) for path in (file.parent, file) if path.exists())

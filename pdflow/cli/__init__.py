@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,7 @@ from typing import Annotated
 import typer
 
 from pdflow.errors import InputError, PdflowError
-from pdflow.report.text import visible
+from pdflow.report.text import guarded, visible
 
 _COMMANDS = {
     "run": ("run", "run"),
@@ -70,7 +71,8 @@ def execute(arguments: Sequence[str] | None = None) -> int:
     status, words = 0, sys.argv[1:] if arguments is None else arguments
     try:
         try:
-            application(*words[:1])(arguments, prog_name="pdflow")
+            with redirect_stdout(guarded(sys.stdout)):
+                application(*words[:1])(arguments, prog_name="pdflow")
         except SystemExit as ending:
             status = int(ending.code or 0)
         finally:

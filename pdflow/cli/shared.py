@@ -12,14 +12,20 @@ from rich.console import Console
 from pdflow import values
 from pdflow.experiment.files import user_path
 from pdflow.game.matrix import Action
-from pdflow.report.text import visible
+from pdflow.report.text import Terminal, visible
 
 
 def console(*, stderr: bool = False) -> Console:
     """Markup is off, since names and replies may hold some. A pipe gets lines unwrapped."""
-    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    stream = sys.stderr if stderr else sys.stdout
     return Console(
-        stderr=stderr, markup=False, emoji=False, highlight=False, width=200 if piped else None
+        # Its styles are control codes of our own. Whoever prints on it makes names `visible`.
+        file=stream.stream if isinstance(stream, Terminal) else None,
+        stderr=stderr,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        width=None if stream.isatty() else 200,
     )
 
 

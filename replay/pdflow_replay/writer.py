@@ -16,6 +16,7 @@ import attrs
 import filelock
 
 from pdflow_cache.canonical import differences, dumps, to_json
+from pdflow_cache.database import is_cache_file
 from pdflow_cache.errors import InputError
 from pdflow_cache.request import Entry
 from pdflow_replay.errors import RecordError
@@ -50,6 +51,8 @@ def claim(
     if finished := _finished(path, subject):
         yield finished
         return
+    if is_cache_file(path):
+        raise InputError(f"{path} cannot hold a run: a cache needs that name. Change --out.")
     created = not path.exists()
     try:
         path.mkdir(parents=True, exist_ok=True)
