@@ -1,13 +1,19 @@
-"""What must hold between the parts of a design. A file and a stored run pass the same checks."""
+"""What must hold between the parts of a design.
+
+A file and a stored run both pass `check`. Only a new experiment must pass `check_comparisons`.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import combinations
 from operator import eq
 
+import attrs
+
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.conditions import Condition
+from pdflow.experiment.conditions import Condition, Role
 from pdflow.experiment.design import Design
 from pdflow.experiment.factors import KEYS, nearest_key
 from pdflow.experiment.players import Decoding, StrategyPlayer
@@ -43,8 +49,17 @@ def check(design: Design) -> Design:
     with values.under("vary"):
         for factor in design.factors:
             with values.under(factor.name):
-                _check_levels_differ(design, factor.name)
+                _check_levels_differ(design, factor.name, _as_written)
     return design
+
+
+def check_comparisons(design: Design) -> None:
+    """Refuse a comparison whose sides cannot differ, since it would be reported as no change."""
+    _check_prompts_differ(design)
+    with values.under("vary"):
+        for factor in design.factors:
+            with values.under(factor.name):
+                _check_levels_differ(design, factor.name, _as_played)
 
 
 def variable_names(design: Design) -> list[str]:
@@ -96,28 +111,89 @@ def _check_factors(design: Design) -> None:
             raise InputError(f"{name}: it would change nothing, since every player has its own.")
 
 
-def _as_played(design: Design, condition: Condition) -> Iterator[object]:
-    """All that can bear on its games: a variable counts only where some model reads it."""
+def _as_written(design: Design, condition: Condition) -> Iterator[object]:
+    """Yield a condition's settings. A variable counts only where some model reads it."""
     yield condition.rules, condition.roles
     for reader, opponent in _meetings(design):
         given = condition.variables_of(design.player[reader], design.player[opponent])
         yield [given.get(name) for name in condition.roles[reader].prompt.placeholders]
 
 
-def _check_levels_differ(design: Design, factor: str) -> None:
+def _as_played(design: Design, condition: Condition) -> Iterator[object]:
+    """Yield a condition's settings, less those that bear on no game."""
+    roles = {name: _role_as_played(role) for name, role in condition.roles.items()}
+    rules, prompts = condition.rules, [role.prompt for role in roles.values()]
+    used = {name for prompt in prompts for name in prompt.placeholders}
+    looks_back = used & {"history", "rounds_shown"} or any(p.conversation for p in prompts)
+    hides = looks_back and (rules.history_window or rules.rounds) < rules.rounds - 1
+    if not hides and "history_window" not in used:
+        rules = attrs.evolve(rules, history_window=None)
+    return _as_written(design, attrs.evolve(condition, rules=rules, roles=roles))
+
+
+def _role_as_played(role: Role) -> Role:
+    """Reset the decoding keys and templates that have no say in what the model is asked."""
+    decoding, idle = role.decoding, set[str]()
+    if decoding.mode == "choice" and not role.writes:
+        idle |= {"max_new_tokens", "retries", "on_invalid"}
+        idle |= set() if decoding.thinking else {"top_p", "top_k"}
+    if not decoding.temperature:
+        idle |= {"top_p", "top_k", "retries"}
+    usual = {name: getattr(Decoding(), name) for name in idle}
+    return Role(_prompt_as_read(role.prompt), attrs.evolve(decoding, **usual))
+
+
+@lru_cache(maxsize=256)
+def _prompt_as_read(prompt: Prompt) -> Prompt:
+    """Leave out a prompt's name, and the templates of a history that it never shows."""
+    if "history" not in prompt.placeholders:
+        prompt = attrs.evolve(prompt, history_line="", history_separator="", history_empty="")
+    return attrs.evolve(prompt, name="")
+
+
+def _check_prompts_differ(design: Design) -> None:
+    """Prompts are compared at each level, for each model that has no prompt of its own."""
+    reader = next((name for name, _ in _meetings(design) if not design.models[name].prompt), None)
+    if reader is None:
+        return
+    seen: dict[object, str] = {}
+    for condition in design.conditions.values():
+        prompt = _prompt_as_read(condition.roles[reader].prompt)
+        first = seen.setdefault((prompt, *condition.levels.values()), condition.prompt)
+        if first == condition.prompt:
+            continue
+        both = f"{first!r} and {condition.prompt!r}"
+        one, other = (_prompt_as_read(design.prompt[name]) for name in (first, condition.prompt))
+        if one == other:
+            raise InputError(
+                f"prompts: {both} are the same prompt, so comparing them can show nothing. "
+                "Change or remove one."
+            )
+        keys = [key for key in values.keys(Prompt) if getattr(one, key) != getattr(other, key)]
+        raise InputError(
+            f"vary: under {condition.name.partition(',')[2]}, the prompts {both} become the same, "
+            f"since [vary] overwrites what tells them apart: {', '.join(keys)}. List one prompt, "
+            "or vary a variable that both templates hold."
+        )
+
+
+def _check_levels_differ(
+    design: Design, factor: str, settings: Callable[[Design, Condition], Iterator[object]]
+) -> None:
     """Two levels may be written differently, and still make the same games."""
     under: dict[str, list[Condition]] = {}
     for condition in design.conditions.values():
         under.setdefault(condition.levels[factor], []).append(condition)
     for one, other in combinations(under, 2):
         sides = (
-            (part for condition in under[level] for part in _as_played(design, condition))
+            (part for condition in under[level] for part in settings(design, condition))
             for level in (one, other)
         )
         if all(map(eq, *sides)):
             raise InputError(
                 f"the levels {one!r} and {other!r} make the same games: what they set is already "
-                "so, or players' own values stand in its place. Change or remove one."
+                "so, has no say in this experiment, or players' own values stand in its place. "
+                "Change or remove one."
             )
 
 
