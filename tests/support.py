@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import json
+import math
 import os
 import random
 import subprocess
@@ -55,6 +56,15 @@ def scripted(request):
     return Completion(rendered, text=chance.choice(REPLIES), finish_reason="stop")
 
 
+def confident(request):
+    """`scripted`, with valid answers that hold 95% of the probability, so `auto` draws by them."""
+    completion = scripted(request)
+    if not completion.scores:
+        return completion
+    lift = math.log(0.95 / sum(map(math.exp, completion.scores)))
+    return attrs.evolve(completion, scores=tuple(score + lift for score in completion.scores))
+
+
 def saying(*replies):
     """A model that gives these replies attempt by attempt, and whose scores favour defecting."""
 
@@ -77,7 +87,7 @@ def pinned(name="lab/fake", /, **keys):
 
 
 @contextmanager
-def scripted_service(answer=scripted):
+def scripted_service(answer=confident):
     """Let `answer` (plain or async) stand behind the cache. Yields the requests that reach it."""
     asked = []
 
@@ -112,7 +122,12 @@ def write_toml(path, players, **keys):
 
 
 def make_run(path, answer=scripted, concurrency=64, **keys):
-    """Play an experiment into `path`, with `answer` (plain or async) for every model."""
+    """Play an experiment into `path`, with `answer` (plain or async) for every model.
+
+    The mode is `choice` unless one is named, since made-up scores seldom hold enough for `auto`.
+    """
+    if not any("base_url" in player for player in keys["players"]):
+        keys["decoding"] = {"mode": "choice", **keys.get("decoding", {})}
     setup = pdflow.Experiment(**keys)._setup
     models = {name: identity(source.model) for name, source in setup.sources.items()}
 

@@ -42,6 +42,12 @@ def _tabulated(run: StoredRun) -> Moves:
     design, conditions = run.design, []
     read = any(not model.prompt for model in design.models.values())
     firsts: dict[object, str] = {}
+    wrote = {
+        (game.condition, game.players[decision.seat - 1])
+        for game in run.games
+        for decision in game.decisions
+        if decision.attempts[0].reading
+    }
     for name, condition in design.conditions.items():
         labels = {role.prompt.labels for role in condition.roles.values()}
         first = firsts.setdefault(tuple(condition.levels.items()), name)
@@ -54,7 +60,7 @@ def _tabulated(run: StoredRun) -> Moves:
                 rounds=condition.rules.rounds,
                 noise=condition.rules.noise,
                 end_probability=condition.rules.end_probability,
-                players={player: _player(run, name, player) for player in design.player},
+                players={p: _player(run, name, p, (name, p) in wrote) for p in design.player},
                 labels=labels.pop() if len(labels) == 1 else ACTIONS,
                 repeats=None if read or first == name else first,
             )
@@ -62,7 +68,7 @@ def _tabulated(run: StoredRun) -> Moves:
     return tabulate(conditions, _strata(run))
 
 
-def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
+def _player(run: StoredRun, condition: str, name: str, wrote: bool) -> PlayerInfo:
     player, game = run.design.player[name], Game(condition, (name, name), 1)
     draws = run.lineup.policy(game, 1).draws
     if isinstance(player, StrategyPlayer):
@@ -70,7 +76,7 @@ def _player(run: StoredRun, condition: str, name: str) -> PlayerInfo:
     role = run.role(game, 1)
     asking = Asking(
         thinks=bool(role.decoding.thinking),
-        scores_only=role.decoding.mode == "choice",
+        scores_only=role.decoding.mode != "generate" and not wrote,
         predicts=role.prompt.asks_prediction,
         predicts_first=role.prompt.form.fields[0] == "prediction",
         predicts_apart=role.prompt.asks_prediction and not role.prompt.form.predicts,

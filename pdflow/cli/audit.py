@@ -152,6 +152,10 @@ def _show_asked(asked: dict[str, Any]) -> None:
         quote(f"{message['role']} message", message["content"])
     if asked["rendered_prompt"] is not None:
         quote("rendered prompt", asked["rendered_prompt"])
+    if low := asked.get("low_scores"):
+        print_scores("set aside", low["answers"])
+        print_field("valid mass", f"{low['valid_mass']:.4g}: too little, so the model wrote")
+        print_field("key", low["key"])
     for number, attempt in enumerate(asked["attempts"], 1):
         _show_attempt(number, attempt, is_move="step" not in asked)
 

@@ -25,8 +25,8 @@ class Role:
 
     @property
     def writes(self) -> bool:
-        """Whether it gives any free reply."""
-        return self.decoding.mode == "generate" or any(s.is_free_text for s in self.prompt.steps)
+        """Whether it may give a free reply."""
+        return self.decoding.mode != "choice" or any(s.is_free_text for s in self.prompt.steps)
 
 
 @attrs.frozen

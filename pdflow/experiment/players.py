@@ -19,6 +19,8 @@ AXELROD = "axelrod:"
 PYTHON = "python"
 THOUGHT_TOKENS = 4096
 """The limit of `thinking = true`. Replay makes its requests again, so it is part of the format."""
+ENOUGH_MASS = 0.9
+"""The valid answers' probability at which `auto` draws among them. It too is part of the format."""
 
 
 def _thinking(value: Any) -> bool | int:
@@ -32,7 +34,7 @@ def _thinking(value: Any) -> bool | int:
 
 @attrs.frozen(kw_only=True)
 class Decoding:
-    mode: str = key(values.one_of("choice", "generate"), "choice")
+    mode: str = key(values.one_of("auto", "choice", "generate"), "auto")
     temperature: float = key(values.number(0, 100), 1.0)
     max_new_tokens: int = key(values.whole(1, 32_768), 32)
     top_p: float = key(values.probability, 1.0)

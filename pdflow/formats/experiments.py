@@ -11,13 +11,13 @@ from pdflow.experiment.checks import check
 from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.factors import MAX_FACTORS, MAX_LEVELS, Factor, Level, checked, level_name
 from pdflow.experiment.players import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
-from pdflow.formats import wire_1, wire_2
+from pdflow.formats import wire_1, wire_2, wire_3
 from pdflow.game.rules import Rules
 from pdflow.language.prompts import Prompt
 from pdflow.language.steps import MAX_STEPS
 from pdflow_cache.canonical import from_json, to_json
 
-_WIRE: dict[int, type] = {1: wire_1.Experiment, 2: wire_2.Experiment}
+_WIRE: dict[int, type] = {1: wire_1.Experiment, 2: wire_2.Experiment, 3: wire_3.Experiment}
 
 
 def encode(design: Design) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def encode(design: Design) -> dict[str, Any]:
         "factors": to_json(design.factors),
         "baseline": design.baseline,
     }
-    stored: dict[str, Any] = to_json(from_json(keys, wire_2.Experiment))
+    stored: dict[str, Any] = to_json(from_json(keys, wire_3.Experiment))
     _convert_levels_steps(stored, to_json)
     return stored
 
@@ -52,7 +52,7 @@ def decode(stored: object, version: int) -> Design:
     """
     try:
         from_json(stored, _WIRE[version])
-        given = attrs.asdict(from_json(stored, wire_2.Experiment))
+        given = attrs.asdict(from_json(stored, wire_3.Experiment))
         _convert_levels_steps(given, attrs.asdict)
     except ValueError as error:
         raise InputError(str(error)) from None

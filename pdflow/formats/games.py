@@ -3,15 +3,17 @@
 from typing import Any
 
 from pdflow.experiment.design import Design
-from pdflow.formats import wire_1, wire_2
+from pdflow.formats import wire_1, wire_2, wire_3
 from pdflow.language.parser import Reading
 from pdflow.tournament.records import Attempt, Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import from_json, to_json
 
+_EARLIER: dict[int, type] = {1: wire_1.Game, 2: wire_2.Game}
+
 
 def encode(record: GameRecord, design: Design) -> dict[str, Any]:
     prompt = design.conditions[record.condition].prompt
-    wire = wire_2.Game(
+    wire = wire_3.Game(
         prompt=prompt,
         condition=None if record.condition == prompt else record.condition,
         players=record.players,
@@ -25,8 +27,8 @@ def encode(record: GameRecord, design: Design) -> dict[str, Any]:
     return stored
 
 
-def _wire_decision(d: Decision) -> wire_2.Decision:
-    return wire_2.Decision(
+def _wire_decision(d: Decision) -> wire_3.Decision:
+    return wire_3.Decision(
         round=d.round,
         seat=d.seat,
         attempts=tuple(map(_wire_attempt, d.attempts)),
@@ -36,11 +38,12 @@ def _wire_decision(d: Decision) -> wire_2.Decision:
         valid_mass=d.valid_mass,
         prediction=d.prediction,
         steps=tuple(map(_wire_step, d.steps)),
+        low_scores=d.low_scores,
     )
 
 
-def _wire_step(s: StepRecord) -> wire_2.StepRecord:
-    return wire_2.StepRecord(
+def _wire_step(s: StepRecord) -> wire_3.StepRecord:
+    return wire_3.StepRecord(
         name=s.name,
         status=s.status,
         answer=s.answer,
@@ -48,6 +51,7 @@ def _wire_step(s: StepRecord) -> wire_2.StepRecord:
         attempts=tuple(map(_wire_attempt, s.attempts)),
         draw=s.draw,
         expected=s.expected,
+        low_scores=s.low_scores,
     )
 
 
@@ -63,9 +67,9 @@ def _wire_attempt(attempt: Attempt) -> wire_1.Attempt:
 
 def decode(stored: object, version: int) -> GameRecord:
     """Raises a `ValueError` for what that version could not have written."""
-    if version == 1:
-        from_json(stored, wire_1.Game)
-    wire = from_json(stored, wire_2.Game)
+    if version in _EARLIER:
+        from_json(stored, _EARLIER[version])
+    wire = from_json(stored, wire_3.Game)
     return GameRecord(
         wire.condition or wire.prompt,
         wire.players,
@@ -77,7 +81,7 @@ def decode(stored: object, version: int) -> GameRecord:
     )
 
 
-def _decision(d: wire_2.Decision) -> Decision:
+def _decision(d: wire_3.Decision) -> Decision:
     attempts, steps = tuple(map(_attempt, d.attempts)), tuple(map(_step, d.steps))
     return Decision(
         d.round,
@@ -89,12 +93,15 @@ def _decision(d: wire_2.Decision) -> Decision:
         d.valid_mass,
         d.prediction,
         steps,
+        d.low_scores,
     )
 
 
-def _step(s: wire_2.StepRecord) -> StepRecord:
+def _step(s: wire_3.StepRecord) -> StepRecord:
     attempts = tuple(map(_attempt, s.attempts))
-    return StepRecord(s.name, s.status, s.answer, s.action, attempts, s.draw, s.expected)
+    return StepRecord(
+        s.name, s.status, s.answer, s.action, attempts, s.draw, s.expected, s.low_scores
+    )
 
 
 def _attempt(wire: wire_1.Attempt) -> Attempt:

@@ -29,6 +29,8 @@ class Move:
     intended: Action
     played: Action
     """After noise."""
+    own: Action
+    """What the seat takes for its move: a forced one, but never one that noise made."""
 
 
 @attrs.define
@@ -56,11 +58,7 @@ class Match:
         if not (isinstance(one, Choice) and isinstance(other, Choice)):
             one, other = await self._converse({1: one, 2: other}, round, forced)
         a, b = self._move(one, round, 1, forced), self._move(other, round, 2, forced)
-        notes = (
-            (_notes(a, forced.get(1)), _notes(b, forced.get(2)))
-            if one.notes or other.notes
-            else None
-        )
+        notes = (_notes(a), _notes(b)) if one.notes or other.notes else None
         return Round((a, b), state.child(a.played, b.played, notes))
 
     async def _converse(
@@ -86,12 +84,13 @@ class Match:
         if len(choice.actions) > 1:
             draw = self.draws.uniform(round, seat, "move")
             answer = pick(choice.chances, draw)
-        played = action = choice.actions[answer]
-        if seat in forced:
-            played = forced[seat]
-        elif self.rules.noise and self.draws.happens(self.rules.noise, round, seat, "noise"):
+        own = played = action = choice.actions[answer]
+        if self.rules.noise and self.draws.happens(self.rules.noise, round, seat, "noise"):
             played = OPPOSITE[action]
-        return Move(choice, answer, draw, action, played)
+        # To force the move that is played anyway changes nothing.
+        if seat in forced and forced[seat] != played:
+            own = played = forced[seat]
+        return Move(choice, answer, draw, action, played, own)
 
     @property
     def is_certain(self) -> bool:
@@ -106,9 +105,8 @@ class Match:
         )
 
 
-def _notes(move: Move, forced: Action | None) -> object:
-    """A seat takes a forced move for its own, and knows that noise is not."""
-    return move.choice.notes and move.choice.notes(move.answer, forced or move.intended)
+def _notes(move: Move) -> object:
+    return move.choice.notes and move.choice.notes(move.answer, move.own)
 
 
 async def together(*work: Coroutine[Any, Any, T]) -> list[T]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from operator import attrgetter
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Estimate:
     cached: int = 0
     requests_at_most: int = 0
     prompt_tokens: int = 0
-    """With every reply read at its first try."""
+    """With every reply read at its first try, and every decision written where one may be."""
     reply_tokens: int = 0
     """Likewise, and each as long as its limit."""
 
@@ -143,13 +143,14 @@ class _Cost:
         variables, model = dict(given), _nobody("", is_served=is_served)
         opening = rehearse(role.prompt, rules, variables, "", "")
         calls = [all_requests(model, role, step, text) for step, text in opening]
+        firsts = [_first_try(each) for each in calls]
 
         def tokens(played: int) -> float:
             past = ("CD" * played)[:played]
             asked = rehearse(role.prompt, rules, variables, past, past)
             return sum(
-                _times_sent(first) * _tokens(message.content, role)
-                for (first, *_), (_, text) in zip(calls, asked, strict=True)
+                sum(map(_times_sent, first)) * _tokens(message.content, role)
+                for first, (_, text) in zip(firsts, asked, strict=True)
                 for message in text.messages
             )
 
@@ -159,7 +160,7 @@ class _Cost:
         sizes = (least + (most - least) * min(1, n / (full or 1)) for n in range(rules.rounds))
         return cls(
             sum(_times_sent(request) for each in calls for request in each),
-            sum(s.max_new_tokens for r, *_ in calls for s in (r.thought, r.sampling) if s),
+            sum(s.max_new_tokens for r in chain(*firsts) for s in (r.thought, r.sampling) if s),
             list(accumulate(sizes, initial=0.0)),
         )
 
@@ -167,6 +168,11 @@ class _Cost:
         to.requests_at_most += (rounds - done) * self.requests - hits
         to.reply_tokens += (rounds - done) * self.reply_tokens
         to.prompt_tokens += round(self.prompt_tokens[rounds] - self.prompt_tokens[done])
+
+
+def _first_try(requests: list[Request]) -> list[Request]:
+    """The requests up to the first free reply, which under `auto` follows the scores."""
+    return requests[: 1 + next((n for n, each in enumerate(requests) if each.sampling), 0)]
 
 
 def _cost(design: Design, id: str, served: set[str], name: str, opponent: str) -> _Cost:

@@ -12,7 +12,8 @@ from pdflow.errors import CacheError, InputError
 from pdflow.experiment.checks import check
 from pdflow.experiment.design import Design
 from pdflow.experiment.experiment import Setup
-from pdflow.experiment.players import AXELROD
+from pdflow.experiment.factors import Level
+from pdflow.experiment.players import AXELROD, ModelPlayer, Player
 from pdflow.formats import probes
 from pdflow.game.drivers import together
 from pdflow.generation.execution import Execution
@@ -35,7 +36,7 @@ from pdflow_replay.writer import RunWriter, claim
 
 def planned(setup: Setup, rounds: int | None) -> tuple[Setup, list[Seating]]:
     """The experiment at `rounds`. Its seed and its number of games mean nothing to a probe."""
-    design = setup.design
+    design = _scoring(setup.design)
     with under(setup.origin):
         if rounds and any("rounds" in factor.keys for factor in design.factors):
             raise InputError("vary: it sets rounds, and so does --rounds. Leave one of them out.")
@@ -46,6 +47,22 @@ def planned(setup: Setup, rounds: int | None) -> tuple[Setup, list[Seating]]:
         )
         seatings = plan(design)
         return attrs.evolve(setup, design=check(design)), seatings
+
+
+def _scoring(design: Design) -> Design:
+    """The design with `choice` wherever it has `auto`, since a probe always scores."""
+
+    def player(each: Player) -> Player:
+        if isinstance(each, ModelPlayer) and each.decoding.mode == "auto":
+            return attrs.evolve(each, decoding=attrs.evolve(each.decoding, mode="choice"))
+        return each
+
+    def level(each: Level) -> Level:
+        is_auto = each.keys.get("mode") == "auto"
+        return attrs.evolve(each, keys={**each.keys, "mode": "choice"}) if is_auto else each
+
+    factors = (attrs.evolve(f, levels=tuple(map(level, f.levels))) for f in design.factors)
+    return attrs.evolve(design, players=tuple(map(player, design.players)), factors=tuple(factors))
 
 
 async def run_probe(

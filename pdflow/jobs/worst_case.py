@@ -31,7 +31,9 @@ def all_requests(
 
     async def complete(request: Request) -> Completion:
         asked.append(request)
-        return Completion(scores=(-1.0,) * len(request.answers)) if request.answers else _UNREADABLE
+        return (
+            Completion(scores=(-99.0,) * len(request.answers)) if request.answers else _UNREADABLE
+        )
 
     draws, prompt = Draws(0, _GAME.players, 1), role.prompt
     caller = Caller(_GAME, 1, model, role.decoding, draws, complete, None, literal=False)

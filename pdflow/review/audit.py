@@ -12,7 +12,7 @@ from pdflow import values
 from pdflow.errors import InputError, suggest
 from pdflow.experiment.design import Game
 from pdflow.experiment.players import StrategyPlayer
-from pdflow.game.draws import pick, shares
+from pdflow.game.draws import mass, pick, shares
 from pdflow.game.drivers import Move, retrace
 from pdflow.game.policy import Policy, RecordedPolicy
 from pdflow.language.step_replies import is_right
@@ -21,6 +21,7 @@ from pdflow.tournament.lineup import Lineup
 from pdflow.tournament.records import Attempt, Decision, GameRecord, StepRecord
 from pdflow_cache.canonical import to_json
 from pdflow_cache.request import Entry
+from pdflow_replay.folder import COMPLETIONS
 
 
 def known_name(word: str, names: Iterable[str]) -> str | None:
@@ -145,14 +146,30 @@ def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str
     }
 
 
+def low_entry(run: StoredRun, asked: Decision | StepRecord) -> Entry | None:
+    """The scores that `auto` set aside before the model wrote."""
+    if not (key := asked.low_scores):
+        return None
+    if key not in run.entries or not run.entries[key].completion.scores:
+        raise run.folder.damaged(COMPLETIONS, f"the scores {key} are missing")
+    return run.entries[key]
+
+
 def _asked(run: StoredRun, asked: Decision | StepRecord, temperature: float) -> Row:
     if not asked.attempts:
-        return {"messages": None, "rendered_prompt": None, "draw": None, "attempts": []}
-    first = run.entries[asked.attempts[0].key]
+        nothing = dict.fromkeys(("messages", "rendered_prompt", "draw", "low_scores"))
+        return nothing | {"attempts": []}
+    first, low = run.entries[asked.attempts[0].key], low_entry(run, asked)
     return {
         "messages": to_json(first.request.messages),
         "rendered_prompt": first.completion.rendered_prompt,
         "draw": asked.draw,
+        "low_scores": low
+        and {
+            "key": asked.low_scores,
+            "valid_mass": mass(low.completion.scores or ()),
+            "answers": scored_answers(low, temperature),
+        },
         "attempts": [
             _attempt(run.entries[attempt.key], attempt, first, asked.draw or 0, temperature)
             for attempt in asked.attempts

@@ -2,15 +2,19 @@
 
 import asyncio
 import heapq
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import attrs
 
+from pdflow.experiment.players import ENOUGH_MASS, Decoding
 from pdflow.formats.probes import calls
 from pdflow.game.draws import Draws, mass, pick, shares
+from pdflow.review.audit import low_entry
 from pdflow.review.probe import Probe
 from pdflow.review.stored import StoredRun
-from pdflow.tournament.records import Decision, GameRecord
+from pdflow.tournament.records import Decision, GameRecord, StepRecord
 from pdflow_cache.request import Complete, Completion, Entry
 
 
@@ -23,8 +27,15 @@ class Regeneration:
     disagreed: tuple[str, ...]
 
 
-Asked = dict[str, list[tuple[Entry, float, float]]]
-"""By decision id, each entry with the temperature and the draw that pick among its scores."""
+class Check(NamedTuple):
+    entry: Entry
+    decoding: Decoding
+    draw: float | None
+    """What picks among its scores. None where they were set aside."""
+
+
+Asked = dict[str, list[Check]]
+"""By decision id."""
 
 
 async def regenerate(run: StoredRun | Probe, count: int, compute: Complete) -> Regeneration:
@@ -35,10 +46,10 @@ async def regenerate(run: StoredRun | Probe, count: int, compute: Complete) -> R
     drifts: list[float] = []
     disagreed = {}
     for id, entries in asked.items():
-        for entry, temperature, draw in entries:
+        for entry, decoding, draw in entries:
             old, new = entry.completion, fresh[entry.request.key]
             drifts += _drifts(old, new)
-            if not _agree(old, new, temperature, draw):
+            if not _agree(old, new, decoding, draw):
                 disagreed[id] = True
     agreed = len(asked) - len(disagreed)
     return Regeneration(len(asked), agreed, max(drifts, default=None), tuple(disagreed))
@@ -55,35 +66,48 @@ def _of_run(run: StoredRun, count: int) -> Asked:
     places = ((game, decision) for game in run.games for decision in game.decisions)
     return {
         game.decision_id(d.round, d.seat): [
-            (run.entries[a.key], run.role(game, d.seat).decoding.temperature, each.draw or 0.0)
+            check
             for _, each in d.asked
-            for a in each.attempts
+            for check in _checks(run, each, run.role(game, d.seat).decoding)
         ]
         for game, d in heapq.nsmallest(count, places, key=rank)
     }
+
+
+def _checks(run: StoredRun, asked: Decision | StepRecord, decoding: Decoding) -> list[Check]:
+    keys = [attempt.key for attempt in asked.attempts]
+    checks = [Check(run.entries[key], decoding, asked.draw or 0.0) for key in keys]
+    low = low_entry(run, asked)
+    return [Check(low, decoding, None), *checks] if low else checks
 
 
 def _of_probe(probe: Probe, count: int) -> Asked:
     """A probe draws nothing, so its digest gives the sample and a draw for each request."""
     draw = partial(Draws(0, (probe.digest, ""), 0).uniform, 0, 0)
     places = (
-        (policy.seating.decision_id(history), policy.seating.role.decoding.temperature, belief)
+        (policy.seating.decision_id(history), policy.seating.role.decoding, belief)
         for policy in probe.policies
         for history, belief in policy.beliefs.items()
     )
     return {
         id: [
-            (call.entry, temperature, draw(call.entry.request.key))
+            Check(call.entry, decoding, draw(call.entry.request.key))
             for node, _ in belief
             for branch in node.branches
             for call in calls(branch)
         ]
-        for id, temperature, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
+        for id, decoding, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
     }
 
 
-def _agree(old: Completion, new: Completion, temperature: float, draw: float) -> bool:
-    drawn = {pick(shares(s, temperature), draw) for s in (old.scores, new.scores) if s}
+def _agree(old: Completion, new: Completion, decoding: Decoding, draw: float | None) -> bool:
+    """Under `auto`, scores must also fall on the same side of the mass that it asks for."""
+
+    def outcome(scores: Sequence[float]) -> tuple[bool, int | None]:
+        written = decoding.mode == "auto" and mass(scores) < ENOUGH_MASS
+        return written, None if draw is None else pick(shares(scores, decoding.temperature), draw)
+
+    drawn = {outcome(scores) for scores in (old.scores, new.scores) if scores}
     return (old.rendered_prompt, old.text) == (new.rendered_prompt, new.text) and len(drawn) < 2
 
 

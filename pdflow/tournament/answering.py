@@ -16,7 +16,7 @@ from pdflow.language.parser import Reading
 from pdflow.language.prompts import Prompt
 from pdflow.language.step_replies import read_option, read_prediction, read_text
 from pdflow.language.steps import Step
-from pdflow.tournament.calls import Call, Question, Read
+from pdflow.tournament.calls import Call, Question, Read, attempts, low_scores
 from pdflow.tournament.records import Decision, Status, StepRecord, StepStatus
 
 Pick = Callable[[Question, tuple[float, ...]], tuple[int, float]]
@@ -38,16 +38,18 @@ class ModelChoice(Choice):
         scores = self.calls[-1].entry.completion.scores
         p_cooperate, valid_mass = _summed(tuple(scores)) if scores else (None, None)
         predicted = (step.action for step in self.steps if step.attempts and step.action)
+        own = [call for call in self.calls if not call.step]
         return Decision(
             round,
             seat,
-            tuple(call.attempt for call in self.calls if not call.step),
+            attempts(own),
             self.status,
             move.draw,
             p_cooperate,
             valid_mass,
             next(predicted, self.predictions[move.answer]),
             self.steps,
+            low_scores(own),
         )
 
 
@@ -66,16 +68,27 @@ def by_draw(question: Question, chances: tuple[float, ...]) -> tuple[int, float]
 async def choose(question: Question, prompt: Prompt, labels: tuple[str, str]) -> ModelChoice:
     """The move. `labels` are in the order in which this decision names them."""
     caller, form, calls = question.caller, prompt.form, question.calls
-    remedy = "choice"
-    if caller.decoding.mode == "generate":
-        if reading := await question.write(form.read, lambda reading: reading.action):
-            return ModelChoice(
-                (reading.action or "C",),
-                calls=tuple(calls),
-                status="partial" if form.predicts and not reading.prediction else "ok",
-                predictions=(reading.prediction,),
-            )
-        remedy = caller.decoding.on_invalid
+    texts = tuple(answer.text for answer in form.answers)
+
+    def scored(chances: tuple[float, ...], status: Status) -> ModelChoice:
+        return ModelChoice(
+            tuple(answer.action for answer in form.answers),
+            chances,
+            calls=tuple(calls),
+            status=status,
+            predictions=tuple(answer.prediction for answer in form.answers),
+        )
+
+    if chances := await question.chances(texts):
+        return scored(chances, "ok")
+    if reading := await question.write(form.read, lambda reading: reading.action):
+        return ModelChoice(
+            (reading.action or "C",),
+            calls=tuple(calls),
+            status="partial" if form.predicts and not reading.prediction else "ok",
+            predictions=(reading.prediction,),
+        )
+    remedy = caller.decoding.on_invalid
     if remedy == "ask":
         request = _alone("Which did you choose", labels)
         if action := (await question.follow_up(request, prompt.label_alone.read)).action:
@@ -83,14 +96,7 @@ async def choose(question: Question, prompt: Prompt, labels: tuple[str, str]) ->
         remedy = caller.decoding.last_resort(caller.model.source == "served")
     match remedy:
         case "choice":
-            chances = await question.score(tuple(answer.text for answer in form.answers))
-            return ModelChoice(
-                tuple(answer.action for answer in form.answers),
-                chances,
-                calls=tuple(calls),
-                status="fallback" if len(calls) > 1 else "ok",
-                predictions=tuple(answer.prediction for answer in form.answers),
-            )
+            return scored(await question.score(texts), "fallback")
         case "random":
             return ModelChoice(ACTIONS, (0.5, 0.5), calls=tuple(calls), status="fallback")
         case "cooperate" | "defect":
@@ -123,8 +129,8 @@ async def take(
 
     def record(status: StepStatus, answer: str | None, draw: float | None = None) -> StepRecord:
         action = ACTIONS[answers.index(answer)] if predicts and answer else None
-        attempts = tuple(call.attempt for call in question.calls)
-        return StepRecord(step.name, status, answer, action, attempts, draw)
+        tried, low = attempts(question.calls), low_scores(question.calls)
+        return StepRecord(step.name, status, answer, action, tried, draw, low_scores=low)
 
     def answer_of(reading: Reading) -> str | None:
         if predicts:
@@ -134,8 +140,8 @@ async def take(
             return next((option for option in answers if bare(option) == bare(said)), None)
         return inert(one_line(said) if step.kind == "message" else said) or None
 
-    if answers and decoding.mode == "choice":
-        index, draw = picked(question, await question.score(answers))
+    if answers and (chances := await question.chances(answers)):
+        index, draw = picked(question, chances)
         return record("ok", answers[index], draw)
     read: Read = partial(read_option, options=answers) if answers else read_text
     if predicts:

@@ -1,13 +1,14 @@
 """Putting one question to a model: scoring its answers, or asking until a reply can be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import attrs
 
 from pdflow.errors import PlayError
 from pdflow.experiment.design import Game
-from pdflow.experiment.players import Decoding
-from pdflow.game.draws import Draws, shares
+from pdflow.experiment.players import ENOUGH_MASS, Decoding
+from pdflow.game.draws import Draws, mass, shares
 from pdflow.language.answers import Reply
 from pdflow.language.parser import Reading
 from pdflow.language.rendering import Rendered
@@ -30,6 +31,8 @@ class Call:
     """Empty for the move."""
     phase: int
     """How often the seat had paused in this round."""
+    set_aside: bool = False
+    """True of scores that held too little for `auto`. Such a call is no attempt."""
 
     @property
     def attempt(self) -> Attempt:
@@ -38,6 +41,20 @@ class Call:
     @property
     def reply(self) -> str:
         return self.entry.completion.text or ""
+
+
+def attempts(calls: Iterable[Call]) -> tuple[Attempt, ...]:
+    return tuple(call.attempt for call in calls if not call.set_aside)
+
+
+def low_scores(calls: Iterable[Call]) -> str | None:
+    return next((call.entry.request.key for call in calls if call.set_aside), None)
+
+
+# Exact arithmetic is slow, and many games meet the same scores.
+@lru_cache(maxsize=4096)
+def _holds_enough(scores: tuple[float, ...]) -> bool:
+    return mass(scores) >= ENOUGH_MASS
 
 
 @attrs.frozen
@@ -76,9 +93,21 @@ class Question:
 
     async def score(self, answers: tuple[str, ...]) -> tuple[float, ...]:
         """The chance of each answer, at the player's temperature."""
-        entry = await self._ask(self.text, answers, None, "scores", 1)
+        known = next((call.entry for call in self.calls if call.set_aside), None)
+        entry = known or await self._ask(self.text, answers, None, "scores", 1)
         self.calls.append(Call(entry, None, self.name, self.phase))
         return tuple(shares(entry.completion.scores or (), self.caller.decoding.temperature))
+
+    async def chances(self, answers: tuple[str, ...]) -> tuple[float, ...] | None:
+        """The chances to draw by, or None where the player's mode has the model write instead."""
+        mode = self.caller.decoding.mode
+        if mode == "generate":
+            return None
+        chances = await self.score(answers)
+        if mode == "choice" or _holds_enough(tuple(self.calls[-1].entry.completion.scores or ())):
+            return chances
+        self.calls[-1] = attrs.evolve(self.calls[-1], set_aside=True)
+        return None
 
     async def write(self, read: Read, is_read: Callable[[Reading], object]) -> Reading | None:
         """The reading of the first reply that has one."""

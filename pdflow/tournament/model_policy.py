@@ -50,7 +50,7 @@ class ModelPolicy:
     def draws(self) -> bool | None:
         """A greedy model may still draw: among tied scores, or in a fallback."""
         d, prompt = self._role.decoding, self._role.prompt
-        one_token = d.mode == "generate" and (d.top_k == 1 or d.top_p == 0)
+        one_token = d.mode != "choice" and (d.top_k == 1 or d.top_p == 0)
         return True if (d.temperature and not one_token) or prompt.order == "shuffled" else None
 
     async def decide(self, view: View) -> ModelChoice | Pause:

@@ -36,6 +36,8 @@ class StepRecord:
     draw: float | None = None
     expected: str | None = None
     """A question's right answer."""
+    low_scores: str | None = None
+    """As a decision's."""
 
 
 @attrs.frozen
@@ -53,6 +55,8 @@ class Decision:
     prediction: Action | None
     """Its own, from its answer or from a step. Never one that it was told."""
     steps: tuple[StepRecord, ...] = ()
+    low_scores: str | None = None
+    """The key of the scores that held too little, so that `auto` had the model write."""
 
     @property
     def told(self) -> Action | None:

@@ -14,7 +14,7 @@ from pdflow_cache.request import ModelIdentity
 from pdflow_replay.errors import DivergenceError, RecordError
 from pdflow_replay.packing import Unpacker
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """What is written. Every earlier version is read."""
 MANIFEST = "manifest.json"
 GAMES = "games.jsonl"

@@ -48,13 +48,15 @@ function attempt(a, index) {
 }
 
 // What a model read and what it answered, for a step or for the move.
-function exchange({ messages, attempts, rendered_prompt }) {
+function exchange({ messages, attempts, rendered_prompt, low_scores: low }) {
   if (!messages) return [];
   const earlier = messages.length > 2 ? messages.slice(0, -1) : [];
   return [
     earlier.length > 0 && folded(`The ${earlier.length} earlier messages of this chat`, turns(earlier)),
     ...turns(messages.slice(earlier.length)),
     rendered_prompt && folded("The text that the model read", element("pre", {}, visible(rendered_prompt))),
+    low && folded(`The valid answers held only ${digits(low.valid_mass)} of the probability, so the model wrote`,
+      answers(low.answers), facts({ Key: low.key })),
     ...attempts.flatMap(attempt),
   ];
 }
