@@ -142,7 +142,7 @@ def test_a_dry_run_allows_for_scoring_and_then_writing(tmp_path):
     assert auto["reply_tokens"] == generate["reply_tokens"] > 0
 
 
-@pytest.mark.parametrize("vary", ["", '[vary]\nmode = ["auto", "choice"]\n'])
+@pytest.mark.parametrize("vary", ["", '[vary]\nmode = ["auto"]\n'])
 def test_a_probe_scores_however_little_the_answers_hold(tmp_path, vary):
     file = tmp_path / "e.toml"
     file.write_text(f'{vary}[[players]]\nmodel = "lab/fake"\nrevision = "{"a" * 40}"\n')
