@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+import numpy as np
+
 from pdflow.analysis.cautions import warning
 from pdflow.analysis.group import Row
 from pdflow.analysis.methods import counted, dilemma_payoffs, few
@@ -11,6 +13,8 @@ from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Str
 from pdflow.analysis.results import Results, analyse
 from pdflow.analysis.strategy_methods import strategy_methods
 from pdflow.formats.logs import LoggedGame
+from pdflow.game.matrix import OUTCOMES
+from pdflow.logs.points import Floats, looks_like_penalties
 from pdflow.logs.stored import StoredLog
 
 Met = dict[str | None, set[str | None]]
@@ -34,6 +38,25 @@ def moves_of(log: StoredLog) -> Moves:
         for name, matrix in log.matrices.items()
     ]
     return tabulate(conditions, _strata(log))
+
+
+def _mean_points(log: StoredLog) -> dict[str, Floats]:
+    """Each condition's mean points by seat and outcome, with NaN for the unknown."""
+    sums = {name: [[0.0] * 8, [0.0] * 8] for name in log.matrices}
+    index = {tuple(outcome): at for at, outcome in enumerate(OUTCOMES)}
+    for game in log.games:
+        totals, counts = sums[game.condition]
+        for seat, paid in zip(game.seats, game.points, strict=False):
+            own, other = game.actions[seat - 1], game.actions[2 - seat]
+            for outcome, points in zip(zip(own, other, strict=True), paid, strict=True):
+                totals[cell := 4 * (seat - 1) + index[outcome]] += points
+                counts[cell] += 1
+    return {
+        name: np.array([matrix.payoffs(1), matrix.payoffs(2)], float)
+        if (matrix := log.matrices[name])
+        else np.divide(totals, np.where(counts, counts, np.nan)).reshape(2, 4)
+        for name, (totals, counts) in sums.items()
+    }
 
 
 def _strata(log: StoredLog) -> Iterator[Stratum]:
@@ -83,6 +106,15 @@ def _cautions(log: StoredLog, summary: Sequence[Row]) -> Iterator[Row]:
             "no_interval",
             f"No interval is possible for {who}: that takes several subjects, or else several "
             "games of one pair.",
+        )
+    # An import asks which is meant, but a folder of format 2 holds no answer.
+    if log.source.lower_is_better is None and any(
+        map(looks_like_penalties, _mean_points(log).values())
+    ):
+        yield warning(
+            "design",
+            "The points are ranked as gains, but make a dilemma only as penalties or with the "
+            "labels swapped. Import the log again, and say which is meant.",
         )
     if not all(map(_is_even, _opponents(log))):
         yield warning(
@@ -134,6 +166,10 @@ def _methods(log: StoredLog, summary: Sequence[Row]) -> str:
         parts.append(f"The payoffs were {dilemma_payoffs(matrix)}.")
     else:
         parts.append("The points are the log's own." if log.log.has_points else "It has no points.")
+    if any(game.points and len(game.seats) == 1 for game in log.games):
+        parts.append("Where it records one side of a game, the other side's points are unknown.")
+    if log.log.lower_is_better:
+        parts.append("Points are penalties, of which less is better.")
     units = dict.fromkeys(
         "the subject as the unit"
         if "subjects" in row

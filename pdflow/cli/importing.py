@@ -8,6 +8,7 @@ import typer
 
 from pdflow import values
 from pdflow.cli.shared import expanded, warn
+from pdflow.errors import InputError
 from pdflow.report.text import visible
 
 
@@ -28,6 +29,12 @@ def import_(
         str | None,
         typer.Option(metavar="R,S,T,P", help="Reward, sucker's payoff, temptation, punishment."),
     ] = None,
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="The points are penalties.")
+    ] = False,
+    higher_is_better: Annotated[
+        bool, typer.Option("--higher-is-better", help="The points are gains, whatever they seem.")
+    ] = False,
 ) -> None:
     """Turn a table of moves into a folder that opens like a run.
 
@@ -43,13 +50,16 @@ def import_(
     from pdflow.jobs.importing import import_log
     from pdflow.logs import cells, columns
 
+    if lower_is_better and higher_is_better:
+        raise InputError("--lower-is-better and --higher-is-better contradict. Keep one.")
+    told = lower_is_better if lower_is_better or higher_is_better else None
     with values.under("--column"):
         renames = columns.renames(column or ())
     with values.under("--labels"):
         words = cells.LABELS if labels is None else cells.labels(labels)
     with values.under("--payoffs"):
         matrix = None if payoffs is None else cells.payoffs(payoffs)
-    done = import_log(file, out, renames, words, matrix)
+    done = import_log(file, out, renames, words, matrix, told)
     for warning in done.warnings:
         warn(warning)
     lines = [

@@ -1,4 +1,4 @@
-"""An imported log as it is stored. Never change these types' fields."""
+"""An imported log as it is stored. Never change these types' fields; a new one is `added`."""
 
 import attrs
 
@@ -14,11 +14,7 @@ Cell = tuple[float, float]
 class LoggedCondition:
     name: str
     payoffs: tuple[Cell, Cell, Cell, Cell] | None
-    """Where the outcome of a round tells its points."""
-
-    @property
-    def matrix(self) -> Matrix | None:
-        return Matrix(self.payoffs) if self.payoffs else None
+    """Both seats' points for each outcome, if known. `StoredLog.matrices` checks them."""
 
 
 @attrs.frozen
@@ -27,6 +23,7 @@ class Log:
 
     conditions: tuple[LoggedCondition, ...]
     has_points: bool
+    lower_is_better: bool = added(False)
 
 
 @attrs.frozen(kw_only=True)
@@ -38,6 +35,8 @@ class Source:
     columns: dict[str, str]
     labels: dict[str, str]
     payoffs: tuple[float, ...] | None
+    lower_is_better: bool | None = added(None)
+    """None if neither flag was given."""
 
 
 @attrs.frozen(kw_only=True)

@@ -12,7 +12,7 @@ from pdflow.formats.logs import KIND, Log, LoggedCondition, Source
 from pdflow.game.matrix import Matrix
 from pdflow.logs.cells import Labels
 from pdflow.logs.columns import Renames
-from pdflow.logs.games import games_of, sort, stray_rounds
+from pdflow.logs.games import games_of, sort
 from pdflow.logs.points import payment
 from pdflow.logs.rounds import rounds_of
 from pdflow.logs.stored import StoredLog
@@ -35,17 +35,24 @@ class Imported:
 
 
 def import_log(
-    file: Path, out: Path, renames: Renames, labels: Labels, payoffs: Matrix | None
+    file: Path,
+    out: Path,
+    renames: Renames,
+    labels: Labels,
+    payoffs: Matrix | None,
+    lower_is_better: bool | None,
 ) -> Imported:
     """The whole file is checked before anything is written."""
     with values.under(file):
         table = read_table(file, renames)
         rounds = rounds_of(table, labels)
-        order, paid = sort(rounds), payment(rounds, payoffs)
+        order = sort(rounds)
+        paid = payment(rounds, order, payoffs, lower_is_better)
     conditions = zip(rounds.condition.names[1:], paid.matrices, strict=True)
     log = Log(
         tuple(LoggedCondition(name, m.cells if m else None) for name, m in conditions),
         paid.has_points,
+        bool(lower_is_better),
     )
     source = Source(
         digest=table.digest,
@@ -53,6 +60,7 @@ def import_log(
         columns={ours: table.heading(ours) for ours in table.places},
         labels=dict(labels),
         payoffs=payoffs.payoffs(1) if payoffs else None,
+        lower_is_better=lower_is_better,
     )
     unread, games = table.unread, games_of(rounds, order, paid.matrices)
     del table  # the largest logs need its memory
@@ -76,7 +84,7 @@ def import_log(
         players=len(set(rounds.players.codes[rounds.counted].tolist())),
         has_points=paid.has_points,
         unread=unread,
-        warnings=[*stray_rounds(rounds, order), *paid.warnings],
+        warnings=paid.warnings,
     )
 
 

@@ -63,7 +63,10 @@ def sort(rounds: Rounds) -> Sorted:
     if len(wrong := np.flatnonzero(found != due)):
         at = wrong[order[wrong].argmin()]
         raise _out_of_step(rounds, order[at], None if new[at] else order[at - 1], first)
-    return Sorted(order, np.append(np.flatnonzero(new), len(order)), game)
+    games = Sorted(order, np.append(np.flatnonzero(new), len(order)), game)
+    if not rounds.game:
+        _refuse_stray_round(rounds, games)
+    return games
 
 
 def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> InputError:
@@ -93,22 +96,33 @@ def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> 
     )
 
 
-def stray_rounds(rounds: Rounds, found: Sorted) -> list[str]:
-    """With no game column, a first round that stands twice passes for a game of its own."""
-    lengths = np.diff(found.starts)
-    usual = np.unique(lengths[lengths > 1])
-    if rounds.game or len(usual) != 1:
-        return []
-    heads = found.order[found.starts[:-1]]
-    repeated = ~_changes(np.vstack([rounds.who, rounds.counted, rounds.defects])[:, heads])[1:]
-    if not len(stray := heads[:-1][repeated & (lengths[:-1] == 1) & (lengths[1:] > 1)]):
-        return []
-    index = stray.min()
-    return [
-        f"Row {rounds.rows[index]} was taken as a game of one round, but the next game begins with "
-        f"the same moves, and longer games all have {usual[0]} rounds ({rounds.describe(index)}). "
-        "If the row stands twice, remove one."
-    ]
+def _refuse_stray_round(rounds: Rounds, found: Sorted) -> None:
+    """Refuse a first round that stands twice, which would pass for a game of one round.
+
+    Such a game is real if its pair played no longer one, or if games end at random: their lengths
+    differ, and some game of one round is no copy of the row after it.
+    """
+    lengths, heads = np.diff(found.starts), found.order[found.starts[:-1]]
+    keys = np.vstack([rounds.who, rounds.counted])[:, heads]
+    pair = np.cumsum(_changes(keys[:, by_pair := np.lexsort(keys[::-1])])) - 1
+    lengths, heads = lengths[by_pair], heads[by_pair]
+    short = (lengths == 1) & (np.bincount(pair, lengths > 1)[pair] > 0)
+    followed = short & np.append(np.diff(pair) == 0, False)
+    copied = followed & np.append(~_changes(rounds.defects[:, heads].astype(np.intp))[1:], False)
+    longer = lengths[lengths > 1]
+    if len(np.unique(longer)) == 1:
+        stray = followed if len(longer) > 1 else copied
+    else:
+        stray = copied & (copied == short).all()
+    if stray.any():
+        at = np.flatnonzero(stray)[heads[stray].argmin()]
+        index, again = heads[at], heads[at + 1]
+        raise InputError(
+            f"row {rounds.rows[again]} repeats round {rounds.round[index]} of row "
+            f"{rounds.rows[index]} ({rounds.describe(index)}). Remove one. If row "
+            f"{rounds.rows[index]} is a whole game of one round, number the games in a column, "
+            "and name it with --column game=NAME."
+        )
 
 
 def games_of(

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
 from pdflow.formats.logs import KIND, Log, LoggedGame, Source
-from pdflow.game.matrix import SEATS
+from pdflow.game.matrix import OUTCOMES, SEATS, Matrix
 from pdflow.logs import cells
 from pdflow_cache.canonical import from_json, loads
 from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
@@ -50,11 +53,38 @@ class StoredLog:
             _check_cells([], (cell for each in self.log.conditions for cell in each.payoffs or ()))
         except ValueError as error:
             raise self.folder.damaged(MANIFEST, error) from None
-        self.matrices = {condition.name: condition.matrix for condition in self.log.conditions}
+        self._stored = {
+            each.name: Matrix(each.payoffs, self.log.lower_is_better) if each.payoffs else None
+            for each in self.log.conditions
+        }
+
+    @cached_property
+    def matrices(self) -> dict[str, Matrix | None]:
+        """Each condition's matrix, if `--payoffs` gave it or the log's own rows show all of it.
+
+        Format 2 filled the cells that no row shows from an assumed symmetry.
+        """
+        if self.source.payoffs:
+            return self._stored
+        shown: dict[str, set[tuple[int, tuple[str, str]]]] = {name: set() for name in self._stored}
+        whole = len(SEATS) * len(OUTCOMES)
+        for game in self._games:
+            if self._stored[game.condition] and len(seen := shown[game.condition]) < whole:
+                seen.update(product(game.seats, zip(*game.actions, strict=True)))
+        return {name: m if len(shown[name]) == whole else None for name, m in self._stored.items()}
 
     @cached_property
     def games(self) -> list[LoggedGame]:
-        """By condition, pair and number."""
+        """The games by condition, pair and number, with their own points where no matrix tells."""
+        return [
+            attrs.evolve(game, points=tuple(game.points_of(seat, stored) for seat in game.seats))
+            if (stored := self._stored[game.condition]) and not self.matrices[game.condition]
+            else game
+            for game in self._games
+        ]
+
+    @cached_property
+    def _games(self) -> list[LoggedGame]:
         games: list[LoggedGame] = []
         pairs: set[object] = set()
         units: dict[object, bool] = {}
@@ -73,12 +103,12 @@ class StoredLog:
                 raise self.folder.damaged(GAMES, f"line {number}: {error}") from None
             pairs.add(pair)
             games.append(game)
-        if {game.condition for game in games} != self.matrices.keys() or not games:
+        if {game.condition for game in games} != self._stored.keys() or not games:
             raise self.folder.damaged(GAMES, "a condition has no games")
         return games
 
     def _checked(self, game: LoggedGame) -> LoggedGame:
-        if game.condition not in self.matrices:
+        if game.condition not in self._stored:
             raise ValueError("an unknown condition")
         if not game.rounds or any(len(m) != game.rounds or m.strip("CD") for m in game.actions):
             raise ValueError("actions that are not one C or D for each seat and round")
@@ -87,7 +117,7 @@ class StoredLog:
         _check_cells([game.condition, *game.players, game.subject, game.logged_game], game.points)
         if not all(game.players[seat - 1] for seat in game.seats):
             raise ValueError("a player with no name")
-        matrix = self.matrices[game.condition]
+        matrix = self._stored[game.condition]
         own = len(game.seats) * (self.log.has_points and not matrix)
         if list(map(len, game.points)) != [game.rounds] * own:
             raise ValueError("points that are not one for each move")

@@ -28,7 +28,7 @@ def simulated(chance):
         for round in range(1, chance.choice([2, 3, 6])):
             own, other = (chance.random() < bias for _ in range(2))
             row = who | {"round": round, "action": "CD"[own], "opponent_action": "CD"[other]}
-            row["points"] = payoffs[2 * own + other] + bonus * round
+            row["points"] = payoffs[2 * own + other] + bonus * chance.randrange(1000) / 8
             yield {column: cell for column, cell in row.items() if column not in absent}
 
 
@@ -40,7 +40,7 @@ def test_a_report_counts_the_rows_of_its_log(seed, tmp_path):
         writer = csv.DictWriter(text, rows[0])
         writer.writeheader()
         writer.writerows(rows)
-    call("import", file, "--out", out := tmp_path / "out")
+    call("import", file, "--out", out := tmp_path / "out", "--higher-is-better")
     report = pdflow.load_run(out).report()
 
     def of(found):

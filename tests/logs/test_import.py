@@ -169,7 +169,8 @@ def test_points_come_from_the_columns_or_the_payoffs_or_nowhere(imported):
     bare, flag = without(BY_PLAYER, "points"), ("--payoffs", "3.5,-1,5,1")
     gappy = BY_PLAYER.replace("-1", "")
     ways = imported(BY_PLAYER), imported(bare, *flag), imported(BY_PLAYER, *flag)
-    assert {run.digest for run in ways} == {imported(gappy, *flag).digest}
+    assert {run.digest for run in ways[1:]} == {imported(gappy, *flag).digest}
+    assert ways[0].rows() == ways[1].rows()
     run = imported(bare)
     assert "no points" in imported.said.stdout
     assert {row["points"] for row in run.rows()} == {None}
@@ -244,15 +245,6 @@ def test_rows_need_no_order_where_each_pair_played_once(imported):
     once = BY_ROUND.replace("1,lab/a,b,D,C", "3,lab/a,b,D,C")
     header, *rows = once.splitlines()
     assert imported("\n".join([header, *rows[::-1]])).digest == imported(once).digest
-
-
-@pytest.mark.parametrize(
-    ("rounds", "warned"), [("1231123", True), ("123123", False), ("123112", False), ("1231", False)]
-)
-def test_a_first_round_that_stands_twice_is_warned_of(rounds, warned, imported):
-    imported("player,round,action,opponent_action\n" + "".join(f"a,{n},C,D\n" for n in rounds))
-    assert ("Row 5 was taken as a game of one round" in imported.said.stderr) == warned
-    assert bool(imported.said.stderr) == warned
 
 
 def test_rounds_may_count_from_zero(imported):
@@ -391,7 +383,7 @@ def test_a_folder_is_never_overwritten(imported, tmp_path):
     log, file = imported(BY_ROUND), tmp_path / "log.csv"
     assert "3 games" in call("import", file, "--out", log.path).stdout
     run = make_run(tmp_path / "run", players=CLASSICS[:1])
-    for out, flags in (log.path, ["--labels", "D,C"]), (run, []), (tmp_path, []):
+    for out, flags in (log.path, ["--lower-is-better"]), (run, []), (tmp_path, []):
         assert "--out" in call("import", file, "--out", out, *flags, code=2).stderr
     assert pdflow.load_run(log.path).digest == log.digest
     pdflow.replay(run)
