@@ -13,8 +13,8 @@ from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Str
 from pdflow.analysis.results import Results, analyse
 from pdflow.analysis.strategy_methods import strategy_methods
 from pdflow.formats.logs import LoggedGame
-from pdflow.game.matrix import OUTCOMES
-from pdflow.logs.points import Floats, looks_like_penalties
+from pdflow.game.matrix import OUTCOMES, SEATS
+from pdflow.logs.points import Floats, find_totals, looks_like_penalties
 from pdflow.logs.stored import StoredLog
 
 Met = dict[str | None, set[str | None]]
@@ -116,12 +116,37 @@ def _cautions(log: StoredLog, summary: Sequence[Row]) -> Iterator[Row]:
             "The points are ranked as gains, but make a dilemma only as penalties or with the "
             "labels swapped. Import the log again, and say which is meant.",
         )
+    if _holds_totals(log):
+        yield warning(
+            "design",
+            "The points behave like running totals, so no figure of points holds. Import the log "
+            "again, with each round's points.",
+        )
     if not all(map(_is_even, _opponents(log))):
         yield warning(
             "design",
             "The players did not all meet the same opponents, so a difference between two of them "
             "may be one between their opponents.",
         )
+
+
+def _holds_totals(log: StoredLog) -> bool:
+    """Whether the points are running totals, which an import to format 2 let through."""
+    for _, each in groupby((game for game in log.games if game.points), attrgetter("condition")):
+        every = list(each)
+        for seat in SEATS:
+            games = [game for game in every if seat in game.seats]
+            own, other = (
+                np.array([move == "D" for game in games for move in game.actions[side]], np.intp)
+                for side in (seat - 1, 2 - seat)
+            )
+            points = np.array(
+                [paid for game in games for paid in game.points_of(seat, None)], float
+            )
+            begins = np.array([not round for game in games for round in range(game.rounds)], bool)
+            if find_totals(points, 2 * own + other, begins):
+                return True
+    return False
 
 
 def _opponents(log: StoredLog) -> Iterable[Met]:

@@ -131,7 +131,7 @@ def _refuse_totals(rounds: Rounds, games: Sorted, outcome: NDArray[np.intp]) -> 
             own = part[~np.isnan(rounds.points[side, order[part]])]
             at = order[own]
             points, played = rounds.points[side, at], outcome[side, at]
-            if (pair := _totals(points, played, begins[own])) is None:
+            if (pair := find_totals(points, played, begins[own])) is None:
                 continue
             one, other = pair
             raise InputError(
@@ -151,7 +151,7 @@ def _alike(outcome: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp
     return order[:-1][same], order[1:][same]
 
 
-def _totals(
+def find_totals(
     points: Floats, outcome: NDArray[np.intp], begins: NDArray[np.bool_]
 ) -> tuple[int, int] | None:
     """Find two rounds that show one seat's points, game after game, to be totals."""

@@ -184,6 +184,12 @@ def test_the_remedy_for_totals_gives_the_clean_games(attempt):
     assert "rows 2 and 3 give 3 and 6" in attempt(steady, code=2)
 
 
+def test_a_folder_that_holds_totals_says_so(attempt, monkeypatch):
+    assert "totals" not in str(attempt(log(DILEMMA, written=noisy)).report()["warnings"])
+    monkeypatch.setattr("pdflow.logs.points._refuse_totals", lambda *_: None)
+    assert "running totals" in str(attempt(log(DILEMMA, written=accumulate)).report()["warnings"])
+
+
 VARYING = {
     "a random bonus": noisy,
     "a growing bonus": lambda points: [each + n / 2 for n, each in enumerate(points, 1)],
