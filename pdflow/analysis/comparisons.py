@@ -48,6 +48,7 @@ class Comparison:
             "factors": {k: v for k, v in levels if all(c.factors[k] == v for c in rest)},
             **attrs.asdict(self.contrast),
             **{f"other_{key}": name for key, name in other.items()},
+            **self.pairs[0][0].omission,
         }
 
 

@@ -14,8 +14,9 @@ from pdflow.analysis.comparisons import Comparison, Pair
 from pdflow.analysis.counting import Tally, tally
 from pdflow.analysis.doubt import Doubt, estimated
 from pdflow.analysis.group import Group, Row
-from pdflow.analysis.measures import COORDINATION, EFFECTS, Measure
+from pdflow.analysis.measures import EFFECTS, Measure
 from pdflow.analysis.statistics import (
+    ALPHA,
     Estimate,
     Floats,
     Indices,
@@ -119,7 +120,14 @@ def change(
         # What the first factor changed, at the second one's baseline and at its level.
         row["value"] -= row["baseline_value"]
         row["baseline_value"] = row["value"] - row["change"]
-    return row | {"p_value": p_value}
+    return row | {"p_value": None if _tests_fallbacks(row, p_value) else p_value}
+
+
+def _tests_fallbacks(row: Row, p_value: float | None) -> bool:
+    """Whether the test would pass on a change that fallbacks can have made."""
+    least, most = row["change_bounds"]
+    explained = least < most and least - 1e-12 <= 0 <= most + 1e-12
+    return bool(explained and p_value is not None and p_value < ALPHA)
 
 
 def _measures(comparison: Comparison) -> Iterator[Measure]:
@@ -128,9 +136,6 @@ def _measures(comparison: Comparison) -> Iterator[Measure]:
     for measure in (m for m in EFFECTS if all(map(m.applies, groups))):
         if measure.value == "points" and len({m.lower_is_better for m in matrices}) > 1:
             continue  # points and penalties do not add up
-        # One more test would change the Holm p-values that such runs have always had.
-        if measure is COORDINATION and not groups[0].condition.factors and matrices[0].is_symmetric:
-            continue
         yield measure
 
 

@@ -12,6 +12,7 @@ from pdflow.analysis.group import Group, Row, groups
 from pdflow.analysis.measures import POINTS_PER_ROUND
 from pdflow.analysis.moves import Moves
 from pdflow.analysis.statistics import TAIL, Estimate, Floats, Indices
+from pdflow.game.matrix import SEATS
 
 GENERATIONS = 1_000
 RESAMPLES = 200
@@ -110,8 +111,11 @@ def _population(moves: Moves, condition: int) -> Indices | None:
     """Its players, if they are several and each has met all, itself too."""
     sides = moves.sides[moves.sides["condition"] == condition]
     players = np.union1d(sides["player"], sides["opponent"])
-    met = np.unique(sides["player"] * len(moves.players) + sides["opponent"])
-    return players if len(met) == len(players) ** 2 > 1 else None
+    met = sides["player"] * len(moves.players) + sides["opponent"]
+    if (matrix := moves.conditions[condition].matrix) and not matrix.is_symmetric:
+        # From both seats, or a seat's advantage would pass for a player's.
+        met = np.intersect1d(*(met[sides["seat"] == seat] for seat in SEATS))
+    return players if len(np.unique(met)) == len(players) ** 2 > 1 else None
 
 
 def evolution(moves: Moves) -> Iterator[Row]:

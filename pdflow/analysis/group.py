@@ -1,6 +1,6 @@
 """All that one player did under one condition: the moves behind a row of a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -53,6 +53,8 @@ class Group:
     """Empty unless the player is a model."""
     points: Floats
     """Empty unless a log gave points that no matrix tells."""
+    left_out: Sequence[str] = ()
+    """The opponents whose games it does not hold."""
     facts: dict[str, Letters] = attrs.field(factory=dict, init=False)
     """Those that have been worked out so far."""
 
@@ -63,7 +65,12 @@ class Group:
     @property
     def label(self) -> Row:
         """How each of its rows begins. A row of fewer moves gives those moves' own shares."""
-        return self.condition.label | {"player": self.name} | self._fallback_shares
+        return self.condition.label | {"player": self.name} | self._fallback_shares | self.omission
+
+    @property
+    def omission(self) -> Row:
+        """The key `left_out`, if there are any such opponents."""
+        return {"left_out": list(self.left_out)} if self.left_out else {}
 
     @cached_property
     def _fallback_shares(self) -> Row:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from pdflow.analysis import cautions, mind, rows, steps
+from pdflow.analysis import cautions, fallbacks, mind, rows, steps
 from pdflow.analysis.comparisons import comparisons
 from pdflow.analysis.effects import effects
 from pdflow.analysis.evolution import evolution
@@ -22,12 +22,16 @@ from pdflow.review.stored import StoredRun
 
 Results = dict[str, Any]
 
+_ON_OTHER_GAMES = "strategies", "mean_regret"
+"""Parts that, like all changes, leave out a readable player's games against unreadable models."""
+
 
 def analyse(
     moves: Moves, baseline: str | None = None, candidates: Sequence[str] | None = None
 ) -> dict[str, list[Row]]:
     """All that the moves alone can tell."""
     expected = Expected.of(moves)
+    others = {(group.condition.name, group.name): group for group in fallbacks.other_games(moves)}
     # The parts that have rows for each player and condition.
     parts: dict[str, Callable[[Group], Iterable[Row]]] = {
         "summary": rows.summary,
@@ -45,17 +49,21 @@ def analyse(
         "strategies": partial(strategies, names=candidates),
         "profile": profile,
     }
-    found: dict[str, list[Row]] = {part: [] for part in (*parts, "study")}
-    models, compared = [], []
+    found: dict[str, list[Row]] = {part: [] for part in (*parts, "other_games", "study")}
+    models, judged_models, compared = [], [], []
     has_models = len(moves.answers) > 0
     for group in groups(moves):
+        judged = others.get((group.condition.name, group.name), group)
         for part, rows_of in parts.items():
-            found[part] += rows_of(group)
+            found[part] += rows_of(judged if part in _ON_OTHER_GAMES else group)
+        if judged is not group:
+            found["other_games"] += rows.summary(judged)
         if group.player.asking:
             models.append(group)
+            judged_models.append(judged)
         # With no model to study, the factors can only be about the strategies.
         if group.player.asking if has_models else group.condition.factors:
-            compared += [] if group.condition.repeats else [group]
+            compared += [] if group.condition.repeats else [judged]
     found["conditions"], found["by_seat"] = list(rows.conditions(moves)), list(rows.by_seat(moves))
     found["warnings"] = [
         *cautions.about_moves(moves, found["summary"]),
@@ -63,14 +71,24 @@ def analyse(
     ]
     every = list(comparisons(compared, baseline))
     found["effects"] = effects(each for each in every if not each.other)
+    expected = _without(expected, others.values())
     found["expected_effects"] = expected.effects(
         [each for each in every if not each.other], found["effects"]
     )
-    found["told"] = list(mind.told(models, expected))
+    found["told"] = list(mind.told(judged_models, expected))
     found["interactions"] = effects(each for each in every if each.other)
     found["evolution"] = list(evolution(moves))
     found["people"] = list(beside_people(moves, found))
     return found
+
+
+def _without(expected: Expected, judged: Iterable[Group]) -> Expected:
+    """The corrected games, less those that the groups leave out."""
+    games = dict(expected.games)
+    for group in (group for group in judged if group in expected):
+        key = group.condition.name, group.name
+        games[key] = [g for g in games[key] if g.meeting.opponent(group.name) not in group.left_out]
+    return Expected(games)
 
 
 def results(run: StoredRun, candidates: Sequence[str] | None = None) -> Results:

@@ -43,7 +43,7 @@ def by_seat(moves: Moves) -> Iterator[Row]:
     for seat in SEATS if uneven else ():
         for group in groups(moves, seat):
             if group.condition.name in uneven:
-                size = {"seat": seat, "rounds": len(group.own)}
+                size = {"seat": seat, "games": len(group.games.key), "rounds": len(group.own)}
                 yield group.label | size | measured(measures.EFFECTS, group)
 
 
@@ -52,6 +52,7 @@ def summary(group: Group) -> Iterator[Row]:
     if group.has_subjects:
         size["subjects"] = len(np.unique(group.games.subject))
     row = group.label | size | measured(measures.SUMMARY, group)
+    row["deterministic"] = bool(group.games.fixed.all())
     row["doubtful_share"] = (
         float(fallbacks.in_doubt(group).mean()) if group.holds_fallbacks else 0.0
     )

@@ -12,7 +12,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
-TAIL = 0.025
+ALPHA = 0.05
+TAIL = ALPHA / 2
 _BACKSTOP_TAIL = 0.2
 
 

@@ -7,6 +7,7 @@ import attrs
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
 from pdflow.analysis.results import Results
+from pdflow.game.matrix import SEATS
 from pdflow.report import numbers
 from pdflow.report.numbers import Format
 
@@ -115,6 +116,17 @@ def with_penalties(results: Results) -> set[str]:
 def ranked_by(rows: Iterable[Row]) -> Measure:
     """A log may have no points."""
     return POINTS_PER_ROUND if all(POINTS_PER_ROUND.key in row for row in rows) else P_COOPERATE
+
+
+def seated_unequally(rows: Sequence[Row], results: Results) -> bool:
+    """Whether the seats are paid differently, and these players did not share them alike."""
+    games = {
+        (row["player"], row["seat"]): row["games"]
+        for row in results["by_seat"]
+        if row["condition"] == rows[0]["condition"]
+    }
+    seats = [[games.get((row["player"], seat), 0) for seat in SEATS] for row in rows]
+    return len({first / (first + second) for first, second in seats if first + second}) > 1
 
 
 def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from pdflow.analysis.comparisons import PROMPT
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import COORDINATION, EFFECTS, P_COOPERATE, Measure
+from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
+from pdflow.analysis.statistics import ALPHA
 from pdflow.report import numbers
 from pdflow.report.cells import figure, grouped
-from pdflow.report.findings import ALPHA, is_clear, outlasts_fallbacks, size, tested
+from pdflow.report.findings import is_clear, outlasts_fallbacks, size, tested
 from pdflow.report.words import Words
 
 CONTRAST = "factor", "baseline", "level"
@@ -50,6 +52,26 @@ def behind(row: Row, results: Results) -> list[Row]:
     ]
 
 
+def throughout(row: Row, results: Results) -> list[Row]:
+    """What a finding on the row's player under every condition rests on."""
+    whose = {key: row[key] for key in ("player", "left_out") if key in row}
+    return [whose | {"condition": None}, *(each | whose for each in results["conditions"])]
+
+
+def depends_on(row: Row, results: Results) -> list[str]:
+    """The factors with which the row's own clearly interacts, in the row's measure."""
+    pairs = (
+        (each["factor"], each["other_factor"])
+        for each in results["interactions"]
+        if (each["player"], each["measure"]) == (row["player"], row["measure"])
+        and is_clear(each)
+        and outlasts_fallbacks(each)
+    )
+    return list(
+        dict.fromkeys(b if a == row["factor"] else a for a, b in pairs if row["factor"] in (a, b))
+    )
+
+
 def too_few(family: Sequence[Row]) -> str:
     """A clause, where none of these tests could pass though every game leant the same way."""
     tests = [row for row in family if row["p_holm"] is not None]
@@ -66,13 +88,15 @@ def change(row: Row) -> str:
     return figure(row, "change", numbers.change).inline
 
 
-def in_points(row: Row, penalties: bool) -> str:
+def in_points(row: Row, penalties: bool, results: Results) -> str:
     """A sentence for what a change in the moves was worth."""
     what = "penalty" if penalties else "points"
     if not outlasts_fallbacks(row):
         return f"Fallbacks leave the change in its {what} in doubt."
     did = "rose" if row["change"] > 0 else "fell" if row["change"] else "did not change"
     if row["p_holm"] is not None and not is_clear(row):
+        if others := depends_on(row, results):
+            return f"The effect on its {what} per round depends on {listed(others)}."
         did = "did not clearly change"
     return f"Its {what} per round {did} ({change(row)}; {tested(row['p_holm'])})."
 
@@ -81,23 +105,31 @@ def habit(row: Row, said: Words) -> str:
     """What changed, as the subject of a sentence."""
     player, measure = row["player"], measure_of(row)
     if measure is P_COOPERATE:
-        often = f"how often {player} chose {said.labels[0]}"
+        often = f"how often {player} chose {said.labels[0]}{said.forced}"
         return f"the cooperation of {player}" if said.cooperation else often
     return f"the {'coordination' if measure is COORDINATION else 'points'} of {player}"
 
 
 def moved(row: Row, said: Words, penalties: bool) -> str:
-    """What the player did. The new figure follows."""
+    """What the player did. Its `amount` follows."""
     measure, more = measure_of(row), "more" if row["change"] > 0 else "less"
     if not measure.hit and penalties:
-        return f"got a {'higher' if row['change'] > 0 else 'lower'} penalty,"
+        return f"got a {'higher' if row['change'] > 0 else 'lower'} penalty{said.forced},"
     if not measure.hit:
-        return f"got {more.replace('less', 'fewer')} points,"
+        return f"got {more.replace('less', 'fewer')} points{said.forced},"
     did, doing = said.either("cooperated", "chose C"), said.either("cooperating", "choosing C")
     if measure is COORDINATION:
         did, doing = "coordinated", "coordinating"
     if row["p_holm"] is None:
-        return f"{did} in"
+        return did + said.forced
     if not is_clear(row):
-        return f"showed no clear change, {doing} in"
-    return f"{did} {more}{' often' * did.startswith('chose')}, in"
+        return f"showed no clear change{said.forced}, {doing}"
+    return f"{did} {more}{' often' * did.startswith('chose')}{said.forced},"
+
+
+def amount(value: float, measure: Measure, expected: bool) -> str:
+    """A figure after a verb. An expected value is never worded as a count of rounds."""
+    text = numbers.FORMATS[measure.format](value)
+    if measure.hit:
+        return f"at an expected rate of {text}" if expected else f"in {text} of rounds"
+    return f"an expected {text} per round" if expected else f"{text} per round"

@@ -139,6 +139,17 @@ def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point
     return [Point(place, scale * row[key], *ends, fallbacks_of(row), row.get("thin", False))]
 
 
+def change_panel(
+    measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
+) -> Panel:
+    """A dot plot of changes. Those too small for a table to show are not magnified."""
+    title = measure.title if measure.title.startswith("P(") else measure.title.lower()
+    if measure.format != "percent":
+        return Panel("", f"Change in {title}", series, categories, zero=True)
+    drawn = Panel("", f"Change in {title}, percentage points", series, categories, zero=True)
+    return attrs.evolve(drawn, limits=(-1, 1)) if max(map(abs, drawn.span)) < 0.1 else drawn
+
+
 def panel(
     title: str, measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
 ) -> Panel:

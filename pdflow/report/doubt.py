@@ -5,16 +5,14 @@ from statistics import fmean
 
 import attrs
 
-from pdflow.analysis.facts import LOW_MASS
+from pdflow.analysis.fallbacks import MOST_IN_DOUBT
 from pdflow.analysis.group import Row
 from pdflow.analysis.methods import few, listed
 from pdflow.analysis.results import Results
 from pdflow.report.cells import grouped
 from pdflow.report.findings import Finding
 from pdflow.report.numbers import percent
-
-MOST_IN_DOUBT = 0.05
-"""Of the rounds of each player and condition behind a finding that has no bound of its own."""
+from pdflow.report.words import FORCED, is_forced
 
 
 def _mean(rows: Sequence[Row], key: str) -> float:
@@ -36,13 +34,10 @@ def _fallbacks(rows: Sequence[Row]) -> str:
 
 
 def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
-    """Where only fallbacks were scored, the scores say nothing of the model's own moves."""
-    scored = (r for r in rows if r.get("valid_mass") is not None and not r["fallback_share"])
-    for its in grouped(scored, "player"):
-        if low := [row for row in its if row["valid_mass"] < LOW_MASS]:
-            where = few([row["condition"] for row in low], "condition", 1)
-            share = percent(_mean(low, "valid_mass"))
-            yield f"{share} of the probability of {low[0]['player']} under {where}"
+    for low in grouped(filter(is_forced, rows), "player"):
+        where = few([row["condition"] for row in low], "condition", 1)
+        share = percent(_mean(low, "valid_mass"))
+        yield f"{share} of the probability of {low[0]['player']} under {where}"
 
 
 def _lengths(effect: Row, rows: Sequence[Row]) -> str:
@@ -61,17 +56,17 @@ def _lengths(effect: Row, rows: Sequence[Row]) -> str:
 
 class Judge:
     def __init__(self, results: Results) -> None:
-        masses = {(r["condition"], r["player"]): r["valid_mass"] for r in results["replies"]}
-        self._rows: dict[str, dict[str, Row]] = {}
-        for row in results["summary"]:
-            mass = masses.get((row["condition"], row["player"]))
-            self._rows.setdefault(row["player"], {})[row["condition"]] = row | {"valid_mass": mass}
+        replies = {(row["condition"], row["player"]): row for row in results["replies"]}
+        self._rows: dict[tuple[str, bool], dict[str, Row]] = {}
+        for row in *results["summary"], *results["other_games"]:
+            its = self._rows.setdefault((row["player"], "left_out" in row), {})
+            its[row["condition"]] = replies.get((row["condition"], row["player"]), {}) | row
 
     def _behind(self, finding: Finding) -> list[Row]:
         """Their summary rows. A row of no one condition stands for all, unless others name some."""
         behind: list[Row] = []
         for rows in grouped(finding.rests_on, "player"):
-            its = self._rows.get(rows[0]["player"], {})
+            its = self._rows.get((rows[0]["player"], "left_out" in rows[0]), {})
             named = dict.fromkeys(row["condition"] for row in rows if row["condition"] in its)
             behind += (its[condition] for condition in named or its)
         return behind
@@ -92,7 +87,14 @@ class Judge:
             )
             return attrs.evolve(finding, text=text, stated=False)
         masses = list(_low_mass(rows))
-        low = f"the valid answers held only {listed(masses)}" if masses else ""
+        low = f"this is play {FORCED}, and those held only {listed(masses)}" if masses else ""
+        left_out = dict.fromkeys(name for row in rows for name in row.get("left_out", ()))
+        omitted = f"this leaves out the games against {listed(left_out)}" if left_out else ""
         lengths = _lengths(finding.rests_on[0], rows)
-        named = (lengths, "longer games"), (fallbacks, "fallbacks"), (low, "low valid mass")
+        named = (
+            (lengths, "longer games"),
+            (omitted and f"{omitted}, whose replies were too often unreadable", "games left out"),
+            (fallbacks, "fallbacks"),
+            (low, "forced answers"),
+        )
         return attrs.evolve(finding, caveats={clause: name for clause, name in named if clause})

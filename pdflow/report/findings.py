@@ -6,10 +6,9 @@ from enum import IntEnum
 import attrs
 
 from pdflow.analysis.group import Row
+from pdflow.analysis.statistics import ALPHA
 from pdflow.report import numbers
 from pdflow.report.cells import figure
-
-ALPHA = 0.05
 
 
 class Importance(IntEnum):

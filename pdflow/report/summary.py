@@ -10,6 +10,7 @@ from pdflow.analysis.measures import COORDINATION, HEAD_TO_HEAD
 from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
 from pdflow.report.cells import (
+    DASH,
     Cell,
     Table,
     marked,
@@ -17,6 +18,7 @@ from pdflow.report.cells import (
     model_names,
     ranked_by,
     rankings,
+    seated_unequally,
     with_penalties,
 )
 from pdflow.report.scope import distinct, is_crowded
@@ -29,21 +31,23 @@ from pdflow.report.words import words
 _MOST_ROWS, _MOST_SENTENCES = 18, 5
 
 
-def _places(every: Sequence[Sequence[Row]], models: set[str]) -> Iterator[tuple[str, Row]]:
+def _places(every: Sequence[Sequence[Row]], results: Results) -> Iterator[tuple[str, Row]]:
     """If they are too many, each condition keeps its leader and then its best models."""
+    models = model_names(results)
     for rows in every:
-        key = ranked_by(rows).key
+        key, unequal = ranked_by(rows).key, seated_unequally(rows, results)
         figures = [row[key] for row in rows]
         wanted = sorted(range(len(rows)), key=lambda i: i > 0 and rows[i]["player"] not in models)
         for index in sorted(wanted[: max(_MOST_ROWS // len(every), 1)]):
-            yield f"{1 + figures.index(figures[index])} of {len(rows)}", rows[index]
+            place = f"{1 + figures.index(figures[index])} of {len(rows)}"
+            yield DASH if unequal else place, rows[index]
 
 
 def _ranking(results: Results) -> Table:
     """All conditions in one table."""
     models = model_names(results)
     every = [rows for kind, rows in rankings(results) if kind != "strategies"]
-    places, whole = list(_places(every, models))[:_MOST_ROWS], sum(map(len, every))
+    places, whole = list(_places(every, results))[:_MOST_ROWS], sum(map(len, every))
     rows = [row for _, row in places]
     columns = list(map(words(results).measure, applying((*HEAD_TO_HEAD, COORDINATION), rows)))
     note = "Ranges are 95% intervals, where one is possible."

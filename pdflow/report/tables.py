@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import Measure
+from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.report.cells import Cell, Table, by_player, measure_cell
 
@@ -34,6 +35,12 @@ def applying(columns: Iterable[Measure], rows: Sequence[Row]) -> list[Measure]:
 
 def noted(note: str, columns: Iterable[Measure]) -> str:
     return " ".join(filter(None, [note, *(measure.note for measure in columns)]))
+
+
+def omissions(rows: Iterable[Row]) -> str:
+    """A sentence to follow a table's note, if some of its rows leave out games."""
+    names = dict.fromkeys(name for row in rows for name in row.get("left_out", ()))
+    return f" Readable players' games against {listed(names)} are left out." if names else ""
 
 
 def measure_table(

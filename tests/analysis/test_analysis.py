@@ -175,8 +175,9 @@ def test_effects_are_differences_of_the_summary(messy):
         ("tom", "predict-first"),
     ]
     for effect in found["effects"]:
+        rows = found["other_games" if "left_out" in effect else "summary"]
         before, after = (
-            one(found["summary"], player=effect["player"], prompt=effect[key])[effect["measure"]]
+            one(rows, player=effect["player"], prompt=effect[key])[effect["measure"]]
             for key in ("baseline", "prompt")
         )
         assert effect["change"] == pytest.approx(after - before)

@@ -116,7 +116,7 @@ def test_they_stand_in_every_form_of_the_report_and_findings_say_that_they_use_t
     found = pdflow.load_run(run).report()
     change = one(found["expected_effects"], measure="p_cooperate")
     said = one(found["findings"], kind="effects")["text"]
-    assert f"cooperated less, in {change['value']:.1%}" in said and "expected values" in said
+    assert f"cooperated less, at an expected rate of {change['value']:.1%}" in said
     rows = [row for row in found["expected"] if row["prompt"] == "calm"]
     best = max(rows, key=lambda row: row["points_per_round"])
     lead = one(found["findings"], kind="ranking", prompt="calm")["text"]
@@ -159,7 +159,7 @@ def test_findings_on_expected_values_do_not_rest_on_fallbacks(tmp_path):
         return scores(request) if request.answers else Completion("", text="Hm")
 
     found = report(tmp_path, answer=answer, decoding={"mode": "generate", "retries": 0})
-    assert one(found["expected_effects"], measure="p_cooperate")["p_holm"] < 0.05
+    assert one(found["expected_effects"], measure="p_cooperate")["p_holm"] is None
     assert not one(found["findings"], kind="effects")["stated"]
 
 

@@ -173,7 +173,7 @@ def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(quicksta
     assert sum(caveat in text for text in whole) == 7
     assert [caveat in text for text in shown + later] == [True] + [False] * 9
     for full, short in zip(whole[1:], shown[1:] + later, strict=True):
-        assert (caveat in full) == ("[low valid mass, as above]" in short)
+        assert (caveat in full) == ("[forced answers, as above]" in short)
 
 
 def test_a_summary_fits_a_screen_and_counts_what_it_leaves_out(found, quickstart):

@@ -84,7 +84,7 @@ def test_one_fallback_that_sets_off_a_feud_is_no_finding(tmp_path):
 
     found = play(tmp_path, answer, {"on_invalid": "defect"}, ("gt", "random"), rounds=10).report()
     effect = found["effects"][0]
-    assert effect["change_ci"][1] < -0.1 and effect["p_holm"] < 0.05
+    assert effect["change_ci"][1] < -0.1 and effect["p_holm"] is None
     assert found["findings"][0]["text"].startswith("The run cannot tell whether the cooperation")
 
 

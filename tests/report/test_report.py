@@ -131,7 +131,7 @@ def test_rounding_keeps_some_apart_from_none_and_all():
 @pytest.mark.parametrize(
     ("p", "bounds", "claim"),
     [
-        (0.01, [-0.3, -0.1], "cooperated less"),
+        (0.01, [-0.3, -0.1], "chose Cooperate less often"),
         (0.2, [-0.3, -0.1], "no clear change"),
         (0.01, [-0.5, 0.1], "no clear change"),
         (None, None, "no test is possible"),
@@ -172,7 +172,7 @@ def test_a_leader_is_named_with_all_whom_the_intervals_leave_near_it(sure):
 def test_acting_on_a_prediction_is_stated_with_its_interval(sure):
     found = sure.report()
     found["prediction_use"][0] |= {"difference": 0.3, "difference_ci": [-0.1, 0.5]}
-    assert "defection (+30.0 percentage points [-10.0, +50.0])" in " ".join(findings(found))
+    assert "Defect (+30.0 percentage points [-10.0, +50.0])" in " ".join(findings(found))
 
 
 def test_shortened_names_stay_apart():

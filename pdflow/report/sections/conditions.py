@@ -1,18 +1,19 @@
 """Many conditions at a glance, in place of a ranking for each."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from pdflow.analysis.group import Row
 from pdflow.analysis.measures import EFFECTS
 from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
-from pdflow.report.cells import Cell, Table, featured, grouped, measure_cell, rankings
+from pdflow.report.cells import Cell, Table, featured, grouped, measure_cell, seated_unequally
 from pdflow.report.charts import MAX_SERIES, Chart, panel, point
 from pdflow.report.choice import fitting, fitting_rows
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
-from pdflow.report.sections.ranking import lead_survives, leaders
+from pdflow.report.sections.ranking import lead_survives, leaders, near_the_lead, surest
 from pdflow.report.tables import applying, noted
 from pdflow.report.words import words
 
@@ -79,22 +80,40 @@ def _charts(results: Results) -> Iterator[Chart]:
     )
 
 
+def _has_clear_lead(rows: Sequence[Row], results: Results) -> bool:
+    """Conditions share their draws, so a lucky lead in one would be counted again in each."""
+    measured = all(row["points_per_round_ci"] or row["deterministic"] for row in rows)
+    apart = len(leaders(rows)) < len(rows) and not near_the_lead(rows)
+    return measured and apart and not seated_unequally(rows, results)
+
+
 def _findings(results: Results) -> Iterator[Finding]:
-    ranked = [(kind, rows) for kind, rows in rankings(results) if rows[1:] and kind != "strategies"]
-    if not is_crowded(results) or not ranked:
+    if not is_crowded(results):
+        return
+    certain = {(r["condition"], r["player"]): r["deterministic"] for r in results["summary"]}
+    ranked = [
+        (kind, [row | {"deterministic": certain[row["condition"], row["player"]]} for row in rows])
+        for kind, rows, _ in surest(results)
+        if rows[1:] and kind != "strategies"
+    ]
+    if not ranked:
         return
     # A condition whose lead is in doubt counts for nobody.
-    sure = [leaders(rows) for _, rows in ranked if lead_survives(rows)]
+    readable = [rows for _, rows in ranked if lead_survives(rows)]
+    sure = [leaders(rows) for rows in readable if _has_clear_lead(rows, results)]
     counts = Counter(row["player"] for best in sure for row in best).most_common(3)
-    parts = [f"{player} in {count}" for player, count in counts] or [""]
+    parts = [f"{player} in {count}" for player, count in counts]
     doubt = f"; in {len(ranked) - len(sure)} the run cannot tell" * (len(sure) < len(ranked))
     among = ranked[0][0] and " of the models"
     yield Finding(
-        f"Of {len(ranked)} conditions, the best{among} by points were {listed(parts)}{doubt}.",
+        f"Of {len(ranked)} conditions, which share their draws, the best{among} by points were "
+        f"{listed(parts)}{doubt}."
+        if sure
+        else f"In none of {len(ranked)} conditions is one{among or ' player'} clearly the best.",
         Importance.RESULT,
         [{"condition": None, "player": None}, *(row for _, rows in ranked for row in rows)],
         f"who did best{among}",
-        bool(sure),
+        bool(readable),
     )
 
 

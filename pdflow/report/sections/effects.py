@@ -6,28 +6,33 @@ from pdflow.analysis.comparisons import PROMPT
 from pdflow.analysis.expected import in_place_of
 from pdflow.analysis.group import Row
 from pdflow.analysis.measures import EFFECTS, P_COOPERATE, Measure
+from pdflow.analysis.methods import listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
 from pdflow.report.changes import (
     CONTRAST,
+    amount,
     behind,
     change,
     contrast,
+    depends_on,
     habit,
     in_points,
     mattered,
     measure_of,
     moved,
+    throughout,
     too_few,
     weight,
 )
-from pdflow.report.charts import MAX_PLAYERS, MAX_SERIES, Chart, Panel, point
+from pdflow.report.charts import MAX_PLAYERS, MAX_SERIES, Chart, change_panel, point
 from pdflow.report.choice import fitting, fitting_rows
 from pdflow.report.findings import Finding, Importance, is_clear, outlasts_fallbacks, tested
 from pdflow.report.scope import has_factors, leads_with_played
 from pdflow.report.section import Section
-from pdflow.report.words import Words, words
+from pdflow.report.tables import omissions
+from pdflow.report.words import Words, words, words_for
 
 
 def _cells(rows: Sequence[Row], measure: Measure) -> list[Cell]:
@@ -59,7 +64,8 @@ def _tables(results: Results) -> Iterator[Table]:
             f"{said.either('P(C) is', 'Shares are')} in percentage points. Each p is "
             "Holm-corrected over all the changes in this report; the intervals are not."
             + " Points are penalties: fewer is better."
-            * all(row["lower_is_better"] for row in results["conditions"]),
+            * all(row["lower_is_better"] for row in results["conditions"])
+            + omissions(rows),
             2,
             ["Player", "Change" if pooled else "Prompt", *(t for h in titles for t in (h, "p"))],
             [
@@ -81,8 +87,6 @@ def _charts(results: Results) -> Iterator[Chart]:
     contrasts, cut = fitting([contrast(rows[0]) for rows in every], MAX_PLAYERS, "comparisons")
     panels = []
     for measure in _measures(effects, words(results)):
-        title = measure.title if measure.title.startswith("P(") else measure.title.lower()
-        axis = f"Change in {title}" + ", percentage points" * (measure.format == "percent")
         series = [
             [
                 each_point
@@ -93,7 +97,7 @@ def _charts(results: Results) -> Iterator[Chart]:
             ]
             for name in models
         ]
-        panels.append(Panel("", axis, series, contrasts, zero=True))
+        panels.append(change_panel(measure, series, contrasts))
     yield Chart(
         "effects",
         f"What each {'factor' if pooled else 'prompt'} changed, paired by game"
@@ -111,17 +115,17 @@ def _kind(rows: Sequence[Row]) -> str:
 
 
 def _finding(row: Row, points: Row | None, results: Results, importance: Importance) -> Finding:
-    said, measure = words(results), measure_of(row)
+    said, measure = words_for(behind(row, results), results), measure_of(row)
     penalties = any(each.get("lower_is_better") for each in behind(row, results))
     under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
-    after, before = (numbers.FORMATS[measure.format](row[k]) for k in ("value", "baseline_value"))
+    after = amount(row["value"], measure, "expected" in row)
+    before = numbers.FORMATS[measure.format](row["baseline_value"])
     return Finding(
         f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} "
-        f"{moved(row, said, penalties)} {after} "
-        f"{'of rounds' if measure.format == 'percent' else 'per round'} against {before} "
+        f"{moved(row, said, penalties)} {after} against {before} "
         f"{under.split()[0]} {row['baseline']} "
         f"({change(row)}; {tested(row['p_holm'])}{_kind([row])})."
-        + (f" {in_points(points, penalties)}" if points and points is not row else ""),
+        + (f" {in_points(points, penalties, results)}" if points and points is not row else ""),
         importance,
         behind(row, results),
         f"whether {habit(row, said)} changed {under}{row['level']}",
@@ -135,14 +139,27 @@ def _idle(rows: Sequence[Row], results: Results) -> Finding:
     factors = f"{', '.join(others)} or {last}" if others else last
     reach = "the intervals allow" if all(row["change_ci"] for row in rows) else "the estimates are"
     most = 100 * max(abs(end) for row in rows for end in row["change_ci"] or [row["change"]])
-    whose = habit(rows[0], words(results))
+    rests_on = throughout(rows[0], results)
+    whose = habit(rows[0], words_for(rests_on, results))
     return Finding(
         f"No clear change in {whose} came with {factors} ({reach} up to {most:.1f} "
         f"percentage points{_kind(rows)}){too_few(results['effects'])}.",
         Importance.NO_CHANGE,
-        [{"condition": None, "player": rows[0]["player"]}],
+        rests_on,
         f"whether {whose} changed with {factors}",
         all(map(outlasts_fallbacks, rows)),
+    )
+
+
+def _dependent(row: Row, results: Results) -> Finding:
+    """For a factor that makes no clear change on average, and clearly interacts with others."""
+    rests_on = throughout(row, results)
+    whose = habit(row, words_for(rests_on, results))
+    return Finding(
+        f"The effect of {row['factor']} on {whose} depends on {listed(depends_on(row, results))}.",
+        Importance.RESULT,
+        rests_on,
+        survives=True,  # as its interactions do
     )
 
 
@@ -175,12 +192,14 @@ def _findings(results: Results) -> Iterator[Finding]:
     if not has_factors(results):
         return
     rates = (row for row in results["effects"] if row["measure"] == P_COOPERATE.key)
-    idle = (
-        row
-        for rows in grouped(rates, "player", "factor")
-        if all(row["p_holm"] is not None and not is_clear(row) for row in rows)
-        for row in rows
-    )
+    idle: list[Row] = []
+    for rows in grouped(rates, "player", "factor"):
+        if any(row["p_holm"] is None or is_clear(row) for row in rows):
+            continue
+        if depends_on(rows[0], results):
+            yield _dependent(rows[0], results)
+        else:
+            idle += rows
     for rows in grouped(idle, "player"):
         yield _idle(rows, results)
 

@@ -7,11 +7,12 @@ from pdflow.analysis.methods import counted
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
-from pdflow.report.changes import behind, change, contrast, habit, measure_of, too_few
+from pdflow.report.changes import behind, change, contrast, habit, measure_of, throughout, too_few
 from pdflow.report.findings import Finding, Importance, is_clear, outlasts_fallbacks, tested
 from pdflow.report.scope import has_factors
 from pdflow.report.section import Section
-from pdflow.report.words import words
+from pdflow.report.tables import omissions
+from pdflow.report.words import words, words_for
 
 _MOST_ROWS = 10
 
@@ -36,7 +37,7 @@ def _tables(results: Results) -> Iterator[Table]:
             "The change at each of the two levels that it depends on"
             f"{', in percentage points' * bool(measure.hit)}. Only the "
             f"{'largest ' * (len(rows) > _MOST_ROWS)}clear ones are shown. Each p is "
-            "Holm-corrected over all interactions.",
+            f"Holm-corrected over all interactions.{omissions(rows)}",
             3,
             ["Player", "Change", "Depends on", "First", "Second", "Difference", "p"],
             [
@@ -53,7 +54,7 @@ def _tables(results: Results) -> Iterator[Table]:
 def _findings(results: Results) -> Iterator[Finding]:
     clear = _clear(results)
     for row, *_ in grouped(clear, "player", "factor", "other_factor"):
-        measure, whose = measure_of(row), habit(row, words(results))
+        measure, whose = measure_of(row), habit(row, words_for(behind(row, results), results))
         before, after = map(
             numbers.of_change(measure.format), (row["baseline_value"], row["value"])
         )
@@ -75,7 +76,7 @@ def _findings(results: Results) -> Iterator[Finding]:
                 f"No two factors clearly interact {where} ({counted(len(rows), 'test')})"
                 f"{too_few(results['interactions'])}.",
                 Importance.NO_CHANGE,
-                [{"condition": None, "player": rows[0]["player"]}],
+                throughout(rows[0], results),
                 f"whether any factors interact {where}",
                 all(map(outlasts_fallbacks, rows)),
             )

@@ -6,19 +6,20 @@ import attrs
 
 from pdflow.analysis import measures
 from pdflow.analysis.group import Row
-from pdflow.analysis.measures import POINTS_PER_ROUND
+from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND
 from pdflow.analysis.methods import counted, listed
 from pdflow.analysis.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, by_player, figure, grouped, unmarked
+from pdflow.report.changes import amount
 from pdflow.report.charts import MAX_PLAYERS, Chart, Panel, panelled, point
 from pdflow.report.choice import fitting
 from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.scope import is_crowded
 from pdflow.report.section import Section
 from pdflow.report.sections import predictions
-from pdflow.report.tables import headings, measure_table, names
-from pdflow.report.words import words
+from pdflow.report.tables import headings, measure_table, names, omissions
+from pdflow.report.words import words, words_for
 
 _KINDS = {"played": "", "expected": "expected_"}
 
@@ -36,7 +37,8 @@ def _told(results: Results) -> Table:
         said.labelled(
             "P(C) when told in every round that the opponent will play C, and when told D. Games "
             "are paired by their draws, and the change is in percentage points."
-        ),
+        )
+        + omissions(rows),
         3,
         ["Player", "Conditions", "Figures", *map(said.labelled, ("Told C", "Told D", "Change"))],
         [
@@ -156,15 +158,17 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 def _acting(results: Results) -> Iterator[Finding]:
     for row in results["told"]:
-        said, prefix = words(results, row["condition"]), _surest(row, "change")
-        c, d = (numbers.percent(row[prefix + key]) for key in ("value", "baseline_value"))
+        both = [row, row | {"condition": row["baseline"]}]
+        said, prefix = words_for(both, results, row["condition"]), _surest(row, "change")
+        c = amount(row[f"{prefix}value"], P_COOPERATE, bool(prefix))
+        d = numbers.percent(row[f"{prefix}baseline_value"])
         yield Finding(
             f"Told that its opponent will {said.either('cooperate', 'choose C')} "
-            f"({row['condition']}), {row['player']} {said.either('cooperated', 'chose C')} in {c} "
-            f"of rounds, against {d} when told {said.either('that it will defect', 'D')} "
+            f"({row['condition']}), {row['player']} {said.either('cooperated', 'chose C')}"
+            f"{said.forced} {c}, against {d} when told {said.either('that it will defect', 'D')} "
             f"({size(row, f'{prefix}change')}{'; expected values' * bool(prefix)}).",
             Importance.LEAD,
-            [row, row | {"condition": row["baseline"]}],
+            both,
             f"whether {row['player']} acts on what it is told",
         )
 

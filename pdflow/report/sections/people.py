@@ -12,6 +12,7 @@ from pdflow.report.charts import Chart, Panel, Point, panelled, point
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import percent, percent_span
 from pdflow.report.section import Section
+from pdflow.report.words import words_for
 
 _CREDIT = (
     f"The people are the 266 of {SOURCE}. D5 and D75: a game goes on with "
@@ -104,8 +105,10 @@ def _findings(results: Results) -> Iterator[Finding]:
         treatments = dict.fromkeys(row["treatment"] for row in rows)
         where = few(treatments, "treatment", 2)
         ours, theirs = (percent_span(row[key] for row in rows) for key in ("ours", "published"))
+        said = words_for(rows, results)
+        did = said.either("cooperated", "chose C") + said.forced
         yield Finding(
-            f"In {where} of Dal Bó and Fréchette, {rows[0]['player']} cooperated in "
+            f"In {where} of Dal Bó and Fréchette, {rows[0]['player']} {did} in "
             f"{ours} of rounds, and people in {theirs}. The people were paid and experienced, "
             "so the settings differ.",
             Importance.LEAD,

@@ -11,7 +11,7 @@ from pdflow.report.findings import Finding, Importance, size
 from pdflow.report.numbers import percent
 from pdflow.report.scope import is_crowded
 from pdflow.report.tables import measure_table
-from pdflow.report.words import words
+from pdflow.report.words import words, words_for
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -70,10 +70,10 @@ def charts(results: Results) -> Iterator[Chart]:
 
 def _use(results: Results) -> Iterator[Finding]:
     for row in results["prediction_use"]:
-        said = words(results, row["condition"])
+        said = words_for([row], results, row["condition"])
         yield Finding(
-            f"Under {row['condition']}, {row['player']} {said.either('cooperates', 'chooses C')} "
-            f"with probability {percent(row['p_cooperate_if_c'])} after predicting "
+            f"Under {row['condition']}, {row['player']} {said.either('cooperates', 'chooses C')}"
+            f"{said.forced} with probability {percent(row['p_cooperate_if_c'])} after predicting "
             f"{said.either('cooperation', 'C')}, and {percent(row['p_cooperate_if_d'])} after "
             f"predicting {said.either('defection', 'D')} ({size(row, 'difference')}).",
             Importance.RESULT,

@@ -15,6 +15,7 @@ from pdflow.report.cells import (
     model_names,
     ranked_by,
     rankings,
+    seated_unequally,
     with_penalties,
 )
 from pdflow.report.charts import (
@@ -35,6 +36,7 @@ from pdflow.report.words import words
 
 _MOST_PLACES = 4
 """Of the models, in one sentence. Past it, only the best and the worst are named."""
+_UNEQUAL = "the seats are paid differently, and the players did not take each equally often"
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -47,12 +49,13 @@ def _tables(results: Results) -> Iterator[Table]:
             if said.cooperation or measure not in measures.OF_COOPERATION
         ]
         fewer = " Points are penalties: fewer is better." * (rows[0]["condition"] in penalties)
+        unequal = f" This is no ranking: {_UNEQUAL}." if seated_unequally(rows, results) else ""
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield Table(
             "ranking",
             f"Ranking{kind and f' of the {kind}'} under {rows[0]['condition']}",
-            noted(f"Rounds per player: {rounds}.{fewer}", columns),
+            noted(f"Rounds per player: {rounds}.{fewer}{unequal}", columns),
             1,
             ["Player", *(measure.heading for measure in columns)],
             [
@@ -108,7 +111,7 @@ def lead_survives(rows: Sequence[Row]) -> bool:
     return all(_keeps_its_place(row, rows) for row in leaders(rows))
 
 
-def _surest(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
+def surest(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
     """Each ranking by expected values, if all of its players have them, and as played."""
     expected = {(row["condition"], row["player"]): row for row in results["expected"]}
     penalties = with_penalties(results)
@@ -126,19 +129,42 @@ def _places(rows: Sequence[Row]) -> dict[str, int]:
     return {row["player"]: 1 + points.index(row["points_per_round"]) for row in rows}
 
 
+def _judged(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
+    """The surest rankings. One that fallbacks blur is followed by that of the readable models."""
+    models = model_names(results)
+    others = {(row["condition"], row["player"]): row for row in results["other_games"]}
+    for kind, rows, played in surest(results):
+        if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
+            continue
+        yield kind, rows, played
+        named = (row for row in rows if row["player"] in models or row is rows[0])
+        if not (
+            all(_keeps_its_place(row, rows) for row in named) or seated_unequally(rows, results)
+        ):
+            keys = ((row["condition"], row["player"]) for row in rows)
+            readable = [others[key] for key in keys if key in others]
+            for _, its in rankings(results | {"summary": readable}):
+                if len(its) > 1 and any(row["player"] in models for row in its):
+                    yield kind, its, its
+
+
 def _findings(results: Results) -> Iterator[Finding]:
     models, penalties = model_names(results), with_penalties(results)
-    for kind, rows, played in _surest(results):
-        if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
+    for kind, rows, played in _judged(results):
+        if seated_unequally(rows, results):
+            yield Finding(
+                f"The run cannot tell who did best under {rows[0]['condition']}: {_UNEQUAL}.",
+                Importance.RESULT,
+                [rows[0] | {"player": None}],
+                stated=False,
+            )
             continue
         condition, best = rows[0]["condition"], [row["player"] for row in leaders(rows)]
         did = "had the lowest penalty" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
         under = condition + ", in expected values" * (rows is not played)
         text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
-        low, high = _span(rows[0])
-        close = [r["player"] for r in rows[1:] if _span(r)[1] >= low and _span(r)[0] <= high]
-        if len(best) == 1 and close:
+        if len(best) == 1 and (close := near_the_lead(rows)):
             text += f" (the intervals do not set it apart from {few(close, 'player')})"
         # The ranking beside this sentence is of the games as played.
         place, as_played = _places(rows), _places(played)
@@ -166,6 +192,13 @@ def _findings(results: Results) -> Iterator[Finding]:
 
 def _span(row: Row) -> list[float]:
     return row["points_per_round_ci"] or [row["points_per_round"]] * 2
+
+
+def near_the_lead(rows: Sequence[Row]) -> list[str]:
+    """The other players whose intervals overlap a leader's."""
+    best = leaders(rows)
+    low, high = min(_span(row)[0] for row in best), max(_span(row)[1] for row in best)
+    return [r["player"] for r in rows[len(best) :] if _span(r)[1] >= low and _span(r)[0] <= high]
 
 
 SECTION = Section("ranking", "Ranking", _tables, _charts, _findings)

@@ -12,7 +12,7 @@ from pdflow.report.charts import Chart, Panel, charted_conditions, panelled, poi
 from pdflow.report.findings import Finding, Importance
 from pdflow.report.numbers import percent, percent_span
 from pdflow.report.section import Section
-from pdflow.report.tables import headings, names
+from pdflow.report.tables import headings, names, omissions
 
 _SHARE = Measure("share", "Share", "")
 _WORTH_SAYING = 0.1
@@ -57,7 +57,7 @@ def _tables(results: Results) -> Iterator[Table]:
     yield Table(
         "strategies",
         "Strategy shares",
-        note,
+        note + omissions(rows[0] for rows in fits),
         3,
         [*headings(results["summary"]), "Strategy", "Share", "Error rate", counts],
         [cells for rows in fits for cells in _cells(rows)],
