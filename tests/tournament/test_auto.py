@@ -135,7 +135,7 @@ def test_a_dry_run_allows_for_scoring_and_then_writing(tmp_path):
     def counted(mode):
         file = tmp_path / f"{mode}.toml"
         file.write_text(f'rounds = 2\n[[players]]\nmodel = "lab/fake"\nmode = "{mode}"\n')
-        return call_json("run", file, "--dry-run")["models"][0]
+        return call_json("run", file, "--dry-run")["usage"]["fake"]
 
     auto, choice, generate = map(counted, ("auto", "choice", "generate"))
     assert auto["requests_at_most"] == generate["requests_at_most"] > choice["requests_at_most"]
