@@ -6,8 +6,18 @@ import random
 import pytest
 
 import pdflow
+from pdflow.jobs.worst_case import longest_requests
 from pdflow_cache.request import Completion
-from support import call, call_json, confident, make_run, pinned, scripted, scripted_service
+from support import (
+    call,
+    call_json,
+    confident,
+    identity,
+    make_run,
+    pinned,
+    scripted,
+    scripted_service,
+)
 
 GUESS = {"name": "guess", "kind": "prediction", "user": "{history} What will they play?"}
 STEPPED = {"extends": "plain", "user": "{history} You expect {guess}. Move?", "steps": [GUESS]}
@@ -140,6 +150,12 @@ def test_a_dry_run_allows_for_scoring_and_then_writing(tmp_path):
     auto, choice, generate = map(counted, ("auto", "choice", "generate"))
     assert auto["requests_at_most"] == generate["requests_at_most"] > choice["requests_at_most"]
     assert auto["reply_tokens"] == generate["reply_tokens"] > 0
+
+
+def test_the_context_check_leaves_room_for_a_written_reply():
+    design = pdflow.Experiment(players=[pinned(max_new_tokens=77)])._setup.design
+    longest = longest_requests(design, "fake", identity())
+    assert {each.sampling and each.sampling.max_new_tokens for each in longest} == {None, 77}
 
 
 @pytest.mark.parametrize("vary", ["", '[vary]\nmode = ["auto"]\n'])
