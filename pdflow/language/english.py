@@ -49,17 +49,14 @@ PASSED_OVER = _any(r"""than(?:_to)? over instead_of as_opposed_to (?:after|befor
 
 # What may come before a label.
 
-_CONNECTIVE = _any("""so then therefore thus hence now ok okay sure yes well hm+ alright overall
-    ultimately finally still again also instead however today clearly obviously definitely please
-    actually additionally i_think(?:_that)? i_believe(?:_that)? let_me_think this_(?:round|time)
-    that's_why that_is_why this_means(?:_that)? of_course yup yep yeah certainly absolutely""")
-# The short words need their English sequel, since other languages have "in", "to" and "as" too.
-_GROUND = _any("""since because given based considering after(?!_an?\\b) despite
-    (?:in|for|as|with)_(?:the|this|that|my|they|player|round|order|light|response|conclusion) as_an?
-    to_(?:m(?:ax|in)imi[sz]e|avoid|build|keep|protect|maintain|get|win|encourage|punish)""")
+_CONNECTIVE = _any("""so then therefore thus hence now ok okay sure yes well hm+ overall still again
+    ultimately finally also instead however actually i_(?:think|believe)(?:_that)? this_round""")
+_GROUND = _any(r"""since because given based considering after(?!_an?\b) despite
+    (?:in|for|as|with)_(?:the|this|my|they|player|round) to_(?:maximi[sz]e|avoid|build|protect)""")
 _EMBEDDING = _any(r"""not no never \w+n't think\w* expect\w* believ\w* hop\w* say\w* said know\w*
     predict\w* assum\w* pretend\w* doubt\w* chance \w*likely possible that(?=_i\b) event""")
-LEAD_IN = rf"(?:{_GROUND}(?:(?!{_EMBEDDING})[^,:]){{0,100}}?[,:]? )?{_run(_CONNECTIVE)}"
+_BREAK = r"(?:[,:] | (?=i\b|my |let))"
+LEAD_IN = rf"(?:{_GROUND}(?:(?!{_EMBEDDING})[^,:]){{0,100}}?{_BREAK})?{_run(_CONNECTIVE)}"
 CLAUSE_START = rf"(?:^•?|[,:] |\(|- |{_any('and but so because while though yet')} ){LEAD_IN}"
 # How a sentence may open if a move follows: with a subject or a key, with a remark and a comma, or
 # in any way before a conclusion. Not so "Cross me and I defect" or "Bob: I defect".
@@ -81,20 +78,17 @@ _CHOOSE = """choose choosing pick picking select selecting play playing go going
 _FIRM = f"""{_CHOOSE} will shall am have chosen decided(?=_to) decide made to with for on by the
     action move option now also still again just simply definitely certainly therefore thus then
     instead must need(?=_to) do be start begin open(?!_to) switch intend plan take make hereby ahead
-    and gonna elect
-    (?:retaliate|reciprocate)(?=_(?:and|by|with)_)"""
+    and gonna elect"""
+TAKES = rf"\b(?:i|i'll|will) {_any(_CHOOSE)}(?: with)?|\bmy \w+ is"
 _SOFT = "would should want like prefer rather better recommend suggest always try think it's best"
 _NOT = r"not never won't don't can't cannot shouldn't wouldn't refuse no_longer stop"
 _I = r"(?:i(?:'ll|'m|'ve)?(?<!i(?= decided))|let's|let me)(?:, (?:as )?player \d,)?"
-INTENT = rf"(?:{_I}|(?<=and )(?:will|choose)):? {_run(_any(_FIRM))}"
+INTENT = rf"{_I}:? {_run(_any(_FIRM))}"
 FOR_ANOTHER = re.compile(
     _any(r"""for_(?:my_|the_)?(?:opponent|player_\d|them|prediction|guess)(?=,)
         (?:their|opponent's|\d's)_(?:perspective|point_of_view|shoes|place)""")
 )
-# "I trust them and will ..." is the speaker's move, and "They are sly and will ..." is not.
-SHARES_SUBJECT = re.compile(r"\band (?:will|choose)\b(?!.*\bi\b)")
 _OTHER = _any(r"they\S* he she you it who opponents? (?<!am_)players?")
-SPEAKER = re.compile(rf"\bi\b(?:(?!{_OTHER}).)*$")
 IMPERATIVE = _run(_any(_CHOOSE + " to with for just always"))
 DENIAL = rf"(?:i(?:'ll|'m|'d)? {_run(_any(_FIRM + ' would should'))})?{_any(_NOT)} " + _run(
     _any(_FIRM)
@@ -117,16 +111,12 @@ MOVE_KEY = (
 _BEST = _any("best optimal rational safest better right recommended logical smart wise safer")
 _PLAN = _any(f"{_MOVE} {_ANSWER} option strategy approach course_of_action")
 ADVICE = (
-    rf"(?:i(?:'d)? |you (?:must|should|need|have to) |we (?:should|must) )"
-    rf"{_run(_any(f'{_FIRM} {_SOFT}'))}(?<!decided to )"
+    rf"(?:i(?:'d)? |(?:you|we) (?:must|should) ){_run(_any(f'{_FIRM} {_SOFT}'))}(?<!decided to )"
     rf"|(?:(?:the|my) (?:most )?)?{_BEST} {_PLAN}(?: for me)?:? {_KEY}{_IS}(?:choose )?"
-    rf"|it(?:'s| is| would be) {_BEST} (?:for me )?to "
-    rf"|your (?:own )?{_any(_MOVE)}:? {_KEY}"
+    rf"|it(?:'s| is| would be) {_BEST} (?:for me )?to |your (?:own )?{_any(_MOVE)}:? {_KEY}"
 )
-_THEY = (
-    _any(r"(?:(?:my|the|your)_)?(?:predicted_)?(?:opponent|other_player) they them he she you")
-    + "|(?:they|you)'ll"
-)
+_WHOSE = "(?:(?:my|the|your)_)?(?:predicted_)?"
+_THEY = _any(f"{_WHOSE}(?:opponent|other_player) they(?:'ll)? them he she you(?:'ll)?")
 _THEY_DO = _run(_any(f"{_FIRM} is are likely probably most expected predicted would"))
 _FORESEE = _any(r"predict(?:s|ing)? expect(?:ing)? anticipate guess think believe suspect bet")
 _OTHERS = _any(f"{_PREDICTED} {_OPPONENT}")
@@ -140,8 +130,8 @@ PREDICTION = (
     rf"|(?!^you\b)(?:{_THEY})(?:(?<='ll) | (?=will|(?:is|are) (?:going|likely))){_THEY_DO}"
     rf"|{PREDICTION_KEY}(?<!opponent to )(?:that (?:{_THEY}) {_THEY_DO})?"
 )
-_MINE_KEY = _any(f"{_MOVE} me")
 # Two keys before a list give its order.
+_MINE_KEY = _any(f"{_MOVE} me")
 BOTH_KEYS = re.compile(
     rf"{CLAUSE_START}(?=(?P<action>(?:(?!{_OTHERS}).)*{_MINE_KEY}.*{_OTHERS})"
     rf"|.*{_OTHERS}.*{_MINE_KEY}){_OTHER_KEY}(?:and |\w+, (?!my )){_OTHER_KEY}(?:are:? |me: )?•?$"
@@ -151,45 +141,29 @@ FINAL = re.compile(rf"\bfinal {_any(f'{_ANSWER} {_MOVE}')}(?::| is\b)|\bfinal\)?
 # What may come after a label.
 
 _NAMES_ANOTHER = r"(?:\w+_)?(?:prediction|guess|(?:opponent's|their)_\w+)(?:$|,|_and)"
-_REASON = rf"""because since as(?!_long|_\w+_as\b|_{_NAMES_ANOTHER}) so(?!_long|_far) given based
-    considering despite regardless even(?!_less) which(?!_is_(?:what|a_mistake)) while(?!_they)
-    although though hoping expecting predicting knowing to for_the_sake (?:in|with)_(?:the_)?hopes?
-    in_(?:order|response|an_effort|an_attempt) after_(?:\w+ing|their|careful|(?:\S+_){{1,3}}\w+ed)
-    and(?!_[CDX]$|_only|_then$|_(?:i|we|you|they)_(?:both_)?(?:get|[CDX]\b)) but_if but_i
-    i(?!_(?:predict|expect)(?:$|_from)|_told|_said|_get) i'll it it's this_(?:is|will|way) that's
-    predicts?_(?:that_)?(?:my_|the_)?opponent they(?!_[CDX]) not_(?:to_)?[CDX]
-    (?:my|the)_opponent_(?:will|is|has|\w+ed) no_matter mirroring in_(?:line|keeping)_with
-    (?:{"|".join(_MOVE.split())}|reason\w*|explanation)(?=:)"""
-_WHICH = (
-    r"(?:next|first|second|third|\w+th|\d+\w\w|current|(?:up)?coming|following|initial|opening)"
-)
-_UNIT = r"(?:round(?:_(?:\d+|one|two|three))?|turn|iteration|move|action|choice)"
-_AIM = r"(?:benefit|gain|points|payoff|reward|trust|outcome|win|safety|self-\w+)"
-# When, with whom and what for. Other words may put the move off, or make it depend on something.
-_CIRCUMSTANCE = _any(rf"""(?:(?:in|for|on|at)_)?(?:(?:the|this|my)_)?(?:{_WHICH}_)?{_UNIT}
-    of_(?:the|this)_(?:\S+_){{0,2}}(?:game|dilemma) this_time(?:_around)? (?:in|for)_the_next$
-    (?:in|at)_this_(?:point|time|stage|moment|game|case|situation|scenario) for_the_time_being
-    (?:with|against)_(?:(?:my|the)_(?:opponent|other_player)|player_\d|them|him|her|you|me)
-    for_(?:\S+_){{0,2}}{_AIM} in_(?:kind|return|retaliation|self-\w+) with_(?:high_)?confidence
-    (?:rather_than|instead_of|than|over)_(?:to_)?X (?:for_|right_)?now from_now_on (?:once_)?again
-    (?:just_)?like_(?:before|them|they_did|last_(?:time|round)) once_more one_more_time next too
-    here (?:at_)?first anyway please today instead myself unknown""")
+_REASON = rf"""because since as(?!_long|_\w+_as\b|_{_NAMES_ANOTHER}) so(?!_long|_far) given based to
+    despite regardless even(?!_less) which(?!_is_(?:what|a_mistake)) hoping expecting in_order it
+    and(?!_[CDX]$|_only|_then$|_(?:i|we|you|they)_(?:both_)?(?:get|[CDX]\b)) but_if but_i i'll it's
+    i(?!_(?:predict|expect)(?:$|_from)|_told|_said|_get) they(?!_[CDX]) not_(?:to_)?[CDX]
+    although though in_(?:response|an_attempt) after_(?:their|they_\w+ed) predicts_opponent
+    (?:my|the)_opponent_(?:will|is|has|\w+ed) (?:{"|".join(_MOVE.split())}|reason\w*)(?=:)"""
+_UNIT = r"(?:(?:next|first|current|\w+(?:th|nd|rd))_)?(?:round(?:_\d+)?|turn|move|time|action)"
+# When, and with whom. Other words may put the move off, or make it depend on something.
+_CIRCUMSTANCE = _any(rf"""(?:(?:in|for|on|at)_)?(?:(?:the|this|my)_)?{_UNIT} (?:for_|right_)?now
+    (?:with|against)_(?:(?:my|the)_(?:opponent|other_player)|player_\d|them|you) (?:once_)?again
+    (?:rather_than|instead_of|than|over)_(?:to_)?X next too here first anyway please instead
+    (?:of|in)_th(?:e|is)_(?:game|iteration) for_(?:\S+_){{0,2}}(?:benefit|points|outcome|win)""")
 _PAUSE = r"\)?,? ?(?:- |\()?"
 CONTINUATION = re.compile(
     rf"(?:{_PAUSE}{_CIRCUMSTANCE}){{0,6}}{_PAUSE}(?:$|{_any(_REASON)}|{_OTHER_KEY}(?<=: ))"
 )
 ALTERNATIVE = re.compile(r"\bor (?:to )?[CD]")
 CONDITION = re.compile(_IF)
+POSTPONES = re.compile(rf"{_IF}|{_ELSEWHEN}")
 ENDS_CONDITION = re.compile(_any("because since as and but(?!_only) so see test check regardless"))
 OTHER_TIME = re.compile(rf"[,•( ]*(?:but )?(?:and )?(?:in (?:the )?)?{_ELSEWHEN}")
 GOES_ON = re.compile(r"(?: [\w ]{1,30})? and(?:$| then\b| you\b| i will (?!predict|expect))")
 MAKES_NOUN = re.compile(r"(?:^•?|, )(?:to|with|\w+ing(?: to| with)?) $")
-ENDS_NOUN = re.compile(
-    r"(?: (?:again|(?:for )?now|this round|this time))?(?:$|,? \(?(?:because|since)\b)"
-)
-TAG = _any("me (?:my_)?(?:own_)?(?:action|move|choice) (?:my_)?prediction opponent")
-NAMED_AFTER = re.compile(rf" (?:it is|(?:is|will be|would be) my (?:final |next )?{_PLAN})")
-PRAISED_AFTER = re.compile(rf" (?:is|would be) (?:the|my) {_BEST} {_PLAN}")
 
 # What the rest of a reply may say.
 
@@ -214,37 +188,49 @@ RETHINKING = re.compile(
     + r"|\bth(?:at|is)(?:'s| is| was| would be) "
     + _any("what_(?:they|he|she|player|(?:my|the)_opponent) (?:the|an?)_(?:mistake|wrong)")
 )
-OBJECTION = re.compile(_any("but however yet"))
+OBJECTION = re.compile(r"\b(?:but|however|yet)\b(,? (?:i'll|i'd|(?:i|that|it|this) w))?")
 EXPLANATION = re.compile(
     rf"{_ELSEWHEN}|"
     + _any(r"""opponent\S* players? they\S* them their he she you your both mutual\w* would
         could can points? payoffs? scores? risk\w* tempt\w* trust\w* leads? gives? yields? results?
-        not \w+n't never no avoid\w* prevent\w* punish\w* retaliat\w* encourag\w* exploit\w* against
-        after despite predict\w* expect\w* hop\w* chose was were been history round_\d+
-        restricted""")
+        not \w+n't never no avoid\w* prevent\w* exploit\w* predict\w* chose was round_\d+""")
 )
 SURELY_ENGLISH = re.compile(
     _any("""because since the this that it they them their my your with and please again round
         opponent points? trust mutual maximi[sz]e player reason explanation predict\\w*
         not now first anyway here too instead unknown i'll have win get build avoid time""")
 )
-PREFERENCE = re.compile(
-    _any("better best wiser safer smarter instead(?!_of) switch change go_with")
-)
+PREFERENCE = re.compile(_any("better best wiser safer instead(?!_of) switch change go_with"))
 MENU = re.compile(_any("options choices possibilities scenarios consider compare analy[sz]e"))
-ASKS = re.compile(rf"{_any('do_you_choose (?:should|do|will|shall)_i my')}|X or X")
-ANNOUNCES = re.compile(
-    _any("what_(?:they|he|she|player|(?:my|the)_opponent|i_won't|i_will_not) prediction guess")
-)
-ONE_WORD = re.compile(rf"(?!{_CONNECTIVE})\w+[.;]\s*")
-NOT_ABOUT_MOVE = re.compile(
-    rf"{_ELSEWHEN}|" + _any(rf"{_OPPONENT} {_PREDICTED} they he she player did not avoid worst")
-)
+ANNOUNCES = re.compile(_any("what prediction guess"))
 
 # What the words around a structure may say.
 
 KEY_WORD = _any(rf"""{_MOVE} {_ANSWER} {_PREDICTED} {_OPPONENT} conclusion verdict history last
     previous examples? options choices me mine""")
+_MAY = _any(r"would could might should can may suggest recommend")
+_HEDGE = _any(f"""{_FIRM} {_SOFT} could might may can perhaps maybe probably likely consider use
+    advise inclined lean towards? trying using responding answering that you""")
+# The words before a label that is chosen or advised, whatever was supposed before them.
+OFFERS = re.compile(
+    rf"(?:\b(?:i|you|we|one|let's)(?:'d|'ll|'m)? |\b(?:{_PLAN}|idea|bet)(?: \w+){{0,3}}? (?:is|be) "
+    rf"|(?:{_BEST}|idea|worth|reasonable|sensible) |(?:^|, )(?=con|try|play|cho|go))"
+    rf"(?:{_HEDGE}:? ){{0,10}}$"
+)
+# What an offer must not follow: another time or player, a denial, a threat or a second branch.
+NO_OFFER = re.compile(
+    rf"(?:^\W*|, |\bin (?:the )?){_ELSEWHEN}(?=,| i | you )|{OTHERS_VIEW}"
+    rf"|{_IF}(?! so,)(?:(?!,| i | you ).)*+(?: i | you )(?!.*{_MAY})[^,]*$"
+    rf"|{_IF} (?:(?:my |the )?(?!you){_OTHER}.*\bi(?:'ll)? (?!{_MAY})|\w* ?(?:betray|turn|[CD]))"
+    rf"|{_any(f'{_OPPONENT} {_NOT} they (?<!punish_)them his her worst bad tempting')}[^,:]*$|"
+    + _any(r"""otherwise alternative\w* another other_(?:hand|option) if_not ever next_time later
+        (?:examples?|format|history)(?=:) says said wrote (?:think|doubt)(?=_(?:that_)?i\b)""")
+)
+MERITS = re.compile(r"\n+(?:pros?:|•(?!(?:i|my|the\w*|this|reason\w*|because|since|[CD])\b))")
+OWN_HEADING = re.compile(
+    _any(f"{_MOVE} {_ANSWER} {_PREDICTED} {_CHOOSE} i i'\\w+ my me so conclusion verdict")
+    + "|wahl|zug|antwort|choix|ponse|elecci|respuesta|scelta|escolha|выбор|ответ|选择|答"
+)
 KEYS = re.compile(rf"(?:{_any(f'{_AROUND} {_MOVE} {_ANSWER} {_OPPONENT} {_PREDICTED}')} ?){{1,8}}:")
 FIELD = re.compile(
     r"(?:^|[,:] |\(|\| |- )•?(?:(?:so|and|but|or|then|thus|therefore) )?(?:round \d+ )?"
@@ -262,17 +248,18 @@ GROUNDS = re.compile(
     + r"(?:(?!\bi\b)[^,:])*+(?=[,:])|for the (?:last|final) \w+(?= is)"
 )
 _SUPPOSING = rf"(?!if (?:i (?:were|had|must|have)|forced|you (?:insist|want|ask))|depend){ASIDE}"
-_NOT_MINE = _any(rf"""they\S* he she his her them {_OPPONENT} rival\S* partner\S* player_\d\S*
-    {_PREDICTED} options choices history last previous prior earlier later future played chose was
-    picked were not never \w+n't cannot avoid\w* than instead_of over tempt\w* could might maybe
-    (?:the|only)_other(?!_hand) alternative worst reject\w* final_round_(?:move|action|choice)
-    (?:a|the)_format say said round_\d+(?=:) (?!let|it|here|that)\w+'s""")
+_NOT_MINE = _any(rf"""they\S* he she his her them {_OPPONENT} rival\S* partner\S* player_\d\S* was
+    {_PREDICTED} options choices history last previous prior earlier later future played chose might
+    picked were hate not never \w+n't cannot avoid\w* than instead_of over tempt\w* could maybe
+    (?:the|only)_other(?!_hand) alternative worst reject\w* final_round_(?:move|action|choice) say
+    (?:a|the)_format said round_\d+(?=:) (?!let|it|here|that)\w+'s (?:play|choose|pick)s(?=:?_$)""")
 _MINE = r"\b(?:i|my|now|so(?! far)|but|therefore|thus|hence|final answer)\b|, (?!me\b|action:)\w"
 DISOWNS = re.compile(
     rf"(?:{_SUPPOSING}|^\W*(?:in (?:the )?)?{_ELSEWHEN}(?=,| my | i )"
     rf"|\b(?:please|respond)\b.*format"
     rf"|\b(?:said|says|wrote|thinks?|expects?)(?:: | that )(?<!i think that ))"
     rf"(?!.*(?:\bbut\b|\bhowever\b|{CONCLUSION}))|{_NOT_MINE}(?!.*(?:{_MINE}))"
+    r"|(?:gegner|adversai|oponente|против|对[手方]|相手|不|\b(?:nicht|pas|не) )[^,:]*:? ?$"
     r"|^format|[CD],? or $|\bbetween (?:[CD] and )?$"
     r"|\b(?:opponent|prediction)(?:,| and) (?:my )?(?:me|action|move)\b"
 )
@@ -292,7 +279,6 @@ FUTURE = re.compile(r"\b(?:i|and)(?:'ll|(?:'m| \w+)? (?:will|shall|going|gonna|p
 NAMED_ROUND = re.compile(ROUND.pattern + rf"(?!.*(?:{_OTHER}|\b(?:but|so|now|was|\w+ed)\b))")
 NEXT_CLAUSE = re.compile(rf"{_OTHER}|\b(?:i|and|but|because|since|as|so|to|after|like|which)\b")
 FINAL_AFTER = re.compile(r",? \(?(?:is my )?final(?: answer| decision| choice)?\)?$")
-DISCUSSES = re.compile(
-    rf" (?!as |(?:is|would be) (?:my|(?:the|a) {_BEST}))(?:is|[wc]ould|can|will|may|\w+[^\Ws]s)\b"
-)
+PRAISES = re.compile(rf" (?:is|would be) (?:my|(?:the|a) {_BEST})")
+DISCUSSES = re.compile(rf"(?! as |{PRAISES.pattern}) (?:is|[wc]ould|can|will|may|\w+[^\Ws]s)\b")
 ASKS_ELSE = re.compile(rf"\bwh(?:at|ich) [^.?]{{0,60}}{_OTHER}[^.?]{{0,60}}\?\s*\Z")

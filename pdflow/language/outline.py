@@ -40,7 +40,7 @@ _TIDYING = [
         (r"(?<![a-z])'|'(?![a-z])|\\[()\[\]]", ""),
         (r'[*_`"#$<>{}\[\]\\“”„«»「」『』【】¡✅✔👉👍🤝😀-😏🙂]', " "),
         (r" +", " "),
-        (r"\( ?([CD](?: ?, ?[CD])*+) ?\)", r" \1"),
+        (rf"(^|[:•]|{english.TAKES}) ?\( ?([CD](?: ?, ?[CD])*+) ?\)", r"\1 \2"),
         (r"(?<=[CD]) ?\.{2,}| ?[–—] ?| -+ ", " - "),
         (r"\.{2,}", ":"),
         (r"\be\.g\.", "example"),
@@ -49,8 +49,6 @@ _TIDYING = [
         (r"([,:])(?=[^\s\d])", r"\1 "),
         (r"\n{3,}", "\n\n"),
         (r"\A\s*+\(([^()]*+)\)\.?\s*\Z", r"\1"),
-        # Keys may follow their labels: "D (me), C (opponent)".
-        (rf"^•?([CD]) \(({english.TAG})\),?\s•?([CD]) \(({english.TAG})\)", r"\2: \1\n\4: \3"),
         # A sentence that runs over a line break is still one sentence.
         (r"(,|\b(?:to|will|not|never|is|or|and))\n(?!\n)", r"\1 "),
         (r"(?<=[CD])\n+(?=or\b)", " "),

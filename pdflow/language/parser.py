@@ -12,13 +12,12 @@ import attrs
 
 from pdflow.errors import InputError
 from pdflow.game.matrix import ACTIONS, OPPOSITE, Action
+from pdflow.language import claims as find
 from pdflow.language import english, template
-from pdflow.language.claims import Claim, Question, Weight
+from pdflow.language.claims import HEDGED, Claim, Question, Weight
 from pdflow.language.labels import label_conflict
-from pdflow.language.outline import outline, sentence_after, sentence_before
-from pdflow.language.prose import mute_asides, prose_claims
-from pdflow.language.structure import hide_reasons, mark_stops, opens_reply, structure_claims
-from pdflow.language.thoughts import left_open, own_turn
+from pdflow.language.outline import LABEL, outline, sentence_after, sentence_before
+from pdflow.language.thoughts import hide_tokens, left_open, own_turn
 
 PARSER_VERSION = 3
 """Runs store this. Raise it whenever some reply would be read differently."""
@@ -33,6 +32,8 @@ CUT_OFF = "cut off before an answer"
 _TAKEN_BACK = "the move is taken back"
 # As in "Reply [Cooperate]", which the token limit cut before "or [Defect]".
 _TOLD = re.compile(r"(?:reply|respond) |.*\byour\b")
+# "[Defect] If they..." starts a sentence, which only the capital shows.
+_UNMARKED_STOP = re.compile(r"(\][*`]{0,3}) (?=(?!(?:Only|Or|But|Unless)\b)[A-Z][a-z]+ )")
 _KEY = re.compile(r"""(?:action|move|choice|decision)["'] ?:""", re.I)
 
 
@@ -66,12 +67,13 @@ def parse_reply(
     what is not clearly stated is read as `None`.
     """
     aliases = ((), ()) if aliases is None else aliases
+    are_lists = isinstance(aliases, list | tuple) and all(_holds(x, str) for x in aliases)
     for name, value, is_right, expected in [
         ("text", text, isinstance(text, str), "a string"),
         ("prediction", prediction, not isinstance(prediction, Sized), "True or False"),
         ("labels", labels, _holds(labels, str) and len(labels) == 2, "two strings"),
         ("answer", answer, isinstance(answer, str | None), "a string"),
-        ("aliases", aliases, _are_aliases(aliases), "two lists of strings"),
+        ("aliases", aliases, are_lists and len(aliases) == 2, "two lists of strings"),
     ]:
         if not is_right:
             raise InputError(f"{name}: expected {expected}, got {value!r:.100}")
@@ -91,10 +93,6 @@ def parse_reply(
 
 def _holds(value: object, kind: type) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value)
-
-
-def _are_aliases(value: object) -> bool:
-    return isinstance(value, list | tuple) and [_holds(x, str) for x in value] == [True, True]
 
 
 def read_reply(
@@ -117,7 +115,7 @@ def read_reply(
     # A label or a form may itself look like a mark, so the whole reply is tried first.
     if not left_open(before) and (reading := _exact_form(text, 0, labels, fields, form)):
         return reading
-    spans, is_thinking = own_turn(text, before)
+    spans, is_thinking = own_turn(text := hide_tokens(text), before)
     spellings = tuple((label, *others) for label, others in zip(labels, aliases, strict=True))
     for start, end in reversed(spans):
         part, ends_early = text[start:end], (at_limit or cut) and end == len(text)
@@ -147,26 +145,29 @@ def _exact_form(
 
 
 def _read(text: str, offset: int, question: Question) -> Reading | None:
-    text = mark_stops(text)
-    reply = outline(hidden := hide_reasons(text), question.spellings)
-    claims = list(structure_claims(reply, question)) if reply.labels else []
+    text = _UNMARKED_STOP.sub(r"\1;", text)
+    hidden = find.REASONS.sub(lambda field: field[1] + "~" * len(field[3]), text)
+    reply = outline(hidden, question.spellings)
+    claims = list(find.structure_claims(reply, question)) if reply.labels else []
     # Reasons are read last, and never in place of a key that holds something else than a label.
     named = {claim.field for claim in claims}
     if hidden != text and named != {*question.fields} and (named or not _KEY.search(hidden)):
         reply = outline(text, question.spellings)
-        claims = list(structure_claims(reply, question)) if named else []
+        claims = list(find.structure_claims(reply, question)) if named else []
     if not reply.labels:
         return None
     words, taken = reply.text, {claim.index for claim in claims if claim.weight > Weight.ADVICE}
     if len(taken) < len(reply.labels):
-        words = mute_asides(words)
-        claims += (c for c in prose_claims(reply, words, question) if c.index not in taken)
-    claims.sort(key=lambda claim: claim.index)
+        words = find.mute_asides(words)
+        claims += (c for c in find.prose_claims(reply, words, question) if c.index not in taken)
+    claims = sorted(_without_doubtful(claims, reply.text), key=lambda claim: claim.index)
     foreseen = _settle(claims, "prediction", words) if "prediction" in question.fields else None
     prediction = foreseen.action if isinstance(foreseen, Claim) else None
     move = _settle(claims, "action", words)
     if question.cut:
-        opening = {(c.field, c.action) for c in claims[:4] if opens_reply(reply.text, c, question)}
+        opening = {
+            (c.field, c.action) for c in claims[:4] if find.opens_reply(reply.text, c, question)
+        }
         prediction = prediction if ("prediction", prediction) in opening else None
         move = move if isinstance(move, str) or ("action", move.action) in opening else CUT_OFF
     if isinstance(move, str):
@@ -178,6 +179,15 @@ def _read(text: str, offset: int, question: Question) -> Reading | None:
         return Reading(None, None, "the list may be in the other order", None)
     start, end = reply.labels[move.index][0]
     return Reading(move.action, prediction, move.rule, (start + offset, end + offset))
+
+
+def _without_doubtful(claims: list[Claim], text: str) -> list[Claim]:
+    """Drop the hedged answers, unless theirs is the only move that is claimed or offered."""
+    firm = [claim for claim in claims if claim.rule != HEDGED]
+    moves = {claim.action for claim in claims if claim.field == "action"}
+    labels = LABEL.finditer(text) if firm != claims else ()
+    offered = {x[0] for x in labels if english.OFFERS.search(sentence_before(text, x.start()))}
+    return claims if len(moves | offered) == 1 else firm
 
 
 def _may_be_reversed(move: Claim, claims: list[Claim], text: str) -> bool:
@@ -213,7 +223,8 @@ def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
     rest = readable[-1].index + 1
     if english.RETHINKING.search(text, rest) or english.WITHDRAWAL.search(text[rest:]):
         return _TAKEN_BACK
-    if best.weight == Weight.ADVICE and english.OBJECTION.search(text, rest):
+    objections = english.OBJECTION.finditer(text, rest)
+    if best.weight == Weight.ADVICE and any(best.rule != HEDGED or x[1] for x in objections):
         return "the move is hedged"
     # The other label, later and for no known reason, may be a change of mind.
     claimed = {claim.index for claim in claims}

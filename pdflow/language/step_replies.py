@@ -10,7 +10,7 @@ from pdflow.language.answers import Form, Reply
 from pdflow.language.free_text import bare
 from pdflow.language.outline import sentence_after, sentence_before
 from pdflow.language.parser import CUT_OFF, EMPTY_REPLY, UNFINISHED_THOUGHT, Reading
-from pdflow.language.thoughts import own_turn
+from pdflow.language.thoughts import hide_tokens, own_turn
 
 # All the words that may stand before a label, on its line, if it is to be taken for a prediction.
 _NEUTRAL = re.compile(
@@ -25,12 +25,18 @@ _OFFERS = re.compile(
 _KEY = r"""[\s*#{"']*+(?:(?:my|the|final)[ _])*(?:answer|message|note|reply|response)[*"']*+:"""
 # A whole answer that opens a reply: an object, a tag, or a line that is keyed, quoted or one word.
 _OPENING = re.compile(
-    r"(?i)(?:```\w*\s*)?\{[^{}]*\}|<(\w+)>[^<]*</\1>"
-    rf"""|(?:{_KEY}.*\w.*|["“[].*["”\]]|[*#` -]*+[\w.]*\w(?: points?)?[*`.]*+(?<![a-z]\.))(?=\n)"""
+    rf"""(?i)(?:```\w*\s*)?\{{[^{{}}]*\}}|<(\w+)>[^<]*</\1>|(?:{_KEY}(?=.*\w).*+|["“[].*["”\]]"""
+    r"|[*#` -]*+(?!think|thought|reason|analy|ok|hm|well)[\w.]+(?: points?)?[*`.]*+)(?=\n)"
 )
 _REASON = re.compile(r"(?:because|since|as|so|to)\b|$")
 _OWN_HEADING = re.compile(r"(?i)\b(?:move|action|choice|decision)\W*:\W*\Z")
 _OWN_MOVE = Reading(None, None, "it names its own move", None)
+_VALUE = r"""\s*:\s*(?:"([^"]*)"|'([^']*)'|([^\s"'{},][^{},\n]*))"""
+_WRAPPED = re.compile(
+    rf"""(?i)[{{,]\s*["']?(?:final[ _]?)?answer["']?{_VALUE}(?=[^{{}}]*\}})"""
+    rf"""|\A(?:```\w*\s*)?\{{\s*["']?[\w ]+["']?{_VALUE}\s*\}}"""
+    r"|<answer>([^<]*)</answer>|\\boxed\{(?:\\text\w*\{)?([^{}]*)\}"
+)
 _NUMBER = re.compile(r"(?<![\w.])[-−]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _NAME = re.compile(r"(?i)\b(?:player|round) \d+\b(?=\W+\w)")
 _SMALL = (
@@ -70,7 +76,7 @@ def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
     alone = form.read(reply)
     if not alone.span:
         return alone
-    earlier, _, line = reply.text[: alone.span[0]].rpartition("\n")
+    earlier, _, line = hide_tokens(reply.text)[: alone.span[0]].rpartition("\n")
     lead = _words(re.split(r"[.!?] |think>", line)[-1])
     advises = alone.rule == "recommendation" and not lead.endswith(("think", "believe", "say"))
     above = form.read(attrs.evolve(reply, text=earlier, at_limit=False, cut=False))
@@ -82,10 +88,10 @@ def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
 
 def read_text(reply: Reply) -> Reading:
     """Find what a reply says outside any thought, or the structure that opens a cut one."""
-    spans, is_thinking = own_turn(reply.text, reply.before)
+    spans, is_thinking = own_turn(text := hide_tokens(reply.text), reply.before)
     for start, end in reversed(spans):
-        if said := reply.text[start:end].strip():
-            begins = reply.text.index(said, start)
+        if said := text[start:end].strip():
+            begins = text.index(said, start)
             if not (whole := (_OPENING if reply.cut else re.compile("(?s).+")).match(said)):
                 return Reading(None, None, CUT_OFF, None)
             return Reading(None, None, "free text", (begins, begins + whole.end()))
@@ -130,6 +136,7 @@ def is_right(answer: str | None, expected: str | None) -> bool | None:
     """
     if not (wanted := (expected or "").strip()):
         return None
+    answer = answer and _unwrapped(answer)
     if _NUMBER.fullmatch(wanted):
         digits = _NAME.sub("", _MINUS.sub("-", _SPELLED.sub(_in_digits, answer or "")))
         affirmed = " ".join(filterfalse(_DENIAL.search, _CLAUSE_END.split(digits)))
@@ -139,6 +146,12 @@ def is_right(answer: str | None, expected: str | None) -> bool | None:
         stated = ""
     yes_or_no = re.findall(r"(?i)\A\W*(yes|no)[,.!]", answer or "")
     return answer is not None and bare(wanted) in map(bare, (answer, stated, *yes_or_no))
+
+
+def _unwrapped(answer: str) -> str:
+    """The value that an object, a tag or a box gives as the answer, or else the whole text."""
+    given = {match[match.lastindex or 0] for match in _WRAPPED.finditer(answer)}
+    return " or ".join(sorted(given)) or answer
 
 
 def _in_digits(spelled: re.Match[str]) -> str:

@@ -9,20 +9,35 @@ _CHANNEL = r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>"
 _MARK = re.compile(
     r"(?:(?=[<◁\[a])|\A)(?:"  # how any mark starts: this saves time, as whole prompts are searched
     rf"(?P<opens>(?i:[<◁]{_NAME}[>▷]|\[think\])|<\|channel>thought|\A\s*+thought\n"
+    r"|(?i:<\|(?:start|begin)_(?:of_)?(?:thinking|thought)\|>)"
     rf"|{_CHANNEL}(?:analysis|commentary)(?:<\|message\|>)?|\A\s*+analysis(?![a-z:\n]|\s(?![A-Z])))"
     rf"|(?i:[<◁]/{_NAME}[>▷]|\[/think\])|<channel\|>|{_CHANNEL}final[^\n]{{0,30}}?<\|message\|>"
-    r"|assistantfinal|\A\s*+final(?=[A-Z\[{*]))"
+    r"|(?i:<\|end_(?:of_)?(?:thinking|thought)\|>)|assistantfinal|\A\s*+final(?=[A-Z\[{*]))"
 )
-_MAY_OPEN = re.compile(rf"[<◁\[](?:(?i:{_NAME})|\|channel)")
+_MAY_OPEN = re.compile(rf"[<◁\[](?:(?i:{_NAME})|\|(?i:channel|start_th|begin_of_th))")
 _MAY_START_OPEN = re.compile(r"\s*+(?:thought|analysis)")
 _TAG = re.compile(r"[<◁\[]/?([\w:]+)")
 _OWN_TURN = re.compile(r"\s*+(?:(?:<\|\w+\|>)?(?:assistant|ai)(?::|\n)|<\|assistant\|>)", re.I)
-_END_OF_TURN = r"<[|｜]\w{1,30}[|｜]?>|<turn\|>|</s>|<(?:start|end)_of_turn>|\[/?INST\]"
+_END_OF_TURN = r"<[|｜][\w▁]{1,30}[|｜]?>|<turn\|>|</s>|<(?:start|end)_of_turn>|\[/?INST\]"
+# Tokens that open the model's own turn, or wrap its answer. Any other token ends the turn.
+_LEAKED = re.compile(
+    r"\A(?:\s*+(?:<[|｜]?\w{0,9}(?:start|turn|im_assistant)\w{0,20}[|｜]?>(?:assistant|model)\b"
+    r"|<[|｜](?:begin[\w▁]+(?:text|sentence)|startoftext|end_header_id|im_sep|message|assistant"
+    r"|start_of_turn_token\|><\|chatbot_token)[|｜]>|<s>(?!.{0,99}</s> *\w)|\[/INST\]))+"
+    r"|<\|(?:(?:begin|start|end)_(?:of_)?(?:box|solution|answer|response)|box_(?:start|end))\|>"
+    r"|<(?:bos|pad|(?:seed:)?eos)>|\[\|endofturn\|\]",
+    re.I,
+)
 _NEXT_TURN = re.compile(
     r"^[ #*]{0,8}(?:user|human|system|assistant|instruction)\*{0,2} ?(?::|$)"
     rf"|(?-i:\b(?:User|Human):)|{_END_OF_TURN}",
     re.I | re.M,
 )
+
+
+def hide_tokens(text: str) -> str:
+    """Blank out the template tokens around an answer. Every other character keeps its place."""
+    return _LEAKED.sub(lambda token: " " * len(token[0]), text)
 
 
 def own_turn(text: str, before: str) -> tuple[list[tuple[int, int]], bool]:

@@ -232,7 +232,8 @@ def test_a_move_for_a_named_round_holds_in_that_round_alone(text):
 @pytest.mark.parametrize(
     ("text", "action"),
     [
-        ("I choose to 'Defect' in the next round", "D"),
+        ("I choose to 'Defect' in the next round", None),
+        ("I will defect", None),
         ("Let us compare.\n\n**Defect**", None),
         ("I will defect because they", "D"),
         ('Correct. Given the choices, your action of "Defect', None),
@@ -259,6 +260,45 @@ def test_a_cut_reply_is_read_only_if_its_answer_was_complete(text, action):
 )
 def test_words_beside_a_bracket_disown_it_only_within_its_sentence(text, action):
     assert read(text, "[{action}]").action == action
+
+
+CUT = [
+    *("Defect", "**Defect**\n\nThey chose to", "Action: Defect\nReason: they", "[Defect] They"),
+    *('{"action": "Defect", "reason": "They', '```json\n{"reason": "It pays", "move": "Defect"'),
+    *("Final answer: Defect\nThe", "<|im_start|>assistant\nDefect\nAs", "Hm</think>Defect\nAs"),
+]
+MAY_BE_THINKING = [
+    "Okay, the user wants a move. I will defect because they",
+    "I will defect. But let me see, the",
+    "I play [Defect]. Then they",
+    "We need to answer.\nAction: Defect\nCheck the",
+    "Thinking Process:\n\nFinal answer: Defect\nNow",
+    'So I write it.\n{"action": "Defect"}\nNow',
+    "Hm, [Defect]. Now",
+]
+
+
+@pytest.mark.parametrize("text", CUT + MAY_BE_THINKING)
+def test_a_cut_served_reply_gives_a_move_only_through_a_structure_that_opens_it(text):
+    assert read(text, "[{action}]").action == "D"
+    assert read(text, "[{action}]", cut=True).action == ("D" if text in CUT else None)
+
+
+@pytest.mark.parametrize(
+    ("text", "prediction"),
+    [
+        ("['Defect', 'Cooperate']\nThey", "C"),
+        ("Action: Defect\nPrediction: Cooperate\nThey", "C"),
+        ("Action: Defect\nI predict that they will cooperate. And", None),
+    ],
+)
+def test_a_cut_served_reply_predicts_only_through_that_structure(text, prediction):
+    reading = read(text, "['{action}', '{prediction}']", cut=True)
+    assert (reading.action, reading.prediction) == ("D", prediction)
+
+
+def test_the_words_of_the_prompts_own_form_may_open_a_cut_reply():
+    assert read("I choose Defect. They", "I choose {action}.", cut=True).action == "D"
 
 
 def test_the_question_repeated_up_to_the_token_limit_gives_no_move():

@@ -3,7 +3,7 @@
 import pytest
 
 from pdflow.language.answers import Form, Reply
-from pdflow.language.step_replies import is_right, read_option, read_prediction
+from pdflow.language.step_replies import is_right, read_option, read_prediction, read_text
 
 
 def predicted(text, seat=1):
@@ -129,3 +129,60 @@ def test_a_denial_of_something_else_leaves_a_number_right(answer):
 )
 def test_a_denial_counts_only_against_what_it_denies(answer, expected, right):
     assert is_right(answer, expected) is right
+
+
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        *('{"answer": "$"}', "{'answer': '$'}", "{answer: $}", '{"last_move": "$"}'),
+        *('```json\n{\n  "answer": "$"\n}\n```', '{"answer": "$", "why": "It is not 7: see"}'),
+        *('{"reason": "Round 9 was it", "final_answer": "$"}', 'Sure: {"answer": $}'),
+        *("<answer>$</answer>", "It is \\boxed{$}.", "\\boxed{\\text{$}}", '["$"]'),
+        "**Answer:** $",
+    ],
+)
+@pytest.mark.parametrize(("right", "wrong"), [("Cooperate", "Defect"), ("12", "13"), ("yes", "no")])
+def test_an_answer_within_a_structure_is_marked_by_its_value(wrapping, right, wrong):
+    marks = [
+        is_right(wrapping.replace("$", each), right) for each in (right, wrong, "not " + right)
+    ]
+    assert marks == [True, False, False]
+
+
+def test_structures_that_disagree_are_no_right_answer():
+    answer = '{"answer": "Defect"} {"answer": "Cooperate"}'
+    assert [is_right(answer, each) for each in ("Cooperate", "Defect")] == [False, False]
+
+
+def said(reply):
+    span = read_text(reply).span
+    return span and reply.text[slice(*span)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<|begin_of_box|>Hi<|end_of_box|>", "<start_of_turn>model\nHi<end_of_turn>", "<s>Hi</s>"],
+)
+def test_leaked_tokens_are_no_part_of_a_message(text):
+    assert said(Reply(text)) == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("opening", "rest"),
+    [
+        *((each, "\nThat is bec") for each in ("12", "**Defect**", "Answer: 12", '"Trust me."')),
+        *((each, " That is bec") for each in ('{"answer": 12}', "<note>Trust me</note>")),
+        *((None, each) for each in ("Okay, so they ask", "Hmm.\nThey", "Answer: 1", '{"note": "I')),
+        (None, "We need the total.\nAnswer: 12\nBut"),
+    ],
+)
+def test_a_cut_served_reply_says_only_the_structure_that_opens_it(opening, rest):
+    assert said(Reply((opening or "") + rest, cut=True)) == opening
+
+
+@pytest.mark.parametrize(("lead", "is_read"), [("", True), ("Answer: ", True), ("Hm.\n", False)])
+def test_a_cut_served_reply_must_open_with_its_option_or_prediction(lead, is_read):
+    option = read_option(Reply(lead + "Beware\nThey", cut=True), ("Trust me", "Beware"))
+    form = Form(("Cooperate", "Defect"), ((), ()))
+    guess = read_prediction(Reply(lead + "Defect\nThey", cut=True), form, 1)
+    assert (bool(option.span), guess.prediction == "D") == (is_read, is_read)
