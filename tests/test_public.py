@@ -69,7 +69,7 @@ FLAGS = {
     "export": "--format --out --partial",
     "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
     "--pool-mb --dry-run --json",
-    "import": "--out --column --labels --payoffs",
+    "import": "--out --column --labels --payoffs --lower-is-better --higher-is-better",
     "cache": "",
     "cache stats": "--cache --json",
     "cache verify": "--cache --repair",

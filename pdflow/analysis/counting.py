@@ -41,9 +41,8 @@ class Tally:
 
 def tally(measure: Measure, group: Group) -> Tally:
     if isinstance(measure.value, str):
-        if len(points := group.points):
-            bounds = float(points.min()), float(points.max())
-            return Tally(group.by_game(points)[:, None], (1,), group.rounds, bounds)
+        if logged := group.condition.logged_points:
+            return Tally(group.by_game(group.points)[:, None], (1,), group.rounds, logged.bounds)
         bounds = min(group.payoffs), max(group.payoffs)
         return Tally(group.payouts, group.payoffs, group.rounds, bounds)
     among = holds(group, measure.among)

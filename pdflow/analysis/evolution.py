@@ -127,4 +127,4 @@ def evolution(moves: Moves) -> Iterator[Row]:
             continue
         entrants = [_entrant(group, players) for group in each if group.has_points]
         if len(entrants) == len(players):
-            yield from _rows(entrants, bool(condition.matrix and condition.matrix.lower_is_better))
+            yield from _rows(entrants, condition.lower_is_better)

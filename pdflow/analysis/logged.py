@@ -9,12 +9,20 @@ import numpy as np
 from pdflow.analysis.cautions import warning
 from pdflow.analysis.group import Row
 from pdflow.analysis.methods import counted, dilemma_payoffs, few
-from pdflow.analysis.moves import UNNAMED, ConditionInfo, Moves, PlayerInfo, Stratum, tabulate
+from pdflow.analysis.moves import (
+    UNNAMED,
+    ConditionInfo,
+    LoggedPoints,
+    Moves,
+    PlayerInfo,
+    Stratum,
+    tabulate,
+)
 from pdflow.analysis.results import Results, analyse
 from pdflow.analysis.strategy_methods import strategy_methods
 from pdflow.formats.logs import LoggedGame
 from pdflow.game.matrix import OUTCOMES, SEATS
-from pdflow.logs.points import Floats, find_totals, looks_like_penalties
+from pdflow.logs.points import Floats, cooperation_gains, find_totals, looks_like_penalties
 from pdflow.logs.stored import StoredLog
 
 Met = dict[str | None, set[str | None]]
@@ -28,16 +36,35 @@ def moves_of(log: StoredLog) -> Moves:
     met: dict[str, set[str]] = {name: set() for name in log.matrices}
     for game in log.games:
         met[game.condition].update(name or UNNAMED for name in game.players)
+    points = _logged_points(log)
     conditions = [
         ConditionInfo(
             name=name,
             prompt="",
             matrix=matrix,
+            logged_points=points.get(name),
             players=dict.fromkeys(sorted(met[name]), _PLAYER),
         )
         for name, matrix in log.matrices.items()
     ]
     return tabulate(conditions, _strata(log))
+
+
+def _logged_points(log: StoredLog) -> dict[str, LoggedPoints]:
+    """Describe the points of each condition that has some, but no matrix."""
+    paid: dict[str, set[float]] = {name: set() for name in log.matrices}
+    for game in log.games:
+        paid[game.condition].update(*game.points)
+    sign = -1 if log.log.lower_is_better else 1
+    return {
+        name: LoggedPoints(
+            bounds=(min(paid[name]), max(paid[name])),
+            lower_is_better=log.log.lower_is_better,
+            rewards_cooperation=bool((cooperation_gains(sign * means) >= 0).all()),
+        )
+        for name, means in _mean_points(log).items()
+        if paid[name]
+    }
 
 
 def _mean_points(log: StoredLog) -> dict[str, Floats]:

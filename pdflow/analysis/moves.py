@@ -57,6 +57,17 @@ class PlayerInfo:
 
 
 @attrs.frozen(kw_only=True)
+class LoggedPoints:
+    """What a log tells of one condition's points, where they make no whole matrix."""
+
+    bounds: tuple[float, float]
+    """The least and the most that a round paid to anyone."""
+    lower_is_better: bool
+    rewards_cooperation: bool
+    """Whether nothing in them speaks against a social dilemma."""
+
+
+@attrs.frozen(kw_only=True)
 class ConditionInfo:
     """The same of a condition."""
 
@@ -66,6 +77,7 @@ class ConditionInfo:
     """Each factor's level."""
     matrix: Matrix | None
     """None for a log that has no points, or whose points no matrix tells."""
+    logged_points: LoggedPoints | None = None
     rounds: int | None = None
     """The most that a game lasts. None for a log."""
     noise: float = 0
@@ -79,10 +91,18 @@ class ConditionInfo:
     @property
     def cooperation(self) -> bool:
         """Whether C means to cooperate: by the payoffs, or because both seats are told so."""
-        if not self.matrix or rewards_cooperation(self.matrix):
+        if not self.matrix:
+            return not self.logged_points or self.logged_points.rewards_cooperation
+        if rewards_cooperation(self.matrix):
             return True
         told = [label.casefold() for label in self.labels] == ["cooperate", "defect"]
         return told and self.matrix.is_symmetric
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Whether the points are penalties."""
+        known = self.matrix or self.logged_points
+        return bool(known and known.lower_is_better)
 
     @property
     def label(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def conditions(moves: Moves) -> Iterator[Row]:
             "player": None,
             "game": matrix and matrices.name(matrix),
             "payoffs": matrix and dict(zip(OUTCOMES, map(list, matrix.cells), strict=True)),
-            "lower_is_better": bool(matrix and matrix.lower_is_better),
+            "lower_is_better": condition.lower_is_better,
             "equilibria": matrix and matrices.equilibria(matrix),
             "cooperation": condition.cooperation,
             "labels": list(condition.labels),

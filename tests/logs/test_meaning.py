@@ -131,6 +131,29 @@ def test_penalties_rank_the_lowest_first(attempt):
     assert run.digest != attempt(log(PRISON), "--higher-is-better").digest
 
 
+def test_penalties_need_no_matrix(attempt):
+    report = attempt(log(PRISON, sides=1), "--lower-is-better").report()
+    assert "greedy had the lowest penalty" in str(report["findings"])
+    assert [row["player"] for row in report["evolution"] if row["survives"]] == ["greedy"]
+
+
+@pytest.mark.parametrize(("paid", "dilemma"), [(DILEMMA, True), (SEXES, False)])
+def test_one_side_has_wins_only_in_a_dilemma(paid, dilemma, attempt):
+    report = attempt(log(paid, sides=1)).report()
+    assert report["conditions"][0]["cooperation"] == dilemma
+    assert {"win_rate" in row for row in report["summary"]} == {dilemma}
+
+
+def test_a_players_interval_allows_for_all_that_the_game_pays(attempt):
+    text = log(DILEMMA, [*GAMES, *[("lucky", "kind", "CC", "CC")] * 2], sides=1)
+    found, whole = (
+        attempt(text, *flags).report()["summary"][-1] for flags in ([], ["--payoffs", "3,0,5,1"])
+    )
+    low, high = found["points_per_round_ci"]
+    assert low < 3 < high
+    assert [low, high] == pytest.approx(whole["points_per_round_ci"])
+
+
 def test_payoffs_may_be_penalties(attempt):
     bare, flags = "player,round,action,opponent_action\na,1,C,D", ["--payoffs", "1,10,0,6"]
     assert "in --payoffs" in attempt(bare, *flags, code=2)
