@@ -127,7 +127,10 @@ class Question:
         entry = await self._ask(text, None, self._sampling(use, attempt, limit), use, attempt)
         done, caller = entry.completion, self.caller
         before = done.rendered_prompt or text.opening
-        reading = read(Reply(done.text or "", before, self.round, done.finish_reason == "length"))
+        at_limit = done.finish_reason == "length"
+        is_thought = self.step is not None and self.step.kind == "thought"
+        cut = at_limit and caller.model.source == "served" and not is_thought
+        reading = read(Reply(done.text or "", before, self.round, at_limit, cut))
         if done.refusal or (done.finish_reason or "").startswith("content_filter"):
             # What a filter let through is no whole reply, however well it reads.
             reading = Reading(None, None, FILTERED, None)

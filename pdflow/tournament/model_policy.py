@@ -13,6 +13,7 @@ from pdflow.game.policy import Pause
 from pdflow.game.state import View
 from pdflow.game.walk import Fork
 from pdflow.language.answers import Reply
+from pdflow.language.parser import CUT_OFF, EMPTY_REPLY, ONLY_THOUGHT
 from pdflow.language.placeholders import OPPONENT
 from pdflow.language.rendering import Notes, Rendered, Renderer, Situation
 from pdflow.language.step_replies import read_text
@@ -81,7 +82,8 @@ def _own_turn(question: Question, step: Step, done: StepRecord) -> str:
     if done.answer and (step.is_free_text or done.status == "asked" or not last.reading):
         return done.answer
     said = read_text(Reply(last.reply, last.entry.completion.rendered_prompt or ""))
-    if not said.span or (last.reading and last.reading.rule == FILTERED):
+    silent = FILTERED, EMPTY_REPLY, ONLY_THOUGHT, CUT_OFF
+    if not said.span or (last.reading and last.reading.rule in silent):
         return ""
     return question.text.own_turn(last.reply)
 
