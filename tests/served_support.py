@@ -68,8 +68,13 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         seen = SimpleNamespace(path=self.path, headers=headers, body=body, at=time.monotonic())
         self.server.seen.append(seen)
-        if (reply := self.server.script(body)) is HANG_UP:
-            return
+        if (reply := self.server.script(body)) is not HANG_UP:
+            self._send(reply)
+
+    def do_GET(self):
+        self._send((200, {"data": [{"id": "lab", "owned_by": self.server.owner}]}, {}))
+
+    def _send(self, reply):
         status, content, headers = reply
         data = (content if isinstance(content, str) else json.dumps(content)).encode()
         with suppress(OSError):
@@ -91,7 +96,7 @@ class _Server(ThreadingHTTPServer):
 def scripted_server():
     """Set `.script` to a function of the request's body. `.seen` lists the requests."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
-        server.script, server.seen = honest, []
+        server.script, server.seen, server.owner = honest, [], "lab"
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -40,7 +40,7 @@ class ModelIdentity:
     renderer: int = added(1)
     """The version of pdflow's code that renders a chat for a local model."""
     sampler: int = added(1)
-    """The version of the code that samples its tokens."""
+    """The version of the code that samples its tokens, or that tells its server how to."""
     adapter: str | None = added(None)
     """A LoRA adapter: the digest of its files, or its Hub id and commit as `id@commit`."""
     omit: tuple[str, ...] = added(())
@@ -143,6 +143,8 @@ class Completion:
     """A content filter's own words."""
     omitted: tuple[str, ...] = added(())
     """The optional fields that the server refused, and that the request was sent without."""
+    server: str | None = added(None)
+    """The server, such as llama.cpp, if pdflow knew it and turned its own samplers off."""
 
     def fits(self, request: Request) -> bool:
         """Whether this can be an answer to `request` at all."""

@@ -83,6 +83,7 @@ class Completion:
     thought_cut: bool = added(False)
     refusal: str | None = added(None)
     omitted: tuple[str, ...] = added(())
+    server: str | None = added(None)
 
 
 @attrs.frozen

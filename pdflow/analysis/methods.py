@@ -1,18 +1,22 @@
 """A paragraph that says how a run was made, for a manuscript."""
 
+import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
+
+import attrs
 
 from pdflow.analysis.facts import LOW_MASS
 from pdflow.analysis.group import Row
 from pdflow.analysis.study import study_prompts
 from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
-from pdflow.experiment.players import Decoding, StrategyPlayer
+from pdflow.experiment.players import ENOUGH_MASS, Decoding, StrategyPlayer
 from pdflow.game.matrix import OUTCOMES, Matrix
 from pdflow.language.prompts import Prompt
 from pdflow.review.stored import StoredRun
-from pdflow_cache.request import ModelIdentity
+from pdflow_cache.request import Entry, ModelIdentity
 
 _ON_INVALID = {
     "choice": "the valid answers were scored instead",
@@ -102,13 +106,15 @@ def _prompt(prompt: Prompt) -> Iterator[str]:
         yield f"Under {prompt.name}, the order in which the options were named was {prompt.order}."
 
 
-def _readings(replies: Sequence[Row]) -> Iterator[str]:
+def _readings(replies: Sequence[Row], *, is_auto: bool) -> Iterator[str]:
     """How many of one model's moves were its own."""
     n, name = sum(row["n"] for row in replies), replies[0]["player"] if replies else ""
-    asked, fallbacks = (
+    written, asked, fallbacks = (
         sum(round(row.get(key, 0) * row["n"]) for row in replies)
-        for key in ("asked_rate", "fallback_rate")
+        for key in ("written_rate", "asked_rate", "fallback_rate")
     )
+    if is_auto and n:
+        yield f"It wrote {written:,} of its {n:,} moves."
     if asked:
         yield f"It named {asked:,} of its {n:,} moves only when asked for the label alone."
     if fallbacks:
@@ -118,11 +124,77 @@ def _readings(replies: Sequence[Row]) -> Iterator[str]:
         )
 
 
-def _model(name: str, model: ModelIdentity, decoding: Decoding, cooperation: bool) -> str:
+@attrs.define
+class _Served:
+    """What a served model's completions show of how its server treated the requests."""
+
+    names: set[str] = attrs.Factory(set)
+    servers: Counter[str | None] = attrs.Factory(Counter)
+    """The free replies, by the server whose samplers were turned off for them, or None."""
+    refused: set[str] = attrs.Factory(set)
+    too_long: list[int] = attrs.Factory(list)
+    uncounted: int = 0
+
+    def add(self, entry: Entry) -> None:
+        done, sampling = entry.completion, entry.request.sampling
+        self.names.update(filter(None, [done.served_model]))
+        # A filter's error and an error for running out of tokens hold no sampled text.
+        if sampling and (done.text or done.reasoning):
+            self.servers[done.server] += 1
+            self.refused |= {*done.omitted} & {"temperature", "top_p"}
+            self.uncounted += not (done.prompt_tokens and done.reply_tokens)
+            if (done.reply_tokens or 0) > sampling.max_new_tokens:
+                self.too_long.append(done.reply_tokens or 0)
+
+    def sentences(self, model: ModelIdentity) -> Iterator[str]:
+        if self.names:
+            yield f"The server answered as {few(sorted(self.names), 'model')}."
+        if None in self.servers:
+            yield (
+                "Whether the server applied a top-k, min-p or repetition penalty of its own is "
+                "not known."
+            )
+        elif known := sorted(filter(None, self.servers)):
+            yield f"The server was {listed(known)}, with its own samplers turned off."
+        if self.refused:
+            yield f"It refused {listed(sorted(self.refused))}, so its own value applied."
+        if self.too_long and "max_tokens" not in model.omit:
+            yield (
+                f"It ignored the token limit in {len(self.too_long):,} of "
+                f"{self.servers.total():,} replies, the longest of which had "
+                f"{max(self.too_long):,} tokens."
+            )
+        if self.uncounted:
+            yield (
+                f"It gave no token counts for {self.uncounted:,} of {self.servers.total():,} "
+                "replies, so whether it read those prompts whole and kept to the limit is not "
+                "known."
+            )
+
+
+def _served(run: StoredRun) -> dict[ModelIdentity, _Served]:
+    found = {m: _Served() for m in run.manifest.models.values() if m.source == "served"}
+    for entry in run.entries.values() if found else ():
+        if served := found.get(entry.request.model):
+            served.add(entry)
+    return found
+
+
+def _on_a_server(model: ModelIdentity, models: Iterable[ModelIdentity]) -> str:
+    """Without a revision of the user's, a served model has only the digest of its address."""
+    revisions = (each.revision for each in models if each.source == "served")
+    addresses = list(dict.fromkeys(each for each in revisions if each.startswith("sha256:")))
+    if model.revision not in addresses:
+        return f"{model.name} on a server, at revision {model.revision}"
+    server = f"server {addresses.index(model.revision) + 1}" if addresses[1:] else "a server"
+    return f"{model.name} on {server}"
+
+
+def _model(name: str, model: ModelIdentity, models: Iterable[ModelIdentity]) -> str:
     source = {
         "hub": f"{model.name} at commit {model.revision}",
         "folder": f"a local model with the digest {model.revision}",
-        "served": f"{model.name} on a server, identified as {model.revision}",
+        "served": _on_a_server(model, models),
     }[model.source]
     source += f" with the LoRA adapter {model.adapter}" if model.adapter else ""
     text = f"The player {name} was {source}{f', in {model.dtype}' if model.dtype else ''}. "
@@ -133,32 +205,47 @@ def _model(name: str, model: ModelIdentity, decoding: Decoding, cooperation: boo
         )
     if model.extra_body:
         text += f"Its requests added the fields {model.extra_body}. "
+    return text.strip()
+
+
+def _decoding(
+    model: ModelIdentity, decoding: Decoding, served: _Served | None, cooperation: bool
+) -> str:
+    text = ""
     if decoding.thinking:
         text += (
             f"Before each answer it wrote a thought of up to {decoding.thought_tokens:,} tokens, "
             f"at temperature {decoding.temperature}. "
         )
+    drawn = "the best was taken"
+    if decoding.temperature:
+        drawn = f"one was drawn at temperature {decoding.temperature}"
     if decoding.mode == "choice":
-        how = f"one was drawn at temperature {decoding.temperature}"
-        return text + (
-            "Each valid answer was scored by its log-probability, and "
-            f"{how if decoding.temperature else 'the best was taken'}."
+        return f"{text}Each valid answer was scored by its log-probability, and {drawn}."
+    if decoding.mode == "auto":
+        text += (
+            "Each valid answer was scored by its log-probability. Where these held at least "
+            f"{ENOUGH_MASS:.0%} of the probability, {drawn}. Elsewhere it"
         )
+    else:
+        text += "It"
     how = "greedily"
     if decoding.temperature:
-        how = (
-            f"at temperature {decoding.temperature} (top-p {decoding.top_p}, "
-            f"{f'top-k {decoding.top_k}' if decoding.top_k else 'no top-k'})"
-        )
+        top_k = f", top-k {decoding.top_k}" if decoding.top_k else ", no top-k"
+        is_unknown = served and None in served.servers and not decoding.top_k
+        if is_unknown or "top_k" in (*model.omit, *json.loads(model.extra_body or "{}")):
+            top_k = ""
+        how = f"at temperature {decoding.temperature} (top-p {decoding.top_p}{top_k})"
     attempts = counted(decoding.retries + 1 if decoding.temperature else 1, "attempt")
     remedy = _ON_INVALID[decoding.last_resort(model.source == "served")]
     if decoding.on_invalid in ("cooperate", "defect") and cooperation:
         remedy = f"the move was to {decoding.on_invalid}"
     if decoding.on_invalid == "ask":
         remedy = f"it was shown its reply and asked for the label alone, and failing that {remedy}"
+    limit = counted(decoding.max_new_tokens, "token")
+    writing = "was asked for" if served else "wrote"
     return text + (
-        f"It wrote replies of up to {counted(decoding.max_new_tokens, 'token')} {how}; if "
-        f"{attempts} gave no readable move, {remedy}."
+        f" {writing} replies of up to {limit} {how}; if {attempts} gave no readable move, {remedy}."
     )
 
 
@@ -222,8 +309,12 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
             "fallback on, and another finding only if fallbacks are few; otherwise the run cannot "
             "tell."
         )
-    # Where only fallbacks were scored, the scores say nothing of the model's own moves.
-    scored = [r for r in found["replies"] if r["valid_mass"] is not None and not r["fallback_rate"]]
+    # Where moves were written, low scores say nothing of the model's own moves.
+    scored = [
+        row
+        for row in found["replies"]
+        if row["valid_mass"] is not None and not (row["fallback_rate"] or row.get("written_rate"))
+    ]
     for player in dict.fromkeys(row["player"] for row in scored):
         least = min((r for r in scored if r["player"] == player), key=itemgetter("valid_mass"))
         if least["valid_mass"] < LOW_MASS:
@@ -248,14 +339,19 @@ def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
         for role in each.roles.values()
     }
     parts += (sentence for prompt in prompts.values() for sentence in _prompt(prompt))
+    served = _served(run)
     for name, player in design.models.items():
-        model = run.manifest.models[name]
-        parts.append(_model(name, model, first.roles[name].decoding, games[0]["cooperation"]))
-        parts += _readings([row for row in found["replies"] if row["player"] == name])
+        model, decoding = run.manifest.models[name], first.roles[name].decoding
+        parts.append(_model(name, model, run.manifest.models.values()))
+        parts.append(_decoding(model, decoding, served.get(model), games[0]["cooperation"]))
+        replies = [row for row in found["replies"] if row["player"] == name]
+        parts += _readings(replies, is_auto=decoding.mode == "auto")
         if player.prompt:
             parts.append(f"It kept the prompt {player.prompt.name} in every condition.")
         if player.variables:
             parts.append(f"It had a {listed(player.variables)} of its own.")
+        if model in served:
+            parts += served[model].sentences(model)
     if strategies := [_strategy(p) for p in design.players if isinstance(p, StrategyPlayer)]:
         parts.append(
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."

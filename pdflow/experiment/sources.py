@@ -16,6 +16,10 @@ from pdflow.values import key
 
 HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 DTYPES = ("float32", "bfloat16", "float16")
+_PLAIN_PATH = re.compile(r"v\d(alpha|beta)?\d?|api|openai|inference|engines|ollama|")
+"""The parts of a URL's path that are surely no token."""
+_WORD = re.compile(r"[A-Z]{0,15}\d{0,4}[A-Z]{0,2}|[a-z]{0,15}\d{0,4}[a-z]{0,2}|([A-Z]+[a-z]+){1,3}")
+"""One word of a variable's name. A key mixes cases and digits, or runs on for longer."""
 
 
 def _url(value: Any) -> str:
@@ -41,7 +45,16 @@ def _variable(value: Any) -> str:
         r"[A-Za-z_]\w{0,63}", value.strip(), re.ASCII
     ):
         raise InputError("write the name of an environment variable, such as MY_KEY, not the key.")
-    return value.strip()
+    # Refused here, so that nothing later prints a key that was pasted in place of the name.
+    name = value.strip()
+    if name not in os.environ and not all(
+        len(word) < 16 and _WORD.fullmatch(word) for word in name.split("_")
+    ):
+        raise InputError(
+            "the variable that it names is unset, and the name looks like a key. Put the key in a "
+            "variable such as MY_KEY, and write that name here."
+        )
+    return name
 
 
 def _model(value: Any) -> str:
@@ -69,6 +82,19 @@ class Source:
     """Seconds for a whole reply, which includes its time in the server's queue."""
     patience: float = key(values.number(0, 604_800), 600)
     """Seconds for which a busy server is waited for."""
+
+    @property
+    def hidden_path(self) -> list[str]:
+        """The parts of the path of `base_url` that could be a token."""
+        parts = urlsplit(self.base_url or "").path.split("/")
+        return [part for part in parts if not _PLAIN_PATH.fullmatch(part)]
+
+    @property
+    def address(self) -> str | None:
+        """`base_url` as it may be printed."""
+        url, hidden = urlsplit(self.base_url or ""), self.hidden_path
+        path = "/".join("..." if part in hidden else part for part in url.path.split("/"))
+        return self.base_url and url._replace(path=path).geturl()
 
 
 SOURCE_KEYS = values.keys(Source)

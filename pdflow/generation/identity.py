@@ -47,7 +47,9 @@ def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIde
     """It may ask the Hub or hash gigabytes, so a coroutine calls it through `off_loop`."""
     if source.base_url:
         revision = source.revision or "sha256:" + sha256(source.base_url)
-        served = ModelIdentity("served", source.model, revision, None, None)
+        served = ModelIdentity(
+            "served", source.model, revision, None, None, sampler=versions.SERVED_SAMPLER
+        )
         return attrs.evolve(served, omit=source.omit, extra_body=recorded(source.extra_body))
     adapter = _identify_adapter(source, store, offline)
     if source.folder:

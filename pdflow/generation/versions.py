@@ -11,6 +11,8 @@ RENDERER = 1
 """From messages to the tokens that a model reads and scores. See local/chat.py."""
 SAMPLER = 1
 """From logits to a free reply: each draw, and where the reply ends. Scores do not depend on it."""
+SERVED_SAMPLER = 2
+"""A served model's `sampler`. Version 1 leaves a server's own samplers on, and 2 turns them off."""
 
 
 def require_versions(request: Request) -> None:

@@ -18,7 +18,9 @@ from pdflow.generation.execution import Execution
 from pdflow.generation.identity import Model, identify
 from pdflow.generation.service import Service
 from pdflow.generation.usage import Usage
+from pdflow.generation.versions import SERVED_SAMPLER
 from pdflow.jobs.placing import Out
+from pdflow.jobs.samplers import keep_earlier_samplers
 from pdflow.jobs.worst_case import longest_requests
 from pdflow.values import under
 from pdflow_cache.read_through import ReadThrough
@@ -26,6 +28,10 @@ from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
 
 _YOUNG_OBJECTS = 50_000
+_EARLIER_SAMPLER = (
+    "goes on from an earlier release's answers, for which llama.cpp, Ollama or vLLM would have "
+    "applied a top-k of its own. To ask such a server anew, start it and run into a new --out."
+)
 
 
 def logger(
@@ -68,7 +74,8 @@ async def opened(
             "the run. Change --out or --cache."
         )
     with Store(execution.cache) as store:
-        yield store, await off_loop(lambda: _identify_all(setup, store, execution), daemon=True)
+        models = await off_loop(lambda: _identify_all(setup, store, execution), daemon=True)
+        yield store, await keep_earlier_samplers(setup, models, store, out, execution)
 
 
 def _check_devices(execution: Execution) -> None:
@@ -82,10 +89,18 @@ def _check_devices(execution: Execution) -> None:
 
 
 def _identify_all(setup: Setup, store: Store, execution: Execution) -> dict[str, Model]:
-    models = {}
+    models: dict[str, Model] = {}
     for name, source in setup.sources.items():
         with under(f"{setup.origin}: player {name}"):
-            models[name] = Model(identify(source, store, offline=execution.cache_only), source)
+            model = Model(identify(source, store, offline=execution.cache_only), source)
+            for other, same in models.items():
+                if same.identity == model.identity and same.source.base_url != source.base_url:
+                    raise InputError(
+                        f"it has the model and revision of {other} at another base_url, so the two "
+                        "would share their answers. Give each a revision of its own, or give both "
+                        "one base_url if they are one model."
+                    )
+            models[name] = model
     return models
 
 
@@ -98,6 +113,9 @@ async def live(
     log: FilteringBoundLogger,
     usage: dict[str, Usage] | None = None,
 ) -> AsyncIterator[ReadThrough]:
+    for name, model in models.items() if design.reads_replies and not execution.cache_only else ():
+        if model.source.base_url and model.identity.sampler < SERVED_SAMPLER:
+            log.warning("earlier_sampler", player=name, notice=f"{name} {_EARLIER_SAMPLER}")
     longest = await off_loop(
         lambda: {name: longest_requests(design, name, m.identity) for name, m in models.items()}
     )

@@ -6,6 +6,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, TypeVar
 
 from structlog.typing import FilteringBoundLogger
@@ -16,7 +17,7 @@ from pdflow.generation.throttle import Throttle
 
 T = TypeVar("T")
 
-TRIES = {"passing": 7, "slow": 3}
+TRIES = {"passing": 7, "crowded": 7, "slow": 3}
 """By kind of failure. A reply that comes too late may still be billed."""
 FIRST_PAUSE = 0.5
 """In seconds. It doubles with each try."""
@@ -34,6 +35,7 @@ class Delivery:
         self._log = log
         self._quiet_until = self._answered_at = self._noticed_at = -math.inf
         self._stopped: PdflowError | None = None
+        self._lane: AbstractAsyncContextManager[None] = nullcontext()
         self.paid: set[asyncio.Task[Any]] = set()
         """The tasks whose reply is on its way, or not yet stored."""
 
@@ -51,13 +53,14 @@ class Delivery:
         assert task
         follows_a_reply = task in self.paid
         while True:
-            await self._take_turn()
-            if not follows_a_reply:
-                self._go_on()
-                if kept:
-                    self.paid.add(task)
-                    task.add_done_callback(self.paid.discard)
-            outcome = await post()
+            async with self._lane:
+                await self._take_turn()
+                if not follows_a_reply:
+                    self._go_on()
+                    if kept:
+                        self.paid.add(task)
+                        task.add_done_callback(self.paid.discard)
+                outcome = await post()
             if not isinstance(outcome, Failure):
                 self._answered_at = time.monotonic()
                 return outcome
@@ -66,6 +69,10 @@ class Delivery:
             self._go_on()
             if outcome.kind == "refused":
                 return outcome
+            if outcome.kind == "crowded" and not isinstance(self._lane, asyncio.Lock):
+                self._lane = asyncio.Lock()
+                notice = "shares its context among requests, so they now go one at a time."
+                self._log.warning("server_crowded", notice=f"{self._where} {notice}")
             if outcome.kind != "mended":
                 tries[outcome.kind] += 1
                 busy_since = min(busy_since, time.monotonic())

@@ -1,16 +1,18 @@
 """One request to an OpenAI-compatible server, carrying only what the experiment names."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 import attrs
 
-from pdflow.errors import missing_package
+from pdflow.errors import InputError, missing_package
 from pdflow.experiment.sources import Source
-from pdflow.generation.served import fields, scoring
+from pdflow.generation.served import fields, scoring, servers
 from pdflow.generation.served.failures import Failure, complaint, read_error
 from pdflow.generation.served.keys import Keys
-from pdflow.generation.served.replies import is_from_transformers, read_answer
+from pdflow.generation.served.replies import read_answer
+from pdflow.generation.versions import SERVED_SAMPLER
 from pdflow_cache.request import Completion, Request
 
 try:
@@ -20,6 +22,10 @@ except ImportError:
 
 Tokens = list[scoring.Token]
 
+_CHAT = "/chat/completions"
+_SHORT_ANSWER = 8
+"""In tokens. Under a limit up to this, an answer may well end at the limit by itself."""
+
 
 class Endpoint:
     """Failures are returned, not raised: the client's exceptions hold the key."""
@@ -28,19 +34,29 @@ class Endpoint:
         assert source.base_url
         self._source = source
         self._keys = Keys.of(source)
-        self.is_transformers = False
+        self.server: str | None = None
+        """The known server that answers here, once an answer has shown it."""
+        try:
+            http = openai.DefaultAsyncHttpxClient(
+                follow_redirects=False,
+                # A proxy could read plain HTTP, key and all. HTTPS it can only pass on.
+                trust_env=source.base_url.startswith("https:"),
+                event_hooks={"request": [self._set_headers]},
+            )
+        except (ImportError, ValueError):
+            # The client's words are left out, since a proxy's address may hold a password.
+            raise InputError(
+                "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. For a SOCKS "
+                "proxy, run `pip install socksio` and write it as socks5://. Or unset the "
+                "variable, in lower case too."
+            ) from None
         self._client = openai.AsyncOpenAI(
             base_url=source.base_url,
             api_key="set by _set_headers",
             # The client's own retries would not pass the throttle.
             max_retries=0,
             timeout=openai.Timeout(None, connect=10),
-            http_client=openai.DefaultAsyncHttpxClient(
-                follow_redirects=False,
-                # A proxy could read plain HTTP, key and all. HTTPS it can only pass on.
-                trust_env=source.base_url.startswith("https:"),
-                event_hooks={"request": [self._set_headers]},
-            ),
+            http_client=http,
         )
 
     async def _set_headers(self, request: Any) -> None:
@@ -58,47 +74,76 @@ class Endpoint:
         if self._keys.bearer:
             request.headers["Authorization"] = f"Bearer {self._keys.bearer}"
 
-    async def _post(self, body: dict[str, Any]) -> tuple[Completion | Failure, str, bool]:
-        """What the response says, its text, and whether `transformers serve` sent it."""
-        keys, seconds = self._keys, self._source.timeout
+    async def ask_who(self) -> str | None:
+        """Name the server by its list of models, which costs nothing. None if it does not say."""
+        with suppress(TimeoutError, openai.APIError):
+            async with asyncio.timeout(10):
+                listed = await self._client.get("/models", cast_to=openai.AsyncAPIResponse[str])
+                return servers.recognise(await listed.text(), listed.headers)
+        return None
+
+    async def _post(
+        self, body: dict[str, Any], server: str | None = None
+    ) -> tuple[Completion | Failure, str, str | None]:
+        """What the response says, its text, and the known server that sent it."""
+        keys, seconds, path = self._keys, self._source.timeout, _CHAT
+        if is_ollama := server == servers.OLLAMA:
+            path = f"{str(self._source.base_url).removesuffix('/v1')}/api/chat"
+            body = servers.to_ollama(body)
         try:
             async with asyncio.timeout(seconds):
                 # As text, since the client's types would accept any shape without a word.
                 response = await self._client.post(
-                    "/chat/completions", body=body, cast_to=openai.AsyncAPIResponse[str]
+                    path, body=body, cast_to=openai.AsyncAPIResponse[str]
                 )
                 text = await response.text()
         except TimeoutError:
             remedy = "Raise timeout, lower --batch-size, or check the server."
-            return Failure(f"gave no answer in {seconds:g} seconds", remedy, "slow"), "", False
+            return Failure(f"gave no answer in {seconds:g} seconds", remedy, "slow"), "", None
         except openai.APIConnectionError as error:
             words = keys.quoted(str(error.__cause__ or "") or error.message)
             cause = f"could not be reached, or hung up ({words})"
             remedy = "Check base_url, and that the server is running."
-            return Failure(cause, remedy, "passing"), "", False
+            return Failure(cause, remedy, "passing"), "", None
         except openai.APIStatusError as error:
             said = error.response
             outcome = read_error(said.status_code, said.text, said.headers, keys)
+            if is_ollama and isinstance(outcome, Failure) and said.status_code in (403, 404, 405):
+                outcome = Failure(f"{outcome.cause} at /api/chat", fields.unreached(server))
             strict = "top_k" in body and "Unexpected fields in the request" in said.text
-            return outcome, said.text, strict
-        return read_answer(text, keys), text, is_from_transformers(text, response.headers)
+            return outcome, said.text, servers.TRANSFORMERS if strict else None
+        text = servers.from_ollama(text) if is_ollama else text
+        return read_answer(text, keys), text, servers.recognise(text, response.headers)
+
+    def _addressed(self, request: Request) -> str | None:
+        """The server whose own settings this request is to state, if any."""
+        leaves_them = request.model.sampler < SERVED_SAMPLER or "top_k" in self._source.omit
+        return None if leaves_them and self.server != servers.TRANSFORMERS else self.server
 
     async def write(self, request: Request, refused: set[str]) -> Completion | Failure:
         """A free reply. A field that the server refuses, and that is spare, joins `refused`."""
-        knew = self.is_transformers
-        body, omitted = fields.reply_body(self._source, request, refused, is_transformers=knew)
-        outcome, text, is_transformers = await self._post(body)
-        if is_transformers and not knew:
-            self.is_transformers = True
-            return Failure("needs the settings of `transformers serve`", "", "mended")
+        server = self._addressed(request)
+        body, omitted = fields.reply_body(self._source, request, refused, server)
+        outcome, text, sender = await self._post(body, server)
+        self.server = self.server or sender
+        if sender and self._addressed(request) != server:
+            return Failure(f"needs the settings of {self.server}", "", "mended")
         if isinstance(outcome, Completion):
-            return attrs.evolve(outcome, omitted=omitted)
+            # Some servers say "stop" at the limit too.
+            limit = body.get("max_tokens") or body.get("max_completion_tokens")
+            at_limit = outcome.reply_tokens == limit and (outcome.reply_tokens or 0) > _SHORT_ANSWER
+            if at_limit and sender not in servers.NEUTRAL and not outcome.refusal:
+                outcome = attrs.evolve(outcome, finish_reason="length")
+            return attrs.evolve(
+                outcome, omitted=omitted, server=server if sender == server else None
+            )
         if outcome.kind != "refused":
             return outcome
         if field := fields.to_leave_out(body, words := complaint(text)):
             refused.add(field)
             return attrs.evolve(outcome, kind="mended")
-        return attrs.evolve(outcome, remedy=fields.remedy_for(body, words) or outcome.remedy)
+        remedy = fields.remedy_for(body, words, server)
+        return attrs.evolve(outcome, remedy=remedy or outcome.remedy)
 
     async def score(self, request: Request, answer: str) -> tuple[Completion, Tokens] | Failure:
         """The prompt's tokens, with `answer` at its end."""

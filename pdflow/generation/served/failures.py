@@ -14,7 +14,10 @@ import attrs
 from pdflow.generation.served.keys import Keys
 from pdflow_cache.request import Completion
 
-SHORTEN = "Give the server a longer context, lower rounds or max_new_tokens, or set history_window."
+SHORTEN = (
+    "Give the server a longer context (llama.cpp's -c, Ollama's OLLAMA_CONTEXT_LENGTH), lower "
+    "rounds or max_new_tokens, or set history_window."
+)
 
 _TOO_LONG = re.compile(
     r"(?i)context[ _](length|size|window)|max.model.len|too long|too many tokens"
@@ -22,7 +25,7 @@ _TOO_LONG = re.compile(
 # Gemini words its limit per minute like OpenAI's empty account, so only its codes tell.
 _NO_QUOTA = re.compile(
     r"(?i)insufficient[ _](quota|balance|credits)|credit balance is too low"
-    r"|specified \w* ?API usage limits"
+    r"|specified \w* ?API usage limits|credits are depleted|exceeded its (monthly )?spending cap"
 )
 _DAILY = re.compile(r"(?i)per[ _-]?day")
 _FILTERED = re.compile(
@@ -33,9 +36,19 @@ _NO_SUCH_FIELD = re.compile(
     r"(?i)(unknown|unrecognized|unsupported) (request )?(argument|field|name|parameter)"
     r"|extra_forbidden"
 )
+_REFUSED = re.compile(
+    rf"{_NO_SUCH_FIELD.pattern}|(does not|doesn't) support|(is|are) not (supported|permitted)"
+    r"|unsupported ?(params|value)|cannot both be|BadRequestError"
+)
+_BAD_KEY = re.compile(
+    r"(?i)API.key.(not valid|invalid|expired)|(pass a valid|incorrect|invalid) API.key"
+    r"|(missing|invalid) (or invalid )?auth(orization)? (header|key)"
+)
+_CROWDED = "Context size has been exceeded"
+"""llama.cpp's words when the requests that share its context do not fit together."""
 _RAN_OUT = "max_tokens or model output limit was reached"
 
-Kind = Literal["lasting", "refused", "busy", "slow", "passing", "mended"]
+Kind = Literal["lasting", "refused", "busy", "slow", "passing", "crowded", "mended"]
 
 
 @attrs.frozen
@@ -108,16 +121,21 @@ def read_error(
     if status in (429, 503, 529):
         remedy = "Try later, raise patience, or lower rate_limit or --batch-size."
         return Failure(cause, remedy, "busy", wait)
-    if status in (401, 403):
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
         check = "Check the key in the variable that api_key_env names."
         name = "Name a variable with its key in api_key_env."
         return Failure(cause, check if keys.bearer else name)
     if status == 404:
         return Failure(cause, "Check the model's name, and base_url, which usually ends in /v1.")
+    if status == 500 and _CROWDED in body:
+        return Failure(
+            cause, f"Its context is full, or other clients share it. {SHORTEN}", "crowded"
+        )
     # Some servers report this as a fault of their own.
     if status == 413 or (status <= 500 and status != 408 and _TOO_LONG.search(body)):
         return Failure(cause, f"The prompt is too long. {SHORTEN}")
-    if status >= 500 or status == 408:
+    # A proxy may report its provider's refusal as a fault of its own.
+    if status > 500 or status == 408 or (status == 500 and not _REFUSED.search(body)):
         return Failure(cause, "See the server's log.", "passing", wait)
     remedy = "Check the model's name, and that the server takes these settings."
     return Failure(cause, remedy, "refused")

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from pdflow.experiment.sources import Source
+from pdflow.generation.served.servers import NEUTRAL, TRANSFORMERS
 from pdflow_cache.request import Request
 
 _LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
@@ -23,7 +24,7 @@ def _spare(body: dict[str, Any]) -> list[str]:
 
 
 def reply_body(
-    source: Source, request: Request, refused: Collection[str], *, is_transformers: bool
+    source: Source, request: Request, refused: Collection[str], server: str | None
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The body, and those of the `refused` fields that it goes without."""
     sampling, extra = request.sampling, json.loads(source.extra_body)
@@ -39,13 +40,15 @@ def reply_body(
         _LIMIT: sampling.max_new_tokens,
     }
     # Beyond the protocol, only what is needed: strict servers refuse what they do not know.
-    if is_transformers:
+    if server == TRANSFORMERS:
         # Without this, `transformers serve` ignores the temperature for most small models.
         top_k = extra.pop("top_k", sampling.top_k)
         own = {"do_sample": True, "top_k": top_k, "repetition_penalty": 1.0}
         body["generation_config"] = json.dumps(own)
-    elif sampling.top_k:
-        body["top_k"] = sampling.top_k
+    else:
+        body |= NEUTRAL.get(server or "", {})
+        if sampling.top_k:
+            body["top_k"] = sampling.top_k
     for name in source.omit:
         body.pop(name, None)
     omitted = sorted({*_spare(body), *body.keys() & {_LIMIT}} & {*refused})
@@ -55,7 +58,8 @@ def reply_body(
 
 
 def _names(words: str, field: str) -> bool:
-    words = _ECHOED.sub("", words)
+    if re.search(r"""messages\\*['"]: """, words):
+        words = _ECHOED.sub("", words)
     quoted = rf"""(['"`]|: ){field}(\\*['"`)]|$)|\b{field} (is|must)\b"""
     return bool(re.search(quoted if field == "n" else rf"(?<![\w-]){field}\b", words))
 
@@ -69,11 +73,13 @@ def to_leave_out(body: dict[str, Any], words: str) -> str | None:
     return next((name for name in _spare(body) if _names(words, name)), None)
 
 
-def remedy_for(body: dict[str, Any], words: str) -> str | None:
-    """For a refused field that the user chose."""
+def remedy_for(body: dict[str, Any], words: str, server: str | None) -> str | None:
+    """Say what to do about a refused field that cannot be left out."""
     for name in body:
         if name in ("model", "messages") or not _names(words, name):
             continue
+        if (name, body[name]) in NEUTRAL.get(server or "", {}).items():
+            return unreached(server)
         if name in ("temperature", "top_p", "top_k"):
             return (
                 f"It does not take {name} = {body[name]}. Give this player another value, or "
@@ -83,6 +89,14 @@ def remedy_for(body: dict[str, Any], words: str) -> str | None:
             return "Change max_new_tokens."
         return f"Change {name} in extra_body, or remove it."
     return None
+
+
+def unreached(server: str | None) -> str:
+    """Say what to do when a proxy keeps pdflow from turning off a server's samplers."""
+    return (
+        f"pdflow cannot turn off the samplers of {server} there. Point base_url at {server} "
+        'itself, or set omit = ["top_k"] to play with them.'
+    )
 
 
 def notice(field: str) -> str:

@@ -19,7 +19,7 @@ class Keys:
     in_body: tuple[str, ...] = ()
     """What `extra_body` names as keys."""
     possible: tuple[str, ...] = ()
-    """All of its texts that may be keys."""
+    """All of its texts that may be keys, and the parts of `base_url` that may be."""
 
     @classmethod
     def of(cls, source: Source) -> "Keys":
@@ -28,9 +28,8 @@ class Keys:
                 f"extra_body: a run records {shaping.HIDDEN} or a digest in place of a text that "
                 "could be a key. Put the text itself back."
             )
-        return cls(
-            _read(source.api_key_env), (*shaping.keys_in(body),), (*shaping.unrecorded(body),)
-        )
+        possible = (*shaping.unrecorded(body), *source.hidden_path)
+        return cls(_read(source.api_key_env), (*shaping.keys_in(body),), possible)
 
     def quoted(self, text: str) -> str:
         """One short line of a server's words, without a key or any long piece of one."""
@@ -55,11 +54,8 @@ def _read(variable: str | None) -> str:
     if variable is None:
         return ""
     key = os.environ.get(variable, "").strip()
-    # The name is not repeated, since a key may have been written in its place.
     if not key:
-        is_a_name = variable.isupper() and ("_" in variable or variable.isalpha())
-        named = variable if is_a_name else "the variable that it names"
-        raise InputError(f"api_key_env: {named} is unset or empty. Put the server's key in it.")
+        raise InputError(f"api_key_env: {variable} is unset or empty. Put the server's key in it.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(
             f"api_key_env: {variable} holds a line break or a character outside ASCII. "

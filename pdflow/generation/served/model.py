@@ -14,12 +14,18 @@ from pdflow.generation.served import fields, scoring
 from pdflow.generation.served.delivery import Delivery
 from pdflow.generation.served.endpoint import Endpoint
 from pdflow.generation.served.failures import Failure
+from pdflow.generation.served.servers import TRANSFORMERS
 from pdflow.generation.served.slots import Slots
 from pdflow.generation.served.truncation import TruncationCheck
 from pdflow.generation.throttle import Throttle
 from pdflow_cache.request import Completion, Request, Sampling
 
 IN_FLIGHT = 16
+_ONLY_REASONING = (
+    "sent a whole reply as reasoning, which is never read as the answer. Turn off the server's "
+    "reasoning parser (llama.cpp's --reasoning-format none, or vLLM without --reasoning-parser), "
+    "and give the player a new revision."
+)
 
 
 class ServedModel:
@@ -32,7 +38,7 @@ class ServedModel:
         log: FilteringBoundLogger,
         spend: Callable[[Completion], None],
     ) -> None:
-        self._where = f"{source.model} at {source.base_url}"
+        self._where = f"{source.model} at {source.address}"
         self._endpoint = Endpoint(source)
         self._delivery = Delivery(self._where, throttle, source.patience, log)
         self._slots = Slots(in_flight or IN_FLIGHT)
@@ -67,7 +73,7 @@ class ServedModel:
         await self._truncation.before(request)
         done = await self._write(request, kept=True)
         await self._truncation.after(request, done)
-        if self._endpoint.is_transformers and request.sampling.temperature:
+        if self._endpoint.server == TRANSFORMERS and request.sampling.temperature:
             await self._require_sampling(request)
         if done.refusal:
             said = f"filtered a reply ({done.refusal}). Such a reply counts as unreadable."
@@ -75,6 +81,8 @@ class ServedModel:
         elif done.finish_reason == "length" and not (done.text or "").strip():
             said = "used up its tokens before it answered, as a model that reasons does."
             self._say("no_room_to_answer", f"{said} Raise max_new_tokens.")
+        elif done.reasoning and not (done.text or "").strip():
+            self._say("only_reasoning", _ONLY_REASONING)
         return done
 
     def _say(self, event: str, words: str, field: str = "") -> None:

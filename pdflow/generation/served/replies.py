@@ -1,7 +1,6 @@
 """Reading a server's 200: a completion, or why there is none."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from pdflow.generation.served.failures import Failure, complaint, parsed, read_error
@@ -10,6 +9,7 @@ from pdflow_cache.request import Completion
 
 _FAULT = re.compile(r"(?i).*(error|abort|cancel|timeout|overload|insufficient_system_resource)")
 _FILTER = re.compile(r"(?i)content.?filter|refusal|safety|sensitive|prohibited|recitation")
+_CUT = re.compile(r"(?i).*(length|max.*tokens|limit|context.window)")
 
 
 def read_answer(body: str, keys: Keys) -> Completion | Failure:
@@ -23,6 +23,7 @@ def read_answer(body: str, keys: Keys) -> Completion | Failure:
             if reason and _FAULT.match(reason):
                 cause = f"broke off its reply ({keys.quoted(reason)})"
                 return Failure(cause, "Try later, or see the server's log.", "passing")
+            reason = "length" if reason and _CUT.match(reason) else reason
             if completion := _completion(answer, choice.get("message"), reason, keys):
                 return completion
     return Failure(
@@ -51,23 +52,18 @@ def _completion(
         parts = (part for part in content if part.get("type") == "thinking")
         thoughts.append("".join(_text(p.get("thinking", p.get("text"))) or "" for p in parts))
     prompt_tokens, reply_tokens = _usage(answer.get("usage"))
+    model, provider = answer.get("model"), answer.get("provider")
+    if isinstance(model, str) and isinstance(provider, str):
+        model += f" via {provider}"
     return Completion(
         text=keys.recordable(text),
         finish_reason=reason,
         prompt_tokens=prompt_tokens,
         reply_tokens=reply_tokens,
-        served_model=keys.recordable(answer.get("model")),
+        served_model=keys.recordable(model),
         reasoning=keys.recordable(next(filter(None, map(_text, thoughts)), None)),
         refusal=refusal and keys.quoted(refusal),
     )
-
-
-def is_from_transformers(body: str, headers: Mapping[str, str]) -> bool:
-    """`transformers serve` gives an answer its request's id, and a Hub model's name its branch."""
-    match parsed(body):
-        case {"id": str(number), "model": str(name)}:
-            return number == headers.get("x-request-id") or name.endswith("@main")
-    return False
 
 
 def _text(content: Any) -> str | None:

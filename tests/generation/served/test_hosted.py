@@ -61,6 +61,11 @@ def echoing(body):
     return (422, {"detail": [error]}, {}) if "seed" in body else None
 
 
+def proxy(body):
+    words = "litellm.UnsupportedParamsError: lab does not support parameters: {'seed': 1}, for lab"
+    return refusal(500, words) if "seed" in body else None
+
+
 def noticed(work):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -78,6 +83,7 @@ def noticed(work):
         (router, {}, ["top_p"]),
         (without_n, {}, ["n"]),
         (echoing, {}, ["seed"]),
+        (proxy, {}, ["seed"]),
     ],
 )
 def test_a_refused_field_that_asks_for_nothing_is_left_out(server, service, player, omitted):
@@ -102,6 +108,7 @@ def test_a_refused_field_that_asks_for_nothing_is_left_out(server, service, play
         (openai, {"top_p": 0.9}, "top_p = 0.9"),
         (claude, {"temperature": 0.5, "top_p": 0.9}, "temperature = 0.5"),
         (mistral, {"top_k": 5}, "top_k = 5"),
+        (lambda body: refusal(500, "Unsupported parameter: top_k"), {"top_k": 5}, "top_k = 5"),
         (lambda body: refusal(400, "no 'effort'"), {"extra_body": {"effort": 1}}, "in extra_body"),
     ],
 )
@@ -354,6 +361,7 @@ def gemini_quota(period):
         refusal(400, "Your credit balance is too low to access the Anthropic API."),
         (200, {"error": {"code": 402, "message": "Add credits"}}, {}),
         gemini_quota("Day"),
+        refusal(429, "Your prepayment credits are depleted. Please go to AI Studio."),
         refusal(429, "Rate limit reached for lab on requests per day (RPD): Limit 200, Used 200"),
     ],
 )
