@@ -46,7 +46,7 @@ def vllm(body):
 
 
 def ollama(body, context=4096):
-    if "options" not in body:
+    if "stream" not in body:
         reply = answer("Cooperate", prompt_tokens=min(tokens(body), context))
         return with_fields(reply, system_fingerprint="fp_ollama")
     if tokens(body) > context and body["truncate"] is False:
