@@ -235,9 +235,11 @@ def test_the_methods_tell_served_models_apart_by_name_and_server(server):
 
 def test_a_reply_that_is_all_reasoning_stops_the_run_with_its_cause(server):
     server.script = lambda body: answer("", reasoning_content="Defect")
-    with pytest.warns(UserWarning, match="whole reply as reasoning.*reasoning parser"):
-        with pytest.raises(PlayError, match="could not be read"):
-            play(server, {"temperature": 0}, games=200, rounds=2)
+    with (
+        pytest.warns(UserWarning, match="whole reply as reasoning.*reasoning parser"),
+        pytest.raises(PlayError, match="could not be read"),
+    ):
+        play(server, {"temperature": 0}, games=200, rounds=2)
     assert len(server.seen) <= 6
 
 
