@@ -24,7 +24,7 @@ from unittest import mock
 import attrs
 
 from pdflow.__main__ import main
-from support import scripted, scripted_service
+from support import confident, scripted_service
 
 options = json.loads(sys.argv.pop(1))
 journal = os.open(options.get("journal", os.devnull), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -36,7 +36,7 @@ async def answer(request):
     if number >= options.get("hang_after", sys.maxsize):
         print("hanging", flush=True)
         await asyncio.Event().wait()
-    completion = scripted(request)
+    completion = confident(request)
     if "partner" in options:
         os.write(journal, b"\n")
         while not Path(options["partner"]).read_bytes():

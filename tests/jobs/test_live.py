@@ -3,7 +3,7 @@ import gc
 import pytest
 
 import pdflow
-from support import pinned, scripted, scripted_service
+from support import confident, pinned, scripted_service
 
 
 @pytest.mark.parametrize(("own", "during"), [(700, 50_000), (0, 0), (90_000, 90_000)])
@@ -12,7 +12,7 @@ def test_a_run_collects_garbage_rarely_and_puts_the_callers_setting_back(tmp_pat
 
     def answer(request):
         seen.add(gc.get_threshold()[0])
-        return scripted(request)
+        return confident(request)
 
     gc.set_threshold(own)
     try:

@@ -17,11 +17,11 @@ from pdflow.generation.worker import Arrivals
 from support import (
     call,
     call_json,
+    confident,
     data_of,
     edit_lines,
     pinned,
     reseal,
-    scripted,
     scripted_service,
     write_toml,
 )
@@ -76,7 +76,7 @@ def test_a_round_is_asked_all_at_once(tmp_path):
         arrivals.add()
         await arrivals.settle()
         waiting -= 1
-        return scripted(request)
+        return confident(request)
 
     with scripted_service(answer):
         call(
@@ -175,7 +175,7 @@ def test_regeneration_finds_a_model_that_answers_otherwise(probed):
     assert (again["agreed"], again["largest_drift"]) == (10, 0)
 
     def reversed_scores(request):
-        return attrs.evolve(scripted(request), scores=scripted(request).scores[::-1])
+        return attrs.evolve(confident(request), scores=confident(request).scores[::-1])
 
     with scripted_service(reversed_scores):
         again = call_json("replay", probed["run"], "--regenerate", 30, code=1)["regenerated"]

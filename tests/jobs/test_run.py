@@ -12,10 +12,10 @@ from pdflow.errors import TooLongError
 from support import (
     call,
     call_json,
+    confident,
     data_of,
     identity,
     pinned,
-    scripted,
     scripted_service,
     write_toml,
 )
@@ -86,7 +86,7 @@ def test_a_failed_run_says_that_it_is_unfinished_and_resumes(tmp_path, asked):
     def until_round_2(request):
         if "Round 1" in request.messages[1].content:
             raise pdflow.PlayError("the model fell over")
-        return scripted(request)
+        return confident(request)
 
     with scripted_service(until_round_2), pytest.raises(pdflow.PlayError, match=r"/1/2/\d: the"):
         pdflow.run(experiment(), out="run")

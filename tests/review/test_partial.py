@@ -12,7 +12,7 @@ import pdflow
 from pdflow.errors import PlayError, RecordError
 from pdflow.tournament.transcript import transcribe
 from served_support import honest, play, refusal
-from support import CLASSICS, call, call_json, edit_lines, pinned, scripted, scripted_service
+from support import CLASSICS, call, call_json, confident, edit_lines, pinned, scripted_service
 
 KEYS = {"games": 2, "rounds": 3, "players": [pinned("lab/a"), pinned("lab/b"), *CLASSICS[1:4]]}
 
@@ -33,7 +33,7 @@ def stopped(tmp_path_factory):
         if request.model.name == "lab/a":
             await all_ended.wait()
             raise PlayError("out of order")
-        return scripted(request)
+        return confident(request)
 
     counting = mock.patch("pdflow.tournament.scheduler.transcribe", counted)
     with counting, scripted_service(answer), pytest.raises(PlayError):

@@ -10,7 +10,7 @@ import pdflow
 from pdflow.language import builtin
 from pdflow.language.parser import PARSER_VERSION, Reading
 from pdflow_cache.canonical import sha256
-from pdflow_replay.folder import COMPLETIONS, DATA_FILES, GAMES, MANIFEST, RunFolder
+from pdflow_replay.folder import COMPLETIONS, DATA_FILES, FORMAT_VERSION, GAMES, MANIFEST, RunFolder
 from support import call, call_json, edit_lines, make_run, pinned, reseal, saying
 
 KEYS = {
@@ -211,7 +211,7 @@ def test_converted_line_ends_and_a_lost_log_do_no_harm(run, original):
     assert pdflow.load_run(run).rows() == pdflow.load_run(original).rows()
 
 
-@pytest.mark.parametrize("change", [{"format": 3}, {"parser": PARSER_VERSION + 1}])
+@pytest.mark.parametrize("change", [{"format": FORMAT_VERSION + 1}, {"parser": PARSER_VERSION + 1}])
 def test_a_run_from_the_future_asks_for_an_upgrade(run, change):
     reseal(run, **change)
     assert "Upgrade pdflow" in call("replay", run, code=1).stderr
