@@ -10,7 +10,7 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.checks import check, variable_names
+from pdflow.experiment.checks import check, check_comparisons, variable_names
 from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.factors import factors
 from pdflow.experiment.files import read_toml, user_path
@@ -158,6 +158,8 @@ def _build(given: Mapping[str, Any], base: Path, *, relabel: bool) -> Setup:
         **{name: keys[name] for name in values.keys(Design) if name in keys},
     )
     check(design)
+    if relabel:  # in the first release's wording, two prompts may be alike that now differ
+        check_comparisons(design)
     for name, source in sources.items():
         if source.base_url:
             check_served(name, source, design)

@@ -200,8 +200,8 @@ async def write_games(
     async with aclosing(play_all(lineup, design.plan(), pace, driver, concurrency)) as played:
         async for transcript in played:
             writer.add_game(games.encode(transcript.record, design))
-            for thread, entry in transcript.entries:
-                writer.add_entry(entry, thread)
+            for key, entry in transcript.entries.items():
+                writer.add_entry(entry, transcript.threads[key])
                 if pace.due():
                     await pace.pause()
             if transcript.entries:

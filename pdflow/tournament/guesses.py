@@ -68,7 +68,7 @@ class Guesses:
         game = transcript.record
         if self._counts.keys().isdisjoint(game.players):
             return
-        replies = {entry.request.key: entry for _, entry in transcript.entries}
+        replies = transcript.entries
         for decision in game.decisions:
             if not (count := self._counts.get(game.players[decision.seat - 1])):
                 continue

@@ -42,7 +42,7 @@ async def play_all(
     async def play(game: Game) -> Transcript:
         nonlocal certain
         if certain and (certain.condition, certain.players) == (game.condition, game.players):
-            return Transcript(attrs.evolve(certain, game=game.game), [])
+            return Transcript(attrs.evolve(certain, game=game.game))
         match = lineup.match(game)
         transcript = await transcribe(game, match.rules.payoffs, driver(match), pace)
         if match.is_certain:

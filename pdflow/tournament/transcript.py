@@ -12,7 +12,7 @@ from pdflow.game.state import View
 from pdflow.tournament.answering import ModelChoice
 from pdflow.tournament.pace import Pace
 from pdflow.tournament.records import Decision, GameRecord
-from pdflow_cache.request import Entry
+from pdflow_replay.entries import Entries
 
 _QUICK_ROUNDS = 16
 """Machines play so many for each look at the clock. A bare action may come from slow code."""
@@ -21,8 +21,10 @@ _QUICK_ROUNDS = 16
 @attrs.frozen
 class Transcript:
     record: GameRecord
-    entries: list[tuple[Hashable, Entry]]
-    """In the order in which a replay asks, each with the seat and step that asked."""
+    entries: Entries = attrs.Factory(Entries)
+    """In the order in which a replay first asks."""
+    threads: dict[str, Hashable] = attrs.Factory(dict)
+    """By an entry's key, the seat and step that first asked."""
 
 
 def decision_of(move: Move, round: int, seat: int) -> Decision | None:
@@ -35,7 +37,8 @@ async def transcribe(
     first: list[str] = []
     second: list[str] = []
     decided: list[Decision] = []
-    entries: list[tuple[Hashable, Entry]] = []
+    entries = Entries()
+    threads: dict[str, Hashable] = {}
     await pace.pause()
     async for round in rounds:
         one, other = round.moves
@@ -48,7 +51,9 @@ async def transcribe(
                     decided.append(move.choice.decision(round.state.rounds, seat, move))
                     calls += [(seat, call) for call in move.choice.calls]
             calls.sort(key=lambda made: made[1].phase)
-            entries += [((seat, call.step), call.entry) for seat, call in calls]
+            for seat, call in calls:
+                thread = threads.setdefault(call.entry.request.key, (seat, call.step))
+                entries.add(call.entry, thread)
         elif one.choice.chances and other.choice.chances and len(first) % _QUICK_ROUNDS:
             continue
         if pace.due():
@@ -63,4 +68,4 @@ async def transcribe(
         points=round.state.points(payoffs),
         decisions=tuple(decided),
     )
-    return Transcript(record, entries)
+    return Transcript(record, entries, threads)

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
 STEP = {"name": "plan", "kind": "thought", "user": 'Think.\r\n"""\\'}
 INTRICATE = {
-    "rounds": 2,
+    "rounds": 3,
     "games": 1,
     "pairings": "models-vs-classics",
     "seats": "first",
