@@ -133,7 +133,7 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
             "mode": " or ".join(
                 sorted({c.roles[name].decoding.mode for c in design.conditions.values()})
             ),
-            "base_url": source.base_url,
+            "base_url": source.address,
             "api_key_env": source.api_key_env,
         }
         for name, source in setup.sources.items()

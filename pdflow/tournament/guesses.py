@@ -139,6 +139,10 @@ _LABELS = (
 )
 _PROSE = f"it does not state one move plainly. Ask for a fixed form, or set {_ASK}."
 _NOTHING = "it gives no answer. Check that the server runs a chat model, or raise {setting}."
+_ALL_REASONING = (
+    "the server sent its whole reply as reasoning. Turn off its reasoning parser, and give the "
+    "player a new revision."
+)
 _OTHER_LETTER = re.compile(r"(?![A-Za-z])[^\W\d_]")
 
 
@@ -152,6 +156,8 @@ def _cause(completion: Completion, rule: str) -> str:
     text, cut = completion.text or "", completion.finish_reason == "length"
     if rule == UNFINISHED_THOUGHT or (cut and rule in (EMPTY_REPLY, ONLY_THOUGHT)):
         return _THINKING
+    if completion.reasoning and rule == EMPTY_REPLY:
+        return _ALL_REASONING
     if rule in (EMPTY_REPLY, ONLY_THOUGHT):
         return _NOTHING
     if rule == NO_LABEL and _OTHER_LETTER.search(text):
