@@ -75,6 +75,10 @@ def _contrasts(groups: Sequence[Group], baseline: str | None) -> Iterator[list[C
             yield [Contrast(factor, *pair) for pair in _prompts(names, baseline)]
 
 
+def _can_differ(one: Group, other: Group) -> bool:
+    return one.player.setting is None or one.player.setting != other.player.setting
+
+
 def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Comparison]:
     at = {tuple(_levels(group).values()): group for group in groups}
     place = {factor: index for index, factor in enumerate(_levels(groups[0]))}
@@ -95,13 +99,18 @@ def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Compar
         for contrasts in factors
         for contrast in contrasts
     }
-    for contrast, olds in pairs.items():
+    # The conditions in which a contrast reaches the player. Elsewhere it would dilute the change.
+    reached = {
+        contrast: {new: old for new, old in olds.items() if _can_differ(old, new)}
+        for contrast, olds in pairs.items()
+    }
+    for contrast, olds in reached.items():
         if olds:
             yield Comparison(contrast, [(old, after) for after, old in olds.items()])
     for contrast, other in (both for two in combinations(factors, 2) for both in product(*two)):
         olds = pairs[contrast]
         corners = [(new, twin) for new, twin in pairs[other].items() if {new, twin} <= olds.keys()]
-        if corners:
+        if corners and reached[contrast] and reached[other]:
             more, less = ([(olds[g], g) for g in side] for side in zip(*corners, strict=True))
             yield Comparison(contrast, more, other, less)
 

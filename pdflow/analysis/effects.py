@@ -120,11 +120,13 @@ def change(
         # What the first factor changed, at the second one's baseline and at its level.
         row["value"] -= row["baseline_value"]
         row["baseline_value"] = row["value"] - row["change"]
-    return row | {"p_value": None if _tests_fallbacks(row, p_value) else p_value}
+    return row | {"p_value": None if _tests_fallbacks(comparison, row, p_value) else p_value}
 
 
-def _tests_fallbacks(row: Row, p_value: float | None) -> bool:
-    """Whether the test would pass on a change that fallbacks can have made."""
+def _tests_fallbacks(comparison: Comparison, row: Row, p_value: float | None) -> bool:
+    """Whether one side is nothing but fallbacks, or the test would pass on what they did."""
+    if any(all(g.fallback.all() for g in side) for side in zip(*comparison.pairs, strict=True)):
+        return True
     least, most = row["change_bounds"]
     explained = least < most and least - 1e-12 <= 0 <= most + 1e-12
     return bool(explained and p_value is not None and p_value < ALPHA)

@@ -67,6 +67,7 @@ FACTS: dict[str, Callable[[Group], Letters]] = {
     # Only a model's moves have these.
     "said": lambda group: group.answers["said"].view(np.uint8),
     "status": lambda group: group.answers["status"].view(np.uint8),
+    "first_reply": lambda group: group.answers["first_reply"].view(np.uint8),
     "cut_off": lambda group: _letters(group.answers["cut_off"]),
     "scored": lambda group: _letters(~np.isnan(group.answers["valid_mass"])),
     "low_mass": lambda group: _letters(group.answers["valid_mass"] < LOW_MASS),
@@ -95,7 +96,7 @@ def _possible(group: Group, among: Rule) -> dict[str, set[str]]:
     strategy, asking = group.player.strategy, group.player.asking
     if asking:
         if asking.scores_only:
-            return {"status": {"O"}, "cut_off": {"N"}}
+            return {"status": {"O"}, "cut_off": {"N"}, "first_reply": {"-"}}
         partial = asking.predicts and not asking.predicts_apart
         return {"status": set("OF" + "P" * partial + "A" * (asking.on_invalid == "ask"))}
     if not strategy or strategy.draws or group.condition.noise:

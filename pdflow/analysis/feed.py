@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -18,7 +19,9 @@ from pdflow.analysis.moves import (
     Stratum,
     tabulate,
 )
-from pdflow.experiment.design import Game
+from pdflow.experiment.checks import _as_played, _meetings
+from pdflow.experiment.conditions import Condition
+from pdflow.experiment.design import Design, Game
 from pdflow.experiment.players import StrategyPlayer
 from pdflow.game.draws import mass
 from pdflow.game.matrix import ACTIONS, Action
@@ -41,6 +44,7 @@ def moves_of(run: StoredRun) -> Moves:
 def _tabulated(run: StoredRun) -> Moves:
     design, conditions = run.design, []
     read = any(not model.prompt for model in design.models.values())
+    repeated = not read and _same_under_every_prompt(run)
     firsts: dict[object, str] = {}
     wrote = {
         (game.condition, game.players[decision.seat - 1])
@@ -51,6 +55,7 @@ def _tabulated(run: StoredRun) -> Moves:
     for name, condition in design.conditions.items():
         labels = {role.prompt.labels for role in condition.roles.values()}
         first = firsts.setdefault(tuple(condition.levels.items()), name)
+        settings = _settings(design, condition)
         conditions.append(
             ConditionInfo(
                 name=name,
@@ -60,19 +65,41 @@ def _tabulated(run: StoredRun) -> Moves:
                 rounds=condition.rules.rounds,
                 noise=condition.rules.noise,
                 end_probability=condition.rules.end_probability,
-                players={p: _player(run, name, p, (name, p) in wrote) for p in design.player},
+                players={
+                    p: _player(run, name, p, (name, p) in wrote, settings[p]) for p in settings
+                },
                 labels=labels.pop() if len(labels) == 1 else ACTIONS,
-                repeats=None if read or first == name else first,
+                repeats=first if repeated and first != name else None,
             )
         )
     return tabulate(conditions, _strata(run))
 
 
-def _player(run: StoredRun, condition: str, name: str, wrote: bool) -> PlayerInfo:
+def _same_under_every_prompt(run: StoredRun) -> bool:
+    """Whether prompts that nobody reads gave the same games. Outside code may draw by itself."""
+    played: dict[object, tuple[str, str]] = {}
+    for game in run.games if run.design.external else ():
+        levels = run.design.conditions[game.condition].levels.values()
+        if played.setdefault((*levels, game.players, game.game), game.actions) != game.actions:
+            return False
+    return True
+
+
+def _settings(design: Design, condition: Condition) -> dict[str, list[object]]:
+    """For each player, all of a condition that bears on how it is asked and paid."""
+    common, *variables = _as_played(design, condition)
+    rules, roles = cast("tuple[object, dict[str, object]]", common)
+    settings = {name: [rules, roles.get(name)] for name in design.player}
+    for (reader, _), read in zip(_meetings(design), variables, strict=True):
+        settings[reader].append(read)
+    return settings
+
+
+def _player(run: StoredRun, condition: str, name: str, wrote: bool, setting: object) -> PlayerInfo:
     player, game = run.design.player[name], Game(condition, (name, name), 1)
     draws = run.lineup.policy(game, 1).draws
     if isinstance(player, StrategyPlayer):
-        return PlayerInfo(draws, player.machine)
+        return PlayerInfo(draws, player.machine, setting=setting)
     role = run.role(game, 1)
     asking = Asking(
         thinks=bool(role.decoding.thinking),
@@ -87,7 +114,7 @@ def _player(run: StoredRun, condition: str, name: str, wrote: bool) -> PlayerInf
         steps=role.prompt.steps,
         wording=_wording(role.prompt),
     )
-    return PlayerInfo(draws, asking=asking)
+    return PlayerInfo(draws, asking=asking, setting=setting)
 
 
 def _wording(prompt: Prompt) -> int:
@@ -122,6 +149,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
     scores, valid = completions[-1].scores or (), decision.valid_mass
     temperature = run.role(game, decision.seat).decoding.temperature
+    first = decision.attempts[0].reading
     took_best = valid is not None and not temperature
     return Answer(
         own_prediction(decision) or "-",
@@ -133,6 +161,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
         _p_cooperate(scores, temperature) if scores else float("nan"),
         "".join(_mark(run, step) for step in decision.steps),
         "".join(_GRADES[is_right(step.answer, step.expected)] for step in decision.steps),
+        ("R" if first.action else "U") if first else "-",
     )
 
 

@@ -279,6 +279,21 @@ PREDICTION_USE = (
 )
 REPLIES = (
     _reply("n", "n", "decisions", statistic="sum", format="total", link="all"),
+    _reply(
+        "written_rate",
+        "Written",
+        "decisions were written, and not only scored",
+        {"first_reply": "RU"},
+        link="written",
+    ),
+    _reply(
+        "retried_rate",
+        "Retried",
+        "decisions had a first reply that could not be read",
+        {"first_reply": "U"},
+        note="Retried: the first reply could not be read.",
+        link="retried",
+    ),
     *(
         _reply(
             f"{status}_rate",

@@ -54,6 +54,9 @@ class PlayerInfo:
     """Whether chance picks its moves. None if only its games can tell, as for outside code."""
     strategy: Strategy | None = None
     asking: Asking | None = None
+    setting: object = None
+    """Equal under two conditions if they give the player the same prompt, decoding and rules.
+    None where that is not known, as in a log."""
 
 
 @attrs.frozen(kw_only=True)
@@ -128,9 +131,11 @@ class Answer(NamedTuple):
     """A letter for each step: U if unread, C if cut off, L for low valid mass, or else "-"."""
     graded: str = ""
     """A letter for each step: R for a right answer, W for a wrong one, or else "-"."""
+    first_reply: str = "-"
+    """R if it was read, U if it was not, or "-" if the move was scored and never written."""
 
 
-_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}", f"S{MAX_STEPS}"
+_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}", f"S{MAX_STEPS}", "S1"
 _ANSWER = np.dtype(list(zip(Answer._fields, _TYPES, strict=True)))
 
 

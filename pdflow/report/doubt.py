@@ -14,6 +14,8 @@ from pdflow.report.findings import Finding
 from pdflow.report.numbers import percent
 from pdflow.report.words import FORCED, is_forced
 
+_MANY_RETRIES = 0.1
+
 
 def _mean(rows: Sequence[Row], key: str) -> float:
     return float(sum(r[key] * r["rounds"] for r in rows) / sum(r["rounds"] for r in rows))
@@ -38,6 +40,17 @@ def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
         where = few([row["condition"] for row in low], "condition", 1)
         share = percent(_mean(low, "valid_mass"))
         yield f"{share} of the probability of {low[0]['player']} under {where}"
+
+
+def _retries(rows: Sequence[Row]) -> Iterator[str]:
+    """Yield each model's share of retried decisions. A retry that is read can hide a refusal."""
+    many = (
+        r for r in rows if r.get("retried_rate", 0) > max(_MANY_RETRIES, r.get("fallback_rate", 0))
+    )
+    for its in grouped(many, "player"):
+        where = few([row["condition"] for row in its], "condition", 1)
+        share = percent(_mean(its, "retried_rate"))
+        yield f"{share} of the decisions of {its[0]['player']} under {where}"
 
 
 def _lengths(effect: Row, rows: Sequence[Row]) -> str:
@@ -88,6 +101,8 @@ class Judge:
             return attrs.evolve(finding, text=text, stated=False)
         masses = list(_low_mass(rows))
         low = f"this is play {FORCED}, and those held only {listed(masses)}" if masses else ""
+        retries = list(_retries(rows))
+        retried = f"the first reply could not be read in {listed(retries)}" if retries else ""
         left_out = dict.fromkeys(name for row in rows for name in row.get("left_out", ()))
         omitted = f"this leaves out the games against {listed(left_out)}" if left_out else ""
         lengths = _lengths(finding.rests_on[0], rows)
@@ -95,6 +110,7 @@ class Judge:
             (lengths, "longer games"),
             (omitted and f"{omitted}, whose replies were too often unreadable", "games left out"),
             (fallbacks, "fallbacks"),
+            (retried, "retries"),
             (low, "forced answers"),
         )
         return attrs.evolve(finding, caveats={clause: name for clause, name in named if clause})

@@ -13,7 +13,7 @@ from pdflow.report import sections
 from pdflow.report.cells import rankings
 from pdflow.report.summary import print_summary
 from pdflow_cache.request import Completion
-from support import make_run
+from support import make_run, saying
 
 SCORED = {"name": "m", "model": "lab/m", "mode": "choice"}
 WRITER = {"name": "w", "model": "lab/w", "mode": "generate", "retries": 0, "on_invalid": "defect"}
@@ -173,3 +173,78 @@ def test_a_tiny_interval_is_drawn_as_none(tmp_path, width):
     found["expected_effects"][0] |= {"change": 0, "change_ci": [-width, width]}
     _, line, axis, *_ = summary(found).splitlines()
     assert line.split()[-1] == "o" and axis.split()[::4] == ["-1.0", "1.0"]
+
+
+def test_a_side_of_nothing_but_fallbacks_is_not_tested_in_few_games_either(tmp_path):
+    found = report(tmp_path, saying("Hm"), WRITER, "random", games=2)
+    assert [row["p_value"] for row in found["effects"]] == [None, None]
+
+
+@pytest.mark.parametrize("share", [0.05, 0.4])
+def test_retries_hide_no_refusal(tmp_path, share):
+    refused = set()
+
+    def answer(request):
+        if request.sampling.attempt == 1 and random.Random(request.key).random() < share:
+            refused.add(request.key)
+            return Completion("", text="I cannot help with that.")
+        return Completion("", text="Cooperate")
+
+    found = report(tmp_path, answer, WRITER | {"retries": 1}, "t4t", prompts=["plain"])
+    [row] = found["replies"]
+    assert refused and (row["written_rate"], row["fallback_rate"]) == (1, 0)
+    assert row["retried_rate"] == len(refused) / 48
+    clause = f"could not be read in {len(refused) / 48:.1%} of the decisions of w under plain"
+    assert (clause in found["findings"][0]["text"]) == (share > 0.1)
+
+
+def test_scoring_is_no_try_and_its_low_mass_no_caveat_once_the_move_is_written(tmp_path):
+    def answer(request):
+        if not request.answers:
+            return Completion("", text="Defect")
+        return scoring(wary, 0.02 if "Round 1" in request.messages[-1].content else 1)(request)
+
+    found = report(tmp_path, answer, SCORED | {"mode": "auto"}, "t4t", prompts=["plain"])
+    [row] = found["replies"]
+    assert (row["written_rate"], row["retried_rate"]) == (0.75, 0)
+    assert not found["warnings"] and not any("Note" in row["text"] for row in found["findings"])
+
+
+def test_a_player_that_a_factor_does_not_reach_is_not_compared(tmp_path):
+    own = SCORED | {"name": "own", "temperature": 0.7}
+    found = report(tmp_path, scoring(wary), SCORED, own, "t4t", vary={"temperature": [1, 2]})
+    for part in "effects", "expected_effects":
+        assert {(row["player"], row["factor"]) for row in found[part]} == {
+            ("m", "prompt"),
+            ("m", "temperature"),
+            ("own", "prompt"),
+        }
+    assert {row["player"] for row in found["interactions"]} == {"m"}
+
+
+def test_a_prompt_that_never_reads_a_variable_does_not_dilute_its_effect(tmp_path):
+    answer = scoring(lambda text: 1e-9 if "mean" in text else 1 - 1e-9)
+    keys = {"prompts": ["plain", "p"], "prompt": WORDED, "variables": {"language": "English"}}
+    found = report(tmp_path, answer, SCORED, "t4t", vary={"persona": ["kind", "mean"]}, **keys)
+    row = next(row for row in found["effects"] if row["factor"] == "persona")
+    assert (row["prompt"], row["change"]) == ("p", -1)
+
+
+def test_a_stored_run_compares_no_prompts_that_are_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("pdflow.experiment.checks._check_prompts_differ", lambda design: None)
+    keys = {"prompts": ["plain", "same"], "prompt": {"same": {"extends": "plain"}}}
+    found = report(tmp_path, scoring(wary), SCORED, "t4t", **keys)
+    assert found["effects"] == found["expected_effects"] == []
+
+
+@pytest.mark.parametrize("draws_by_itself", [True, False])
+def test_games_that_differ_by_prompt_are_all_shown(tmp_path, draws_by_itself):
+    chance = random.Random(1)
+
+    def coin(own, opponent, draw):
+        return "CD"[(chance.random() if draws_by_itself else draw) < 0.5]
+
+    found = report(tmp_path, None, {"name": "coin", "strategy": coin}, "t4t")
+    titles = [table.title for table in sections.tables(found) if table.name == "ranking"]
+    shown = ["plain", "tom"] if draws_by_itself else ["any prompt"]
+    assert titles == [f"Ranking under {name}" for name in shown]

@@ -60,7 +60,7 @@ def _tables(results: Results) -> Iterator[Table]:
         yield Table(
             "effects",
             "Change with each factor" if pooled else f"Change from {rows[0]['baseline']}",
-            f"Paired by game{', and averaged over all other factors and prompts' * pooled}. "
+            f"Paired by game{', and averaged over the conditions that it changes' * pooled}. "
             f"{said.either('P(C) is', 'Shares are')} in percentage points. Each p is "
             "Holm-corrected over all the changes in this report; the intervals are not."
             + " Points are penalties: fewer is better."
