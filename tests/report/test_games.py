@@ -117,7 +117,7 @@ def test_strategies_alone_are_shown_once_though_the_json_has_both_prompts(tmp_pa
 
 
 def test_forty_conditions_open_with_the_effects_and_take_a_line_each(tmp_path):
-    vary = {"noise": [0, 0.1], "temperature": [1, 0.5, 2, 3], "temptation": [5, 4, 6, 7, 8]}
+    vary = {"noise": [0, 0.1], "temperature": [1, 0.5, 2, 3], "seed": [1, 2, 3, 4, 5]}
     keys = {"prompts": ["plain"], "vary": vary, "rounds": 2, "self_play": False}
     found = play(tmp_path, "random", **keys).report()
     lines = printed(found).splitlines()

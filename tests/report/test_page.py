@@ -170,7 +170,9 @@ def test_a_mean_of_scores_opens_the_decisions_that_were_scored(browser, written)
 
 def test_a_change_opens_the_counts_under_both_prompts(browser, written):
     with opened(browser, written[1]) as page:
-        change = page.locator('.effects a[href^="#moves/predict-first/m/C/"]')
+        # The change of m leaves out its games against the unreadable model, so no count gives it.
+        assert not page.locator('.effects a[href^="#moves/predict-first/m/"]').count()
+        change = page.locator(f'.effects a[href^="#moves/predict-first/{quote(NAME)}/C/"]')
         follow(change)
         after, before = (page.locator(part).inner_text() for part in ("#tally", "#versus"))
         a, b, c, d = map(int, re.findall(r"\d+", after + before))

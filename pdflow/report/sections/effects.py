@@ -37,8 +37,10 @@ from pdflow.report.words import Words, words, words_for
 
 def _cells(rows: Sequence[Row], measure: Measure) -> list[Cell]:
     row = next((row for row in rows if row["measure"] == measure.key), {})
-    # The page opens the moves of one condition, and a factor's change pools several.
-    link = () if rows[0]["factors"] else (measure.link, rows[0]["baseline"])
+    # The page opens all moves of one condition, not those of several or of some opponents.
+    link = (
+        () if rows[0]["factors"] or "left_out" in rows[0] else (measure.link, rows[0]["baseline"])
+    )
     return [
         figure(row, "change", numbers.of_change(measure.format), *link),
         figure(row, "p_holm", numbers.p_value),
