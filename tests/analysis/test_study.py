@@ -114,5 +114,5 @@ def test_a_dry_run_counts_the_plan_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = call_json("run", "paper-small", "--dry-run")
     assert (plan["games"], plan["decisions"], plan["model_decisions"]) == (1000, 20_000, 6000)
-    assert "SmolLM2-360M-Instruct, choice mode" in call("run", "--dry-run").stdout
+    assert "SmolLM2-360M-Instruct, auto mode" in call("run", "--dry-run").stdout
     assert list(tmp_path.iterdir()) == []

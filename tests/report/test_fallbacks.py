@@ -134,7 +134,7 @@ def test_every_figure_carries_the_share_of_its_own_moves(tmp_path):
 
 
 def test_no_doubt_and_no_warning_of_fallbacks_is_folded(tmp_path):
-    prompts = {f"p{i}": {"extends": "plain"} for i in range(12)}
+    prompts = {f"p{i}": {"extends": "plain", "system": f"Game {i}."} for i in range(12)}
     run = play(tmp_path, saying("Hm"), prompts=list(prompts), prompt=prompts, games=2, rounds=2)
     page = texts(run, tmp_path)[1]
     assert page.count("had no readable reply") == 12
