@@ -55,10 +55,12 @@ def _known_players(moves: Moves, condition: ConditionInfo, sides: Any) -> set[st
     if len(strategies) == len(condition.players):
         by_chance = 0 < condition.end_probability < 1 or not sides["deterministic"].all()
         return strategies if by_chance else set()
+    # A fallback's scores are not the model's own probabilities.
+    own = ~np.isnan(moves.answers["p_cooperate"]) & (moves.answers["status"] != b"F")
     scored = {
         moves.players[player]
         for player, (start, end) in zip(sides["player"], sides["answers"].tolist(), strict=True)
-        if start < end and not np.isnan(moves.answers["p_cooperate"][start:end]).all()
+        if own[start:end].any()
     }
     return scored and scored | strategies
 

@@ -141,6 +141,13 @@ def test_expected_values_take_a_written_move_as_it_is(tmp_path):
     assert row["p_cooperate"] == pytest.approx((0.25 + 1) / 2, abs=0.02)
 
 
+def test_scores_of_fallbacks_alone_give_no_expected_values(tmp_path):
+    keys = {"prompts": ["plain"], "decoding": {"mode": "auto", "retries": 0}}
+    run = played(tmp_path / "run", scripted, **keys)
+    assert {row["status"] for row in own_rows(run)} == {"ok", "fallback"}
+    assert pdflow.load_run(run).report()["expected"] == []
+
+
 def test_a_dry_run_allows_for_scoring_and_then_writing(tmp_path):
     def counted(mode):
         file = tmp_path / f"{mode}.toml"
