@@ -28,7 +28,7 @@ from pdflow.language.builtin import BUILT_IN
 from pdflow.language.placeholders import IN_LINES, MESSAGE_NAMES
 from pdflow.language.steps import Step
 from pdflow.logs.columns import BY_PLAYER, BY_ROUND
-from support import call, call_json, scripted_service
+from support import call, call_json, scripted, scripted_service
 
 ROOT = Path(__file__).parents[1]
 FIXTURES, NEWER = (ROOT / "tests" / "fixtures" / name for name in ("format-1", "format-2"))
@@ -218,13 +218,15 @@ def json_keys(folder):
     choice, free, own = FIXTURES / "choice", FIXTURES / "generate", folder / "own"
     newer = [NEWER / name for name in ("served", "scored", "local", "unfinished", "imported")]
     newer.append(ROOT / "examples" / "tom-run")
+    with scripted_service(scripted):  # whose low valid mass gives warnings
+        probe = call_json("probe", folder / "e.toml", "--rounds", 2, "--out", folder / "p")
     with scripted_service():
         call(*study, "--out", folder / "study", "--no-report")
         call("run", "people", "--out", folder / "people", "--no-report")
         outputs = {
             "run": used(call_json("run", folder / "e.toml", "--out", own)),
             "run --dry-run": used(call_json(*study, "--dry-run")),
-            "probe": call_json("probe", folder / "e.toml", "--rounds", 2, "--out", folder / "p"),
+            "probe": probe,
             "probe --dry-run": call_json("probe", folder / "e.toml", "--rounds", 2, "--dry-run"),
             "audit PROBE DECISION": call_json("audit", NEWER / "probe", "short/smol/1/CD"),
             "export": pdflow.load_run(NEWER / "unfinished", partial=True).rows(),

@@ -154,12 +154,12 @@ def test_beside_such_a_model_the_others_keep_theirs(tmp_path):
     assert least["p_holm"] == pytest.approx(4 * least["p_value"], abs=0)
 
 
-def test_findings_on_expected_values_do_not_rest_on_fallbacks(tmp_path):
+def test_neither_expected_values_nor_findings_rest_on_fallbacks(tmp_path):
     def answer(request):
         return scores(request) if request.answers else Completion("", text="Hm")
 
     found = report(tmp_path, answer=answer, decoding={"mode": "generate", "retries": 0})
-    assert one(found["expected_effects"], measure="p_cooperate")["p_holm"] is None
+    assert found["expected"] == found["expected_effects"] == []
     assert not one(found["findings"], kind="effects")["stated"]
 
 
@@ -185,7 +185,7 @@ def test_one_game_proves_no_expected_change(tmp_path):
 
 
 def test_a_released_run_of_a_real_model_has_them():
-    found = pdflow.load_run(Path(__file__).parents[2] / "examples" / "run").report()
+    found = pdflow.load_run(Path(__file__).parents[1] / "fixtures/format-2/quickstart").report()
     rows = [one(found[part], player="smol", prompt="plain") for part in ("expected", "summary")]
     for key in "p_cooperate", "points_per_round":
         (low, high), (a, b) = (row[f"{key}_ci"] for row in rows)
