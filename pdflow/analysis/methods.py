@@ -283,7 +283,7 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
             compared = (
                 "Each level was compared with its factor's first"
                 + f", and each prompt with {design.baseline}" * bool(design.baseline)
-                + ", averaged over all other factors and prompts,"
+                + ", averaged over all other factors and prompts in which it reached the player,"
             )
         yield (
             f"{compared} by a t-test on games paired by their random draws{strata}, with p no "

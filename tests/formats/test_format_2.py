@@ -12,6 +12,7 @@ import attrs
 import pytest
 
 import pdflow
+from pdflow.analysis.statistics import holm
 from pdflow.formats import logs, probes, wire_2
 from pdflow_cache import wire
 from support import assert_kept, call, call_json, data_of, reseal
@@ -75,6 +76,12 @@ def test_a_folder_replays_exports_reports_and_audits_as_it_did(name):
         assert warning in [{key: each.get(key) for key in warning} for each in now["warnings"]]
     if name == "imported":  # the log has one side's points, which the release mirrored
         then["report"]["conditions"][1] |= dict.fromkeys(("game", "payoffs", "equilibria"))
+    if name == "local":
+        # That release compared stubborn across temperatures, though it has its own.
+        for part in "effects", "expected_effects":
+            rows = [row for row in then["report"][part] if row["player"] != "stubborn"]
+            tests = zip(rows, holm([row["p_value"] for row in rows]), strict=True)
+            then["report"][part] = [row | {"p_holm": p} for row, p in tests]
     # Strategy shares and evolution come from iterations, whose last digits go by the machine.
     assert_kept(now["report"], then.pop("report"), 1e-6)
     assert_kept(now, then, 1e-12)

@@ -97,6 +97,13 @@ def test_a_run_reports_the_same_values(name, copy):
     if name == "generate":
         # That release counted the three predictions that fallbacks drew as the model's.
         assert [row["n"] for row in (*values.pop("predictions"), *now["predictions"])] == [3, 0]
+    if name in ("generate", "written"):
+        # That release tested changes of which one side was nothing but fallbacks.
+        guessed = {row["player"] for row in now["summary"] if row["fallback_share"] == 1}
+        untested = {"p_value": None, "p_holm": None}
+        values["effects"] = [
+            row | untested if row["player"] in guessed else row for row in values["effects"]
+        ]
     assert_kept(now, values, 1e-9)
     assert_kept(pdflow.load_run(run).report(), values, 1e-9)
     assert now["methods"]
