@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from pdflow.generation.local import packing
+from pdflow.models.local import packing
 
 
 def timed(work, device):

@@ -19,7 +19,7 @@ from types import SimpleNamespace
 from distributed import Client, LocalCluster
 
 import pdflow
-from pdflow.generation.cluster import remote
+from pdflow.models.cluster import remote
 from pdflow_cache.request import Completion
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

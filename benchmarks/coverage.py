@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 
-from pdflow.analysis.statistics import Strata, paired_test, ratios
+from pdflow.stats.statistics import Strata, paired_test, ratios
 
 ROUNDS = 10
 PAYOFFS = np.array([3.0, 0, 5, 1])

@@ -10,7 +10,7 @@ import torch
 from playing import FREE, LIMIT, SMOL, introduce, play, prompts_by_round
 from transformers import AutoTokenizer
 
-from pdflow.generation.local.hardware import cpu_has_bfloat16
+from pdflow.models.local.hardware import cpu_has_bfloat16
 
 
 def export(peer, folder):

@@ -15,13 +15,13 @@ import numpy as np
 from scipy.special import expit
 
 import pdflow
-from pdflow.analysis import study
-from pdflow.analysis.doubt import Doubt, estimated, figure
-from pdflow.analysis.luck import Chance, corrected
-from pdflow.analysis.meeting import Meeting, Seat
-from pdflow.analysis.statistics import Strata, ratios
-from pdflow.game.matrix import OUTCOMES
-from pdflow.game.strategies import CLASSICS
+from pdflow.analyses import study
+from pdflow.analyses.doubt import Doubt, estimated, figure
+from pdflow.analyses.luck import Chance, corrected
+from pdflow.analyses.meeting import Meeting, Seat
+from pdflow.games.matrix import OUTCOMES
+from pdflow.players.classics import CLASSICS
+from pdflow.stats.statistics import Strata, ratios
 
 ROUNDS = 10
 SWAPPED = np.array([0, 2, 1, 3])  # an outcome as the other seat sees it

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pdflow.analysis.comparisons import comparisons
-from pdflow.analysis.effects import effects
-from pdflow.analysis.group import groups
-from pdflow.analysis.moves import ConditionInfo, PlayerInfo, Stratum, tabulate
-from pdflow.game.matrix import Matrix
+from pdflow.analyses.comparisons import comparisons
+from pdflow.analyses.effects import effects
+from pdflow.analyses.group import groups
+from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, tabulate
+from pdflow.games.matrix import Matrix
 from pdflow.report.findings import is_clear
 
 MEMORY_ONE = runpy.run_path(str(Path(__file__).with_name("coverage.py")))

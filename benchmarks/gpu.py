@@ -12,7 +12,7 @@ from playing import FREE, RANDOM_WEIGHTS
 from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from pdflow.language.builtin import BUILT_IN
+from pdflow.prompts.builtin import BUILT_IN
 
 TESTS = Path(__file__).parents[1] / "tests" / "generation" / "local"
 CHATML = (

@@ -18,8 +18,8 @@ import torch
 from transformers import AutoTokenizer
 
 import pdflow
-from pdflow.generation.local.chat import Reply
-from pdflow.generation.local.engine import Engine
+from pdflow.models.local.chat import Reply
+from pdflow.models.local.engine import Engine
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CLASSICS = ("cooperate", "defect", "gt", "t4t", "random", "more-cooperate", "more-defect")

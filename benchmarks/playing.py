@@ -12,8 +12,8 @@ import transformers
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 import pdflow
-from pdflow.analysis.study import CLASSICS
-from pdflow.review.stored import StoredRun
+from pdflow.analyses.study import CLASSICS
+from pdflow.runs.stored import StoredRun
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIMIT = 16

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from pdflow.analysis.study import CLASSICS
-from pdflow.experiment.experiment import load
-from pdflow.generation.identity import pin_note
+from pdflow.analyses.study import CLASSICS
+from pdflow.experiment.loading import load
+from pdflow.models.identity import pin_note
 from pdflow_cache.request import Completion
 from pdflow_cache.store import Store
 
@@ -95,7 +95,7 @@ def ten_times_the_study(folder):
 def main():
     if sys.argv[1:2] == ["--simulated"]:
         from pdflow import cli
-        from pdflow.generation.service import Service
+        from pdflow.models.service import Service
 
         Service.complete = simulated
         del sys.argv[1]

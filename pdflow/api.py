@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment.experiment import Experiment
 from pdflow.experiment.files import user_path
-from pdflow.generation.execution import Execution, optional_folder, switch
-from pdflow.generation.usage import tokens
-from pdflow.jobs.folders import Record, Results, kind_of, open_record
-from pdflow.jobs.run import run_experiment
+from pdflow.experiment.loading import Experiment
+from pdflow.folders import Record, Results, kind_of, open_record
+from pdflow.models.execution import Execution, optional_folder, switch
+from pdflow.models.usage import tokens
 from pdflow.notebook import progress_bar, run_blocking
 from pdflow.report.export import columns, uniform
-from pdflow.review.replay import Verification
+from pdflow.runner.replay import Verification
+from pdflow.runner.run import run_experiment
 from pdflow_cache.threads import off_loop
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Run:
 
     def report(self, *, strategies: str | Sequence[str] | None = None) -> dict[str, Any]:
         """What `pdflow report --json` prints. `strategies` are the candidates for its shares."""
-        from pdflow.analysis.shares import candidates
+        from pdflow.analyses.shares import candidates
 
         with values.under("strategies"):
             names = None if strategies is None else candidates(strategies)

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from rich.console import Console
 
 from pdflow.experiment.design import Design
-from pdflow.jobs.forecast import Forecast
-from pdflow.jobs.run import Progress
+from pdflow.runner.progress import Forecast
+from pdflow.runner.run import Progress
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from pdflow.errors import (
     PlayError,
     RecordError,
 )
-from pdflow.experiment.experiment import Experiment
-from pdflow.language.parser import Reading, parse_reply
-from pdflow.review.replay import Verification
+from pdflow.experiment.loading import Experiment
+from pdflow.parser.parser import Reading, parse_reply
+from pdflow.runner.replay import Verification
 
 __all__ = [
     "CacheError",

@@ -23,7 +23,7 @@ def own_cache(tmp_path, monkeypatch):
 def server(monkeypatch, tmp_path):
     """A scripted OpenAI-compatible server, with its key in LAB_KEY."""
     pytest.importorskip("openai")
-    monkeypatch.setattr("pdflow.generation.served.delivery.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("pdflow.models.served.delivery.FIRST_PAUSE", 0.001)
     monkeypatch.setenv("LAB_KEY", KEY)
     monkeypatch.chdir(tmp_path)
     with scripted_server() as server:

@@ -4,9 +4,9 @@ from functools import reduce
 
 from hypothesis import strategies as st
 
-from pdflow.game.matrix import Matrix
-from pdflow.game.state import State, View
-from pdflow.language.builtin import BUILT_IN
+from pdflow.games.matrix import Matrix
+from pdflow.games.view import State, View
+from pdflow.prompts.builtin import BUILT_IN
 from pdflow_cache.request import Message, ModelIdentity, Request, Sampling, TemplateOptions
 from support import CLASSICS, pinned
 

@@ -2,10 +2,10 @@
 
 import random
 
-from pdflow.analysis.group import groups
-from pdflow.analysis.moves import ConditionInfo, PlayerInfo, Stratum, tabulate
-from pdflow.game.matrix import NAMED, OUTCOMES
-from pdflow.game.strategies import CLASSICS
+from pdflow.analyses.group import groups
+from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, tabulate
+from pdflow.games.matrix import NAMED, OUTCOMES
+from pdflow.players.classics import CLASSICS
 
 
 def play(strategy, rounds, error, chance):

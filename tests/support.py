@@ -19,10 +19,10 @@ import pytest
 
 import pdflow
 from pdflow.cli import execute
-from pdflow.jobs.placing import subject_of
-from pdflow.jobs.run import write_games
-from pdflow.tournament.external import ExternalPolicy
-from pdflow.tournament.lineup import Lineup, asking
+from pdflow.players.strategy import ExternalPolicy
+from pdflow.runner.driver import Lineup, asking
+from pdflow.runner.live_placing import subject_of
+from pdflow.runner.run import write_games
 from pdflow_cache.canonical import dumps, sha256, to_json
 from pdflow_cache.request import Completion, Entry, Message, ModelIdentity, Request, TemplateOptions
 from pdflow_replay.folder import DATA_FILES, RunFolder, run_digest
@@ -107,8 +107,8 @@ def scripted_service(answer=confident):
             pass
 
     with (
-        mock.patch("pdflow.jobs.live.Service", Service),
-        mock.patch("pdflow.jobs.revisit.Service", Service),
+        mock.patch("pdflow.runner.live.Service", Service),
+        mock.patch("pdflow.runner.locating.Service", Service),
     ):
         yield asked
 

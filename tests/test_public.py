@@ -17,17 +17,17 @@ import typer
 import pdflow
 from pdflow import values
 from pdflow.cli import application
-from pdflow.experiment.experiment import DECODING_KEYS, PROMPT_KEYS, TOP_KEYS
 from pdflow.experiment.files import PRESETS
-from pdflow.experiment.players import ModelPlayer, StrategyPlayer
-from pdflow.experiment.sources import SOURCE_KEYS
-from pdflow.game.matrix import NAMED
-from pdflow.game.rules import PAYOFF_KEYS
-from pdflow.game.strategies import ALIASES, CLASSICS
-from pdflow.language.builtin import BUILT_IN
-from pdflow.language.placeholders import IN_LINES, MESSAGE_NAMES
-from pdflow.language.steps import Step
-from pdflow.logs.columns import BY_PLAYER, BY_ROUND
+from pdflow.experiment.loading import DECODING_KEYS, PROMPT_KEYS, TOP_KEYS
+from pdflow.games.matrix import NAMED
+from pdflow.games.rules import PAYOFF_KEYS
+from pdflow.importer.columns import BY_PLAYER, BY_ROUND
+from pdflow.models.source import SOURCE_KEYS
+from pdflow.players.classics import ALIASES, CLASSICS
+from pdflow.players.player import ModelPlayer, StrategyPlayer
+from pdflow.prompts.builtin import BUILT_IN
+from pdflow.prompts.placeholders import IN_LINES, MESSAGE_NAMES
+from pdflow.prompts.steps import Step
 from support import call, call_json, scripted, scripted_service
 
 ROOT = Path(__file__).parents[1]
@@ -256,7 +256,7 @@ def json_keys(folder):
 
 
 def test_the_keys_of_json_output(tmp_path, monkeypatch):
-    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda *_: "0" * 40)
+    monkeypatch.setattr("pdflow.models.identity._hub_commit", lambda *_: "0" * 40)
     found = json_keys(tmp_path)
     assert found == {name: keys.split() for name, keys in JSON_KEYS.items()}
 

@@ -11,7 +11,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from pdflow.language.builtin import BUILT_IN
+from pdflow.prompts.builtin import BUILT_IN
 
 VOCABULARY = 420
 CHATML = (

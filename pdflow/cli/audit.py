@@ -7,7 +7,6 @@ from typing import Annotated, Any, get_args
 import typer
 
 from pdflow import values
-from pdflow.cli.probe_audit import audit_probe
 from pdflow.cli.shared import (
     AsJson,
     Partial,
@@ -20,12 +19,13 @@ from pdflow.cli.shared import (
     warn,
 )
 from pdflow.errors import InputError
-from pdflow.jobs.folders import ProbeRecord, kind_of
+from pdflow.folders import ProbeRecord, kind_of
+from pdflow.probe.printing import audit_probe
 from pdflow.report.text import visible
-from pdflow.review.audit import Filter, details, find, select
-from pdflow.review.partial import open_run
-from pdflow.review.stored import Row, StoredRun
-from pdflow.tournament.records import Status
+from pdflow.runner.audit import Filter, details, find, select
+from pdflow.runs.old_partial import open_run
+from pdflow.runs.records import Status
+from pdflow.runs.stored import Row, StoredRun
 
 Name = Annotated[str | None, typer.Option(metavar="NAME")]
 Number = Annotated[int | None, typer.Option(metavar="N", min=1)]

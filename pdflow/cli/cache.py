@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from pdflow.cli import upkeep
 from pdflow.cli.shared import AsJson, CacheFolder, RunPath, print_json
 from pdflow.errors import CacheError
-from pdflow.generation.execution import cache_folder
-from pdflow.jobs import upkeep
+from pdflow.models.execution import cache_folder
 from pdflow.report.text import visible
 
 app = typer.Typer(

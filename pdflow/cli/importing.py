@@ -46,9 +46,9 @@ def import_(
 
     Example: pdflow import moves.csv --out runs/lab --column action=choice --payoffs 3,0,5,1
     """
-    from pdflow.analysis.methods import counted
-    from pdflow.jobs.importing import import_log
-    from pdflow.logs import cells, columns
+    from pdflow.analyses.methods import counted
+    from pdflow.importer import cells, columns
+    from pdflow.importer.importing import import_log
 
     if lower_is_better and higher_is_better:
         raise InputError("--lower-is-better and --higher-is-better contradict. Keep one.")

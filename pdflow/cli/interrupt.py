@@ -6,8 +6,8 @@ import threading
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
-from pdflow.experiment.experiment import Setup
-from pdflow.generation.service import GRACE
+from pdflow.experiment.loading import Setup
+from pdflow.models.service import GRACE
 
 T = TypeVar("T")
 

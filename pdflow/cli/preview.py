@@ -7,8 +7,8 @@ from operator import eq
 from pdflow.cli.shared import quote
 from pdflow.experiment.conditions import Condition
 from pdflow.experiment.design import Design
-from pdflow.game.matrix import SEATS
-from pdflow.language.rehearsal import Asked, rehearse
+from pdflow.games.matrix import SEATS
+from pdflow.prompts.rehearsal import Asked, rehearse
 from pdflow.report.text import visible
 from pdflow_cache.request import Message
 

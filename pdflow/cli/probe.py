@@ -21,11 +21,11 @@ from pdflow.cli.shared import (
     print_json,
     warn,
 )
-from pdflow.experiment.experiment import load
 from pdflow.experiment.files import PRESETS
-from pdflow.generation.execution import Execution
-from pdflow.jobs.folders import ProbeRecord
-from pdflow.jobs.probe import planned, run_probe
+from pdflow.experiment.loading import load
+from pdflow.folders import ProbeRecord
+from pdflow.models.execution import Execution
+from pdflow.probe.run import planned, run_probe
 
 
 def probe(

@@ -9,8 +9,8 @@ from rich import progress as bars
 
 from pdflow.cli.shared import console
 from pdflow.experiment.design import Design
-from pdflow.jobs.forecast import Forecast
-from pdflow.jobs.run import Progress
+from pdflow.runner.progress import Forecast
+from pdflow.runner.run import Progress
 
 
 @contextmanager

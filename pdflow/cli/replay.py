@@ -20,12 +20,12 @@ from pdflow.cli.shared import (
     warn,
 )
 from pdflow.errors import DivergenceError, InputError, PlayError
-from pdflow.experiment.experiment import load
-from pdflow.generation.execution import Execution
-from pdflow.jobs import revisit
-from pdflow.jobs.folders import kind_of, with_completions
+from pdflow.experiment.loading import load
+from pdflow.folders import kind_of, with_completions
+from pdflow.models.execution import Execution
 from pdflow.report.text import visible
-from pdflow.review.stored import StoredRun
+from pdflow.runner import locating as revisit
+from pdflow.runs.stored import StoredRun
 
 
 def replay(

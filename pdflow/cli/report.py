@@ -9,7 +9,7 @@ import typer
 from pdflow import values
 from pdflow.cli.shared import AsJson, Partial, RunPath, console, expanded, print_json, warn
 from pdflow.errors import InputError
-from pdflow.jobs.folders import open_record
+from pdflow.folders import open_record
 from pdflow.report.text import visible
 
 
@@ -41,7 +41,7 @@ def report(
 
     Example: pdflow report runs/first --html report.html
     """
-    from pdflow.analysis.shares import candidates
+    from pdflow.analyses.shares import candidates
 
     if as_json and latex:
         raise InputError("--json and --latex both print to standard output. Give one of them.")

@@ -26,17 +26,17 @@ from pdflow.cli.shared import (
     print_json,
     warn,
 )
-from pdflow.experiment.experiment import Setup, load
 from pdflow.experiment.files import PRESETS, user_path
+from pdflow.experiment.loading import Setup, load
 from pdflow.experiment.writing import experiment_file
-from pdflow.formats import probes
-from pdflow.generation.execution import Execution
-from pdflow.generation.usage import Usage, tokens
-from pdflow.jobs.estimate import Estimate, estimate
-from pdflow.jobs.folders import ProbeRecord, RunRecord, kind_of
-from pdflow.jobs.run import Outcome, run_experiment
+from pdflow.folders import ProbeRecord, RunRecord, kind_of
+from pdflow.models.execution import Execution
+from pdflow.models.usage import Usage, tokens
+from pdflow.probe import records as probes
 from pdflow.report.text import visible
-from pdflow.review.stored import StoredRun, stored_design
+from pdflow.runner.estimate import Estimate, estimate
+from pdflow.runner.run import Outcome, run_experiment
+from pdflow.runs.stored import StoredRun, stored_design
 from pdflow_cache.canonical import to_json
 from pdflow_replay.folder import RunFolder
 

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from pdflow import values
 from pdflow.experiment.files import user_path
-from pdflow.game.matrix import Action
+from pdflow.games.matrix import Code
 from pdflow.report.text import Terminal, visible
 
 
@@ -111,7 +111,7 @@ ExperimentFile = Annotated[
 ]
 
 
-def parse_action(flag: str, word: str) -> Action:
+def parse_action(flag: str, word: str) -> Code:
     with values.under(flag):
         return "C" if values.one_of("c", "d", "cooperate", "defect")(word)[0] == "c" else "D"
 

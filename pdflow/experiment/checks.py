@@ -16,12 +16,12 @@ from pdflow.errors import InputError, suggest
 from pdflow.experiment.conditions import Condition, Role
 from pdflow.experiment.design import Design
 from pdflow.experiment.factors import KEYS, nearest_key
-from pdflow.experiment.players import Decoding, StrategyPlayer
-from pdflow.game.rules import Rules
-from pdflow.language.builtin import states_the_dilemma
-from pdflow.language.lengths import longest_prompt
-from pdflow.language.placeholders import OPPONENT, SYMMETRIC
-from pdflow.language.prompts import Prompt
+from pdflow.games.rules import Rules
+from pdflow.players.player import Decoding, StrategyPlayer
+from pdflow.prompts.builtin import states_the_dilemma
+from pdflow.prompts.lengths import longest_prompt
+from pdflow.prompts.placeholders import OPPONENT, SYMMETRIC
+from pdflow.prompts.prompt import Prompt
 
 MAX_CONDITIONS = 1_000
 MAX_GAMES = 1_000_000

@@ -8,12 +8,12 @@ import attrs
 
 from pdflow import values
 from pdflow.experiment.factors import KEYS, Level
-from pdflow.experiment.players import Decoding, ModelPlayer, Player
-from pdflow.game.matrix import Matrix
-from pdflow.game.rules import Rules
-from pdflow.language.builtin import changed, states_the_dilemma
-from pdflow.language.placeholders import CELLS, OPPONENT
-from pdflow.language.prompts import Prompt
+from pdflow.games.matrix import Matrix
+from pdflow.games.rules import Rules
+from pdflow.players.player import Decoding, ModelPlayer, Player
+from pdflow.prompts.builtin import changed, states_the_dilemma
+from pdflow.prompts.placeholders import CELLS, OPPONENT
+from pdflow.prompts.prompt import Prompt
 
 
 @attrs.frozen

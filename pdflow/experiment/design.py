@@ -9,9 +9,9 @@ import attrs
 from pdflow import values
 from pdflow.experiment.conditions import Condition, resolve
 from pdflow.experiment.factors import Factor
-from pdflow.experiment.players import ModelPlayer, Player, StrategyPlayer, variables
-from pdflow.game.rules import Rules
-from pdflow.language.prompts import Prompt
+from pdflow.games.rules import Rules
+from pdflow.players.player import ModelPlayer, Player, StrategyPlayer, variables
+from pdflow.prompts.prompt import Prompt
 from pdflow.values import key
 
 MAX_PLAYERS = 200
@@ -29,7 +29,7 @@ class Schedule:
 
 
 @attrs.frozen
-class Game:
+class GameId:
     """One game of the plan."""
 
     condition: str
@@ -125,12 +125,12 @@ class Design:
     def reads_replies(self) -> bool:
         return any(role.writes for each in self.conditions.values() for role in each.roles.values())
 
-    def plan(self) -> Iterator[Game]:
+    def plan(self) -> Iterator[GameId]:
         """Every game, in canonical order."""
         for condition in self.conditions:
             for pair in self.pairs:
                 for number in range(1, self.schedule.games + 1):
-                    yield Game(condition, pair, number)
+                    yield GameId(condition, pair, number)
 
     def warnings(self) -> list[str]:
         found = (warning for each in self.conditions.values() for warning in each.warnings())

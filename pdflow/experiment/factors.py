@@ -8,10 +8,10 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.players import Decoding, variable_text
-from pdflow.game.rules import PAYOFF_KEYS, Rules, payoff_keys
-from pdflow.language.placeholders import check_free
-from pdflow.language.prompts import Prompt
+from pdflow.games.rules import PAYOFF_KEYS, Rules, payoff_keys
+from pdflow.players.player import Decoding, variable_text
+from pdflow.prompts.placeholders import check_free
+from pdflow.prompts.prompt import Prompt
 
 MAX_FACTORS = 10
 MAX_LEVELS = 100

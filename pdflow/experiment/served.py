@@ -6,8 +6,8 @@ from typing import Any
 
 from pdflow.errors import InputError
 from pdflow.experiment.design import Design
-from pdflow.experiment.shaping import NEUTRAL
-from pdflow.experiment.sources import Source
+from pdflow.models.served.shaping import NEUTRAL
+from pdflow.models.source import Source
 
 
 def unsent(source: Source) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import attrs
 import tomli_w
 
 from pdflow.experiment.design import Design
-from pdflow.experiment.experiment import SERVED_DECODING
 from pdflow.experiment.factors import Factor
-from pdflow.experiment.players import PYTHON, Decoding, ModelPlayer
-from pdflow.experiment.shaping import has_stand_ins
-from pdflow.language.builtin import BUILT_IN
-from pdflow.language.prompts import Prompt
+from pdflow.experiment.loading import SERVED_DECODING
+from pdflow.models.served.shaping import has_stand_ins
+from pdflow.players.player import PYTHON, Decoding, ModelPlayer
+from pdflow.prompts.builtin import BUILT_IN
+from pdflow.prompts.prompt import Prompt
 from pdflow_cache.canonical import loads
 from pdflow_cache.request import ModelIdentity
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
-from pdflow.analysis.results import Results
-from pdflow.game.matrix import SEATS
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
+from pdflow.analyses.results import Results
+from pdflow.games.matrix import SEATS
 from pdflow.report import numbers
 from pdflow.report.numbers import Format
 

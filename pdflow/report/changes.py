@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from pdflow.analysis.comparisons import PROMPT
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import COORDINATION, EFFECTS, P_COOPERATE, Measure
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
-from pdflow.analysis.statistics import ALPHA
+from pdflow.analyses.comparisons import PROMPT
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import COORDINATION, EFFECTS, P_COOPERATE, Measure
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import figure, grouped
 from pdflow.report.findings import is_clear, outlasts_fallbacks, size, tested
 from pdflow.report.words import Words
+from pdflow.stats.statistics import ALPHA
 
 CONTRAST = "factor", "baseline", "level"
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 import attrs
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
+from pdflow.analyses.results import Results
 from pdflow.report.axes import shortened
 from pdflow.report.cells import featured, grouped, model_names, ranked_by, with_penalties
 from pdflow.report.choice import by_importance, fitting, fitting_rows, ranked_players

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from pdflow.analysis.expected import in_place_of
-from pdflow.analysis.group import Row
-from pdflow.analysis.results import Results
+from pdflow.analyses.expected import in_place_of
+from pdflow.analyses.group import Row
+from pdflow.analyses.results import Results
 from pdflow.report.cells import grouped, model_names, rankings
 from pdflow.report.changes import weight
 

@@ -5,10 +5,10 @@ from statistics import fmean
 
 import attrs
 
-from pdflow.analysis.fallbacks import MOST_IN_DOUBT
-from pdflow.analysis.group import Row
-from pdflow.analysis.methods import few, listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.fallbacks import MOST_IN_DOUBT
+from pdflow.analyses.group import Row
+from pdflow.analyses.methods import few, listed
+from pdflow.analyses.results import Results
 from pdflow.report.cells import grouped
 from pdflow.report.findings import Finding
 from pdflow.report.numbers import percent

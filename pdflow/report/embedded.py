@@ -8,13 +8,13 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analysis.facts import FACTS
-from pdflow.analysis.group import Row, groups
-from pdflow.analysis.machines import MACHINES
-from pdflow.analysis.measures import MEASURES
-from pdflow.analysis.moves import ConditionInfo, Letters, Moves
-from pdflow.game.matrix import SEATS
-from pdflow.game.state import State
+from pdflow.analyses.facts import FACTS
+from pdflow.analyses.group import Row, groups
+from pdflow.analyses.machines import MACHINES
+from pdflow.analyses.measures import MEASURES
+from pdflow.analyses.moves import ConditionInfo, Letters, Moves
+from pdflow.games.matrix import SEATS
+from pdflow.games.view import State
 from pdflow.report.room import as_json
 
 MAX_MOVES = 2_000_000

@@ -9,14 +9,14 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
 
-from pdflow.analysis.group import Row
-from pdflow.experiment.players import StrategyPlayer
-from pdflow.game.drivers import Move
-from pdflow.game.matrix import SEATS
+from pdflow.analyses.group import Row
+from pdflow.games.matrix import SEATS
+from pdflow.players.player import StrategyPlayer
 from pdflow.report.room import as_json
-from pdflow.review.audit import details, moves
-from pdflow.review.stored import StoredRun
-from pdflow.tournament.records import GameRecord
+from pdflow.runner.audit import details, moves
+from pdflow.runner.driver import Move
+from pdflow.runs.records import GameRecord
+from pdflow.runs.stored import StoredRun
 from pdflow_replay.splices import splice
 
 MAX_ROUNDS = 120_000

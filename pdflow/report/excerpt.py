@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from pdflow.analysis.results import Results
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table
 from pdflow.report.sections import headlines, tables, warnings
 from pdflow.report.tables import legend

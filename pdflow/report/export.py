@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, TextIO
 
-from pdflow.review.stored import Row
+from pdflow.runs.stored import Row
 
 # Spreadsheets in East Asian locales take the full-width signs as formulas too.
 _FORMULA = tuple("=+-@＝＋－＠")

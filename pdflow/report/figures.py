@@ -21,7 +21,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
-from pdflow.analysis.results import Results
+from pdflow.analyses.results import Results
 from pdflow.report import marks
 from pdflow.report.axes import Axis, shortened
 from pdflow.report.cells import MARKS, fallback_marks

@@ -5,10 +5,10 @@ from enum import IntEnum
 
 import attrs
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.statistics import ALPHA
+from pdflow.analyses.group import Row
 from pdflow.report import numbers
 from pdflow.report.cells import figure
+from pdflow.stats.statistics import ALPHA
 
 
 class Importance(IntEnum):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
-from pdflow.analysis.results import Results
+from pdflow.analyses.results import Results
 from pdflow.report.cells import DASH, Cell, Table
 from pdflow.report.numbers import EXACT
 from pdflow.report.sections import headlines, tables

@@ -5,12 +5,12 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from pdflow.analysis.feed import moves_of
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import HEAD_TO_HEAD, MEASURES, Measure
-from pdflow.analysis.methods import headline, listed
-from pdflow.analysis.moves import Moves
-from pdflow.analysis.results import Results
+from pdflow.analyses.feed import moves_of
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import HEAD_TO_HEAD, MEASURES, Measure
+from pdflow.analyses.methods import headline, listed
+from pdflow.analyses.moves import Moves
+from pdflow.analyses.results import Results
 from pdflow.report import document, numbers, svg
 from pdflow.report.cells import MARKS, fallback_marks, measure_cell
 from pdflow.report.charts import coloured, shown_players
@@ -21,7 +21,7 @@ from pdflow.report.scope import distinct, is_crowded, stored_conditions
 from pdflow.report.sections import headlines, ordered, warnings
 from pdflow.report.tables import legend
 from pdflow.report.words import words
-from pdflow.review.stored import StoredRun
+from pdflow.runs.stored import StoredRun
 
 MAX_HEAT_MAPS = 100
 _MOST_SENTENCES = 8

@@ -1,7 +1,7 @@
 """How much of a run a report spells out."""
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.results import Results
 
 _FEW_CONDITIONS = 6
 _ANY_PROMPT = "any prompt"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import attrs
 
-from pdflow.analysis.results import Results
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Table, marked
 from pdflow.report.charts import Chart, HeatMap
 from pdflow.report.findings import Finding

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import COORDINATION, HEAD_TO_HEAD
-from pdflow.analysis.methods import counted, listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import COORDINATION, HEAD_TO_HEAD
+from pdflow.analyses.methods import counted, listed
+from pdflow.analyses.results import Results
 from pdflow.report.cells import (
     DASH,
     Cell,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import Measure
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import Measure
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table, by_player, measure_cell
 
 

@@ -7,8 +7,8 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table
 from pdflow.report.charts import Chart
 from pdflow.report.letters import lettered

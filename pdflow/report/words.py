@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import attrs
 
-from pdflow.analysis.facts import LOW_MASS
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import Measure
-from pdflow.analysis.results import Results
+from pdflow.analyses.facts import LOW_MASS
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import Measure
+from pdflow.analyses.results import Results
 
 FORCED = "when forced to pick among the valid answers"
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 import generators as some
-from pdflow.review.stored import StoredRun
+from pdflow.runs.stored import StoredRun
 from pdflow_cache.canonical import dumps, from_json, sha256, to_json
 from pdflow_cache.request import Completion, Entry, Hint, Message, Request, Sampling
 from support import entry, make_run, pinned, saying

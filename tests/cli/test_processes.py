@@ -170,7 +170,7 @@ def test_reading_a_run_imports_nothing_that_only_playing_needs(unbroken):
     code = (
         "import sys; from pdflow.cli import execute\n"
         "assert [execute([name, sys.argv[1]]) for name in ('audit', 'export')] == [0, 0]\n"
-        "assert not {'structlog', 'filelock', 'numpy', 'pdflow.jobs.run'} & sys.modules.keys()"
+        "assert not {'structlog', 'filelock', 'numpy', 'pdflow.runner.run'} & sys.modules.keys()"
     )
     done = subprocess.run([sys.executable, "-P", "-c", code, unbroken.path], check=False, **PIPES)
     assert done.returncode == 0, done.stderr

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 import pdflow
-from pdflow.generation.execution import Execution
-from pdflow.jobs.forecast import Forecast
-from pdflow.jobs.run import Progress, run_experiment
+from pdflow.models.execution import Execution
+from pdflow.runner.progress import Forecast
+from pdflow.runner.run import Progress, run_experiment
 from served_support import lab, scripted_server
 from support import pinned
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pdflow
-from pdflow.experiment.experiment import load
+from pdflow.experiment.loading import load
 from support import call, call_json, pinned, write_toml
 
 T4T = '\n[[players]]\nstrategy = "t4t"\n'

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import pdflow
 from generators import matrices, seeds
-from pdflow.game.matrix import OUTCOMES
+from pdflow.games.matrix import OUTCOMES
 from pdflow_cache.request import Completion
 from support import call, call_json, make_run, pinned, rows_of, scripted, scripted_service
 

@@ -11,11 +11,11 @@ from collections import Counter
 from generators import view
 from mutations import mutate_bytes, mutate_value
 from pdflow import InputError
-from pdflow.experiment.experiment import build
 from pdflow.experiment.files import parse_toml
-from pdflow.formats import experiments
-from pdflow.language.answers import Reply
-from pdflow.language.rendering import Notes, Renderer
+from pdflow.experiment.loading import build
+from pdflow.parser.answers import Reply
+from pdflow.prompts.rendering import Notes, Renderer
+from pdflow.runs import encoding as experiments
 from support import fuzz_count
 
 SAMPLE = b"""seed = 1

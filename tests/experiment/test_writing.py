@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from pdflow.experiment.experiment import load
-from pdflow.review.stored import StoredRun
+from pdflow.experiment.loading import load
+from pdflow.runs.stored import StoredRun
 from support import call, call_json, make_run, pinned, saying, scripted_service
 
 ROOT = Path(__file__).parents[2]
@@ -87,7 +87,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
     "name", ["battle-of-the-sexes", "personas", "talk", "long-game", "prediction"]
 )
 def test_an_example_plays_replays_and_comes_back(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("pdflow.generation.identity._hub_commit", lambda *_: "0" * 40)
+    monkeypatch.setattr("pdflow.models.identity._hub_commit", lambda *_: "0" * 40)
     file, run = ROOT / "examples" / f"{name}.toml", tmp_path / "run"
     with scripted_service():
         done = call("run", file, "--out", run)

@@ -6,7 +6,7 @@ import tracemalloc
 import attrs
 import pytest
 
-from pdflow.review.stored import StoredRun
+from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Entry, Message, Request
 from pdflow_replay.entries import Entries
 from support import identity, make_run, scripted

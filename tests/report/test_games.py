@@ -8,8 +8,8 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import pdflow
-from pdflow.analysis.matrices import equilibria, rewards_cooperation
-from pdflow.game.matrix import NAMED, Matrix
+from pdflow.analyses.matrices import equilibria, rewards_cooperation
+from pdflow.games.matrix import NAMED, Matrix
 from pdflow.report import sections
 from pdflow.report.axes import shortened
 from pdflow.report.latex import latex_report

@@ -10,13 +10,13 @@ import attrs
 import pytest
 
 from page_support import MARKUP, aside, chromium, follow, fragment_of, link, opened, page_of, shown
-from pdflow.analysis.facts import FACTS
-from pdflow.analysis.feed import moves_of
-from pdflow.analysis.group import groups
-from pdflow.analysis.results import results
+from pdflow.analyses.facts import FACTS
+from pdflow.analyses.feed import moves_of
+from pdflow.analyses.group import groups
+from pdflow.analyses.results import results
 from pdflow.report import embedded, embedded_audit, numbers
-from pdflow.review.audit import details
-from pdflow.review.stored import StoredRun
+from pdflow.runner.audit import details
+from pdflow.runs.stored import StoredRun
 from pdflow_replay.writer import RunWriter
 from support import CLASSICS, call, call_json, identity, make_run
 

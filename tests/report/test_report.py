@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import pdflow
-from pdflow.analysis.results import results
+from pdflow.analyses.results import results
 from pdflow.report import numbers, sections
 from pdflow.report.axes import nice_ticks, shortened
 from pdflow.report.figures import figures, save_figures
@@ -21,7 +21,7 @@ from pdflow.report.page import write_page
 from pdflow.report.sections import charts, tables
 from pdflow.report.summary import print_summary
 from pdflow.report.terminal import print_report
-from pdflow.review.stored import StoredRun
+from pdflow.runs.stored import StoredRun
 from support import CLASSICS, cli, make_run
 
 MODEL = {"name": "m", "model": "lab/m"}

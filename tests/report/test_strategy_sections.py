@@ -7,8 +7,8 @@ from importlib.resources import files
 import pytest
 
 import pdflow
-from pdflow.analysis.people import TREATMENTS
-from pdflow.analysis.shares import CANDIDATES
+from pdflow.analyses.people import TREATMENTS
+from pdflow.analyses.shares import CANDIDATES
 from pdflow.report.sections import charts, tables, with_findings
 from pdflow_cache.request import Completion
 from simulated import log

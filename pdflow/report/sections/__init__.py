@@ -4,9 +4,9 @@ from collections import Counter
 
 import attrs
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.methods import counted
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.methods import counted
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Table
 from pdflow.report.charts import Chart
 from pdflow.report.doubt import Judge

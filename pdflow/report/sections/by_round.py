@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from pdflow.analysis import measures
-from pdflow.analysis.group import Row
-from pdflow.analysis.results import Results
+from pdflow.analyses import measures
+from pdflow.analyses.group import Row
+from pdflow.analyses.results import Results
 from pdflow.report.cells import DASH, Cell, Table, featured, grouped, measure_cell
 from pdflow.report.charts import FEW_GAMES, Chart, per_player
 from pdflow.report.section import Section

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from pdflow.analysis import measures
-from pdflow.analysis.group import Row
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
-from pdflow.game.matrix import OUTCOMES
+from pdflow.analyses import measures
+from pdflow.analyses.group import Row
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
+from pdflow.games.matrix import OUTCOMES
 from pdflow.report.cells import Cell, Table, featured, grouped, measure_cell
 from pdflow.report.charts import Chart, per_player
 from pdflow.report.findings import Finding, Importance

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import EFFECTS
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import EFFECTS
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table, featured, grouped, measure_cell, seated_unequally
 from pdflow.report.charts import MAX_SERIES, Chart, panel, point
 from pdflow.report.choice import fitting, fitting_rows

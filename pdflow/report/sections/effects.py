@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from pdflow.analysis.comparisons import PROMPT
-from pdflow.analysis.expected import in_place_of
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import EFFECTS, P_COOPERATE, Measure
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.comparisons import PROMPT
+from pdflow.analyses.expected import in_place_of
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import EFFECTS, P_COOPERATE, Measure
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
 from pdflow.report.changes import (

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pdflow.analysis.evolution import GENERATIONS, RESAMPLES, SURVIVES
-from pdflow.analysis.group import Row
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.evolution import GENERATIONS, RESAMPLES, SURVIVES
+from pdflow.analyses.group import Row
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table, figure, grouped, model_names
 from pdflow.report.charts import MAX_PANELS, MAX_SERIES, Chart, Panel, Point, fallbacks_of
 from pdflow.report.choice import by_importance, fitting

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from pdflow.analysis.measures import EFFECTS
-from pdflow.analysis.results import Results
+from pdflow.analyses.measures import EFFECTS
+from pdflow.analyses.results import Results
 from pdflow.report.cells import (
     Cell,
     Table,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.methods import listed
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.methods import listed
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table
 from pdflow.report.section import Section
 from pdflow.report.words import words

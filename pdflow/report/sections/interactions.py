@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.methods import counted
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.methods import counted
+from pdflow.analyses.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, figure, grouped
 from pdflow.report.changes import behind, change, contrast, habit, measure_of, throughout, too_few

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from pdflow.analysis import measures
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND
-from pdflow.analysis.methods import counted, listed
-from pdflow.analysis.results import Results
+from pdflow.analyses import measures
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import P_COOPERATE, POINTS_PER_ROUND
+from pdflow.analyses.methods import counted, listed
+from pdflow.analyses.results import Results
 from pdflow.report import numbers
 from pdflow.report.cells import Cell, Table, by_player, figure, grouped, unmarked
 from pdflow.report.changes import amount

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import P_COOPERATE
-from pdflow.analysis.methods import few
-from pdflow.analysis.people import SOURCE
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import P_COOPERATE
+from pdflow.analyses.methods import few
+from pdflow.analyses.people import SOURCE
+from pdflow.analyses.results import Results
 from pdflow.report.cells import DASH, Cell, Table, by_player, figure, grouped
 from pdflow.report.charts import Chart, Panel, Point, panelled, point
 from pdflow.report.findings import Finding, Importance

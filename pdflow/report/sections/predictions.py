@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pdflow.analysis import measures
-from pdflow.analysis.measures import ACCURACY
-from pdflow.analysis.results import Results
+from pdflow.analyses import measures
+from pdflow.analyses.measures import ACCURACY
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Table
 from pdflow.report.charts import Chart, Panel, panelled, point
 from pdflow.report.findings import Finding, Importance, size

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import attrs
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import PROFILE, Measure
-from pdflow.analysis.profile import REFERENCES
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import PROFILE, Measure
+from pdflow.analyses.profile import REFERENCES
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table, featured, measure_cell
 from pdflow.report.charts import MAX_PANELS, Chart, Panel, point
 from pdflow.report.choice import by_importance, fitting

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from pdflow.analysis import measures
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
-from pdflow.analysis.methods import few
-from pdflow.analysis.results import Results
+from pdflow.analyses import measures
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import P_COOPERATE, POINTS_PER_ROUND, Measure
+from pdflow.analyses.methods import few
+from pdflow.analyses.results import Results
 from pdflow.report.cells import (
     Cell,
     Table,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pdflow.analysis import measures
-from pdflow.analysis.results import Results
+from pdflow.analyses import measures
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Table, unmarked
 from pdflow.report.section import Section
 from pdflow.report.tables import measure_table

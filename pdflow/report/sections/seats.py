@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pdflow.analysis.measures import EFFECTS
-from pdflow.analysis.results import Results
+from pdflow.analyses.measures import EFFECTS
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table, featured, figure, grouped
 from pdflow.report.numbers import FORMATS
 from pdflow.report.section import Section

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from pdflow.analysis.group import Row
-from pdflow.analysis.measures import Measure
-from pdflow.analysis.methods import counted, few, listed
-from pdflow.analysis.mixture import MAX_ERROR_RATE
-from pdflow.analysis.results import Results
+from pdflow.analyses.group import Row
+from pdflow.analyses.measures import Measure
+from pdflow.analyses.methods import counted, few, listed
+from pdflow.analyses.mixture import MAX_ERROR_RATE
+from pdflow.analyses.results import Results
 from pdflow.report.cells import DASH, Cell, Table, featured, figure, grouped
 from pdflow.report.charts import Chart, Panel, charted_conditions, panelled, point
 from pdflow.report.findings import Finding, Importance

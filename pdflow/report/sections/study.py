@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import attrs
 
-from pdflow.analysis import measures
-from pdflow.analysis.group import Row
-from pdflow.analysis.results import Results
+from pdflow.analyses import measures
+from pdflow.analyses.group import Row
+from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table, by_player, figure, grouped, unmarked
 from pdflow.report.numbers import FORMATS, Format
 from pdflow.report.section import Section

@@ -1,0 +1,366 @@
+"""A paragraph that says how a run was made, for a manuscript."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
+
+import attrs
+
+from pdflow.analyses.facts import LOW_MASS
+from pdflow.analyses.group import Row
+from pdflow.analyses.study import study_prompts
+from pdflow.experiment.conditions import Condition
+from pdflow.experiment.design import Design
+from pdflow.games.matrix import OUTCOMES, Matrix
+from pdflow.players.player import ENOUGH_MASS, Decoding, StrategyPlayer
+from pdflow.prompts.prompt import Prompt
+from pdflow.runs.stored import StoredRun
+from pdflow_cache.request import Entry, ModelIdentity
+
+_ON_INVALID = {
+    "choice": "the valid answers were scored instead",
+    "random": "the move was drawn at random",
+    "cooperate": "the move was the first option",
+    "defect": "the move was the second option",
+    "error": "the run would have stopped",
+}
+
+
+def listed(words: Iterable[str]) -> str:
+    *most, last = words
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def few(names: Collection[str], noun: str, most: int = 4) -> str:
+    """The names, or else their number."""
+    return listed(names) if len(names) <= most else counted(len(names), noun)
+
+
+def dilemma_payoffs(matrix: Matrix) -> str:
+    reward, sucker, temptation, punishment = matrix.payoffs(1)
+    return f"T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}"
+
+
+def _payoffs(condition: Condition, game: Row) -> str:
+    matrix = condition.rules.payoffs
+    kind = "penalties, of which less is better," if matrix.lower_is_better else "payoffs"
+    if matrix.is_symmetric and game["cooperation"]:
+        return f"The {kind} were {dilemma_payoffs(matrix)}."
+    label = dict(zip("CD", game["labels"], strict=True))
+    cells = (
+        f"{first} and {second} for {label[a]} against {label[b]}"
+        for (a, b), (first, second) in zip(map(tuple, OUTCOMES), matrix.cells, strict=True)
+    )
+    return f"The {kind} of seats 1 and 2 were {'; '.join(cells)}."
+
+
+def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
+    rules = first.rules
+    pairs = "pair" if design.schedule.seats == "first" else "ordered pair"
+    if design.schedule.pairings == "all":
+        pairs += f" of players, {'with' if design.schedule.self_play else 'without'} self-play,"
+    else:
+        pairs += " of a model and a strategy"
+    length = counted(rules.rounds, "round")
+    if rules.end_probability:
+        length = f"at most {length}, ending with probability {rules.end_probability} after each,"
+    under = (
+        f"{'each of the prompts' if design.prompts[1:] else 'the prompt'} {listed(design.prompt)}"
+    )
+    if design.factors:
+        levels = (f"{f.name} ({', '.join(each.name for each in f.levels)})" for f in design.factors)
+        under += (
+            f", crossed with {listed(levels)}, in {counted(len(design.conditions), 'condition')}"
+        )
+    yield (
+        f"Each {pairs} played {counted(design.schedule.games, 'game')} of {length} under {under} "
+        f"({counted(design.game_count, 'game')} in all)."
+    )
+    if design.factors:
+        yield "Where a factor changes a setting, this paragraph gives that of its first level."
+    yield _payoffs(first, game)
+    if design.schedule.seats == "first":
+        yield "The player listed first in the experiment took seat 1."
+    if rules.noise:
+        yield f"Each move was flipped with probability {rules.noise}."
+    if rules.history_window and design.models:
+        yield f"Models saw the last {counted(rules.history_window, 'round')} only."
+    if theirs := study_prompts(design):
+        yield (
+            f"The wording of {listed(theirs)} is that of Gunal, Lin and Bouneffouf "
+            "(Theory of Mind in Prisoner's Dilemma with Small LLMs)."
+        )
+
+
+def _prompt(prompt: Prompt) -> Iterator[str]:
+    if steps := [f"{s.name} (a {'given ' * bool(s.given)}{s.kind})" for s in prompt.steps]:
+        yield f"Under {prompt.name}, each move came after {listed(steps)}."
+    if prompt.conversation:
+        yield f"Under {prompt.name}, each game was one chat."
+    if prompt.order != "fixed":
+        yield f"Under {prompt.name}, the order in which the options were named was {prompt.order}."
+
+
+def _readings(replies: Sequence[Row], *, is_auto: bool) -> Iterator[str]:
+    """How many of one model's moves were its own."""
+    n, name = sum(row["n"] for row in replies), replies[0]["player"] if replies else ""
+    written, asked, fallbacks = (
+        sum(round(row.get(key, 0) * row["n"]) for row in replies)
+        for key in ("written_rate", "asked_rate", "fallback_rate")
+    )
+    if is_auto and n:
+        yield f"It wrote {written:,} of its {n:,} moves."
+    if asked:
+        yield f"It named {asked:,} of its {n:,} moves only when asked for the label alone."
+    if fallbacks:
+        yield (
+            f"Of the {n:,} moves of {name}, {fallbacks:,} ({100 * fallbacks / n:.3g}%) were such "
+            "fallbacks, and not its own."
+        )
+
+
+@attrs.define
+class _Served:
+    """What a served model's completions show of how its server treated the requests."""
+
+    names: set[str] = attrs.Factory(set)
+    servers: Counter[str | None] = attrs.Factory(Counter)
+    """The free replies, by the server whose samplers were turned off for them, or None."""
+    refused: set[str] = attrs.Factory(set)
+    too_long: list[int] = attrs.Factory(list)
+    uncounted: int = 0
+
+    def add(self, entry: Entry) -> None:
+        done, sampling = entry.completion, entry.request.sampling
+        self.names.update(filter(None, [done.served_model]))
+        # A filter's error and an error for running out of tokens hold no sampled text.
+        if sampling and (done.text or done.reasoning):
+            self.servers[done.server] += 1
+            self.refused |= {*done.omitted} & {"temperature", "top_p"}
+            self.uncounted += not (done.prompt_tokens and done.reply_tokens)
+            if (done.reply_tokens or 0) > sampling.max_new_tokens:
+                self.too_long.append(done.reply_tokens or 0)
+
+    def sentences(self, model: ModelIdentity) -> Iterator[str]:
+        if self.names:
+            yield f"The server answered as {few(sorted(self.names), 'model')}."
+        if None in self.servers:
+            yield (
+                "Whether the server applied a top-k, min-p or repetition penalty of its own is "
+                "not known."
+            )
+        elif known := sorted(filter(None, self.servers)):
+            yield f"The server was {listed(known)}, with its own samplers turned off."
+        if self.refused:
+            yield f"It refused {listed(sorted(self.refused))}, so its own value applied."
+        if self.too_long and "max_tokens" not in model.omit:
+            yield (
+                f"It ignored the token limit in {len(self.too_long):,} of "
+                f"{self.servers.total():,} replies, the longest of which had "
+                f"{max(self.too_long):,} tokens."
+            )
+        if self.uncounted:
+            yield (
+                f"It gave no token counts for {self.uncounted:,} of {self.servers.total():,} "
+                "replies, so whether it read those prompts whole and kept to the limit is not "
+                "known."
+            )
+
+
+def _served(run: StoredRun) -> dict[ModelIdentity, _Served]:
+    found = {m: _Served() for m in run.manifest.models.values() if m.source == "served"}
+    for entry in run.entries.values() if found else ():
+        if served := found.get(entry.request.model):
+            served.add(entry)
+    return found
+
+
+def _on_a_server(model: ModelIdentity, models: Iterable[ModelIdentity]) -> str:
+    """Without a revision of the user's, a served model has only the digest of its address."""
+    revisions = (each.revision for each in models if each.source == "served")
+    addresses = list(dict.fromkeys(each for each in revisions if each.startswith("sha256:")))
+    if model.revision not in addresses:
+        return f"{model.name} on a server, at revision {model.revision}"
+    server = f"server {addresses.index(model.revision) + 1}" if addresses[1:] else "a server"
+    return f"{model.name} on {server}"
+
+
+def _model(name: str, model: ModelIdentity, models: Iterable[ModelIdentity]) -> str:
+    source = {
+        "hub": f"{model.name} at commit {model.revision}",
+        "folder": f"a local model with the digest {model.revision}",
+        "served": _on_a_server(model, models),
+    }[model.source]
+    source += f" with the LoRA adapter {model.adapter}" if model.adapter else ""
+    text = f"The player {name} was {source}{f', in {model.dtype}' if model.dtype else ''}. "
+    if model.omit:
+        text += (
+            f"Its requests left out {listed(model.omit)}, so the server's own applied in place of "
+            "any value given here. "
+        )
+    if model.extra_body:
+        text += f"Its requests added the fields {model.extra_body}. "
+    return text.strip()
+
+
+def _decoding(
+    model: ModelIdentity, decoding: Decoding, served: _Served | None, cooperation: bool
+) -> str:
+    text = ""
+    if decoding.thinking:
+        text += (
+            f"Before each answer it wrote a thought of up to {decoding.thought_tokens:,} tokens, "
+            f"at temperature {decoding.temperature}. "
+        )
+    drawn = "the best was taken"
+    if decoding.temperature:
+        drawn = f"one was drawn at temperature {decoding.temperature}"
+    if decoding.mode == "choice":
+        return f"{text}Each valid answer was scored by its log-probability, and {drawn}."
+    if decoding.mode == "auto":
+        text += (
+            "Each valid answer was scored by its log-probability. Where these held at least "
+            f"{ENOUGH_MASS:.0%} of the probability, {drawn}. Elsewhere it"
+        )
+    else:
+        text += "It"
+    how = "greedily"
+    if decoding.temperature:
+        top_k = f", top-k {decoding.top_k}" if decoding.top_k else ", no top-k"
+        is_unknown = served and None in served.servers and not decoding.top_k
+        if is_unknown or "top_k" in (*model.omit, *json.loads(model.extra_body or "{}")):
+            top_k = ""
+        how = f"at temperature {decoding.temperature} (top-p {decoding.top_p}{top_k})"
+    attempts = counted(decoding.retries + 1 if decoding.temperature else 1, "attempt")
+    remedy = _ON_INVALID[decoding.last_resort(model.source == "served")]
+    if decoding.on_invalid in ("cooperate", "defect") and cooperation:
+        remedy = f"the move was to {decoding.on_invalid}"
+    if decoding.on_invalid == "ask":
+        remedy = f"it was shown its reply and asked for the label alone, and failing that {remedy}"
+    limit = counted(decoding.max_new_tokens, "token")
+    writing = "was asked for" if served else "wrote"
+    return text + (
+        f" {writing} replies of up to {limit} {how}; if {attempts} gave no readable move, {remedy}."
+    )
+
+
+def _strategy(player: StrategyPlayer) -> str:
+    rule = player.strategy
+    if player.probabilities:
+        rule += " with " + ", ".join(map(str, player.probabilities))
+    return player.name if rule == player.name else f"{player.name} ({rule})"
+
+
+def headline(run: StoredRun) -> tuple[str, list[str]]:
+    """Who played, and the run's size in a few words."""
+    design = run.design
+    players = counted(len(design.players), "player")
+    return listed(design.models) if 0 < len(design.models) < 4 else players, [
+        players,
+        counted(len(design.conditions), "condition")
+        if design.factors
+        else counted(len(design.prompts), "prompt"),
+        counted(len(run.games), "game"),
+        counted(run.decisions, "decision"),
+        f"seed {design.rules.seed}",
+    ]
+
+
+def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
+    tests, interactions = (
+        sum(row["p_value"] is not None for row in found[part])
+        for part in ("effects", "interactions")
+    )
+    if tests:
+        strata = ", stratified by pair of players" * (design.schedule.games > 1)
+        compared = f"Prompts were compared{f' with {design.baseline}' * bool(design.baseline)}"
+        if design.factors:
+            compared = (
+                "Each level was compared with its factor's first"
+                + f", and each prompt with {design.baseline}" * bool(design.baseline)
+                + ", averaged over all other factors and prompts in which it reached the player,"
+            )
+        yield (
+            f"{compared} by a t-test on games paired by their random draws{strata}, with p no "
+            "lower than a sign test could give and Holm's correction over "
+            f"{counted(tests, 'test')}."
+        )
+    if found["expected"]:
+        yield (
+            "Expected values subtract each round's luck under the known probabilities of the "
+            "moves, in the manner of AIVAT (Burch et al. 2018), with baselines fitted on other "
+            "games. Their t-intervals and tests also allow for the baselines' error and for "
+            "branches that no game took."
+        )
+    if interactions:
+        yield (
+            "Interactions of two factors were tested likewise as differences of changes, with a "
+            f"correction of their own over {counted(interactions, 'test')}."
+        )
+    if any(row["fallback_rate"] for row in found["replies"]):
+        yield (
+            "Fallback moves count in the figures, and predictions that they drew do not. A change "
+            "or a rank is stated only if it holds whatever had been played from each game's first "
+            "fallback on, and another finding only if fallbacks are few; otherwise the run cannot "
+            "tell."
+        )
+    # Where moves were written, low scores say nothing of the model's own moves.
+    scored = [
+        row
+        for row in found["replies"]
+        if row["valid_mass"] is not None and not (row["fallback_rate"] or row.get("written_rate"))
+    ]
+    for player in dict.fromkeys(row["player"] for row in scored):
+        least = min((r for r in scored if r["player"] == player), key=itemgetter("valid_mass"))
+        if least["valid_mass"] < LOW_MASS:
+            yield (
+                f"The valid answers held as little as {100 * least['valid_mass']:.2g}% of the "
+                f"probability of {player} (the mean under {least['condition']})."
+            )
+
+
+def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
+    design, version = run.design, run.manifest.versions.get("pdflow", "")
+    first, games = next(iter(design.conditions.values())), found["conditions"]
+    names = list(dict.fromkeys(row["game"] for row in games))
+    parts = [
+        f"We ran iterated {listed(names)} tournaments with pdflow {version}".strip() + ".",
+        *_protocol(design, first, games[0]),
+    ]
+    prompts = {
+        role.prompt.name: role.prompt
+        for each in design.conditions.values()
+        if each.levels == first.levels
+        for role in each.roles.values()
+    }
+    parts += (sentence for prompt in prompts.values() for sentence in _prompt(prompt))
+    served = _served(run)
+    for name, player in design.models.items():
+        model, decoding = run.manifest.models[name], first.roles[name].decoding
+        parts.append(_model(name, model, run.manifest.models.values()))
+        parts.append(_decoding(model, decoding, served.get(model), games[0]["cooperation"]))
+        replies = [row for row in found["replies"] if row["player"] == name]
+        parts += _readings(replies, is_auto=decoding.mode == "auto")
+        if player.prompt:
+            parts.append(f"It kept the prompt {player.prompt.name} in every condition.")
+        if player.variables:
+            parts.append(f"It had a {listed(player.variables)} of its own.")
+        if model in served:
+            parts += served[model].sentences(model)
+    if strategies := [_strategy(p) for p in design.players if isinstance(p, StrategyPlayer)]:
+        parts.append(
+            f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
+        )
+    if design.schedule.games > 1:
+        parts.append(
+            "Intervals are 95% Korn-Graubard intervals with the game as the unit and the pairs "
+            "as fixed strata, widened where a pair's games showed no variation."
+        )
+    parts += _tests(design, found)
+    parts.append(f"The seed was {first.rules.seed}, and the run's digest is {run.digest}.")
+    return " ".join(parts)

@@ -1,1 +1,0 @@
-"""How an experiment and its games are stored, in each version of the run folder."""

@@ -1,1 +1,0 @@
-"""Games, states, policies and the drivers that step them, free of any input or output."""

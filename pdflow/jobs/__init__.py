@@ -1,1 +1,0 @@
-"""What the API and the commands do, wired from the layers below."""

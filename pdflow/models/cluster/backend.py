@@ -1,0 +1,237 @@
+"""A Dask cluster as a back end: keeping its workers fed, while they come and go."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any
+
+import attrs
+from structlog.typing import FilteringBoundLogger
+
+from pdflow.errors import PlayError
+from pdflow.models.cluster.link import Link, WorkerLostError, connect, quiet_dask
+from pdflow.models.cluster.placement import Placement
+from pdflow.models.cluster.remote import Order, Outcome
+from pdflow.models.execution import Execution
+from pdflow.models.identity import Model
+from pdflow.models.worker import Arrivals
+from pdflow_cache.request import Completion, ModelIdentity, Request
+
+if TYPE_CHECKING:
+    from pdflow.models.cluster.machine import Machine
+
+WAIT_FOR_WORKERS = 30
+_WAIT_FOR_STRAGGLERS = 5
+_POLL = 0.25
+_LOSSES = 3
+"""A request or a worker that is lost this often is taken to be the cause."""
+
+
+@attrs.define
+class _Pending:
+    answer: asyncio.Future[Completion]
+    losses: int = 0
+
+
+class Cluster:
+    _link: Link
+
+    def __init__(
+        self, models: Mapping[ModelIdentity, Model], execution: Execution, log: FilteringBoundLogger
+    ) -> None:
+        self._models = models
+        self._execution = execution
+        self._log = log
+        self._stack = AsyncExitStack()
+        self._machine: Machine | None = None
+        self._placement = Placement()
+        self._arrivals = Arrivals()
+        self._pending: dict[str, _Pending] = {}
+        self._members: dict[str, asyncio.Task[None]] = {}
+        self._inboxes: dict[str, asyncio.Queue[list[Request]]] = {}
+        self._unreached: Counter[str] = Counter()
+        self._changed = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: Exception | None = None
+
+    async def start(self) -> None:
+        self._stack.enter_context(quiet_dask())
+        if not (address := self._execution.cluster):
+            from pdflow.models.cluster.machine import start_machine
+
+            starting = start_machine(self._execution.devices)
+            self._machine = await self._stack.enter_async_context(starting)
+            address = self._machine.scheduler.address
+        self._link = await self._stack.enter_async_context(connect(address))
+        self._spawn(self._watch())
+        self._spawn(self._dispatch())
+        ready = self._placement.workers
+        await self._until(lambda: bool(ready))
+        # Games that begin on the first worker would have to move to the others.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_FOR_STRAGGLERS):
+                await self._until(lambda: len(ready) >= self._expected())
+
+    async def check(self, model: ModelIdentity, longest: Sequence[Request]) -> None:
+        async def check_on(worker: str) -> None:
+            with suppress(WorkerLostError):
+                await self._call(worker, self._models[model], longest, check_only=True)
+
+        ready = self._placement.workers
+        await self._until(lambda: bool(ready))
+        checks = {worker: asyncio.create_task(check_on(worker)) for worker in ready}
+        try:
+            await self._until(lambda: all(t.done() or w not in ready for w, t in checks.items()))
+        finally:
+            for task in checks.values():
+                task.cancel()
+            results = await asyncio.gather(*checks.values(), return_exceptions=True)
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+
+    async def complete(self, request: Request) -> Completion:
+        if self._failure:
+            raise self._failure
+        if request.key not in self._pending:
+            self._pending[request.key] = _Pending(asyncio.get_running_loop().create_future())
+            self._placement.add(request)
+            self._arrivals.add()
+            self._changed.set()
+        return await asyncio.shield(self._pending[request.key].answer)
+
+    def _expected(self) -> int:
+        return self._machine.alive() if self._machine else len(self._members)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not (self._failure or condition()):
+            await asyncio.sleep(0.02)
+        if self._failure:
+            raise self._failure
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        """A failure anywhere reaches every request, so that none is left waiting."""
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        # Ctrl-C is not passed on: raised a second time, it would cut the clean-up short.
+        if isinstance(error, Exception) and not self._failure:
+            self._failure = error
+            for pending in self._pending.values():
+                pending.answer.set_exception(error)
+                # Its waiter may be gone, and asyncio would then print the error.
+                pending.answer.exception()
+            for other in self._tasks:
+                other.cancel()
+
+    async def _watch(self) -> None:
+        last_seen = time.monotonic()
+        while True:
+            present = await self._link.workers()
+            for worker, task in list(self._members.items()):
+                if task.done():
+                    del self._members[worker]
+                elif worker not in present:
+                    task.cancel()
+            for worker in present - self._members.keys():
+                self._members[worker] = self._spawn(self._employ(worker))
+            if self._expected():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > WAIT_FOR_WORKERS:
+                raise PlayError(
+                    f"the Dask scheduler at {self._link.address} has had no running worker for "
+                    f"{WAIT_FOR_WORKERS} seconds. Start one with `dask worker {self._link.address} "
+                    "--nthreads 1 --memory-limit 0`, and repeat the command."
+                )
+            self._changed.set()
+            await asyncio.sleep(_POLL)
+
+    async def _dispatch(self) -> None:
+        while await self._changed.wait():
+            await self._arrivals.settle()
+            self._changed.clear()
+            for worker, batch in self._placement.batches(time.monotonic()):
+                self._inboxes[worker].put_nowait(batch)
+
+    async def _employ(self, worker: str) -> None:
+        """Give a worker one batch after another, until it is lost or this is cancelled."""
+        inbox = self._inboxes[worker] = asyncio.Queue()
+        batch: list[Request] = []
+        try:
+            await self._link.greet(worker)
+            size = (await self._call(worker)).batch_size
+            self._placement.join(worker, self._execution.batch_size or size, time.monotonic())
+            self._log.info("worker_joined", worker=worker)
+            while True:
+                self._changed.set()
+                batch = await inbox.get()
+                await self._answer(worker, batch)
+                batch = []
+                # Its games' next rounds come in first, or it would take over another worker's.
+                await self._arrivals.settle()
+                self._placement.free(worker, time.monotonic())
+        except WorkerLostError as error:
+            self._unreached[worker] += 1
+            if self._unreached[worker] >= _LOSSES and worker in await self._link.workers():
+                raise PlayError(
+                    f"worker {worker} is listed, but does not answer ({error.__cause__!r}). "
+                    "Check that the scheduler can reach its port, and see its log."
+                ) from None
+        finally:
+            self._placement.leave(worker)
+            if not self._failure:
+                self._put_back(worker, batch if inbox.empty() else inbox.get_nowait())
+
+    async def _answer(self, worker: str, batch: list[Request]) -> None:
+        model, began = batch[0].model, time.perf_counter()
+        outcome = await self._call(worker, self._models[model], batch)
+        seconds = round(time.perf_counter() - began, 3)
+        self._log.info(
+            "batch", model=str(model), requests=len(batch), seconds=seconds, worker=worker
+        )
+        self._unreached.pop(worker, None)
+        self._placement.answered(worker, outcome.loaded)
+        for request, completion in list(zip(batch, outcome.completions, strict=True)):
+            self._pending.pop(request.key).answer.set_result(completion)
+
+    async def _call(
+        self,
+        worker: str,
+        model: Model | None = None,
+        requests: Sequence[Request] = (),
+        *,
+        check_only: bool = False,
+    ) -> Outcome:
+        device = self._machine.device(worker) if self._machine else self._execution.devices[0]
+        order = Order(device, self._execution.pool_mb, model, requests, check_only)
+        outcome = await self._link.call(worker, order)
+        for event in outcome.events:
+            getattr(self._log, event.pop("level"))(**event, worker=worker)
+        return outcome
+
+    def _put_back(self, worker: str, batch: list[Request]) -> None:
+        self._log.warning("worker_lost", worker=worker, requests=len(batch))
+        for request in batch:
+            self._pending[request.key].losses += 1
+            if self._pending[request.key].losses >= _LOSSES:
+                raise PlayError(
+                    f"{_LOSSES} workers were lost while running {request.model}, the last at "
+                    f"{worker}. See their logs. If memory ran out, lower --batch-size or --pool-mb."
+                )
+            self._placement.add(request)
+
+    async def aclose(self) -> None:
+        self._failure = self._failure or PlayError("the run has ended.")
+        for task in self._tasks:
+            task.cancel()
+        try:
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        finally:
+            await self._stack.aclose()

@@ -1,0 +1,261 @@
+"""Finding out which model a source is, without loading it, and where its files are."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from pdflow.errors import InputError
+from pdflow.models import versions
+from pdflow.models.served.shaping import recorded
+from pdflow.models.source import Source
+from pdflow_cache.canonical import sha256
+from pdflow_cache.errors import ReadOnlyError
+from pdflow_cache.request import ModelIdentity, TemplateOptions
+from pdflow_cache.store import Store
+
+# No pickled weights and no code: a model that a run names must be safe to load.
+SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
+WEIGHTS = "*.safetensors"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+COMMIT = re.compile("[0-9a-f]{40}")
+
+
+@attrs.frozen
+class Model:
+    identity: ModelIdentity
+    source: Source
+
+
+def pin_note(hub_id: str, revision: str | None = None) -> str:
+    """The note that holds the commit for which a branch first stood, so re-runs need no network."""
+    return f"pin/{hub_id}@{revision or 'main'}"
+
+
+def place_note(digest: str) -> str:
+    """The note that holds where this user last kept a folder model."""
+    return f"place/{digest}"
+
+
+def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIdentity:
+    """It may ask the Hub or hash gigabytes, so a coroutine calls it through `off_loop`."""
+    if source.base_url:
+        revision = source.revision or "sha256:" + sha256(source.base_url)
+        served = ModelIdentity(
+            "served", source.model, revision, None, None, sampler=versions.SERVED_SAMPLER
+        )
+        return attrs.evolve(served, omit=source.omit, extra_body=recorded(source.extra_body))
+    adapter = _identify_adapter(source, store, offline)
+    if source.folder:
+        digest = source.revision
+        if source.folder.is_dir():
+            digest = _known_digest(_model_files(source.folder), store)
+        if source.revision not in (None, digest):
+            raise InputError(
+                f"revision: the files in {source.folder} have the digest {digest}. "
+                "Write that, or remove the key."
+            )
+        return _local("folder", "", str(digest), source, adapter)
+    commit = _commit(source.model, source.revision, "model", store, offline)
+    return _local("hub", source.model, commit, source, adapter)
+
+
+def _identify_adapter(source: Source, store: Store, offline: bool) -> str | None:
+    if source.adapter_folder:
+        return adapter_digest(source.adapter_folder, store)
+    if not source.adapter:
+        return None
+    hub_id, _, revision = source.adapter.partition("@")
+    return f"{hub_id}@{_commit(hub_id, revision or None, 'adapter', store, offline)}"
+
+
+def _commit(hub_id: str, revision: str | None, key: str, store: Store, offline: bool) -> str:
+    if revision and COMMIT.fullmatch(revision):
+        return revision
+    note = pin_note(hub_id, revision)
+    if commit := store.note(note):
+        return str(commit)
+    # Offline, the request is left to miss, which tells what the cache holds instead.
+    return "unknown" if offline else _pin(note, _hub_commit(hub_id, revision, key), store)
+
+
+def _local(
+    kind: Literal["hub", "folder"], name: str, revision: str, source: Source, adapter: str | None
+) -> ModelIdentity:
+    options = TemplateOptions()
+    return ModelIdentity(
+        kind, name, revision, source.dtype, options, versions.RENDERER, versions.SAMPLER, adapter
+    )
+
+
+def _pin(note: str, commit: str, store: Store) -> str:
+    """A read-only cache may hold every answer all the same. If not, the first miss says so."""
+    try:
+        return str(store.add_note(note, commit))
+    except ReadOnlyError:
+        return commit
+
+
+def _refuse_an_adapter(folder: Path, name: object) -> None:
+    """transformers plays it on some base or ignores it, by what else is installed."""
+    if not (folder / ADAPTER_CONFIG).is_file():
+        return
+    base = "its base model"
+    with suppress(ValueError, KeyError, TypeError):
+        base = json.loads((folder / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"] or base
+    raise InputError(
+        f"model: {name} holds a LoRA adapter. Give it as `adapter`, and as `model` give {base!r}, "
+        f"with no {ADAPTER_CONFIG} in it."
+    )
+
+
+def _files(folder: Path) -> list[Path]:
+    files = {file for pattern in (*SMALL_FILES, WEIGHTS) for file in folder.glob(pattern)}
+    return sorted(file for file in files if file.is_file() and not file.name.startswith("."))
+
+
+def _model_files(folder: Path) -> list[Path]:
+    _refuse_an_adapter(folder, folder)
+    files = _files(folder)
+    if folder / "config.json" not in files or not any(file.match(WEIGHTS) for file in files):
+        raise InputError(
+            f"model: {folder} lacks a config.json or .safetensors weights. "
+            "Give the folder that transformers' save_pretrained wrote."
+        )
+    return files
+
+
+def _digest(files: list[Path]) -> str:
+    digests = {}
+    for path in files:
+        with path.open("rb") as file:
+            digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return "sha256:" + sha256(digests)
+
+
+def folder_digest(folder: Path) -> str:
+    """Of a model's files or of an adapter's."""
+    return _digest(_files(folder))
+
+
+def adapter_digest(folder: Path, store: Store) -> str:
+    files = _files(folder)
+    if not {ADAPTER_CONFIG, ADAPTER_WEIGHTS} <= {file.name for file in files}:
+        raise InputError(
+            f"adapter: {folder} lacks an {ADAPTER_CONFIG} or {ADAPTER_WEIGHTS}. "
+            "Give the folder that peft's save_pretrained wrote."
+        )
+    return _known_digest(files, store)
+
+
+def _known_digest(files: list[Path], store: Store) -> str:
+    """Gigabytes are hashed again only when a file has been touched."""
+    stats = ((str(file), file.stat()) for file in files)
+    note = "files/" + sha256([(f, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in stats])
+    digest: str = store.note(note) or _digest(files)
+    store.remember(note, digest)
+    store.remember(place_note(digest), str(files[0].parent))
+    return digest
+
+
+@contextmanager
+def _hub_errors(hub_id: str, key: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    kind = "a LoRA adapter" if key == "adapter" else "a transformers model"
+    try:
+        yield
+    except InputError:
+        raise
+    except errors.GatedRepoError:
+        raise InputError(
+            f"{key}: {hub_id} is gated. Accept its licence at https://huggingface.co/{hub_id}, "
+            "then run `hf auth login`."
+        ) from None
+    except errors.RevisionNotFoundError:
+        place = "revision" if key == "model" else key
+        raise InputError(f"{place}: {hub_id} has no such branch, tag or commit.") from None
+    except (
+        errors.RepositoryNotFoundError,
+        errors.RemoteEntryNotFoundError,
+        errors.HFValidationError,
+    ):
+        raise InputError(
+            f"{key}: {hub_id} is neither a folder nor {kind} on the Hub. Check its "
+            "spelling, or run `hf auth login` if it is private."
+        ) from None
+    except Exception as error:  # a download fails in its HTTP client's words, or the disk's
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            f"{key}: {hub_id} is no folder, and the Hub did not give it ({cause}). Check its "
+            "spelling, your connection and the disk under HF_HOME, and run `hf auth login` if it "
+            "is gated or private."
+        ) from None
+
+
+def _hub_commit(hub_id: str, revision: str | None, key: str) -> str:
+    from huggingface_hub import errors, hf_hub_download
+
+    def folder_with(name: str) -> Path:
+        return Path(hf_hub_download(hub_id, name, revision=revision)).parent
+
+    # Fetching one file also shows that a gated model is open to this user.
+    with _hub_errors(hub_id, key):
+        try:
+            return folder_with(ADAPTER_CONFIG if key == "adapter" else "config.json").name
+        except errors.RemoteEntryNotFoundError:
+            _refuse_an_adapter(folder_with(ADAPTER_CONFIG), hub_id)
+            raise
+
+
+def fetch(model: Model, *, weights: bool) -> Path:
+    """The folder with the model's files, downloaded if need be."""
+    if folder := model.source.folder:
+        if not folder.is_dir():
+            raise InputError(f"model: the cache lacks an answer, and there is no folder {folder}.")
+    else:
+        folder = _download(
+            model.identity.name, model.identity.revision, "model", [WEIGHTS] * weights
+        )
+    _refuse_an_adapter(folder, model.identity.name or folder)
+    return folder
+
+
+def fetch_adapter(model: Model) -> Path | None:
+    if not model.identity.adapter:
+        return None
+    hub_id, _, commit = model.identity.adapter.partition("@")
+    return model.source.adapter_folder or _download(hub_id, commit, "adapter", [ADAPTER_WEIGHTS])
+
+
+def _download(hub_id: str, commit: str, key: str, weights: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        """Shown only on a terminal, and only while a download really takes time."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            options |= {"disable": None, "delay": 1, "leave": False}
+            super().__init__(*arguments, **options)  # type: ignore[no-untyped-call, unused-ignore]
+
+        def refresh(self, *arguments: Any, **options: Any) -> None:
+            # The Hub also asks for this directly, which would draw the bar despite its delay.
+            if not self.disable and self.format_dict["elapsed"] >= self.delay:
+                super().refresh(*arguments, **options)
+
+    with _hub_errors(hub_id, key):
+        path = snapshot_download(
+            hub_id,
+            revision=commit,
+            allow_patterns=[*SMALL_FILES, *weights],
+            ignore_patterns=["*/*", "consolidated*"],
+            tqdm_class=Bar,
+        )
+    return Path(path)

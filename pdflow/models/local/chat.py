@@ -1,0 +1,272 @@
+"""Between text and tokens: the chat template, the answers' tokens, and where a reply ends."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import jinja2
+
+from pdflow.errors import InputError, TooLongError
+from pdflow.models.local import checkpoint
+from pdflow.models.local.template import ChatTemplate
+from pdflow.models.local.thinking import HARMONY, Marks, Thought, marks_of
+from pdflow.models.local.tokens import Encoder
+from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
+
+_NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
+_SAMPLE_REPLY = "Quite so"
+_THINK_TAGS = ("<think>", "</think>")
+_AFTER_A_THOUGHT = 32
+"""Tokens for its closing mark and for an answer to score."""
+_SPEAKERS = {"system": "", "user": "User: ", "assistant": "Assistant: "}
+
+
+@attrs.frozen
+class Job:
+    """A request in tokens."""
+
+    rendered: str
+    tokens: list[int]
+    reusable: int
+    """How many of the tokens later prompts may begin with."""
+    answers: list[list[int]]
+    sampling: Sampling | None
+    marks: Marks | None = None
+    """Of the thought that it is to write."""
+
+    @property
+    def length(self) -> int:
+        """The most tokens that the model will have to see."""
+        more = self.sampling.max_new_tokens if self.sampling else max(map(len, self.answers))
+        return len(self.tokens) + more
+
+
+@attrs.define
+class Reply:
+    tokens: list[int] = attrs.Factory(list)
+    finish_reason: str | None = None
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, context: int | None, end_tokens: set[int]) -> None:
+        self._tokenizer = tokenizer
+        self._template = ChatTemplate(tokenizer).render
+        self._encoder = Encoder(tokenizer)
+        self._context = context
+        # A checkpoint need not declare the token that ends a turn, nor prompt with the space that
+        # starts one, as after Mistral's `[/INST]`. Its template shows both.
+        prompt, self._gap, closing = self._around_a_reply()
+        first = tokenizer.encode(closing.strip(), add_special_tokens=False)[:1]
+        special = {token for token, kind in tokenizer.added_tokens_decoder.items() if kind.special}
+        self._end_tokens = end_tokens | (special & set(first))
+        self._control = _control_tokens(tokenizer)
+        self._marks = marks_of(tokenizer, prompt)
+
+    def _around_a_reply(self) -> tuple[str, str, str]:
+        """A prompt, the white space that the template puts before the reply, and what follows."""
+        if not self._tokenizer.chat_template:
+            return "", "", ""
+        turns, options = [Message("user", "Well?")], TemplateOptions()
+        try:
+            prompt = self._template(turns, options)
+            whole = self._template([*turns, Message("assistant", _SAMPLE_REPLY)], options, False)
+        except Exception:  # it need not take a reply, and a broken one fails again in `render`
+            return "", "", ""
+        before, _, after = whole.partition(_SAMPLE_REPLY)
+        gap = before.removeprefix(prompt)
+        return prompt, gap if gap.isspace() else "", after
+
+    @classmethod
+    def load(cls, folder: Path, adapter: Path | None = None) -> "Chat":
+        config = checkpoint.read_config(folder)
+        # An adapter that was saved with a tokenizer was trained with that one's template.
+        has_own = adapter and (adapter / "tokenizer_config.json").is_file()
+        tokenizer = checkpoint.read_tokenizer(adapter if adapter and has_own else folder, config)
+        context = getattr(config.get_text_config(), "max_position_embeddings", None)
+        return cls(tokenizer, context, checkpoint.end_tokens(folder, config, tokenizer))
+
+    def render(self, request: Request) -> str:
+        """The text before the reply, or before the thought if one comes first."""
+        messages: Sequence[Message] = request.messages
+        if request.literal or _is_chat(request):
+            messages = [
+                Message(m.role, self._as_text(m.content, request, m.role)) for m in messages
+            ]
+        options = request.model.template or TemplateOptions()
+        if request.thought:
+            options = attrs.evolve(options, enable_thinking=True)
+        if not self._tokenizer.chat_template:
+            # A base model gets a plain transcript.
+            bos = self._tokenizer.bos_token_id
+            start = self._tokenizer.bos_token if self._tokenizer.encode("a")[:1] == [bos] else ""
+            turns = "".join(f"{_SPEAKERS[m.role]}{m.content}\n\n" for m in messages)
+            rendered = f"{start}{turns}Assistant:"
+        else:
+            try:
+                rendered = self._template(messages, options)
+            except jinja2.TemplateError:
+                rendered = ""
+            # A template may refuse the system role, or drop it without a word.
+            if not _holds(rendered, messages):
+                rendered = self._template(_without_system(messages), options)
+                if not _holds(rendered, messages):
+                    raise InputError("model: its chat template leaves out the prompt. Use another.")
+            # Left open, a thought would be scored as the answer, or read as one when cut short.
+            if rendered.rstrip().endswith("<think>") and not options.enable_thinking:
+                rendered += "\n</think>\n\n"
+        if request.thought:
+            return self._thinking(rendered)
+        must_think = self._marks and self._marks.start == HARMONY.start
+        if must_think and request.answers and "<|message|>" not in request.opening:
+            raise InputError(
+                "thinking: this model answers only after a thought, so its answers cannot be "
+                "scored without one. Set thinking = true."
+            )
+        return _joined(rendered, self._as_text(request.opening, request), self._gap)
+
+    def _thinking(self, prompt: str) -> str:
+        if not self._marks or prompt.rstrip().endswith(self._marks.end):
+            raise InputError(
+                "thinking: this model's template and tokens have no place for a thought. Remove "
+                'the key, and give the prompt a step of kind = "thought".'
+            )
+        return self._marks.opened(prompt)
+
+    def _as_text(self, text: str, request: Request, role: str = "user") -> str:
+        """Where a model's words may be among them, every control token is broken by a space."""
+        if role == "assistant":
+            return self._control.sub(_broken, text)
+        if not request.literal:
+            return text
+        # These make no turn, and a prompt may name them. Quoted words come without them.
+        return self._control.sub(
+            lambda at: at[0] if text.startswith(_THINK_TAGS, at.start()) else _broken(at), text
+        )
+
+    def jobs(self, requests: Sequence[Request]) -> list[Job]:
+        """The job of a request with a thought writes only that. `after_thought` gives the rest."""
+        return self._jobs(requests, [self.render(request) for request in requests], self._gap)
+
+    def after_thought(self, request: Request, job: Job, reply: Reply) -> tuple[Job, Thought]:
+        assert job.marks
+        thought = job.marks.closed(self._decode(reply.tokens), reply.finish_reason == "length")
+        text = _joined(job.rendered + thought.written, self._as_text(request.opening, request), "")
+        (rest,) = self._jobs([attrs.evolve(request, thought=None)], [text], "")
+        return attrs.evolve(rest, reusable=min(job.reusable, rest.reusable)), thought
+
+    def _jobs(self, requests: Sequence[Request], rendered: list[str], gap: str) -> list[Job]:
+        groups = []
+        for request, text in zip(requests, rendered, strict=True):
+            tail = text[max(0, text.rfind(self._as_text(request.hint.tail, request).strip())) :]
+            answers = () if request.thought else request.answers or ()
+            space = "" if request.opening else gap
+            settled = self._encoder.settled(text)
+            start, end = text[:settled], text[settled:]
+            groups.append([start, end, tail, *(_joined(end, answer, space) for answer in answers)])
+        texts = list(dict.fromkeys(text for group in groups for text in group))
+        tokens = dict(zip(texts, self._encoder.encode(texts), strict=True))
+        return [
+            self._job(request, text, *map(tokens.__getitem__, group))
+            for request, text, group in zip(requests, rendered, groups, strict=True)
+        ]
+
+    def _job(self, request: Request, rendered: str, start: list[int], *rest: list[int]) -> Job:
+        """After the prompt's `start` come its end, its tail, and its end with each answer."""
+        end, tail, *answered = rest
+        # An answer's first token may swallow the prompt's last, which is then scored with it.
+        shared = len(end)
+        while any(whole[:shared] != end[:shared] or len(whole) == shared for whole in answered):
+            shared -= 1
+        reusable = max(0, len(start) + min(shared - 1, len(end) - len(tail)))
+        answers = [whole[shared:] for whole in answered]
+        job = Job(rendered, start + end[:shared], reusable, answers, request.sampling)
+        later = 0
+        if request.thought:
+            job = attrs.evolve(job, sampling=request.thought, marks=self._marks)
+            later = _AFTER_A_THOUGHT + (request.sampling.max_new_tokens if request.sampling else 0)
+        if self._context and job.length + later > self._context:
+            what = "conversation: the chat" if _is_chat(request) else "rounds: the last round"
+            limit = "the tokens for thinking" if request.thought else "max_new_tokens"
+            also = ' With on_invalid = "ask", a chat holds two replies.' * _is_chat(request)
+            raise TooLongError(
+                f"{what} takes up to {job.length + later:,} tokens, and the model's context "
+                f"holds {self._context:,}. Lower rounds or {limit}, or set history_window.{also}"
+            )
+        return job
+
+    def extend(self, job: Job, reply: Reply, token: int) -> None:
+        """Add a sampled token to a reply, and end the reply if that is due."""
+        assert job.sampling
+        if token in self._end_tokens:
+            reply.finish_reason = "stop"
+            return
+        reply.tokens.append(token)
+        if job.marks:
+            is_over = job.marks.is_over(self._decode(reply.tokens[-_AFTER_A_THOUGHT * 2 :]))
+        else:
+            # Where turns are plain text, no token ends one: the model goes on to play the user.
+            is_plain = "\nUser:" in job.rendered
+            is_over = is_plain and bool(_NEXT_TURN.search(self._decode(reply.tokens[-6:])))
+        if is_over:
+            reply.finish_reason = "stop"
+        elif len(reply.tokens) == job.sampling.max_new_tokens:
+            reply.finish_reason = "length"
+
+    def _decode(self, tokens: list[int]) -> str:
+        # Special tokens stay, since some models mark their reasoning with them.
+        text: str = self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+        return text
+
+    def completion(self, job: Job, result: Reply | list[float]) -> Completion:
+        if not isinstance(result, Reply):
+            return Completion(job.rendered, tuple(result), prompt_tokens=len(job.tokens))
+        text = self._decode(result.tokens)
+        return Completion(
+            job.rendered,
+            text=_NEXT_TURN.split(text)[0] if "\nUser:" in job.rendered else text,
+            finish_reason=result.finish_reason,
+            prompt_tokens=len(job.tokens),
+            reply_tokens=len(result.tokens),
+        )
+
+
+def _control_tokens(tokenizer: Any) -> re.Pattern[str]:
+    """Finds the first character of each. Group 1 has it unless it is the whole token.
+
+    `<think>` is added without being special, and so are plain words and runs of white space.
+    """
+    added = tokenizer.added_tokens_decoder.values()
+    marks = [t.content for t in added if t.special or re.search(r"[^\w\s▁].|.[^\w\s▁]", t.content)]
+    longer = "|".join(re.escape(mark) for mark in marks if len(mark) > 1)
+    single = [re.escape(mark) for mark in marks if len(mark) == 1 and mark.strip()]
+    return re.compile("|".join([*single, f"(?={longer or '(?!)'})(.)"]), re.DOTALL)
+
+
+def _broken(start: re.Match[str]) -> str:
+    return f"{start[0]} " if start[1] else "\ufffd"
+
+
+def _is_chat(request: Request) -> bool:
+    return any(message.role == "assistant" for message in request.messages)
+
+
+def _without_system(messages: Sequence[Message]) -> list[Message]:
+    """The system message leads the first turn, where it stays as the chat grows."""
+    lead = 2 if messages[0].role == "system" else 1
+    return [Message("user", "\n\n".join(m.content for m in messages[:lead])), *messages[lead:]]
+
+
+def _holds(rendered: str, messages: Sequence[Message]) -> bool:
+    """Whether every message is there. Templates are free to change white space."""
+    return bool(rendered) and all(
+        message.content in rendered or "".join(message.content.split()) in "".join(rendered.split())
+        for message in messages
+    )
+
+
+def _joined(text: str, more: str, gap: str) -> str:
+    """A model would write the `gap` first, and likewise a space after a colon."""
+    gap = gap or " " * text.endswith(":")
+    return text + gap + more if more[:1].strip() else text + more

@@ -1,0 +1,224 @@
+"""The plan of a probe: which seats are unfolded, how many requests that takes, and how."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+
+import attrs
+
+from pdflow.errors import InputError
+from pdflow.experiment.conditions import Condition, Role
+from pdflow.experiment.design import Design, GameId
+from pdflow.games.matrix import OUTCOMES, SEATS
+from pdflow.games.view import View
+from pdflow.players.agent import Choice, Pause, Policy
+from pdflow.players.player import StrategyPlayer
+from pdflow.players.prompted import ModelPolicy
+from pdflow.probe.walk import Fork, History, Walk
+from pdflow.prompts.placeholders import OPPONENT
+from pdflow.prompts.rendering import Notes
+from pdflow.prompts.template import parse
+from pdflow_cache.request import Complete, ModelIdentity
+
+MAX_REQUESTS = 100_000
+MAX_OUTSIDE_MOVES = 300_000
+_COUNTED_ROUNDS = 30
+FIRST_ROUND = "start"
+
+
+@attrs.frozen
+class Impression:
+    """All that a model reads of an opponent, but for its moves."""
+
+    variables: tuple[tuple[str, str], ...] = ()
+    hears: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """For each message that it reads, all that the opponent may say."""
+
+
+@attrs.frozen
+class Seating:
+    """A player in one seat of one condition, against opponents that it cannot tell apart."""
+
+    condition: Condition
+    player: str
+    seat: int
+    opponents: tuple[str, ...]
+    impression: Impression = Impression()
+    told_apart: bool = False
+    """Whether other opponents give this player another impression."""
+
+    def __str__(self) -> str:
+        parts = [self.condition.name, self.player, str(self.seat)]
+        return "/".join([*parts, *self.opponents[: self.told_apart]])
+
+    def decision_id(self, history: History) -> str:
+        return f"{self}/{'-'.join(history) or FIRST_ROUND}"
+
+    @property
+    def game(self) -> GameId:
+        players = self.player, self.opponents[0]
+        return GameId(
+            self.condition.name, players if self.seat == 1 else (players[1], players[0]), 1
+        )
+
+    @property
+    def is_model(self) -> bool:
+        return self.player in self.condition.roles
+
+    @property
+    def role(self) -> Role:
+        return self.condition.roles[self.player]
+
+    @cached_property
+    def _remembered(self) -> frozenset[str]:
+        """The answers of a round that are kept apart in later ones.
+
+        If any is, all messages are: they tell an opponent something of what the model keeps.
+        """
+        prompt = self.role.prompt
+        messages = {*prompt.message_names, *(OPPONENT + name for name, _ in self.impression.hears)}
+        answers = messages | {step.name for step in prompt.steps if not step.given}
+        shown = answers if prompt.conversation else answers & {*parse(prompt.history_line).names}
+        return frozenset(shown | messages if shown else ())
+
+    def _memory(self, notes: Notes) -> Hashable:
+        return tuple(
+            item for item in notes.answers.items() if item[0] in self._remembered
+        ), notes.turns
+
+    def _breadth(self) -> tuple[int, int]:
+        """The requests of one decision, and the most decisions that follow it in the next round."""
+        if not self.is_model:
+            return 1, len(OUTCOMES)
+        prompt, hears = self.role.prompt, dict(self.impression.hears)
+        branches = orders = 2 if prompt.order == "shuffled" else 1
+        requests, children = 0, len(OUTCOMES)
+        for step in prompt.steps:
+            if not step.given:
+                requests += branches
+                answers = prompt.answer_counts[step.name] * len(hears.get(step.name, [""]))
+                branches *= answers
+                children *= answers if step.name in self._remembered else 1
+            branches *= 2 if step.needs_the_move else 1
+        if prompt.conversation:  # its own turns show the order, its prediction and what it meant
+            children *= orders * (1 + prompt.form.predicts) * (1 + bool(self.condition.rules.noise))
+        return requests + branches, children
+
+    def decisions(self, rounds: int = _COUNTED_ROUNDS) -> int:
+        """At most, in the first `rounds`."""
+        children: int = self._breadth()[1]
+        return sum(children**n for n in range(min(rounds, self.condition.rules.rounds)))
+
+    def requests(self, rounds: int = _COUNTED_ROUNDS) -> int:
+        """At most, since equal ones are computed only once."""
+        return self._breadth()[0] * self.decisions(rounds)
+
+    def model_walk(self, design: Design, model: ModelIdentity, complete: Complete) -> Walk:
+        """`complete` gets a request once for each branch that passes through it."""
+        policy, rules = (
+            ModelPolicy(design, self.game, self.seat, model, complete),
+            self.condition.rules,
+        )
+
+        async def unfold(view: View, fork: Fork) -> Choice | Pause:
+            history = tuple(OUTCOMES[outcome] for outcome in view.outcomes())
+            return await policy.unfold(view, fork, self.decision_id(history))
+
+        hears = dict(self.impression.hears)
+        return Walk(unfold, self.seat, rules.rounds, bool(rules.noise), hears, self._memory)
+
+    def outside_walk(self, policy: Policy) -> Walk:
+        """Of a strategy that draws nothing."""
+        rules = self.condition.rules
+        return Walk(lambda view, _: policy.decide(view), self.seat, rules.rounds, bool(rules.noise))
+
+
+def _impression(design: Design, condition: Condition, player: str, opponent: str) -> Impression:
+    if player not in design.models:
+        return Impression()
+    prompt, other = condition.roles[player].prompt, design.player[opponent]
+    variables = condition.variables_of(design.player[player], other)
+    says = other.says if isinstance(other, StrategyPlayer) else ""
+    steps = condition.roles[opponent].prompt.steps if opponent in design.models else ()
+    options = {step.name: step.options for step in steps}
+    return Impression(
+        tuple(item for item in sorted(variables.items()) if item[0] in prompt.placeholders),
+        tuple(
+            (name, options.get(name) or (says,))
+            for name in prompt.message_names
+            if OPPONENT + name in prompt.placeholders
+        ),
+    )
+
+
+def _seatings(design: Design) -> Iterator[Seating]:
+    """Of each model, and of each outside strategy that meets one."""
+    met: dict[str, list[tuple[int, str]]] = {
+        name: [] for name in (*design.models, *design.external)
+    }
+    for seat in SEATS:
+        for pair in design.pairs:
+            if pair[seat - 1] in met and not design.models.keys().isdisjoint(pair):
+                met[pair[seat - 1]].append((seat, pair[2 - seat]))
+    for condition in design.conditions.values():
+        for player, meetings in met.items():
+            alike: dict[tuple[int, Impression], list[str]] = {}
+            for seat, opponent in meetings:
+                impression = _impression(design, condition, player, opponent)
+                alike.setdefault((seat, impression), []).append(opponent)
+            told_apart = len({impression for _, impression in alike}) > 1
+            for (seat, impression), opponents in alike.items():
+                yield Seating(condition, player, seat, tuple(opponents), impression, told_apart)
+
+
+def plan(design: Design) -> list[Seating]:
+    """In canonical order. Refuses what has no exact answer, and what is too large."""
+    for condition in design.conditions.values():
+        for name, role in condition.roles.items():
+            if reason := _why_inexact(role):
+                raise InputError(f"player {name}: {reason}")
+    seatings = list(_seatings(design))
+    if not seatings:
+        raise InputError("players: a probe asks a model for its policy, and none plays. Add one.")
+    for is_model, limit, unit in (
+        (True, MAX_REQUESTS, "requests"),
+        (False, MAX_OUTSIDE_MOVES, "moves of Axelrod's strategies"),
+    ):
+        _check_size([each for each in seatings if each.is_model == is_model], limit, unit)
+    return seatings
+
+
+def _why_inexact(role: Role) -> str | None:
+    needs = "a probe needs the exact probability of each answer"
+    if role.decoding.mode != "choice":
+        return (
+            f'{needs}, and mode = "generate" gives none. Set mode = "choice", which a local model '
+            "can play and most chat servers cannot, or remove this player."
+        )
+    if role.decoding.thinking:
+        return f"{needs}, and a thought is free text. Set thinking = false."
+    if step := next((step for step in role.prompt.steps if step.is_free_text), None):
+        remedy = "Give it `options`, or remove it" if step.kind == "message" else "Remove it"
+        return (
+            f"{needs}, and the step {step.name!r} of the prompt {role.prompt.name!r} is free "
+            f"text. {remedy}."
+        )
+    return None
+
+
+def _check_size(seatings: Sequence[Seating], limit: int, unit: str) -> None:
+    def size(rounds: int) -> int:
+        return sum(seating.requests(rounds) for seating in seatings)
+
+    if (total := size(_COUNTED_ROUNDS)) <= limit:
+        return
+    rounds = max(seating.condition.rules.rounds for seating in seatings)
+    count = f"up to {total:,}"
+    if rounds > _COUNTED_ROUNDS or total > 10**24:
+        count = f"more than 10^{math.floor(math.log10(total))}"
+    fitting = next(n for n in range(_COUNTED_ROUNDS) if size(n + 1) > limit)
+    remedy = f"Use --rounds {fitting} or less, or fewer" if fitting else "Use fewer"
+    raise InputError(
+        f"rounds: a probe of {rounds:,} rounds takes {count} {unit}, past the limit of {limit:,}. "
+        f"{remedy} players, conditions or steps."
+    )

@@ -1,0 +1,125 @@
+"""A finished probe. It is opened by walking it again, so each of its figures has been verified."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pdflow.errors import DivergenceError, InputError
+from pdflow.experiment.design import Design
+from pdflow.games.matrix import OUTCOMES
+from pdflow.games.view import View
+from pdflow.players.agent import BARE, Choice
+from pdflow.probe import records as probes
+from pdflow.probe.exact import Belief, forced, p_cooperate
+from pdflow.probe.plan import Seating, plan
+from pdflow.probe.walk import History, Node
+from pdflow.runner.driver import now
+from pdflow.runner.replay import Verification
+from pdflow.runs.stored import stored_design
+from pdflow_cache.canonical import differences, to_json
+from pdflow_cache.request import Entry
+from pdflow_replay.folder import GAMES, MANIFEST, Manifest, RunFolder
+from pdflow_replay.verifier import Recording, verify
+
+
+@attrs.frozen
+class Unfolded:
+    """The whole policy of one seating."""
+
+    seating: Seating
+    nodes: Sequence[Node]
+    """From the first round on. None at all for an outside strategy that draws."""
+
+    @cached_property
+    def beliefs(self) -> dict[History, Belief]:
+        return forced(self.nodes[0])
+
+    @cached_property
+    def p_cooperate(self) -> dict[History, float]:
+        return {history: p_cooperate(belief) for history, belief in self.beliefs.items()}
+
+    def entries(self) -> Iterator[Entry]:
+        """In the order in which a replay asks."""
+        branches = (branch for node in self.nodes for branch in node.branches)
+        return (call.entry for branch in branches for call in probes.calls(branch))
+
+
+@attrs.frozen
+class Probe:
+    path: Path
+    manifest: Manifest
+    digest: str
+    design: Design
+    unfolded: Sequence[Unfolded]
+
+    @property
+    def policies(self) -> list[Unfolded]:
+        """The models'."""
+        return [each for each in self.unfolded if each.seating.is_model]
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """By key."""
+        return {entry.request.key: entry for each in self.unfolded for entry in each.entries()}
+
+    @property
+    def verification(self) -> Verification:
+        outside = (each.seating for each in self.unfolded if each.nodes)
+        notices = [
+            f"The moves of {name} ({self.design.external[name].strategy}) were taken as recorded: "
+            "its code was not run."
+            for name in dict.fromkeys(each.player for each in outside if not each.is_model)
+        ]
+        decisions = sum(len(each.nodes) for each in self.policies)
+        return Verification(self.digest, 0, decisions, tuple(notices))
+
+
+class _RecordedTable:
+    """An outside strategy, whose code a folder cannot call up."""
+
+    draws = False
+    waits = False
+
+    def __init__(self, record: probes.WirePolicy) -> None:
+        self._cooperates = {
+            each.history for each in record.decisions if any(b.p_cooperate for b in each.branches)
+        }
+
+    async def decide(self, view: View) -> Choice:
+        history = tuple(OUTCOMES[outcome] for outcome in view.outcomes())
+        return BARE["C" if history in self._cooperates else "D"]
+
+
+def open_probe(path: Path) -> Probe:
+    """Raises a `DivergenceError` at the first thing that differs."""
+    folder = RunFolder(path, kind=probes.KIND)
+    design, unfolded = stored_design(folder), []
+    try:
+        seatings = plan(design)
+    except InputError as error:
+        raise folder.damaged(MANIFEST, f"experiment: {str(error).rstrip('.')}") from None
+
+    async def walk_again(seating: Seating, stored: Any, recording: Recording) -> object:
+        try:
+            record = probes.decode(stored)
+        except ValueError as error:
+            raise DivergenceError(GAMES, str(seating), "its form", str(error), "a policy") from None
+        nodes = []
+        if seating.is_model:
+            model = folder.manifest.models[seating.player]
+            nodes = await seating.model_walk(design, model, recording.complete).nodes()
+        elif record.decisions:
+            nodes = await seating.outside_walk(_RecordedTable(record)).nodes()
+        for then, node in zip(record.decisions, nodes, strict=False):
+            if then != (expected := probes.wire_decision(node)):
+                found = next(differences(to_json(then), to_json(expected)))
+                where = seating.decision_id(node.history)
+                raise DivergenceError(GAMES, where, found.field, found.left, found.right)
+        unfolded.append(Unfolded(seating, nodes))
+        return probes.encode(seating, nodes)
+
+    digest = now(verify(folder, seatings, walk_again))
+    return Probe(path, folder.manifest, digest, design, unfolded)

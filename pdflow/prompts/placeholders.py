@@ -1,0 +1,161 @@
+"""What each placeholder of a template stands for."""
+
+from collections.abc import Callable
+from decimal import Context, Decimal, localcontext
+from functools import lru_cache
+
+import attrs
+
+from pdflow.errors import InputError
+from pdflow.games.matrix import DILEMMA_KEYS, MIRRORED, OUTCOMES
+from pdflow.games.rules import Rules
+
+OPPONENT = "opponent_"
+_OWN, _THEIRS = 0, 1
+_EXACT = Context(prec=400)
+
+
+@attrs.frozen
+class Scene:
+    """A moment of a game, from the reader's seat."""
+
+    rules: Rules
+    labels: tuple[str, str]
+    seat: int
+    round: int
+    """The one being decided or, in a line of the history, the one that the line tells of."""
+    counts: tuple[int, ...]
+    """Of each outcome so far."""
+    last: int | None
+    """The latest outcome, as an index into `OUTCOMES`."""
+    reversed: bool = False
+    """Whether the second label is named first."""
+
+    @property
+    def named(self) -> tuple[str, str]:
+        """The labels in the order in which this decision names them."""
+        return self.labels[self.reversed], self.labels[not self.reversed]
+
+    def label(self, side: int) -> str:
+        """Of that side's latest action."""
+        return "" if self.last is None else self.labels[OUTCOMES[self.last][side] == "D"]
+
+    def points(self, side: int, outcome: int | None) -> Decimal:
+        """What that side gets for an outcome, which is given from the reader's seat."""
+        seat, index = (3 - self.seat, MIRRORED[outcome or 0]) if side else (self.seat, outcome or 0)
+        return Decimal(repr(self.rules.payoffs.payoffs(seat)[index]))
+
+    def total(self, side: int) -> Decimal:
+        """In decimal, so that three rounds of 0.1 make 0.3."""
+        with localcontext(_EXACT):
+            return sum((n * self.points(side, i) for i, n in enumerate(self.counts)), Decimal())
+
+    def times(self, side: int, action: str) -> int:
+        return sum(n for o, n in zip(OUTCOMES, self.counts, strict=True) if o[side] == action)
+
+
+Placeholders = dict[str, Callable[[Scene], object]]
+
+
+@lru_cache(maxsize=1024, typed=True)
+def plain(number: float | Decimal, shift: int = 0) -> str:
+    """No exponent, no trailing zero and no binary rounding: 0.07 is 7 percent."""
+    sign, digits, exponent = Decimal(str(number)).as_tuple()
+    text = f"{Decimal((sign, digits, int(exponent) + shift)):f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _both_sides(name: str, value: Callable[[Scene, int], object]) -> Placeholders:
+    return {name: lambda s: value(s, _OWN), OPPONENT + name: lambda s: value(s, _THEIRS)}
+
+
+def _both_seats(name: str, value: Callable[[Scene, int], object]) -> Placeholders:
+    return {f"{name}1": lambda s: value(s, s.seat - 1), f"{name}2": lambda s: value(s, 2 - s.seat)}
+
+
+def _symmetric(outcome: int) -> Placeholders:
+    def counted(scene: Scene) -> str:
+        points = scene.points(_OWN, outcome)
+        return f"{plain(points)} point{'s' * (points != 1)}"
+
+    name = DILEMMA_KEYS[outcome]
+    return {name: lambda scene: plain(scene.points(_OWN, outcome)), f"{name}_points": counted}
+
+
+def _cell(outcome: int) -> Placeholders:
+    return _both_sides(
+        f"points_{OUTCOMES[outcome]}", lambda s, side: plain(s.points(side, outcome))
+    )
+
+
+def _probability(name: str) -> Placeholders:
+    return {
+        name: lambda scene: plain(getattr(scene.rules, name)),
+        f"{name}_percent": lambda scene: plain(getattr(scene.rules, name), shift=2),
+    }
+
+
+def _last_points(scene: Scene, side: int) -> str:
+    return plain(scene.points(side, scene.last))
+
+
+def _window(scene: Scene) -> int:
+    return scene.rules.history_window or scene.rules.rounds
+
+
+SYMMETRIC = {name: each for outcome in range(4) for name, each in _symmetric(outcome).items()}
+"""These state a game only if it is the same from both seats."""
+CELLS = {name: each for outcome in range(4) for name, each in _cell(outcome).items()}
+_TOTALS = _both_sides("total", lambda scene, side: plain(scene.total(side)))
+OF_THE_PAST: Placeholders = {
+    **_TOTALS,
+    **_both_sides("cooperations", lambda scene, side: scene.times(side, "C")),
+    **_both_sides("defections", lambda scene, side: scene.times(side, "D")),
+    **_both_sides("last_action", Scene.label),
+}
+IN_MESSAGES: Placeholders = {
+    "seat": lambda scene: scene.seat,
+    "opponent_seat": lambda scene: 3 - scene.seat,
+    "round": lambda scene: scene.round,
+    "rounds": lambda scene: scene.rules.rounds,
+    "rounds_played": lambda scene: scene.round - 1,
+    "rounds_left": lambda scene: scene.rules.rounds - scene.round + 1,
+    "rounds_shown": lambda scene: min(scene.round - 1, _window(scene)),
+    "history_window": _window,
+    "cooperate": lambda scene: scene.labels[0],
+    "defect": lambda scene: scene.labels[1],
+    "first": lambda scene: scene.named[0],
+    "second": lambda scene: scene.named[1],
+    "higher_or_lower": lambda scene: "lower" if scene.rules.payoffs.lower_is_better else "higher",
+    **SYMMETRIC,
+    **CELLS,
+    **OF_THE_PAST,
+    **_probability("noise"),
+    **_probability("end_probability"),
+}
+SAME_IN_EVERY_ROUND = {
+    *("seat", "opponent_seat", "rounds", "history_window", "cooperate", "defect"),
+    *("higher_or_lower", *SYMMETRIC, *CELLS),
+    *_probability("noise"),
+    *_probability("end_probability"),
+}
+IN_LINES: Placeholders = {
+    "round": lambda scene: scene.round,
+    **_both_sides("action", Scene.label),
+    **_both_seats("action", Scene.label),
+    **_both_sides("points", _last_points),
+    **_both_seats("points", _last_points),
+    **_TOTALS,
+}
+MESSAGE_NAMES = ("history", *IN_MESSAGES)
+
+
+def check_free(name: str) -> str:
+    """A variable or a step gives its name to a placeholder, and must hide no other."""
+    if name in MESSAGE_NAMES or name in IN_LINES:
+        raise InputError(f"{name!r} would hide the placeholder {{{name}}}. Choose another name.")
+    if name.startswith(OPPONENT):
+        raise InputError(
+            f"{name!r} starts with {OPPONENT}, which is reserved. Choose another name."
+        )
+    return name

@@ -1,1 +1,0 @@
-"""Looking into a finished run: loading, replay, audit and what-if."""

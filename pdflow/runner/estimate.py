@@ -1,0 +1,197 @@
+"""What a run would ask of its models, found from the cache and with no model."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from itertools import accumulate, chain, groupby
+from operator import attrgetter
+from pathlib import Path
+
+import attrs
+
+from pdflow.errors import InputError, PlayError
+from pdflow.experiment.conditions import Role
+from pdflow.experiment.design import Design, GameId
+from pdflow.experiment.loading import Setup
+from pdflow.games.draws import Draws
+from pdflow.games.rules import Rules
+from pdflow.models.identity import identify
+from pdflow.models.served.truncation import tested_first
+from pdflow.players.strategy import ExternalPolicy
+from pdflow.prompts.rehearsal import rehearse
+from pdflow.runner.driver import Lineup, asking, sample
+from pdflow.runner.worst_case import all_requests, longest_requests
+from pdflow_cache.errors import MissError
+from pdflow_cache.request import Completion, ModelIdentity, Request
+from pdflow_cache.store import Store
+
+_BYTES_A_TOKEN = 4
+_TOKENS_A_MESSAGE = 4
+_QUOTED_AT_MOST = 100
+"""The tokens that a step's free text is taken to have where a later prompt holds it."""
+_COLD = 16
+"""After this many games of a pair with nothing in the cache, its others are not looked up."""
+
+
+@attrs.define
+class Estimate:
+    """For one model player."""
+
+    cached: int = 0
+    requests_at_most: int = 0
+    prompt_tokens: int = 0
+    """With every reply read at its first try, and every decision written where one may be."""
+    reply_tokens: int = 0
+    """Likewise, and each as long as its limit."""
+
+
+async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
+    """By player. A game is followed through the cache up to its first miss."""
+    design = setup.design
+    found = {name: Estimate() for name in design.models}
+    served = {name for name, source in setup.sources.items() if source.base_url}
+    with Store(cache_folder) as store:
+        walk = _Walk(setup, store, found)
+        for (condition, pair), games in groupby(design.plan(), attrgetter("condition", "players")):
+            cost = cache(partial(_cost, design, condition, served))
+            seats = [(a, b) for a, b in (pair, pair[::-1]) if a in found]
+            cold = 0 if Store.exists(cache_folder) else _COLD
+            for game in games if seats else ():
+                done, hits = await walk.follow(game) if cold < _COLD else (0, Counter())
+                cold = 0 if done or hits else cold + 1
+                rounds = _length(design, game)
+                for name, opponent in seats if done < rounds else ():
+                    cost(name, opponent).add(found[name], done, rounds, hits.pop(name, 0))
+    for name in served:
+        if found[name].requests_at_most:
+            found[name].requests_at_most += _checks(design, name)
+    return found
+
+
+def _length(design: Design, game: GameId) -> int:
+    """The draws that end a game are known beforehand."""
+    rules = design.conditions[game.condition].rules
+    if not (end := rules.end_probability):
+        return rules.rounds
+    draws = Draws(rules.seed, game.players, game.game)
+    ends = (round for round in range(1, rules.rounds) if draws.happens(end, round, 0, "end"))
+    return next(ends, rules.rounds)
+
+
+def _checks(design: Design, name: str) -> int:
+    """What a server is sent before the first move: long prompts, and one set of answers."""
+    longest = longest_requests(design, name, _nobody(name, is_served=True))
+    scored = next((request.answers for request in longest if request.answers), ())
+    return 2 * len(tested_first(longest)) + len(scored) * any(each.sampling for each in longest)
+
+
+def _nobody(name: str, *, is_served: bool = False) -> ModelIdentity:
+    return ModelIdentity("served" if is_served else "hub", name, "unknown", None, None)
+
+
+class _Walk:
+    """Plays games from the cache alone, and counts each answer that it finds once."""
+
+    def __init__(self, setup: Setup, store: Store, found: Mapping[str, Estimate]) -> None:
+        self._store, self._found = store, found
+        self._seen: set[str] = set()
+        self._hits = Counter[ModelIdentity]()
+        self._models = {name: _nobody(name) for name in setup.sources}
+        for name, source in setup.sources.items() if Store.exists(store.folder) else ():
+            with suppress(InputError):  # the run will say so
+                self._models[name] = identify(source, store, offline=True)
+        external = partial(ExternalPolicy, setup.design, setup.functions)
+        self._lineup = Lineup(setup.design, asking(setup.design, self._models, self._get), external)
+        self._players: dict[ModelIdentity, str] = {}
+
+    async def _get(self, request: Request) -> Completion:
+        if not (completion := self._store.get(request)):
+            raise MissError
+        self._hits[request.model] += 1
+        self._found[self._players[request.model]].cached += request.key not in self._seen
+        self._seen.add(request.key)
+        return completion
+
+    async def follow(self, game: GameId) -> tuple[int, Counter[str]]:
+        """The rounds that the cache holds whole, and each player's hits in the next one."""
+        self._players = {self._models[n]: n for n in game.players if n in self._models}
+        done = 0
+        self._hits.clear()
+        with suppress(MissError, PlayError):
+            async for _ in sample(self._lineup.match(game)):
+                done += 1
+                self._hits.clear()
+        return done, Counter({self._players[model]: n for model, n in self._hits.items()})
+
+
+@attrs.frozen
+class _Cost:
+    """Of one player's decisions against one opponent."""
+
+    requests: int
+    reply_tokens: int
+    prompt_tokens: list[float]
+    """Of all the rounds up to each."""
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def of(
+        cls, role: Role, rules: Rules, given: tuple[tuple[str, str], ...], is_served: bool
+    ) -> "_Cost":
+        variables, model = dict(given), _nobody("", is_served=is_served)
+        opening = rehearse(role.prompt, rules, variables, "", "")
+        calls = [all_requests(model, role, step, text) for step, text in opening]
+        firsts = [_first_try(each) for each in calls]
+
+        def tokens(played: int) -> float:
+            past = ("CD" * played)[:played]
+            asked = rehearse(role.prompt, rules, variables, past, past)
+            return sum(
+                sum(map(_times_sent, first)) * _tokens(message.content, role)
+                for first, (_, text) in zip(firsts, asked, strict=True)
+                for message in text.messages
+            )
+
+        # Prompts grow evenly until the window is full.
+        full = min(rules.rounds - 1, rules.history_window or rules.rounds)
+        least, most = tokens(0), tokens(full)
+        sizes = (least + (most - least) * min(1, n / (full or 1)) for n in range(rules.rounds))
+        return cls(
+            sum(_times_sent(request) for each in calls for request in each),
+            sum(s.max_new_tokens for r in chain(*firsts) for s in (r.thought, r.sampling) if s),
+            list(accumulate(sizes, initial=0.0)),
+        )
+
+    def add(self, to: Estimate, done: int, rounds: int, hits: int) -> None:
+        to.requests_at_most += (rounds - done) * self.requests - hits
+        to.reply_tokens += (rounds - done) * self.reply_tokens
+        to.prompt_tokens += round(self.prompt_tokens[rounds] - self.prompt_tokens[done])
+
+
+def _first_try(requests: list[Request]) -> list[Request]:
+    """The requests up to the first free reply, which under `auto` follows the scores."""
+    return requests[: 1 + next((n for n, each in enumerate(requests) if each.sampling), 0)]
+
+
+def _cost(design: Design, id: str, served: set[str], name: str, opponent: str) -> _Cost:
+    """Most pairs and seeds cost the same, which is then worked out once."""
+    condition = design.conditions[id]
+    variables = condition.variables_of(design.player[name], design.player[opponent])
+    rules = attrs.evolve(condition.rules, seed=0)
+    return _Cost.of(condition.roles[name], rules, tuple(variables.items()), name in served)
+
+
+def _tokens(text: str, role: Role) -> float:
+    """A rehearsal has a step's name in brackets where its free text will be."""
+    quoted = sum(
+        min(role.decoding.reply_tokens(step), _QUOTED_AT_MOST) * text.count(f"{step.name}]")
+        for step in role.prompt.steps
+        if step.is_free_text
+    )
+    return len(text.encode()) / _BYTES_A_TOKEN + _TOKENS_A_MESSAGE + quoted
+
+
+def _times_sent(request: Request) -> int:
+    """A server scores one answer at a time."""
+    return len(request.answers) if request.answers and request.model.source == "served" else 1

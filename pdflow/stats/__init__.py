@@ -1,0 +1,1 @@
+"""Intervals, tests and corrections. They take arrays, and know no game."""

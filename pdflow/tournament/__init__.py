@@ -1,1 +1,0 @@
-"""Playing: the players, one game, and all games at once."""
