@@ -33,7 +33,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def layers(session: nox.Session) -> None:
-    """Imports run one way, and only `generation` imports a back end."""
+    """Imports run one way, and only `models` imports a back end."""
     session.install(*group("layers"))
     session.install("--no-deps", "--editable", ".")
     session.run("lint-imports", "--no-cache")

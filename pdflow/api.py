@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pdflow import values
+from pdflow.concurrency import run_blocking
 from pdflow.errors import InputError
-from pdflow.experiment.files import user_path
 from pdflow.experiment.loading import Experiment
-from pdflow.folders import Record, Results, kind_of, open_record
+from pdflow.folders import Record, Results, open_record, verify
 from pdflow.models.execution import Execution, optional_folder, switch
 from pdflow.models.usage import tokens
-from pdflow.notebook import progress_bar, run_blocking
 from pdflow.report.export import columns, uniform
+from pdflow.runner.progress import notebook_bar
 from pdflow.runner.replay import Verification
 from pdflow.runner.run import run_experiment
+from pdflow.values import user_path
 from pdflow_cache.threads import off_loop
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    with progress_bar(experiment._setup.design) as show:
+    with notebook_bar(experiment._setup.design) as show:
         done = await run_experiment(experiment._setup, out, execution, show, warnings.warn)
     record = await off_loop(lambda: open_record(done.path), daemon=True)
     return Run(record, done.computed, tokens(done.usage))
@@ -150,8 +151,7 @@ def load_run(path: AnyPath, *, partial: bool = False) -> Run:
 
 def replay(path: AnyPath) -> Verification:
     """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
-    folder = _folder(path)
-    return run_blocking(kind_of(folder).verify(folder))
+    return run_blocking(verify(_folder(path)))
 
 
 def _folder(path: AnyPath) -> Path:

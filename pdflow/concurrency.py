@@ -1,16 +1,47 @@
-"""Sharing the event loop. Games that wait for nothing, as in a warm run, would keep it for good."""
+"""Running coroutines: side by side, in turns, with no event loop, or inside a notebook's."""
 
 import asyncio
 from collections import deque
+from collections.abc import Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from time import monotonic
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 SLICE = 0.02
-"""The seconds of work in one turn of the loop, however many games share them."""
+"""The seconds of work in one turn of the event loop, however many games share them."""
 _WOKEN_AT_ONCE = 64
+_POLL_SECONDS = 0.25
+
+
+async def together(*work: Coroutine[Any, Any, T]) -> list[T]:
+    """Await coroutines as tasks, so that their requests can share a batch."""
+    if len(work) == 1:
+        return [await work[0]]
+    tasks = list(map(asyncio.create_task, work))
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never really waits, with no event loop."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise RuntimeError("a coroutine waited outside an event loop")
 
 
 class Pace:
-    """Ask `due()` often, and then `await pause()`."""
+    """Shares the event loop among games that wait for nothing, as in a warm run.
+
+    Ask `due()` often, and then `await pause()`.
+    """
 
     def __init__(self) -> None:
         self._until = 0.0
@@ -23,7 +54,7 @@ class Pace:
         return monotonic() > self._until
 
     async def pause(self) -> None:
-        """Returns at once if the turn has time left."""
+        """Wait for a later turn of the loop, unless this one has time left."""
         while self.due():
             self._paused.append(woken := asyncio.get_running_loop().create_future())
             await woken
@@ -35,3 +66,51 @@ class Pace:
                 woken.set_result(None)
         if self._paused:
             self.due()  # or nobody would wake the rest
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end, on a thread of its own if this one has an event loop already.
+
+    An interrupt cancels `work` and waits for it, so that its folder is free when the cell ends.
+    A second one waits no longer.
+    """
+    if not _loop_is_running():
+        return asyncio.run(work)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)  # here, so that a kernel knows which cell its output is for
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(asyncio.wait([task]))
+
+    def cancel() -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(task.cancel)
+
+    thread = ThreadPoolExecutor(1, "pdflow")
+    ended = thread.submit(run)
+    try:
+        thread.shutdown(wait=False)
+        _wait_for(ended)
+    except BaseException:
+        try:
+            cancel()
+            _wait_for(ended)
+        finally:
+            cancel()
+        raise
+    return task.result()
+
+
+def _wait_for(ended: Future[None]) -> None:
+    # On Windows, no interrupt reaches a wait without a limit.
+    while not wait([ended], _POLL_SECONDS).done:
+        pass
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -9,7 +9,7 @@ from pdflow_replay.errors import DivergenceError, RecordError
 __all__ = [
     "CacheError",
     "DivergenceError",
-    "GuessError",
+    "FallbackError",
     "InputError",
     "PdflowError",
     "PlayError",
@@ -28,7 +28,7 @@ for _error in (PdflowError, InputError, PlayError, CacheError, RecordError, Dive
     _error.__module__ = "pdflow"  # a traceback should show the name to catch, not a private one
 
 
-class GuessError(PlayError):
+class FallbackError(PlayError):
     """Most of a model's replies cannot be read, and nobody asked for a fallback."""
 
 

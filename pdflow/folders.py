@@ -5,7 +5,7 @@ Imports of analysis and report wait until they are needed, so that commands star
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,10 @@ from rich.console import Console
 
 from pdflow.errors import InputError
 from pdflow.probe import audit as probe_audit
-from pdflow.probe import records as probes
 from pdflow.probe.stored import Probe, open_probe
 from pdflow.runner.replay import Verification, replay
-from pdflow.runs import logs
-from pdflow.runs.logs import StoredLog
-from pdflow.runs.old_partial import open_run
-from pdflow.runs.stored import Row, StoredRun
+from pdflow.runs.rows import rows
+from pdflow.runs.stored import PROBE, StoredRun
 from pdflow_replay.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -37,19 +34,8 @@ class Record(ABC):
     caution: str | None = None
     """What whoever shows an unfinished run must say of it."""
 
-    VERIFIED = "Replayed {games:,} games and {decisions:,} decisions exactly."
-    """What `replay` has shown."""
-
-    @classmethod
     @abstractmethod
-    def open(cls, path: Path) -> "Record": ...
-
-    @classmethod
-    @abstractmethod
-    async def verify(cls, path: Path) -> Verification: ...
-
-    @abstractmethod
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Mapping[str, Any]]:
         """A damaged record raises here, and not after the first row."""
 
     @abstractmethod
@@ -101,87 +87,38 @@ class Record(ABC):
 
 
 class RunRecord(Record):
+    """The games of a played run or of an imported log."""
+
     def __init__(self, run: StoredRun) -> None:
         self.run, self.path, self.digest = run, run.path, run.digest
         self.caution = run.caution
 
-    @classmethod
-    def open(cls, path: Path) -> Record:
-        return cls(StoredRun(path))
-
-    @classmethod
-    async def verify(cls, path: Path) -> Verification:
-        return await replay(path)
-
-    def rows(self) -> Iterator[Row]:
-        _ = self.run.entries
-        return self.run.rows()
+    def rows(self) -> Iterator[Mapping[str, Any]]:
+        return rows(self.run)
 
     def results(self, candidates: Sequence[str] | None = None) -> Results:
+        from pdflow.analyses import logged
         from pdflow.analyses.results import results
         from pdflow.analyses.unfinished import marked
 
-        found = results(self.run, candidates)
+        found = (logged.results if self.run.log else results)(self.run, candidates)
         return marked(found, self.caution) if self.caution else found
 
     def write_page(self, results: Results, path: Path) -> None:
-        from pdflow.report.page import write_page
-
-        write_page(self.run, results, path)
-
-
-class LogRecord(Record):
-    VERIFIED = "Checked {games:,} imported games and {decisions:,} moves against their digest."
-
-    def __init__(self, log: StoredLog) -> None:
-        self.log, self.path, self.digest = log, log.path, log.digest
-
-    @classmethod
-    def open(cls, path: Path) -> Record:
-        return cls(StoredLog(path))
-
-    @classmethod
-    async def verify(cls, path: Path) -> Verification:
-        log = StoredLog(path)
-        notices = (
-            "This is an imported log. Its games are whole, and are those that the digest names. "
-            "No move was played again or verified: a log has no prompts, replies or draws.",
-            f"Its source had the digest {log.source.digest}. To verify that the games came from "
-            "that file, import it again and compare the two folders' digests.",
-        )
-        return Verification(log.digest, len(log.games), log.decisions, notices)
-
-    def rows(self) -> Iterator[Row]:
-        _ = self.log.games
-        return self.log.rows()
-
-    def results(self, candidates: Sequence[str] | None = None) -> Results:
-        from pdflow.analyses.logged import results
-
-        return results(self.log, candidates)
-
-    def write_page(self, results: Results, path: Path) -> None:
         from pdflow.analyses import logged
-        from pdflow.report.page import write_page_of
+        from pdflow.report.page import write_page, write_page_of
 
-        write_page_of(logged.moves_of(self.log), results, logged.headline(self.log), path)
+        if self.run.log:
+            write_page_of(logged.moves_of(self.run), results, logged.headline(self.run), path)
+        else:
+            write_page(self.run, results, path)
 
 
 class ProbeRecord(Record):
-    VERIFIED = "Replayed the {decisions:,} decisions of a probe exactly."
-
     def __init__(self, probe: Probe) -> None:
-        self.probe, self.path, self.digest = probe, probe.path, probe.digest
+        self.probe, self.path, self.digest = probe, probe.run.path, probe.run.digest
 
-    @classmethod
-    def open(cls, path: Path) -> Record:
-        return cls(open_probe(path))
-
-    @classmethod
-    async def verify(cls, path: Path) -> Verification:
-        return open_probe(path).verification
-
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Mapping[str, Any]]:
         return probe_audit.rows(self.probe)
 
     def results(self, candidates: Sequence[str] | None = None) -> Results:
@@ -222,18 +159,16 @@ class ProbeRecord(Record):
         print_report(results, console)
 
 
-KINDS: dict[str, type[Record]] = {"run": RunRecord, logs.KIND: LogRecord, probes.KIND: ProbeRecord}
-
-
-def kind_of(path: Path) -> type[Record]:
-    return KINDS[RunFolder(path, kind=None, unfinished=True).manifest.kind]
-
-
-def with_completions(path: Path) -> StoredRun | Probe:
-    """For whatever needs a folder's models and their answers."""
-    return open_probe(path) if kind_of(path) is ProbeRecord else StoredRun(path)
+def kind_of(path: Path) -> str:
+    return RunFolder(path, kind=None, unfinished=True).manifest.kind
 
 
 def open_record(path: Path, *, partial: bool = False) -> Record:
-    kind = kind_of(path)
-    return RunRecord(open_run(path, partial=partial)) if kind is RunRecord else kind.open(path)
+    if kind_of(path) == PROBE:
+        return ProbeRecord(open_probe(path))
+    return RunRecord(StoredRun(path, partial=partial))
+
+
+async def verify(path: Path) -> Verification:
+    """Replay a folder of any kind."""
+    return open_probe(path).verification if kind_of(path) == PROBE else await replay(path)

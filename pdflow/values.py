@@ -4,8 +4,10 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Real
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
@@ -16,9 +18,14 @@ T = TypeVar("T")
 Check = Callable[[Any], Any]
 
 
-def key(check: Check, default: Any = attrs.NOTHING) -> Any:
-    """A field that an experiment sets by its name: the one place for its check and default."""
-    return attrs.field(default=default, metadata={"check": check})
+def key(check: Check, default: Any = attrs.NOTHING, *, added: bool = False) -> Any:
+    """Declare a field that an experiment sets by its name, with its check and its default.
+
+    An `added` key came after a release. A run leaves it out at its default, so that released
+    digests hold, and that default can then never change.
+    """
+    metadata = {"check": check, "added": True} if added else {"check": check}
+    return attrs.field(default=default, metadata=metadata)
 
 
 def keys(kind: type) -> dict[str, Check]:
@@ -29,6 +36,15 @@ def keys(kind: type) -> dict[str, Check]:
 def make(kind: type[T], checked: Mapping[str, Any]) -> T:
     """An instance from those of the checked keys that its class declares."""
     return kind(**{name: checked[name] for name in keys(kind) if name in checked})
+
+
+def build(kind: type[T], given: Any, **checks: Check) -> T:
+    """Check a table against a class's keys and any further `checks`, and make an instance."""
+    checked = table(given, keys(kind) | checks)
+    needed = (field.name for field in attrs.fields(kind) if field.default is attrs.NOTHING)  # type: ignore[arg-type]
+    if missing := next((name for name in needed if name not in checked), None):
+        raise InputError(f"{missing}: it is missing. Add it.")
+    return kind(**checked)
 
 
 @contextmanager
@@ -183,3 +199,17 @@ def table(value: Any, checks: Mapping[str, Check], elsewhere: Mapping[str, str] 
             with under(key):
                 checked[key] = checks[key](given)
     return checked
+
+
+def user_path(path: str | PathLike[str]) -> Path:
+    """Return a path with `~` expanded. A shell leaves it alone in quotes and after `=`."""
+    try:
+        expanded = Path(path).expanduser()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            expanded.stat()
+    except RuntimeError:
+        raise InputError(f"{path}: there is no such home folder. Write the path in full.") from None
+    except (TypeError, ValueError, OSError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"{path!r:.100} is no usable path: {reason}.") from None
+    return expanded

@@ -1,11 +1,10 @@
 """Hypothesis generators for games, experiments and requests."""
 
-from functools import reduce
-
 from hypothesis import strategies as st
 
 from pdflow.games.matrix import Matrix
-from pdflow.games.view import State, View
+from pdflow.games.rules import Rules
+from pdflow.games.view import Setting, View
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow_cache.request import Message, ModelIdentity, Request, Sampling, TemplateOptions
 from support import CLASSICS, pinned
@@ -15,17 +14,13 @@ courses = st.lists(st.tuples(actions, actions), max_size=30)
 """A game's rounds, each as one seat's action and the other's."""
 probabilities = st.floats(0, 1)
 _cells = st.tuples(st.integers(-100, 100), st.integers(-100, 100))
-matrices = st.builds(Matrix, st.tuples(*[_cells] * 4), st.booleans())
+matrices = st.builds(Matrix, st.tuples(*[_cells] * 4), lower_is_better=st.booleans())
 scores = st.lists(st.floats(-1e4, 0), min_size=2, max_size=4)
 seeds = st.integers(-(2**63), 2**63 - 1)
 
 
-def state(course):
-    return reduce(lambda so_far, moves: so_far.child(*moves), course, State())
-
-
 def view(course, seat=1):
-    return View(state(course), seat)
+    return View.after(course, Setting(Rules(), seat))
 
 
 views = st.builds(view, courses, st.sampled_from([1, 2]))

@@ -9,24 +9,22 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
+import tomllib
+import warnings
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import attrs
 import pytest
+import tomli_w
 
 import pdflow
 from pdflow.cli import execute
-from pdflow.players.strategy import ExternalPolicy
-from pdflow.runner.driver import Lineup, asking
-from pdflow.runner.live_placing import subject_of
-from pdflow.runner.run import write_games
 from pdflow_cache.canonical import dumps, sha256, to_json
 from pdflow_cache.request import Completion, Entry, Message, ModelIdentity, Request, TemplateOptions
 from pdflow_replay.folder import DATA_FILES, RunFolder, run_digest
-from pdflow_replay.writer import RunWriter
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DATA = Path(__file__).parent / "data"
@@ -128,25 +126,31 @@ def make_run(path, answer=scripted, concurrency=64, **keys):
     """
     if not any("base_url" in player for player in keys["players"]):
         keys["decoding"] = {"mode": "choice", **keys.get("decoding", {})}
-    setup = pdflow.Experiment(**keys)._setup
-    models = {name: identity(source.model) for name, source in setup.sources.items()}
-
-    async def complete(request):
-        completion = answer(request)
-        return await completion if asyncio.iscoroutine(completion) else completion
-
-    path.mkdir(parents=True)
-    external = partial(ExternalPolicy, setup.design, setup.functions)
-    lineup = Lineup(setup.design, asking(setup.design, models, complete), external)
-
-    async def play(writer):
-        async for _ in write_games(lineup, writer, concurrency=concurrency):
-            pass
-
-    with RunWriter(path, subject_of(setup.design, models), {}) as writer:
-        asyncio.run(play(writer))
-        writer.finish()
+    with (
+        scripted_service(answer),
+        mock.patch("pdflow.runner.live.identify", lambda source, *_, **__: identity(source.model)),
+        mock.patch("pdflow.runner.scheduler.CONCURRENCY", concurrency),
+        tempfile.TemporaryDirectory() as cache,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        pdflow.run(pdflow.Experiment(**keys), out=path, cache=cache)
     return path
+
+
+def upgraded(run):
+    """A released run's experiment file, after the changelog's upgrade steps."""
+    keys = tomllib.loads(run.with_suffix(".toml").read_text("utf-8"))
+    stored = json.loads((run / "manifest.json").read_text("utf-8"))["experiment"]
+    for prompt in stored["prompts"]:
+        if "labels" in (own := keys.get("prompt", {}).get(prompt["name"], {})):
+            own["system"] = prompt["system"]
+    modes = {
+        each["name"]: each["decoding"]["mode"] for each in stored["players"] if "decoding" in each
+    }
+    for player in keys["players"]:
+        if modes.get(player.get("name")) == "choice" and "mode" not in keys.get("vary", {}):
+            player["mode"] = "choice"
+    return tomli_w.dumps(keys)
 
 
 def rows_of(path, **wanted):

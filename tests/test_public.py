@@ -18,13 +18,13 @@ import pdflow
 from pdflow import values
 from pdflow.cli import application
 from pdflow.experiment.files import PRESETS
-from pdflow.experiment.loading import DECODING_KEYS, PROMPT_KEYS, TOP_KEYS
-from pdflow.games.matrix import NAMED
-from pdflow.games.rules import PAYOFF_KEYS
+from pdflow.experiment.loading import PROMPT_KEYS, TOP_KEYS
+from pdflow.games.matrix import NAMED, PAYOFF_KEYS
 from pdflow.importer.columns import BY_PLAYER, BY_ROUND
 from pdflow.models.source import SOURCE_KEYS
 from pdflow.players.classics import ALIASES, CLASSICS
-from pdflow.players.player import ModelPlayer, StrategyPlayer
+from pdflow.players.model import DECODING_KEYS, ModelPlayer
+from pdflow.players.strategy import StrategyPlayer
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow.prompts.placeholders import IN_LINES, MESSAGE_NAMES
 from pdflow.prompts.steps import Step

@@ -62,10 +62,6 @@ def _exactly(value: object, kind: type) -> object:
     raise TypeError
 
 
-def _flag_or_whole(value: object, _: object) -> object:
-    return _exactly(value, bool if isinstance(value, bool) else int)
-
-
 def _is_tuple(kind: object) -> bool:
     return get_origin(kind) is tuple
 
@@ -101,6 +97,25 @@ def _or_none(kind: Any) -> Callable[[object, Any], object]:
     return lambda value, _: None if value is None else hook(value, inner)
 
 
+def _is_plain_union(kind: object) -> bool:
+    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
+    plain = [each for each in members if each in (str, int, bool) or _is_tuple(each)]
+    return len(plain) > 1 and len(plain) + (NoneType in members) == len(members)
+
+
+def _by_type(kind: Any) -> Callable[[object, Any], object]:
+    """Structure a union such as `str | int` by the type that the JSON value has."""
+    members = {get_origin(each) or each: each for each in get_args(kind)}
+
+    def structure(value: object, _: Any) -> object:
+        member = members.get(tuple if isinstance(value, list) else type(value))
+        if member is None:
+            raise TypeError
+        return _converter.structure(value, member) if isinstance(value, list) else value
+
+    return structure
+
+
 def added(default: Any) -> Any:
     """A field that came after a release. It is left out at its default, so released hashes hold."""
     return attrs.field(default=default, metadata={"added": True})
@@ -127,7 +142,7 @@ def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:
 _converter = cattrs.Converter(forbid_extra_keys=True, unstruct_collection_overrides={tuple: list})
 for _kind in (str, int, float, bool):
     _converter.register_structure_hook(_kind, _exactly)
-_converter.register_structure_hook(bool | int, _flag_or_whole)
+_converter.register_structure_hook_factory(_is_plain_union, _by_type)
 _converter.register_structure_hook_factory(_is_tuple, _from_list)
 _converter.register_structure_hook_factory(_is_optional, _or_none)
 _converter.register_unstructure_hook_factory(

@@ -10,6 +10,7 @@ from pdflow.analyses.group import Group, Row
 from pdflow.analyses.moves import Moves
 from pdflow.analyses.rows import MAX_ROUND_ROWS
 from pdflow.analyses.steps import step_counts
+from pdflow.experiment.advice import design_warnings
 from pdflow.experiment.design import Design
 
 _FALLBACKS = {
@@ -41,7 +42,7 @@ def warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
 
 
 def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
-    for message in design.warnings():
+    for message in design_warnings(design):
         yield warning("design", message)
     played = {row["player"] for row in summary}
     if idle := [name for name in design.player if name not in played]:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import cast
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -19,15 +18,13 @@ from pdflow.analyses.moves import (
     Stratum,
     tabulate,
 )
-from pdflow.experiment.checks import _as_played, _meetings
-from pdflow.experiment.conditions import Condition
-from pdflow.experiment.design import Design, GameId
+from pdflow.experiment.advice import settings_by_player
 from pdflow.games.draws import mass
 from pdflow.games.matrix import ACTIONS, Code
 from pdflow.parser.step_replies import is_right
-from pdflow.players.player import StrategyPlayer
+from pdflow.players.agent import Decision, StepRecord
 from pdflow.prompts.prompt import Prompt
-from pdflow.runs.records import Decision, GameRecord, StepRecord
+from pdflow.runs.records import GameRecord
 from pdflow.runs.stored import StoredRun
 
 _GRADES = {True: "R", False: "W", None: "-"}
@@ -55,7 +52,7 @@ def _tabulated(run: StoredRun) -> Moves:
     for name, condition in design.conditions.items():
         labels = {role.prompt.labels for role in condition.roles.values()}
         first = firsts.setdefault(tuple(condition.levels.items()), name)
-        settings = _settings(design, condition)
+        settings = settings_by_player(design, condition)
         conditions.append(
             ConditionInfo(
                 name=name,
@@ -77,7 +74,7 @@ def _tabulated(run: StoredRun) -> Moves:
 
 def _same_under_every_prompt(run: StoredRun) -> bool:
     """Whether prompts that nobody reads gave the same games. Outside code may draw by itself."""
-    played: dict[object, tuple[str, str]] = {}
+    played: dict[object, object] = {}
     for game in run.games if run.design.external else ():
         levels = run.design.conditions[game.condition].levels.values()
         if played.setdefault((*levels, game.players, game.game), game.actions) != game.actions:
@@ -85,22 +82,12 @@ def _same_under_every_prompt(run: StoredRun) -> bool:
     return True
 
 
-def _settings(design: Design, condition: Condition) -> dict[str, list[object]]:
-    """For each player, all of a condition that bears on how it is asked and paid."""
-    common, *variables = _as_played(design, condition)
-    rules, roles = cast("tuple[object, dict[str, object]]", common)
-    settings = {name: [rules, roles.get(name)] for name in design.player}
-    for (reader, _), read in zip(_meetings(design), variables, strict=True):
-        settings[reader].append(read)
-    return settings
-
-
 def _player(run: StoredRun, condition: str, name: str, wrote: bool, setting: object) -> PlayerInfo:
-    player, game = run.design.player[name], GameId(condition, (name, name), 1)
-    draws = run.lineup.policy(game, 1).draws
-    if isinstance(player, StrategyPlayer):
-        return PlayerInfo(draws, player.machine, setting=setting)
-    role = run.role(game, 1)
+    role = run.conditions[condition].roles.get(name)
+    draws = run.design.player[name].draws(role)
+    if not role:
+        return PlayerInfo(draws, run.design.player[name].machine, setting=setting)
+    player = run.design.models[name]
     asking = Asking(
         thinks=bool(role.decoding.thinking),
         scores_only=role.decoding.mode != "generate" and not wrote,

@@ -10,10 +10,11 @@ import attrs
 from pdflow.analyses.facts import LOW_MASS
 from pdflow.analyses.group import Row
 from pdflow.analyses.study import study_prompts
-from pdflow.experiment.conditions import Condition
-from pdflow.experiment.design import Design
+from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import OUTCOMES, Matrix
-from pdflow.players.player import ENOUGH_MASS, Decoding, StrategyPlayer
+from pdflow.players.classics import MEMORY_ONE
+from pdflow.players.decoding import ENOUGH_MASS, Decoding
+from pdflow.players.player import Player
 from pdflow.prompts.prompt import Prompt
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Entry, ModelIdentity
@@ -249,10 +250,10 @@ def _decoding(
     )
 
 
-def _strategy(player: StrategyPlayer) -> str:
-    rule = player.strategy
-    if player.probabilities:
-        rule += " with " + ", ".join(map(str, player.probabilities))
+def _strategy(player: Player) -> str:
+    rule = player.label
+    if rule == MEMORY_ONE and player.machine:
+        rule += " with " + ", ".join(map(str, player.machine.p_cooperate))
     return player.name if rule == player.name else f"{player.name} ({rule})"
 
 
@@ -352,7 +353,7 @@ def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
             parts.append(f"It had a {listed(player.variables)} of its own.")
         if model in served:
             parts += served[model].sentences(model)
-    if strategies := [_strategy(p) for p in design.players if isinstance(p, StrategyPlayer)]:
+    if strategies := [_strategy(p) for p in design.players if p.name not in design.models]:
         parts.append(
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
         )

@@ -11,7 +11,6 @@ import attrs
 from pdflow.analyses.group import LABEL, Row
 from pdflow.experiment.design import Design
 from pdflow.games.matrix import OUTCOMES, Matrix
-from pdflow.players.player import ModelPlayer
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow_cache.request import ModelIdentity
 
@@ -102,7 +101,7 @@ def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
         return None
     if rules != (10, 5, Matrix.symmetric(), 0, 0) or (design.rules.history_window or 10) < 9:
         return None
-    if sorted(who.values()) == sorted([*SMALL, *CLASSICS]) and len(design.pairs) == 100:
+    if sorted(who.values()) == sorted([*SMALL, *CLASSICS]) and len(design.groups) == 100:
         return 1
     # The large models never meet, so any of them can be compared without the others.
     models = {who[name] for name in design.models}
@@ -126,7 +125,7 @@ def comparison(
     design: Design, models: Mapping[str, ModelIdentity], results: Mapping[str, Sequence[Row]]
 ) -> Iterator[Row]:
     who = {
-        name: models[name].name.casefold() if isinstance(player, ModelPlayer) else player.strategy
+        name: models[name].name.casefold() if name in models else player.label
         for name, player in design.player.items()
     }
     if not (number := _summary_table(design, who)):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 import typer
 
@@ -11,7 +11,6 @@ from pdflow.cli.shared import (
     AsJson,
     Partial,
     RunPath,
-    parse_action,
     print_field,
     print_json,
     print_scores,
@@ -19,13 +18,23 @@ from pdflow.cli.shared import (
     warn,
 )
 from pdflow.errors import InputError
-from pdflow.folders import ProbeRecord, kind_of
+from pdflow.folders import kind_of
+from pdflow.games.game import Line
+from pdflow.players.agent import Status
 from pdflow.probe.printing import audit_probe
 from pdflow.report.text import visible
-from pdflow.runner.audit import Filter, details, find, select
-from pdflow.runs.old_partial import open_run
-from pdflow.runs.records import Status
-from pdflow.runs.stored import Row, StoredRun
+from pdflow.runner.audit import (
+    AttemptDetails,
+    Details,
+    Exchange,
+    Filter,
+    StepDetails,
+    details,
+    find,
+    select,
+)
+from pdflow.runs.rows import MoveRow
+from pdflow.runs.stored import PROBE, StoredRun
 
 Name = Annotated[str | None, typer.Option(metavar="NAME")]
 Number = Annotated[int | None, typer.Option(metavar="N", min=1)]
@@ -67,56 +76,67 @@ def audit(
         opponent=opponent,
         game=game,
         round=round,
-        action=None if action is None else parse_action("--action", action),
+        action=action,
         status=status,
         wrong_prediction=wrong_prediction,
         closest=closest,
     )
     if decision is not None and filter != Filter():
         raise InputError("Give either a decision id or filters, not both.")
-    if kind_of(run) is ProbeRecord:
+    if kind_of(run) == PROBE:
         audit_probe(run, decision, filter, as_json)
         return
-    stored = open_run(run, partial=partial)
+    stored = StoredRun(run, partial=partial)
     warn(stored.caution)
     if decision is None:
         rows = select(stored, filter)
         print_json(list(rows)) if as_json else _list(stored, rows)
     else:
-        shown = details(stored, *find(stored, decision))
+        shown = details(stored, find(stored, decision))
         print_json(shown) if as_json else _show(shown)
 
 
-def _list(run: StoredRun, rows: Iterable[Row]) -> None:
-    width = max(len(game.decision_id(game.rounds, 1)) for game in run.games)
+def _list(run: StoredRun, rows: Iterable[MoveRow]) -> None:
+    suffix = max(run.design.rules.game.suffixes.values(), key=len)
+    width = max(len(game.decision_id(game.rounds, len(game.players), suffix)) for game in run.games)
     count = 0
     print(f"{'decision':<{width}}  action  opponent  predicted  P(C)   status    reply")
     for count, row in enumerate(rows, 1):  # noqa: B007
         probability = "-" if row["p_cooperate"] is None else f"{row['p_cooperate']:.3f}"
         print(
-            f"{row['id']:<{width}}  {row['action']:<6}  {row['opponent_action']:<8}  "
+            f"{row['id']:<{width}}  {row['action']:<6}  {_others(row):<8}  "
             f"{row['prediction'] or '-':<9}  {probability:<5}  {row['status']:<8}  "
             f"{visible((row['reply'] or '')[:40])}".rstrip()
         )
     print(f"{count:,} decisions", file=sys.stderr)
 
 
-def _show(shown: dict[str, Any]) -> None:
+def _others(row: MoveRow) -> str:
+    return " ".join(map(str, row["others"] if "others" in row else [row["opponent_action"]]))
+
+
+def _spelled(line: Line) -> str:
+    return line if isinstance(line, str) else " ".join(map(str, line))
+
+
+def _show(shown: Details) -> None:
     print_field("decision", shown["id"])
-    print_field("player", f"{shown['player']} in seat {shown['seat']}, against {shown['opponent']}")
-    print_field("own history", shown["history"]["own"] or "(first round)")
-    print_field("opponent's", shown["history"]["opponent"] or "(first round)")
-    flipped = f", flipped by noise from {shown['intended']}" * (
-        shown["intended"] != shown["action"]
-    )
+    against = f", against {shown['opponent']}" if shown["opponent"] else ""
+    print_field("player", f"{shown['player']} in seat {shown['seat']}{against}")
+    history = shown["history"]
+    print_field("own history", _spelled(history["own"]) or "(first round)")
+    for line in history.get("others") or [history["opponent"]]:
+        print_field("opponent's", _spelled(line) or "(first round)")
+    is_flipped = shown["intended"] != shown["action"]
+    flipped = f", flipped by noise from {shown['intended']}" if is_flipped else ""
     print_field("action", f"{shown['action']} ({shown['status']}){flipped}")
     predicted = f", predicted {shown['prediction']}" if shown["prediction"] else ""
-    print_field("opponent", f"played {shown['opponent_action']}{predicted}")
+    print_field("opponent", f"played {_others(shown)}{predicted}")
     print_field("points", shown["points"])
     if strategy := shown["strategy"]:
         chance = strategy["p_cooperate"]
-        rule = "outside code" if chance is None else f"P(C) = {chance:g} after this history"
-        print_field("strategy", f"{strategy['name']}: {rule}")
+        rule = "" if chance is None else f": P(C) = {chance:g} after this history"
+        print_field("strategy", strategy["name"] + rule)
     if shown["p_cooperate"] is not None:
         print_field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
     if shown["draw"] is not None:
@@ -128,7 +148,8 @@ def _show(shown: dict[str, Any]) -> None:
             if shape := model.get(name):
                 print_field(name, ", ".join(shape) if name == "omit" else shape)
         print_field(
-            "decoding", ", ".join(f"{key} {value}" for key, value in shown["decoding"].items())
+            "decoding",
+            ", ".join(f"{key} {value}" for key, value in (shown["decoding"] or {}).items()),
         )
     for call in shown["calls"]:
         _show_step(call)
@@ -137,7 +158,7 @@ def _show(shown: dict[str, Any]) -> None:
     _show_asked(shown)
 
 
-def _show_step(call: dict[str, Any]) -> None:
+def _show_step(call: StepDetails) -> None:
     print(f"\n== step {call['step']}: {call['kind']} ({call['status']})")
     _show_asked(call)
     if call["draw"] is not None:
@@ -147,7 +168,7 @@ def _show_step(call: dict[str, Any]) -> None:
         print_field("expected", f"{call['expected']} ({'right' if call['right'] else 'wrong'})")
 
 
-def _show_asked(asked: dict[str, Any]) -> None:
+def _show_asked(asked: Exchange) -> None:
     for message in asked["messages"] or ():
         quote(f"{message['role']} message", message["content"])
     if asked["rendered_prompt"] is not None:
@@ -160,7 +181,7 @@ def _show_asked(asked: dict[str, Any]) -> None:
         _show_attempt(number, attempt, is_move="step" not in asked)
 
 
-def _show_attempt(number: int, attempt: dict[str, Any], *, is_move: bool) -> None:
+def _show_attempt(number: int, attempt: AttemptDetails, *, is_move: bool) -> None:
     for message in attempt["follow_up"] or ():
         quote(f"then, {message['role']} message", message["content"])
     if attempt["reasoning"]:
@@ -172,12 +193,12 @@ def _show_attempt(number: int, attempt: dict[str, Any], *, is_move: bool) -> Non
         seed = "greedy" if attempt["seed"] is None else f"seed {attempt['seed']}"
         quote(
             f"attempt {number}: reply ({seed}, ended by {attempt['finish_reason']})",
-            attempt["reply"],
+            attempt["reply"] or "",
         )
         if attempt["action"] or attempt["span"]:
-            start, end = attempt["span"] or (0, 0)
+            reply, (start, end) = attempt["reply"] or "", attempt["span"] or (0, 0)
             named = attempt["action"] or attempt["prediction"]
-            read = f'{named} from "{attempt["reply"][start:end]}"' if named else "the text"
+            read = f'{named} from "{reply[start:end]}"' if named else "the text"
             print_field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
         elif attempt["prediction"] and not is_move:
             print_field("read", f"{attempt['prediction']}, by the rule: {attempt['rule']}")

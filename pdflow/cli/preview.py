@@ -5,16 +5,14 @@ from itertools import product, takewhile
 from operator import eq
 
 from pdflow.cli.shared import quote
-from pdflow.experiment.conditions import Condition
-from pdflow.experiment.design import Design
-from pdflow.games.matrix import SEATS
-from pdflow.prompts.rehearsal import Asked, rehearse
+from pdflow.experiment.design import Condition, Design
+from pdflow.prompts.preview import Asked
 from pdflow.report.text import visible
 from pdflow_cache.request import Message
 
 MAX_LISTED = 100
 MAX_SHOWN = 12
-_PAST = "CD", "DC"
+_MADE_UP_ROUNDS = 2
 
 
 def print_conditions(design: Design) -> None:
@@ -32,26 +30,26 @@ def print_messages(design: Design) -> None:
     """Each wording once: the first round, and one after a made-up past."""
     seen: list[list[Asked]] = []
     for condition, players, seat in _readers(design):
-        reader, opponent = (design.player[players[i]] for i in (seat - 1, 2 - seat))
-        prompt, rules = condition.roles[reader.name].prompt, condition.rules
-        variables = condition.variables_of(reader, opponent)
-        played = sorted({0, min(rules.rounds - 1, len(_PAST[0]))})
-        rounds = [
-            rehearse(prompt, rules, variables, _PAST[0][:n], _PAST[1][:n], seat) for n in played
-        ]
+        seated, rules = [design.player[name] for name in players], condition.rules
+        reader, setting = seated[seat - 1], condition.setting(seated, seat)
+        # The reader opens with its first action and the others with their last, and then they swap.
+        past = rules.game.made_up(_MADE_UP_ROUNDS, lambda round, n: -((round + (n != seat)) % 2))  # noqa: B023
+        played = sorted({0, min(rules.rounds - 1, len(past))})
+        rounds = [reader.preview(condition.roles[reader.name], setting, past[:n]) for n in played]
         if rounds in seen:
             continue
         if len(seen) == MAX_SHOWN:
             print(f"\nOnly the first {MAX_SHOWN} wordings are shown.")
             return
         seen.append(rounds)
-        who = f"{condition.name}: {reader.name} in seat {seat}, against {opponent.name}"
+        others = ", ".join(players[: seat - 1] + players[seat:])
+        who = f"{condition.name}: {reader.name} in seat {seat}, against {others}"
         for n, asked in zip(played, rounds, strict=True):
             print(f"\n== {visible(who)}, round {n + 1}{' of a made-up game' * bool(n)}")
             _print_round(asked)
 
 
-def _readers(design: Design) -> Iterator[tuple[Condition, tuple[str, str], int]]:
+def _readers(design: Design) -> Iterator[tuple[Condition, tuple[str, ...], int]]:
     """Each model in its first game, under each prompt and then under each further level.
 
     Where the seats' payoffs differ, in its first game in each seat.
@@ -61,13 +59,13 @@ def _readers(design: Design) -> Iterator[tuple[Condition, tuple[str, str], int]]
         name: len(condition.levels.items() - first.items())
         for name, condition in design.conditions.items()
     }
-    games: dict[str, dict[int, tuple[str, str]]] = {model: {} for model in design.models}
-    for seat, pair in product(SEATS, design.pairs):
-        games.get(pair[seat - 1], {}).setdefault(seat, pair)
+    games: dict[str, dict[int, tuple[str, ...]]] = {model: {} for model in design.models}
+    for seat, group in product(design.rules.game.seats, design.groups):
+        games.get(group[seat - 1], {}).setdefault(seat, group)
     for name in sorted((name for name in apart if apart[name] <= 1), key=apart.__getitem__):
         condition = design.conditions[name]
         for by_seat in games.values():
-            for seat in list(by_seat)[: 1 if condition.rules.payoffs.is_symmetric else 2]:
+            for seat in list(by_seat)[: 1 if condition.rules.game.is_symmetric else None]:
                 yield condition, by_seat[seat], seat
 
 

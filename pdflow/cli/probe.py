@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from pdflow.cli.interrupt import run_to_end
-from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import (
     AsJson,
     BatchSize,
@@ -26,6 +25,7 @@ from pdflow.experiment.loading import load
 from pdflow.folders import ProbeRecord
 from pdflow.models.execution import Execution
 from pdflow.probe.run import planned, run_probe
+from pdflow.runner.progress import terminal_bar
 
 
 def probe(
@@ -71,7 +71,7 @@ def probe(
         most = sum(seating.requests() for seating in asked)
         print_json({"requests_at_most": most}) if as_json else print(f"At most {most:,} requests.")
         return
-    with progress_bar(setup.design, sum(seating.decisions() for seating in asked)) as show:
+    with terminal_bar(setup.design, sum(seating.decisions() for seating in asked)) as show:
         work = run_probe(setup, seatings, out, execution, show, warn)
         done, computed = run_to_end(work, setup)
     _show_results(ProbeRecord(done), computed, as_json)

@@ -1,8 +1,7 @@
 """`pdflow replay` and `pdflow whatif`."""
 
 import asyncio
-from itertools import zip_longest
-from typing import Annotated, Any
+from typing import Annotated
 
 import attrs
 import typer
@@ -15,17 +14,26 @@ from pdflow.cli.shared import (
     Device,
     ExperimentFile,
     RunPath,
-    parse_action,
     print_json,
     warn,
 )
 from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.loading import load
-from pdflow.folders import kind_of, with_completions
+from pdflow.folders import kind_of
 from pdflow.models.execution import Execution
+from pdflow.probe import audit as probe_audit
+from pdflow.probe.stored import open_probe
 from pdflow.report.text import visible
-from pdflow.runner import locating as revisit
-from pdflow.runs.stored import StoredRun
+from pdflow.runner import regenerate as regeneration
+from pdflow.runner.whatif import WhatIf, explore
+from pdflow.runs.stored import IMPORTED, PROBE, RUN, StoredRun
+from pdflow_cache.canonical import to_json
+
+_VERIFIED = {
+    RUN: "Replayed {games:,} games and {decisions:,} decisions exactly.",
+    IMPORTED: "Checked {games:,} imported games and {decisions:,} moves against their digest.",
+    PROBE: "Replayed the {decisions:,} decisions of a probe exactly.",
+}
 
 
 def replay(
@@ -55,15 +63,18 @@ def replay(
     again = None
     if regenerate:
         own = load(experiment) if experiment else None
-        again = asyncio.run(
-            revisit.regenerate(with_completions(run), regenerate, own, execution, warn)
-        )
+        stored = StoredRun(run)
+        if stored.kind == PROBE:
+            asked = probe_audit.sample_decisions(open_probe(run), regenerate)
+        else:
+            asked = regeneration.sample_decisions(stored, regenerate)
+        again = asyncio.run(regeneration.regenerate(stored, asked, own, execution, warn))
     agrees = not (again and again.disagreed)
     if as_json:
         regenerated = again and attrs.asdict(again)
         print_json({"ok": agrees, **attrs.asdict(verified), "regenerated": regenerated})
     else:
-        print(kind_of(run).VERIFIED.format(games=verified.games, decisions=verified.decisions))
+        print(_VERIFIED[kind_of(run)].format(games=verified.games, decisions=verified.decisions))
         for notice in verified.notices:
             print(f"notice: {visible(notice)}")
         if again:
@@ -93,25 +104,28 @@ def whatif(
 
     Example: pdflow whatif runs/first tom/smol/t4t/1/3/1 --play D
     """
-    action = parse_action("--play", play)
     own = load(experiment) if experiment else None
     execution = Execution(cache=cache, device=device)
-    work = revisit.explore(StoredRun(run), decision, action, own, execution, warn)
+    work = explore(StoredRun(run), decision, play, own, execution, warn)
     courses = run_to_end(work, own)
     if as_json:
-        print_json(courses)
+        print_json(to_json(courses))
     else:
         _show_courses(courses)
 
 
-def _show_courses(courses: dict[str, Any]) -> None:
-    recorded, other = courses["recorded"], courses["whatif"]
-    forced = int(courses["id"].split("/")[-2])
-    print(f"{courses['id']} plays {courses['play']}. Each pair is {', '.join(courses['players'])}.")
-    print(f"\n{'round':>6}  {'recorded':<14}  what if")
-    rounds = zip_longest(*(zip(*course["actions"], strict=True) for course in (recorded, other)))
-    for round, (then, now) in enumerate(rounds, 1):
+def _show_courses(found: WhatIf) -> None:
+    courses, forced = (
+        (found.recorded, found.whatif),
+        int(found.id.split("/")[len(found.players) + 2]),
+    )
+    unit = "pair" if len(found.recorded.actions) == 2 else "round"
+    print(f"{found.id} plays {found.play}. Each {unit} is {', '.join(found.players)}.")
+    rounds = [[" ".join(map(str, each)) for each in zip(*c.actions, strict=True)] for c in courses]
+    width = max(14, *(len(each) for course in rounds for each in course))
+    print(f"\n{'round':>6}  {'recorded':<{width}}  what if")
+    for round, (then, now) in enumerate(zip(*rounds, strict=True), 1):
         mark = "forced" if round == forced else "differs" if then != now else ""
-        print(f"{round:>6}  {' '.join(then):<14}  {' '.join(now):<14}  {mark}".rstrip())
-    points = [" ".join(f"{p:.10g}" for p in course["points"]) for course in (recorded, other)]
-    print(f"points  {points[0]:<14}  {points[1]}")
+        print(f"{round:>6}  {then:<{width}}  {now:<{width}}  {mark}".rstrip())
+    points = [" ".join(f"{p:.10g}" for p in course.points) for course in courses]
+    print(f"points  {points[0]:<{width}}  {points[1]}")

@@ -11,7 +11,6 @@ import typer
 from pdflow import values
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.preview import print_conditions, print_messages
-from pdflow.cli.progress import progress_bar
 from pdflow.cli.shared import (
     AsJson,
     BatchSize,
@@ -26,17 +25,18 @@ from pdflow.cli.shared import (
     print_json,
     warn,
 )
-from pdflow.experiment.files import PRESETS, user_path
+from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import Setup, load
 from pdflow.experiment.writing import experiment_file
-from pdflow.folders import ProbeRecord, RunRecord, kind_of
+from pdflow.folders import RunRecord
 from pdflow.models.execution import Execution
 from pdflow.models.usage import Usage, tokens
-from pdflow.probe import records as probes
 from pdflow.report.text import visible
 from pdflow.runner.estimate import Estimate, estimate
+from pdflow.runner.progress import terminal_bar
 from pdflow.runner.run import Outcome, run_experiment
 from pdflow.runs.stored import StoredRun, stored_design
+from pdflow.values import user_path
 from pdflow_cache.canonical import to_json
 from pdflow_replay.folder import RunFolder
 
@@ -81,7 +81,7 @@ def run(
     if dry_run:
         _show_plan(setup, asyncio.run(estimate(setup, execution.cache)), as_json)
         return
-    with progress_bar(setup.design) as show:
+    with terminal_bar(setup.design) as show:
         work = run_experiment(setup, out, execution, show, warn)
         outcome = run_to_end(work, setup)
     stored = StoredRun(outcome.path)
@@ -138,7 +138,7 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         }
         for name, source in setup.sources.items()
     ]
-    decisions = 2 * design.round_count
+    decisions = design.decision_count
     cost = {
         "cached": sum(each.cached for each in costs.values()),
         "requests_at_most": sum(each.requests_at_most for each in costs.values()),
@@ -183,8 +183,7 @@ def init(
     """
     # A preset's name means the preset, whatever folders there are. ./NAME means the folder.
     if values.spelling(preset) not in PRESETS and (path := user_path(preset)).is_dir():
-        kind = probes.KIND if kind_of(path) is ProbeRecord else "run"
-        folder = RunFolder(path, kind=kind, unfinished=True)
+        folder = RunFolder(path, kind=None, unfinished=True)
         print(experiment_file(stored_design(folder), folder.manifest.models), end="")
     else:
         print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")

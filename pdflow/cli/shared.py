@@ -9,10 +9,8 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from pdflow import values
-from pdflow.experiment.files import user_path
-from pdflow.games.matrix import Code
 from pdflow.report.text import Terminal, visible
+from pdflow.values import user_path
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -109,11 +107,6 @@ ExperimentFile = Annotated[
         help="Your own experiment file, to say where the run's folder models and servers are.",
     ),
 ]
-
-
-def parse_action(flag: str, word: str) -> Code:
-    with values.under(flag):
-        return "C" if values.one_of("c", "d", "cooperate", "defect")(word)[0] == "c" else "D"
 
 
 def quote(title: str, text: str) -> None:

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pdflow.errors import InputError, suggest
-from pdflow.folders import ProbeRecord, kind_of
+from pdflow.folders import verify as verify_folder
 from pdflow.models.identity import COMMIT, pin_note
-from pdflow.probe.stored import open_probe
-from pdflow.runner.replay import replayed
+from pdflow.runner.replay import opened_as_verified
 from pdflow_cache.request import ModelIdentity
 from pdflow_cache.store import Store
 
@@ -50,7 +49,8 @@ def _on_the_hub(models: Iterable[ModelIdentity]) -> list[tuple[str, str]]:
 
 async def import_run(path: Path, folder: Path) -> dict[str, Any]:
     """Add a run's completions once it has replayed. What the cache already holds stays."""
-    run = open_probe(path) if kind_of(path) is ProbeRecord else await replayed(path)
+    run = opened_as_verified(path, (await verify_folder(path)).digest)
+    _ = run.design  # a log has none, and no completions either
     with Store(folder) as store:
         held = {key for key, entry in run.entries.items() if store.get(entry.request)}
         kept = store.add(run.entries.values())

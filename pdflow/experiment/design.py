@@ -1,18 +1,23 @@
 """What an experiment is, with every default resolved and no word of where its models are kept."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap
 
 import attrs
 
 from pdflow import values
-from pdflow.experiment.conditions import Condition, resolve
-from pdflow.experiment.factors import Factor
+from pdflow.experiment.factors import Factor, Level
 from pdflow.games.rules import Rules
-from pdflow.players.player import ModelPlayer, Player, StrategyPlayer, variables
+from pdflow.games.view import Setting
+from pdflow.players.decoding import Role
+from pdflow.players.kinds import with_models
+from pdflow.players.model import ModelPlayer
+from pdflow.players.player import Player, variables
+from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import Prompt
 from pdflow.values import key
+from pdflow_cache.canonical import added
 
 MAX_PLAYERS = 200
 MAX_PROMPTS = 50
@@ -33,43 +38,80 @@ class GameId:
     """One game of the plan."""
 
     condition: str
-    players: tuple[str, str]
+    players: tuple[str, ...]
     game: int
 
-    @property
+    @cached_property
     def id(self) -> str:
-        return f"{self.condition}/{self.players[0]}/{self.players[1]}/{self.game}"
+        return f"{self.condition}/{'/'.join(self.players)}/{self.game}"
 
     def __str__(self) -> str:
         return self.id
 
-    def decision_id(self, round: int, seat: int) -> str:
-        return f"{self.id}/{round}/{seat}"
+    def decision_id(self, round: int, seat: int, stage_suffix: str = "") -> str:
+        return f"{self.id}/{round}/{seat}{stage_suffix}"
+
+
+@attrs.frozen
+class Condition:
+    """One prompt and one level of each factor, under which the whole tournament is played."""
+
+    name: str
+    prompt: str
+    levels: Mapping[str, str]
+    """For each factor, the name of its level."""
+    rules: Rules
+    roles: Mapping[str, Role]
+    """For each player that has a model, how that is asked."""
+    variables: Mapping[str, str]
+    """The variables of every player that has no value of its own."""
+
+    def variables_of(self, reader: Player, *others: Player) -> dict[str, str]:
+        """Return a player's variables by placeholder, with its opponent's if it has just one."""
+        theirs = {**self.variables, **others[0].variables} if len(others) == 1 else {}
+        return {
+            **self.variables,
+            **reader.variables,
+            **{OPPONENT + name: text for name, text in theirs.items()},
+        }
+
+    def setting(self, players: Sequence[Player], seat: int, game: int = 1) -> Setting:
+        """Return what the player in one seat is told."""
+        variables = self.variables_of(players[seat - 1], *players[: seat - 1], *players[seat:])
+        return Setting(self.rules, seat, game, self.name, self.levels, variables)
 
 
 @attrs.frozen(kw_only=True)
 class Design:
+    """An experiment as a run stores it."""
+
     rules: Rules
     schedule: Schedule
     prompts: tuple[Prompt, ...]
     players: tuple[Player, ...]
-    variables: Mapping[str, str] = key(variables, attrs.Factory(dict))
-    factors: tuple[Factor, ...] = ()
-    baseline: str | None = key(values.spelling, None)
+    variables: Mapping[str, str] = key(variables, attrs.Factory(dict), added=True)
+    factors: tuple[Factor, ...] = added(())
+    baseline: str | None = key(values.spelling, None, added=True)
     """The prompt that the others are compared with."""
 
     @cached_property
     def conditions(self) -> dict[str, Condition]:
-        """By name, in canonical order."""
-        names, models = [factor.name for factor in self.factors], list(self.models.values())
-        conditions = (
-            resolve(
-                prompt, dict(zip(names, levels, strict=True)), self.rules, models, self.variables
-            )
-            for prompt in self.prompts
-            for levels in product(*(factor.levels for factor in self.factors))
+        """The conditions by name, in canonical order."""
+        crossed = product(self.prompts, product(*(factor.levels for factor in self.factors)))
+        return {each.name: each for each in starmap(self._condition, crossed)}
+
+    def _condition(self, prompt: Prompt, levels: Sequence[Level]) -> Condition:
+        names = {f.name: level.name for f, level in zip(self.factors, levels, strict=True)}
+        keys = {name: value for level in levels for name, value in level.keys.items()}
+        texts = {name: text for level in levels for name, text in level.variables.items()}
+        return Condition(
+            ",".join([prompt.name, *map("=".join, names.items())]),
+            prompt.name,
+            names,
+            self.rules.changed(keys),
+            {each.name: role for each in self.players if (role := each.role(prompt, keys))},
+            {**self.variables, **texts},
         )
-        return {condition.name: condition for condition in conditions}
 
     @cached_property
     def player(self) -> dict[str, Player]:
@@ -81,44 +123,60 @@ class Design:
 
     @cached_property
     def models(self) -> dict[str, ModelPlayer]:
-        return {p.name: p for p in self.players if isinstance(p, ModelPlayer)}
+        """The players that ask a model, by name."""
+        return with_models(self.players)
 
     @cached_property
-    def external(self) -> dict[str, StrategyPlayer]:
-        """The strategies whose code is not pdflow's."""
-        return {p.name: p for p in self.players if isinstance(p, StrategyPlayer) and not p.machine}
+    def external(self) -> dict[str, Player]:
+        """The players whose code is not pdflow's, by name."""
+        return {player.name: player for player in self.players if not player.agent}
 
     @cached_property
-    def pairs(self) -> list[tuple[str, str]]:
-        schedule = self.schedule
+    def groups(self) -> list[tuple[str, ...]]:
+        """Who sits together, in seat order.
+
+        Two seats make a round robin. In a larger game, each model takes seat 1 among copies of
+        each player in turn. Where no model plays, every player does so.
+        """
+        schedule, size = self.schedule, len(self.rules.game.seats)
+        leaders = self.player if size == 2 or not self.models else self.models
         return [
-            (first, second)
+            (first, *[second] * (size - 1))
             for i, first in enumerate(self.player)
             for j, second in enumerate(self.player)
-            if (schedule.self_play or i != j)
-            and (schedule.seats == "both" or i <= j)
+            if first in leaders
+            and (schedule.self_play or i != j)
+            and (schedule.seats == "both" or size > 2 or i <= j)
             and (schedule.pairings == "all" or (first in self.models) != (second in self.models))
         ]
 
     @property
     def game_count(self) -> int:
-        return len(self.conditions) * len(self.pairs) * self.schedule.games
+        return len(self.conditions) * len(self.groups) * self.schedule.games
 
     @property
     def round_count(self) -> int:
-        """At most: with `end_probability`, games can end early."""
+        """The most rounds in all. With `end_probability`, games can end early."""
         rounds = sum(condition.rules.rounds for condition in self.conditions.values())
-        return rounds * len(self.pairs) * self.schedule.games
+        return rounds * len(self.groups) * self.schedule.games
+
+    @property
+    def decision_count(self) -> int:
+        """The most moves of all players."""
+        games = len(self.groups) * self.schedule.games
+        rules = (condition.rules for condition in self.conditions.values())
+        return games * sum(each.rounds * len(each.game.turns) for each in rules)
 
     @property
     def model_seats(self) -> int:
-        """In the games of one condition."""
-        seats = sum(name in self.models for pair in self.pairs for name in pair)
+        """The number of moves that models make in one round of every game of a condition."""
+        turns = self.rules.game.turns
+        seats = sum(group[seat - 1] in self.models for group in self.groups for _, seat in turns)
         return seats * self.schedule.games
 
     @property
     def model_decisions(self) -> int:
-        """At most."""
+        """The most moves that models make in all."""
         return self.model_seats * sum(each.rules.rounds for each in self.conditions.values())
 
     @property
@@ -126,12 +184,8 @@ class Design:
         return any(role.writes for each in self.conditions.values() for role in each.roles.values())
 
     def plan(self) -> Iterator[GameId]:
-        """Every game, in canonical order."""
+        """Yield every game, in canonical order."""
         for condition in self.conditions:
-            for pair in self.pairs:
+            for group in self.groups:
                 for number in range(1, self.schedule.games + 1):
-                    yield GameId(condition, pair, number)
-
-    def warnings(self) -> list[str]:
-        found = (warning for each in self.conditions.values() for warning in each.warnings())
-        return list(dict.fromkeys(found))
+                    yield GameId(condition, group, number)

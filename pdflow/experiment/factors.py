@@ -8,20 +8,16 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.games.rules import PAYOFF_KEYS, Rules, payoff_keys
-from pdflow.players.player import Decoding, variable_text
+from pdflow.games.game import Game
+from pdflow.games.rules import Rules
+from pdflow.players.decoding import Decoding
+from pdflow.players.player import variable_text
 from pdflow.prompts.placeholders import check_free
 from pdflow.prompts.prompt import Prompt
 
 MAX_FACTORS = 10
 MAX_LEVELS = 100
-KEYS: dict[str, values.Check] = {
-    **values.keys(Rules),
-    **PAYOFF_KEYS,
-    **values.keys(Decoding),
-    **values.keys(Prompt),
-}
-"""Any other name is a variable's."""
+
 _WHO_MEETS = "It decides which games are played, and conditions are compared on the same games."
 _FIXED = {
     **dict.fromkeys(("games", "pairings", "seats", "self_play"), _WHO_MEETS),
@@ -36,11 +32,45 @@ _FIXED = {
 _TABLES = "payoffs", "decoding", "variables", "prompt"
 
 
+Known = Mapping[str, values.Check]
+
+
+def level_keys(game: Game) -> Known:
+    """Return the keys that a level can set, with their checks. Any other name is a variable's."""
+    return {**values.keys(Rules), **game.checks, **values.keys(Decoding), **values.keys(Prompt)}
+
+
 @attrs.frozen
 class Level:
     name: str
     keys: Mapping[str, Any]
-    """Checked. A game's name or table has become its single payoff keys."""
+    """The checked keys that it sets. A game's name or table has become its single payoff keys."""
+    variables: Mapping[str, str]
+
+    @classmethod
+    def of(cls, name: str, table: Any, known: Known) -> "Level":
+        """Check what a level sets, and tell its keys from its variables."""
+        keys: dict[str, Any] = {}
+        variables = {}
+        for key, value in values.mapping(table).items():
+            _check_can_vary(key)
+            if key == "history_window" and value in (None, "all"):
+                keys[key] = None
+            elif key in known:
+                keys |= known[key](value) if key == "payoffs" else {key: known[key](value)}
+            else:
+                try:
+                    variables[check_free(values.identifier(key))] = variable_text(value)
+                except InputError as error:
+                    raise InputError(
+                        f"{key} is no key. {nearest_key(key, known)}As a variable: {error}"
+                    ) from None
+        return cls(name, keys, variables)
+
+    @property
+    def table(self) -> dict[str, Any]:
+        """The keys and variables together, as a file has them."""
+        return {**self.keys, **self.variables}
 
 
 @attrs.frozen
@@ -53,18 +83,20 @@ class Factor:
             for other in self.levels[:index]:
                 if values.spelling(level.name) == values.spelling(other.name):
                     raise InputError(f"the level {level.name!r} is repeated. List each once.")
-                if level.keys == other.keys:
+                if level.table == other.table:
                     raise InputError(
                         f"the levels {other.name!r} and {level.name!r} are the same. Remove one."
                     )
 
     @property
     def keys(self) -> list[str]:
+        """The keys that any of its levels sets."""
         return list(dict.fromkeys(name for level in self.levels for name in level.keys))
 
     @property
     def variables(self) -> list[str]:
-        return [name for name in self.keys if name not in KEYS]
+        """The variables that any of its levels sets."""
+        return list(dict.fromkeys(name for level in self.levels for name in level.variables))
 
 
 def _check_can_vary(name: str) -> None:
@@ -72,10 +104,10 @@ def _check_can_vary(name: str) -> None:
         raise InputError(f"{name} cannot be varied. {_FIXED[name]}")
 
 
-def nearest_key(name: str) -> str:
-    """For a variable that may be a misspelt key. It is empty or ends in a space."""
-    near = suggest(name, KEYS)
-    return f"{near} " * near.endswith("?")
+def nearest_key(name: str, known: Known) -> str:
+    """Suggest the key that a variable may be a misspelling of. Empty, or ends in a space."""
+    near = suggest(name, known)
+    return f"{near} " if near.endswith("?") else ""
 
 
 def level_name(text: str) -> str:
@@ -90,27 +122,6 @@ def level_name(text: str) -> str:
     return values.prose(text.strip())
 
 
-def checked(keys: Any) -> dict[str, Any]:
-    """What a level sets."""
-    found: dict[str, Any] = {}
-    for name, value in values.mapping(keys).items():
-        _check_can_vary(name)
-        if name == "payoffs":
-            found |= payoff_keys(value)
-        elif name == "history_window" and value in (None, "all"):
-            found[name] = None
-        elif name in KEYS:
-            found[name] = KEYS[name](value)
-        else:
-            try:
-                found[check_free(values.identifier(name))] = variable_text(value)
-            except InputError as error:
-                raise InputError(
-                    f"{name} is no key. {nearest_key(name)}As a variable: {error}"
-                ) from None
-    return found
-
-
 def _spelled(value: Any) -> str:
     """A listed level is named after its value, as that was written."""
     if isinstance(value, Mapping):
@@ -120,7 +131,7 @@ def _spelled(value: Any) -> str:
     return "all" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _factor(name: str, given: Any) -> Factor:
+def _factor(name: str, given: Any, known: Known) -> Factor:
     if not isinstance(given, Mapping | list | tuple) or not 1 <= len(given) <= MAX_LEVELS:
         raise InputError(
             f"write 1 to {MAX_LEVELS} levels, as a list or as a table with a name for each. "
@@ -135,17 +146,17 @@ def _factor(name: str, given: Any) -> Factor:
     for word, value in named or (("", each) for each in given):
         # A table sets several keys at once, but for the one key whose value is a table.
         several = named and name != "payoffs" and isinstance(value, Mapping)
-        keys = checked(value if several else {name: value})
-        levels.append(Level(level_name(word if named else _spelled(value)), keys))
+        level = Level.of("", value if several else {name: value}, known)
+        levels.append(attrs.evolve(level, name=level_name(word if named else _spelled(value))))
     return Factor(values.identifier(name), tuple(levels))
 
 
-def factors(given: Any) -> tuple[Factor, ...]:
-    """From the `[vary]` table."""
+def factors(given: Any, game: Game) -> tuple[Factor, ...]:
+    """Read the `[vary]` table."""
     if len(values.mapping(given)) > MAX_FACTORS:
         raise InputError(f"there may be {MAX_FACTORS} factors. Remove some.")
     found = []
     for name, levels in given.items():
         with values.under(name):
-            found.append(_factor(name, levels))
+            found.append(_factor(name, levels, level_keys(game)))
     return tuple(found)

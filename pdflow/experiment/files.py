@@ -2,13 +2,13 @@
 
 import re
 import tomllib
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
+from pdflow.values import user_path
 
 MAX_FILE_BYTES = 1_000_000
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -29,20 +29,6 @@ _CAUSES = {
 _TWICE = "A key may stand only once in a table. Is a [[players]] line missing above it?"
 # tomllib takes quadratic time and memory over a key such as a.a.a.a and so on.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
-
-
-def user_path(path: str | PathLike[str]) -> Path:
-    """A shell leaves `~` alone in quotes and after `=`, and Python always does."""
-    try:
-        expanded = Path(path).expanduser()
-        with suppress(FileNotFoundError, NotADirectoryError):
-            expanded.stat()
-    except RuntimeError:
-        raise InputError(f"{path}: there is no such home folder. Write the path in full.") from None
-    except (TypeError, ValueError, OSError) as error:
-        reason = getattr(error, "strerror", error)
-        raise InputError(f"{path!r:.100} is no usable path: {reason}.") from None
-    return expanded
 
 
 def read_toml(source: str | PathLike[str]) -> tuple[dict[str, Any], Path]:

@@ -8,9 +8,11 @@ import tomli_w
 
 from pdflow.experiment.design import Design
 from pdflow.experiment.factors import Factor
-from pdflow.experiment.loading import SERVED_DECODING
+from pdflow.games.matrix import Matrix
 from pdflow.models.served.shaping import has_stand_ins
-from pdflow.players.player import PYTHON, Decoding, ModelPlayer
+from pdflow.players.decoding import Decoding
+from pdflow.players.model import SERVED_DECODING, ModelPlayer
+from pdflow.players.strategy import PYTHON
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow.prompts.prompt import Prompt
 from pdflow_cache.canonical import loads
@@ -23,10 +25,11 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
     """It loads as the same design. A run names no folder or server, so comments ask for them."""
     shared = _shared_decoding(design, all(m.source == "served" for m in models.values()))
     prompts = (*design.prompts, *(m.prompt for m in design.models.values() if m.prompt))
+    game = design.rules.game
     keys = {
-        **attrs.asdict(design.rules, recurse=False),
+        **design.rules.table,
         **attrs.asdict(design.schedule),
-        "payoffs": design.rules.payoffs.name or design.rules.payoffs.keys,
+        **({"payoffs": game.name} if isinstance(game, Matrix) and game.name else {}),
         "prompts": list(design.prompt),
         "baseline": design.baseline,
         "variables": design.variables or None,
@@ -36,8 +39,8 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
     }
     tables = [_toml(keys)]
     for player in design.players:
-        if isinstance(player, ModelPlayer):
-            table = _model(player, models[player.name], shared)
+        if player.name in models:
+            table = _model(design.models[player.name], models[player.name], shared)
         else:
             table = _unusual(player)
         # Written as a table of `players`, so that the tables within it are named after that.
@@ -78,7 +81,7 @@ def _prompt(prompt: Prompt) -> Keys:
 
 def _levels(factor: Factor) -> Keys:
     levels = {
-        level.name: {name: "all" if value is None else value for name, value in level.keys.items()}
+        level.name: {name: "all" if value is None else value for name, value in level.table.items()}
         for level in factor.levels
     }
     # All are tables or none is: TOML puts tables last, and the first level is the baseline.
@@ -137,5 +140,5 @@ def _notes(design: Design, models: Mapping[str, ModelIdentity]) -> Iterator[str]
         if has_stand_ins(model.extra_body or "{}"):
             yield f"{name}: a run hides the keys and long texts of `extra_body`. Put them back."
     for name, player in design.external.items():
-        if player.strategy == PYTHON:
+        if player.label == PYTHON:
             yield f"{name} was a Python function, which no file can hold. Replace or remove it."

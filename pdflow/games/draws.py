@@ -22,9 +22,8 @@ def _spelled(name: str) -> str:
 class Draws:
     """The draws of one game. They are the same in every condition, which pairs its games."""
 
-    def __init__(self, seed: int, players: tuple[str, str], game: int) -> None:
-        first, second = map(_spelled, players)
-        self._prefix = f"[{seed},{first},{second},{game}]"
+    def __init__(self, seed: int, players: Sequence[str], game: int) -> None:
+        self._prefix = f"[{seed},{','.join(map(_spelled, players))},{game}]"
 
     def uniform(self, round: int, seat: int, purpose: str) -> float:
         """A number in [0, 1), of 53 bits."""
@@ -33,7 +32,7 @@ class Draws:
         return (bits >> 11) * 2**-53
 
     def seed(self, round: int, seat: int, purpose: str) -> int:
-        """31 bits, which is what every server accepts."""
+        """Return a seed of 31 bits, which is what every server accepts."""
         return int(self.uniform(round, seat, purpose) * 2**31)
 
     def happens(self, probability: float, round: int, seat: int, purpose: str) -> bool:
@@ -61,6 +60,7 @@ def _shares(scores: tuple[float, ...], temperature: float) -> list[float]:
 
 
 def mass(scores: Sequence[float]) -> float:
+    """Return the total probability of answers, from their log-probabilities."""
     with localcontext(_ARITHMETIC):
         return float(sum(Decimal(score).exp() for score in scores))
 

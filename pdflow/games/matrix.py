@@ -1,10 +1,16 @@
-"""A game of two actions a seat, with payoffs for each seat."""
+"""The 2x2 game: two seats that choose C or D at once, with payoffs for each seat."""
 
-from collections.abc import Mapping
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
 import attrs
+
+from pdflow import values
+from pdflow.errors import InputError
+from pdflow.games.game import Action, Game, Line, Round, Stage
 
 Code = Literal["C", "D"]
 """The stored codes of the first and the second action, whatever a prompt calls them."""
@@ -15,19 +21,54 @@ OUTCOMES = ("CC", "CD", "DC", "DD")
 MIRRORED = (0, 2, 1, 3)
 """For each outcome, its index as the other seat sees it."""
 SEATS = (1, 2)
-
+_ROUNDS: tuple[Round, ...] = tuple(map(tuple, OUTCOMES))
+OUTCOME_FOR = {
+    1: dict(zip(_ROUNDS, range(4), strict=True)),
+    2: dict(zip(_ROUNDS, MIRRORED, strict=True)),
+}
+"""By seat and round, the index into `OUTCOMES` of that round as the seat sees it."""
 DILEMMA_KEYS = ("reward", "sucker", "temptation", "punishment")
 """A symmetric game's payoffs, in the order of `OUTCOMES`."""
+PAYOFF_KEYS: dict[str, values.Check] = {
+    **dict.fromkeys(DILEMMA_KEYS, values.points),
+    **dict.fromkeys(OUTCOMES, values.several(values.points, 2, 2)),
+    "lower_is_better": values.flag,
+}
 
 Cell = tuple[float, float]
 """Seat 1's points and seat 2's. Whole numbers are `int`, so that they print as written."""
 
 
 @attrs.frozen
-class Matrix:
+class TwoByTwo(Game):
+    """A 2x2 game whose payoffs are not known, as in many imported logs."""
+
+    lower_is_better: bool = attrs.field(default=False, kw_only=True)
+    stages = (Stage("move", SEATS),)
+
+    def actions(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
+        return ACTIONS
+
+    def points(self, round: Round) -> tuple[float, ...]:
+        return math.nan, math.nan
+
+    def is_legal(self, lines: Sequence[Line]) -> bool:
+        letters = all(isinstance(line, str) and not line.strip("CD") for line in lines)
+        return letters and len(lines) == 2 and len(lines[0]) == len(lines[1])
+
+    def line(self, actions: Iterable[Any]) -> str:
+        return "".join(actions)
+
+    def action_named(self, word: str, legal: Sequence[Action]) -> Action:
+        return values.one_of("c", "d", "cooperate", "defect")(word)[0].upper()
+
+
+@attrs.frozen
+class Matrix(TwoByTwo):
+    """A 2x2 game with its payoffs, as `[payoffs]` gives it."""
+
     cells: tuple[Cell, Cell, Cell, Cell]
-    """In the order of `OUTCOMES`, with seat 1's action first."""
-    lower_is_better: bool = False
+    """The points of each of `OUTCOMES`, with seat 1's action first."""
 
     @classmethod
     def symmetric(
@@ -36,7 +77,7 @@ class Matrix:
         return cls(((reward,) * 2, (sucker, temptation), (temptation, sucker), (punishment,) * 2))
 
     def changed(self, keys: Mapping[str, Any]) -> "Matrix":
-        """With the cells, and then the symmetric payoffs, that `keys` name."""
+        """Return the matrix with the cells, and then the symmetric payoffs, that `keys` name."""
         cells = [
             list(keys.get(name, cell)) for name, cell in zip(OUTCOMES, self.cells, strict=True)
         ]
@@ -44,11 +85,20 @@ class Matrix:
             if name in keys:
                 cells[outcome][0] = cells[MIRRORED[outcome]][1] = keys[name]
         cc, cd, dc, dd = ((first, second) for first, second in cells)
-        return Matrix((cc, cd, dc, dd), keys.get("lower_is_better", self.lower_is_better))
+        lower_is_better = keys.get("lower_is_better", self.lower_is_better)
+        return Matrix((cc, cd, dc, dd), lower_is_better=lower_is_better)
+
+    @property
+    def checks(self) -> dict[str, values.Check]:
+        return {"payoffs": payoff_keys, **PAYOFF_KEYS}
+
+    @property
+    def table(self) -> dict[str, Any]:
+        return {"payoffs": self.keys}
 
     @property
     def keys(self) -> dict[str, Any]:
-        """As a `[payoffs]` table."""
+        """The `[payoffs]` table that gives this matrix."""
         if self.is_symmetric and not self.lower_is_better:
             return dict(zip(DILEMMA_KEYS, self.payoffs(1), strict=True))
         cells = dict(zip(OUTCOMES, map(list, self.cells), strict=True))
@@ -63,14 +113,18 @@ class Matrix:
         return self._by_seat[seat - 1]
 
     def utilities(self, seat: int) -> tuple[float, ...]:
-        """Its payoffs, signed so that more is better."""
+        """Return a seat's payoffs, signed so that more is better."""
         return tuple(-points if self.lower_is_better else points for points in self.payoffs(seat))
 
-    def total(self, seat: int, counts: tuple[int, ...]) -> float:
-        """The points of so many of each outcome. Rounding does not depend on their order."""
-        cc, cd, dc, dd = self.payoffs(seat)
-        # Not sum(), whose rounding changed in Python 3.12.
-        return counts[0] * cc + counts[1] * cd + counts[2] * dc + counts[3] * dd
+    def points(self, round: Round) -> tuple[float, ...]:
+        return self.cells[OUTCOME_FOR[1][round]]
+
+    def totals(self, rounds: Iterable[Round]) -> tuple[float, ...]:
+        counts = Counter(rounds)
+        cc, cd, dc, dd = (counts[round] for round in _ROUNDS)
+        (r1, s1, t1, p1), (r2, s2, t2, p2) = self._by_seat
+        # Replay compares these to the last bit, so the order of the terms is part of the format.
+        return cc * r1 + cd * s1 + dc * t1 + dd * p1, cc * r2 + dc * s2 + cd * t2 + dd * p2
 
     @property
     def is_symmetric(self) -> bool:
@@ -85,7 +139,7 @@ class Matrix:
 
     @property
     def name(self) -> str | None:
-        """If it is one of the named games."""
+        """The game's name, if it is one of `NAMED`."""
         return next((name for name, matrix in NAMED.items() if matrix == self), None)
 
 
@@ -97,3 +151,19 @@ NAMED = {
     "battle-of-the-sexes": Matrix(((10, 7), (0, 0), (0, 0), (7, 10))),
     "matching-pennies": Matrix(((1, -1), (-1, 1), (-1, 1), (1, -1))),
 }
+
+
+def payoff_keys(given: Any) -> dict[str, Any]:
+    """Return the checked keys that a named game or a `[payoffs]` table sets."""
+    if isinstance(given, str):
+        name = values.one_of(*NAMED)(given.replace("'", "").replace("’", ""))
+        return dict(zip(OUTCOMES, NAMED[name].cells, strict=True))
+    keys: dict[str, Any] = values.table(given, PAYOFF_KEYS)
+    if keys.keys() & OUTCOMES:
+        if mixed := next((name for name in DILEMMA_KEYS if name in keys), None):
+            raise InputError(f"{mixed}: it cannot stand beside cells such as CC. Use one form.")
+        if missing := next((name for name in OUTCOMES if name not in keys), None):
+            raise InputError(
+                f"{missing}: this cell is missing. Write {missing} = [seat 1's points, seat 2's]."
+            )
+    return keys

@@ -1,39 +1,33 @@
-"""The rules under which a game is played."""
+"""The rules of a repeated game: which game, for how long, and with what noise."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.games.matrix import DILEMMA_KEYS, NAMED, OUTCOMES, Matrix
+from pdflow.games.game import Game
+from pdflow.games.matrix import Matrix, payoff_keys
 from pdflow.values import key
 
-PAYOFF_KEYS: dict[str, values.Check] = {
-    **dict.fromkeys(DILEMMA_KEYS, values.points),
-    **dict.fromkeys(OUTCOMES, values.several(values.points, 2, 2)),
-    "lower_is_better": values.flag,
+GAMES: list[type[Game]] = []
+"""The games that a `[game]` table can name."""
+
+
+def _named_game(given: Any) -> Game:
+    table = {"name": given} if isinstance(given, str) else dict(values.mapping(given))
+    known = {kind.NAME: kind for kind in GAMES}
+    with values.under("name"):
+        kind = known[values.one_of(*known)(table.pop("name", ""))]
+    return kind(**values.table(table, values.keys(kind)))
+
+
+GAME_KEYS: dict[str, values.Check] = {
+    "payoffs": lambda given: Matrix.symmetric().changed(payoff_keys(given)),
+    "game": _named_game,
 }
-
-
-def payoff_keys(given: Any) -> dict[str, Any]:
-    """What a game's name or a `[payoffs]` table sets."""
-    if isinstance(given, str):
-        name = values.one_of(*NAMED)(given.replace("'", "").replace("’", ""))
-        return dict(zip(OUTCOMES, NAMED[name].cells, strict=True))
-    keys: dict[str, Any] = values.table(given, PAYOFF_KEYS)
-    if keys.keys() & OUTCOMES:
-        if mixed := next((name for name in DILEMMA_KEYS if name in keys), None):
-            raise InputError(f"{mixed}: it cannot stand beside cells such as CC. Use one form.")
-        if missing := next((name for name in OUTCOMES if name not in keys), None):
-            raise InputError(
-                f"{missing}: this cell is missing. Write {missing} = [seat 1's points, seat 2's]."
-            )
-    return keys
-
-
-def _payoffs(given: Any) -> Matrix:
-    return Matrix.symmetric().changed(payoff_keys(given))
+"""The two keys of an experiment, either of which chooses its game."""
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +37,32 @@ class Rules:
     noise: float = key(values.probability, 0.0)
     end_probability: float = key(values.probability, 0.0)
     history_window: int | None = key(values.whole(1, 1_000_000), None)
-    payoffs: Matrix = key(_payoffs, Matrix.symmetric())
+    game: Game = Matrix.symmetric()
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> "Rules":
+        """Return the rules that an experiment's checked keys give."""
+        if "game" in keys and "payoffs" in keys:
+            raise InputError("game: it stands in place of `payoffs`. Remove one of them.")
+        rules = values.make(cls, keys)
+        return attrs.evolve(rules, game=keys.get("game") or keys.get("payoffs") or rules.game)
+
+    def changed(self, keys: Mapping[str, Any]) -> "Rules":
+        """Return the rules with those of `keys` that are their own or their game's."""
+        own = {name: keys[name] for name in values.keys(Rules) if name in keys}
+        return attrs.evolve(self, **own, game=self.game.changed(keys))
+
+    @property
+    def table(self) -> dict[str, Any]:
+        """The keys of an experiment that give these rules."""
+        return {name: getattr(self, name) for name in values.keys(Rules)} | self.game.table
+
+    @property
+    def payoffs(self) -> Matrix:
+        """The game as a 2x2 matrix, for whatever applies to no other game."""
+        if not isinstance(self.game, Matrix):
+            raise InputError("this needs a 2x2 game, with `payoffs` in place of [game].")
+        return self.game
 
     @property
     def expected_rounds(self) -> float:

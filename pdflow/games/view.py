@@ -1,99 +1,112 @@
-"""A game so far, and what one seat sees of it."""
+"""What one seat sees of a game at the moment of a decision."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pdflow.games.matrix import MIRRORED, OUTCOMES, Matrix
+import attrs
 
-_INDEX = {outcome: index for index, outcome in enumerate(OUTCOMES)}
-_INDEXES = bytes(range(4))
-_DEFECTS = bytes.maketrans(b"CD", b"\0\1")
-_AS_SEEN = None, bytes.maketrans(_INDEXES, bytes(MIRRORED))
-_OWN, _OPPONENT = (bytes.maketrans(_INDEXES, letters) for letters in (b"CCDD", b"CDCD"))
+from pdflow.games.game import Action, Line, Round
+from pdflow.games.rules import Rules
 
 
-class State:
-    """Immutable. A line of play shares one growing log, so a step costs the same in any round."""
+@attrs.frozen
+class Setting:
+    """All that a seat is told before its game begins."""
 
-    __slots__ = ("_log", "_notes", "rounds")
+    rules: Rules
+    seat: int
+    game: int = 1
+    condition: str = ""
+    factors: Mapping[str, str] = attrs.Factory(dict)
+    variables: Mapping[str, str] = attrs.Factory(dict)
 
-    def __init__(self, log: bytearray | None = None, rounds: int = 0, notes: Any = None) -> None:
-        self._log = bytearray() if log is None else log
-        self._notes: dict[int, tuple[Any, Any]] = {} if notes is None else notes
-        self.rounds = rounds
-        """How many have been played."""
+
+# Not frozen, which would slow a long game by a fifth. Nothing changes a view.
+@attrs.define(eq=False)
+class View:
+    """A game so far, from one seat. It holds no move that another seat makes at the same time."""
+
+    setting: Setting
+    _history: Sequence[Round]
+    """The rounds played. A game's views share this list, so it may have grown past `round`."""
+    round: int
+    """The round being decided, counted from 1."""
+    stage: str
+    """The name of the stage being decided."""
+    earlier: Round = ()
+    """The actions of this round's earlier stages."""
+    _notes: Mapping[tuple[int, str], Any] = attrs.Factory(dict)
 
     @classmethod
-    def after(cls, first: str, second: str) -> "State":
-        """From each seat's actions: a C or a D for each round."""
-        # As numbers with a byte for each round, all rounds are added at once.
-        one, other = (int.from_bytes(each.encode().translate(_DEFECTS)) for each in (first, second))
-        return cls(bytearray((2 * one + other).to_bytes(len(first))), len(first))
-
-    def child(self, first: str, second: str, notes: tuple[Any, Any] | None = None) -> "State":
-        """`notes` is what each seat keeps of the round beside its moves."""
-        log, noted, rounds, outcome = self._log, self._notes, self.rounds, _INDEX[first + second]
-        if len(log) > rounds:
-            if (log[rounds], noted.get(rounds + 1)) == (outcome, notes):
-                return State(log, rounds + 1, noted)
-            log, noted = log[:rounds], _up_to(rounds, noted)
-        log.append(outcome)
-        if notes:
-            noted[rounds + 1] = notes
-        return State(log, rounds + 1, noted)
-
-    def points(self, payoffs: Matrix) -> tuple[float, float]:
-        """Each seat's total."""
-        cc, cd, dc, dd = map(self._log[: self.rounds].count, range(4))
-        return payoffs.total(1, (cc, cd, dc, dd)), payoffs.total(2, (cc, dc, cd, dd))
-
-
-def _up_to(round: int, notes: dict[int, tuple[Any, Any]]) -> dict[int, tuple[Any, Any]]:
-    return {number: both for number, both in notes.items() if number <= round}
-
-
-class View:
-    """A state from one seat."""
-
-    __slots__ = ("_log", "_notes", "rounds", "seat")
-
-    def __init__(self, state: State, seat: int) -> None:
-        self._log, self._notes = state._log, state._notes
-        self.rounds = state.rounds
-        self.seat = seat
-
-    def outcomes(self, start: int = 0) -> bytearray:
-        """Indexes into `OUTCOMES`, one for each round after the first `start`."""
-        return self._log[start : self.rounds].translate(_AS_SEEN[self.seat - 1])
-
-    def notes(self, round: int) -> Any:
-        """What this seat noted in a past round, counted from 1. The other's are out of reach."""
-        both = self._notes.get(round)
-        return both and both[self.seat - 1]
-
-    def extends(self, earlier: "View") -> bool:
-        """Whether it is known to go on from there, so that what was worked out there holds."""
-        return self._log is earlier._log and self.rounds >= earlier.rounds
-
-    def one_after(self, earlier: "View") -> int | None:
-        """The last outcome, if that is known to be all that it adds to `earlier`."""
-        if self._log is earlier._log and self.rounds == earlier.rounds + 1:
-            outcome = self._log[earlier.rounds]
-            return outcome if self.seat == 1 else MIRRORED[outcome]
-        return None
+    def after(cls, history: Sequence[Round], setting: Setting, notes: Any = None) -> "View":
+        """Return the view at the start of the round that follows `history`."""
+        stage = setting.rules.game.stages[0].name
+        return cls(setting, history, len(history) + 1, stage, (), {} if notes is None else notes)
 
     @property
-    def own(self) -> str:
-        return self.outcomes().translate(_OWN).decode()
+    def seat(self) -> int:
+        """This seat's number, counted from 1."""
+        return self.setting.seat
 
     @property
-    def opponent(self) -> str:
-        return self.outcomes().translate(_OPPONENT).decode()
+    def game(self) -> int:
+        """The game's number among those of the same players, counted from 1."""
+        return self.setting.game
 
     @property
-    def counts(self) -> tuple[int, ...]:
-        """Of each outcome."""
-        return tuple(map(self.outcomes().count, range(4)))
+    def condition(self) -> str:
+        """The condition's name."""
+        return self.setting.condition
 
+    @property
+    def factors(self) -> dict[str, str]:
+        """The level of each factor in this condition."""
+        return dict(self.setting.factors)
 
-START = View(State(), 1)
-"""No view extends this one, so whoever follows a game can begin with it."""
+    @property
+    def variables(self) -> dict[str, str]:
+        """The text of each variable, by the name that a template would use."""
+        return dict(self.setting.variables)
+
+    @property
+    def actions(self) -> Sequence[Action]:
+        """The legal actions."""
+        return self.setting.rules.game.actions(self.stage, self.seat, self.earlier)
+
+    def past(self, start: int = 0) -> Sequence[Round]:
+        """Return the finished rounds, without the first `start` of them."""
+        return self._history[start : self.round - 1]
+
+    @property
+    def turn(self) -> int:
+        """The index of this decision among the moves of a round."""
+        return self.setting.rules.game.turns.index((self.stage, self.seat))
+
+    def _line(self, turn: int) -> Line:
+        return self.setting.rules.game.line([round[turn] for round in self.past()])
+
+    @property
+    def own(self) -> Line:
+        """This seat's action in each past round, at this stage. In a 2x2 game, a text like "CD"."""
+        return self._line(self.turn)
+
+    @property
+    def others(self) -> tuple[Line, ...]:
+        """The past actions of each other seat, in seat order."""
+        return tuple(map(self._line, self.setting.rules.game.facing[self.turn]))
+
+    @property
+    def opponent(self) -> Line:
+        """The other seat's past actions, in a game of two seats."""
+        if len(others := self.others) != 1:
+            raise AttributeError("this game has several opponents. Use `others`.")
+        return others[0]
+
+    @property
+    def points(self) -> float:
+        """This seat's total so far."""
+        return self.setting.rules.game.totals(self.past())[self.seat - 1]
+
+    def notes(self, round: int, stage: str | None = None) -> Any:
+        """Return what this seat's choice noted in a past round. No other seat can read it."""
+        return self._notes.get((round, stage or self.stage))

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pdflow import values
 from pdflow.errors import InputError
 from pdflow.games.matrix import Matrix
+from pdflow.runs.logs import MAX_NAME
 
 MAX_ROUND = 1_000_000
-MAX_NAME = 200
 _MISSING = "NA"
 """What R writes in an empty cell."""
 

@@ -15,7 +15,8 @@ from pdflow.importer.games import games_of, sort
 from pdflow.importer.points import payment
 from pdflow.importer.rounds import rounds_of
 from pdflow.importer.table import read_table
-from pdflow.runs.logs import KIND, Log, LoggedCondition, Source, StoredLog
+from pdflow.runs.logs import Log, LoggedCondition, LogSource
+from pdflow.runs.stored import IMPORTED, StoredRun
 from pdflow_cache.canonical import to_json
 from pdflow_replay.folder import MANIFEST, RunFolder, Subject
 from pdflow_replay.writer import RunWriter, claim
@@ -24,7 +25,7 @@ from pdflow_replay.writer import RunWriter, claim
 @attrs.frozen(kw_only=True)
 class Imported:
     digest: str
-    source: Source
+    source: LogSource
     games: int
     players: int
     has_points: bool
@@ -53,7 +54,7 @@ def import_log(
         paid.has_points,
         bool(lower_is_better),
     )
-    source = Source(
+    source = LogSource(
         digest=table.digest,
         rows=len(table.rows),
         columns={ours: table.heading(ours) for ours in table.places},
@@ -63,12 +64,12 @@ def import_log(
     )
     unread, games = table.unread, games_of(rounds, order, paid.matrices)
     del table  # the largest logs need its memory
-    subject, count = Subject(to_json(log), {}, 1, KIND), 0
+    subject, count = Subject(to_json(log), {}, 1, IMPORTED), 0
     _refuse_another(out, source)
     with claim(out, subject, (Exception,)) as finished:
         if finished:
             _refuse_another(out, source)  # another process may have been here since
-            digest, count = StoredLog(out).digest, sum(1 for _ in games)
+            digest, count = StoredRun(out).digest, sum(1 for _ in games)
         else:
             versions = {each.name: each.version for each in metadata.distributions(name="pdflow")}
             with RunWriter(out, subject, versions, to_json(source)) as writer:
@@ -87,11 +88,11 @@ def import_log(
     )
 
 
-def _refuse_another(out: Path, source: Source) -> None:
+def _refuse_another(out: Path, source: LogSource) -> None:
     if (out / MANIFEST).exists():
         with suppress(RecordError):  # `claim` says what is wrong with it
             there = RunFolder(out, kind=None, unfinished=True).manifest
-            if there.kind == KIND and there.source != to_json(source):
+            if there.kind == IMPORTED and there.source != to_json(source):
                 raise InputError(
                     f"{out} holds an import of another file, or of this one with other flags. It "
                     "is never overwritten, so change --out or remove it."

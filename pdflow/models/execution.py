@@ -12,7 +12,7 @@ import platformdirs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment.files import user_path
+from pdflow.values import user_path
 
 
 def cache_folder(given: str | PathLike[str] | None) -> Path:

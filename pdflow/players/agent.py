@@ -1,104 +1,105 @@
-"""How every player is called: from its view of a game to a choice."""
+"""What an agent returns, and what is recorded of how it came to that."""
 
-from collections.abc import Callable, Coroutine, Mapping
-from functools import cached_property, lru_cache
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from typing import Literal
 
 import attrs
 
-from pdflow.games.matrix import ACTIONS, Code
-from pdflow.games.view import START, View
-from pdflow.players.classics import Strategy
+from pdflow.games.game import Action
+from pdflow.parser.parser import Reading
+from pdflow_cache.canonical import added
+
+Status = Literal["ok", "partial", "asked", "fallback"]
+StepStatus = Literal["ok", "asked", "told", "unread"]
+
+
+@attrs.frozen
+class Attempt:
+    """One call of a model."""
+
+    key: str
+    reading: Reading | None
+    """What the parser made of a free reply. Scored answers need none."""
+
+
+@attrs.frozen
+class StepRecord:
+    """What a model answered, or was told, in one step before its move."""
+
+    name: str
+    status: StepStatus
+    answer: str | None
+    """The text that later templates get, or None if the reply could not be read."""
+    action: Action | None = added(None)
+    """The move that a prediction names."""
+    attempts: tuple[Attempt, ...] = added(())
+    draw: float | None = added(None)
+    expected: str | None = added(None)
+    """A question's right answer."""
+    low_scores: str | None = added(None)
+    """The key of scores that held too little probability, so that `auto` had the model write."""
+
+
+@attrs.frozen
+class Decision:
+    """How a player that asks a model came to a move. A strategy's move needs no such record."""
+
+    round: int
+    seat: int
+    attempts: tuple[Attempt, ...]
+    """The calls that were made for the move itself."""
+    status: Status = "ok"
+    draw: float | None = None
+    p_cooperate: float | None = None
+    valid_mass: float | None = None
+    prediction: Action | None = None
+    """The model's own prediction, from its answer or from a step. Never one that it was told."""
+    steps: tuple[StepRecord, ...] = added(())
+    low_scores: str | None = added(None)
+    """The key of scores that held too little probability, so that `auto` had the model write."""
+    stage: int = added(0)
+    """The index of the stage within its round."""
+
+    @property
+    def told(self) -> Action | None:
+        """The prediction that the model was given, if it was given one."""
+        return next((step.action for step in self.steps if step.status == "told"), None)
+
+    @property
+    def asked(self) -> list[tuple[str, "StepRecord | Decision"]]:
+        """Each step by its name, and last the move, whose name is empty."""
+        return [*((step.name, step) for step in self.steps), ("", self)]
+
+    def keys(self) -> Iterator[str]:
+        """Yield the key of every request that was made."""
+        for _, asked in self.asked:
+            if asked.low_scores:
+                yield asked.low_scores
+            yield from (attempt.key for attempt in asked.attempts)
 
 
 @attrs.frozen
 class Choice:
-    """A distribution over answers, each of which plays an action."""
+    """An action, or a distribution over answers that each play an action. The driver draws one."""
 
-    actions: tuple[Code, ...]
+    actions: tuple[Action, ...]
     chances: tuple[float, ...] = ()
-    """Empty for one bare action, whose probability nobody knows."""
-    notes: Callable[[int, Code], object] | None = None
-    """What the seat keeps of this round, from the answer drawn and the move it takes as its own."""
+    """Each answer's probability. Empty for one action whose probability nobody knows."""
+    record: Callable[[int, float | None], Decision] | None = None
+    """Gives the decision, from the answer drawn and the draw. By default it lists the calls."""
+    notes: Callable[[int, Action], object] | None = None
+    """Gives what later views show, from the answer drawn and the move that the seat owns."""
 
     @cached_property
     def p_cooperate(self) -> float | None:
-        if not self.chances:
+        """The probability of C, in a 2x2 game where that is known."""
+        if not self.chances or not {"C", "D"}.issuperset(self.actions):
             return None
         return sum((p for a, p in zip(self.actions, self.chances, strict=True) if a == "C"), 0.0)
 
 
-@attrs.frozen
-class Pause:
-    """A policy's stop within a round, to be heard by the other seat or to learn its move."""
-
-    said: Mapping[str, str]
-    """By the name of the message. Empty while it waits for the move."""
-    resume: Callable[[Mapping[str, str], Code | None], Coroutine[Any, Any, "Choice | Pause"]]
-    """Takes all that the other seat has said in this round, and its move if it has made it."""
-
-
-BARE: dict[str, Choice] = {action: Choice((action,)) for action in ACTIONS}
-
-
-class Policy(Protocol):
-    """Plays one seat of one game. Its choice depends on the view alone, in any order of calls."""
-
-    @property
-    def draws(self) -> bool | None:
-        """Whether chance has a say in its moves. None if only its games can show that."""
-
-    @property
-    def waits(self) -> bool:
-        """Whether it awaits anything, so that the other seat is best asked meanwhile."""
-
-    async def decide(self, view: View) -> Choice | Pause: ...
-
-
-@lru_cache(maxsize=1024)
-def _choices(p_cooperate: tuple[float, ...]) -> list[Choice]:
-    return [
-        Choice(ACTIONS, (p, 1 - p)) if 0 < p < 1 else Choice((ACTIONS[p == 0],), (1.0,))
-        for p in p_cooperate
-    ]
-
-
-class StrategyPolicy:
-    """Runs a strategy's machine."""
-
-    waits = False
-
-    def __init__(self, strategy: Strategy) -> None:
-        self._strategy = strategy
-        self._choices = _choices(strategy.p_cooperate)
-        self._seen, self._memory = START, 0
-
-    @property
-    def draws(self) -> bool:
-        return self._strategy.draws
-
-    async def decide(self, view: View) -> Choice:
-        if len(self._choices) == 1:
-            return self._choices[0]
-        if (last := view.one_after(self._seen)) is not None:
-            memory = self._strategy.after[self._memory][last]
-        else:
-            seen = self._seen
-            start, memory = (seen.rounds, self._memory) if view.extends(seen) else (0, 0)
-            for outcome in view.outcomes(start):
-                memory = self._strategy.after[memory][outcome]
-        self._seen, self._memory = view, memory
-        return self._choices[memory]
-
-
-@attrs.frozen
-class RecordedPolicy:
-    """Repeats the moves of a player that is not asked again."""
-
-    intended: str
-    draws: bool | None = None
-    waits = False
-
-    async def decide(self, view: View) -> Choice:
-        # Any other letter is played as C, and a replay then reports it as the difference it is.
-        return BARE["D" if self.intended[view.rounds : view.rounds + 1] == "D" else "C"]
+@cache
+def just(action: Action) -> Choice:
+    """Return the choice of one action, with no word of its probability."""
+    return Choice((action,))

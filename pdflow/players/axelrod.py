@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from pdflow.errors import InputError, missing_package, suggest
-from pdflow.games.matrix import OUTCOMES
+from pdflow.errors import InputError, PlayError, missing_package, suggest
+from pdflow.games.matrix import OUTCOME_FOR, OUTCOMES
 from pdflow.games.rules import Rules
-from pdflow.games.view import START, View
+from pdflow.games.view import View
+from pdflow.players.context import Context
 
 try:
     import axelrod
@@ -29,35 +30,37 @@ def find(name: str) -> Any:
     return found
 
 
-class AxelrodPlayer:
-    """One strategy in one game, whose length it is not told."""
+def _seated(name: str, rules: Rules, seat: int) -> Any:
+    """Make the library's player for one game, whose length it is not told."""
+    player = find(name)()
+    # Its players read a game as symmetric, so they are given this seat's side of it.
+    game = axelrod.Game(**dict(zip("rstp", rules.payoffs.utilities(seat), strict=True)))
+    # Infinity is what Axelrod's own Match says when a game ends by chance.
+    try:
+        player.set_match_attributes(length=float("inf"), game=game, noise=rules.noise)
+    except Exception as error:
+        raise PlayError(
+            f"{name} raised {error!r} before its first move. Some strategies work only with "
+            "certain payoffs."
+        ) from error
+    return player
 
-    def __init__(self, name: str, seed: int, rules: Rules, seat: int) -> None:
-        self._kind, self._seed, self._noise = find(name), seed, rules.noise
-        # Its players read a game as symmetric, so they are given this seat's side of it.
-        self._game = axelrod.Game(**dict(zip("rstp", rules.payoffs.utilities(seat), strict=True)))
-        self._begin()
 
-    def _begin(self) -> None:
-        self._player, self._opponent = self._kind(), axelrod.Player()
-        # Infinity is what Axelrod's own Match says when a game ends by chance.
-        self._player.set_match_attributes(length=float("inf"), game=self._game, noise=self._noise)
-        self._player.set_seed(self._seed)
-        self._seen, self._move = START, None
+def is_stochastic(name: str, rules: Rules, seat: int) -> bool:
+    return bool(axelrod.Classifiers["stochastic"](_seated(name, rules, seat)))
 
-    @property
-    def draws(self) -> bool:
-        return bool(axelrod.Classifiers["stochastic"](self._player))
 
-    def __call__(self, view: View) -> str:
-        """Its players change as they are asked, so each is asked once a round, in order."""
-        if self._seen is not START and not view.extends(self._seen):
-            self._begin()
-        self._move = self._move or self._player.strategy(self._opponent)
-        for outcome in view.outcomes(self._seen.rounds):
-            own, other = map(axelrod.Action.from_char, OUTCOMES[outcome])
-            self._player.update_history(own, other)
-            self._opponent.update_history(other, own)
-            self._move = self._player.strategy(self._opponent)
-        self._seen = view
-        return str(self._move)
+def move(name: str, view: View, context: Context) -> str:
+    """Return the strategy's move. Its players change as they are asked: once a round, in order."""
+    if not (memory := context.memory):
+        player, opponent = _seated(name, view.setting.rules, view.seat), axelrod.Player()
+        player.set_seed(context.draws.seed(0, view.seat, "axelrod"))
+        memory.update(player=player, opponent=opponent, move=player.strategy(opponent), seen=0)
+    player, opponent = memory["player"], memory["opponent"]
+    for round in view.past(memory["seen"]):
+        own, other = map(axelrod.Action.from_char, OUTCOMES[OUTCOME_FOR[view.seat][round]])
+        player.update_history(own, other)
+        opponent.update_history(other, own)
+        memory["move"] = player.strategy(opponent)
+    memory["seen"] = view.round - 1
+    return str(memory["move"])

@@ -8,24 +8,24 @@ import attrs
 
 @attrs.frozen
 class Strategy:
-    """A few memories, of which the first is where a game starts."""
+    """A state machine for a 2x2 game. A game starts in its first state."""
 
     p_cooperate: tuple[float, ...]
-    """In each memory."""
+    """The chance of C in each state."""
     after: tuple[tuple[int, ...], ...]
-    """For each memory, the next one after CC, CD, DC and DD."""
+    """For each state, the next one after CC, CD, DC and DD."""
 
     @cached_property
     def draws(self) -> bool:
         return any(0 < p < 1 for p in self.p_cooperate)
 
 
-def machine(**memories: tuple[float, str]) -> Strategy:
-    """Each memory has its P(C), and the names of the next ones after CC, CD, DC and DD."""
-    names = list(memories)
+def machine(**states: tuple[float, str]) -> Strategy:
+    """Build a strategy from each state's P(C) and its next states after CC, CD, DC and DD."""
+    names = list(states)
     return Strategy(
-        tuple(float(p) for p, _ in memories.values()),
-        tuple(tuple(map(names.index, after.split())) for _, after in memories.values()),
+        tuple(float(p) for p, _ in states.values()),
+        tuple(tuple(map(names.index, after.split())) for _, after in states.values()),
     )
 
 
@@ -34,7 +34,7 @@ def always(probability: float) -> Strategy:
 
 
 def memory_one(probabilities: Sequence[float]) -> Strategy:
-    """P(C) in the first round, then after CC, CD, DC and DD (Nowak and Sigmund 1993)."""
+    """Build one from P(C) at first, then after CC, CD, DC and DD (Nowak and Sigmund 1993)."""
     return Strategy(tuple(map(float, probabilities)), ((1, 2, 3, 4),) * 5)
 
 

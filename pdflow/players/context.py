@@ -1,38 +1,55 @@
-"""Putting one question to a model: scoring its answers, or asking until a reply can be read."""
+"""An agent's only way out: asking its model, talking to the other seats, and drawing."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 import attrs
 
-from pdflow.errors import PlayError
-from pdflow.experiment.design import GameId
-from pdflow.games.draws import Draws, mass, shares
+from pdflow.errors import CacheError, DivergenceError, PdflowError, PlayError
+from pdflow.games.draws import Draws, pick
+from pdflow.games.game import Action
+from pdflow.games.view import View
 from pdflow.parser.answers import Reply
 from pdflow.parser.parser import Reading
-from pdflow.players.player import ENOUGH_MASS, Decoding
+from pdflow.players.agent import Attempt, Choice, Decision
+from pdflow.players.decoding import Role
 from pdflow.prompts.rendering import Rendered
-from pdflow.prompts.steps import Step
-from pdflow.runs.records import Attempt
 from pdflow_cache.request import Complete, Entry, Hint, ModelIdentity, Request, Sampling
 
-FILTERED = "content filter"
-
+Agent = Callable[[View, "Context"], Awaitable[Choice]]
+"""The one signature of everything that moves."""
 Read = Callable[[Reply], Reading]
-Reread = Callable[[Reading, int, int, str, str], Reading]
-"""The reading to play, given the parser's own and the reply's round, seat, step and key."""
+Reread = Callable[[Reading, View, str, str], Reading]
+"""Gives the reading to play, from the parser's own and the reply's view, step and key."""
+FILTERED = "content filter"
+"""The rule of a reading whose reply a content filter withheld."""
 
 
 @attrs.frozen
+class Model:
+    """The model that a seat asks, and the seam through which it is reached."""
+
+    identity: ModelIdentity
+    role: Role
+    complete: Complete
+    game: str = ""
+    """The game's id, which tells a back end whose prompts extend each other."""
+    reread: Reread | None = None
+
+
+@attrs.define
 class Call:
+    """One request of a decision, with its completion."""
+
     entry: Entry
-    reading: Reading | None
     step: str
-    """Empty for the move."""
+    """The name of the step that asked. Empty for the move."""
     phase: int
-    """How often the seat had paused in this round."""
+    """The number of times that the seat had waited for the others in this decision."""
+    reading: Reading | None = None
     set_aside: bool = False
-    """True of scores that held too little for `auto`. Such a call is no attempt."""
+    """True of scores that held too little probability for `auto`. Such a call is no attempt."""
 
     @property
     def attempt(self) -> Attempt:
@@ -42,128 +59,199 @@ class Call:
     def reply(self) -> str:
         return self.entry.completion.text or ""
 
-
-def attempts(calls: Iterable[Call]) -> tuple[Attempt, ...]:
-    return tuple(call.attempt for call in calls if not call.set_aside)
-
-
-def low_scores(calls: Iterable[Call]) -> str | None:
-    return next((call.entry.request.key for call in calls if call.set_aside), None)
+    @property
+    def scores(self) -> tuple[float, ...]:
+        return tuple(self.entry.completion.scores or ())
 
 
-# Exact arithmetic is slow, and many games meet the same scores.
-@lru_cache(maxsize=4096)
-def _holds_enough(scores: tuple[float, ...]) -> bool:
-    return mass(scores) >= ENOUGH_MASS
+Heard = tuple[dict[int, dict[str, str]], dict[int, Action]]
+"""By seat, all that has been said in a stage, and the moves that have been made."""
 
 
-@attrs.frozen
-class Caller:
-    """One model in one seat of one game."""
+class Channel:
+    """Carries messages and moves between the seats of one stage, which advance in lockstep.
 
-    game: GameId
-    seat: int
-    model: ModelIdentity
-    decoding: Decoding
+    No seat hears anything until every seat has either stopped to listen or moved. They then go on
+    in seat order. So what a seat hears never depends on whose model answered first.
+    """
+
+    def __init__(self, standing: Mapping[int, str]) -> None:
+        self.standing = standing
+        """For each seat, what is heard in place of a message that it does not write."""
+        self._said: dict[int, dict[str, str]] = {seat: {} for seat in standing}
+        self._moves: dict[int, Action] = {}
+        self._listening: dict[int, asyncio.Future[Heard]] = {}
+        self._has_news = False
+
+    def say(self, seat: int, name: str, text: str) -> None:
+        self._said[seat] = {**self._said[seat], name: text}
+        self._has_news = True
+
+    def moved(self, seat: int, action: Action) -> None:
+        self._moves[seat], self._has_news = action, True
+        self._release_if_all_stopped()
+
+    async def listen(self, seat: int) -> Heard:
+        """Wait until every other seat listens too, or has moved."""
+        if len(self._moves) == len(self.standing) - 1:
+            return self._said, self._moves
+        heard: asyncio.Future[Heard] = asyncio.get_running_loop().create_future()
+        self._listening[seat] = heard
+        self._release_if_all_stopped()
+        return await heard
+
+    def _release_if_all_stopped(self) -> None:
+        if self._listening and len(self._listening) + len(self._moves) == len(self.standing):
+            # Later, or the seat that stopped last would go on first.
+            asyncio.get_running_loop().call_soon(self._release)
+
+    def _release(self) -> None:
+        listening, self._listening = self._listening, {}
+        for _, heard in sorted(listening.items()):
+            if heard.done():
+                continue  # its game was cancelled
+            if self._has_news:
+                heard.set_result((dict(self._said), dict(self._moves)))
+            else:
+                heard.set_exception(PlayError("the seats wait for each other's move."))
+        self._has_news = False
+
+
+@attrs.define(eq=False)
+class Context:
+    """Serves one seat of one game, and records each call of the decision under way."""
+
     draws: Draws
-    complete: Complete
-    reread: Reread | None
-    literal: bool
-    """Whether the tokenizer must take the messages for plain text."""
-
-
-@attrs.define
-class Question:
-    """A step or the move, with the calls that it has taken so far."""
-
-    caller: Caller
-    text: Rendered
-    round: int
-    phase: int
-    step: Step | None = None
+    view: View
+    """The view of the decision under way."""
+    _model: Model | None = None
+    memory: dict[str, Any] = attrs.Factory(dict)
+    """The agent's own. It lasts for the game, and no other seat sees it."""
     calls: list[Call] = attrs.Factory(list)
+    _channel: Channel = Channel({})
+    _phase: int = 0
+
+    def begin(self, view: View, channel: Channel) -> None:
+        """Start a decision."""
+        self.view, self.calls, self._channel, self._phase = view, [], channel, 0
 
     @property
-    def name(self) -> str:
-        return self.step.name if self.step else ""
+    def model(self) -> Model:
+        if not self._model:
+            raise PlayError("this player has no model to ask. Give it the key `model`.")
+        return self._model
 
-    def purpose(self, use: str) -> str:
-        """A step's draws go by its name, so that adding a step moves no other draw."""
-        return f"step-{self.name}-{use}" if self.step else use
+    def decision(self, **fields: Any) -> Decision:
+        """Return the record of this decision. Unless `fields` say otherwise, it lists every call."""
+        view = self.view
+        stage = view.setting.rules.game.index(view.stage)
+        if "attempts" not in fields:
+            fields["attempts"] = tuple(call.attempt for call in self.calls)
+        return Decision(view.round, view.seat, stage=stage, **fields)
 
-    async def score(self, answers: tuple[str, ...]) -> tuple[float, ...]:
-        """The chance of each answer, at the player's temperature."""
-        known = next((call.entry for call in self.calls if call.set_aside), None)
-        entry = known or await self._ask(self.text, answers, None, "scores", 1)
-        self.calls.append(Call(entry, None, self.name, self.phase))
-        return tuple(shares(entry.completion.scores or (), self.caller.decoding.temperature))
+    def _place(self, use: str, step: str = "") -> tuple[int, int, str]:
+        """Address a draw. A step's go by its name, so that adding a step moves no other draw."""
+        view = self.view
+        stage = view.setting.rules.game.suffixes[view.stage]
+        return view.round, view.seat, (f"step-{step}-{use}" if step else use) + stage
 
-    async def chances(self, answers: tuple[str, ...]) -> tuple[float, ...] | None:
-        """The chances to draw by, or None where the player's mode has the model write instead."""
-        mode = self.caller.decoding.mode
-        if mode == "generate":
-            return None
-        chances = await self.score(answers)
-        if mode == "choice" or _holds_enough(tuple(self.calls[-1].entry.completion.scores or ())):
-            return chances
-        self.calls[-1] = attrs.evolve(self.calls[-1], set_aside=True)
-        return None
+    def draw(self, use: str = "move") -> float:
+        """Return this decision's number in [0, 1) for some use. It is the same in all conditions."""
+        view, setting = self.view, self.view.setting
+        return self.draws.uniform(
+            view.round, setting.seat, use + setting.rules.game.suffixes[view.stage]
+        )
 
-    async def write(self, read: Read, is_read: Callable[[Reading], object]) -> Reading | None:
-        """The reading of the first reply that has one."""
-        d = self.caller.decoding
-        for attempt in range(1, d.retries + 2 if d.temperature else 2):
-            if is_read(reading := await self._reply(self.text, read, "reply", attempt)):
-                return reading
-        return None
+    def happens(self, probability: float, use: str) -> bool:
+        return self.draw(use) < probability
 
-    async def follow_up(self, request: str, read: Read) -> Reading:
-        """Show the model its last reply, and put `request` to it."""
-        text = self.text.followed_by(self.calls[-1].reply, request)
-        return await self._reply(text, read, "ask", 1)
+    def pick(self, chances: tuple[float, ...], step: str) -> tuple[int, float]:
+        """Draw one of a step's answers. Return its index, and the draw."""
+        draw = self.draws.uniform(*self._place("answer", step))
+        return pick(chances, draw), draw
 
-    async def _reply(self, text: Rendered, read: Read, use: str, attempt: int) -> Reading:
-        limit = self.caller.decoding.reply_tokens(self.step)
-        entry = await self._ask(text, None, self._sampling(use, attempt, limit), use, attempt)
-        done, caller = entry.completion, self.caller
-        before = done.rendered_prompt or text.opening
+    async def exchange(self, name: str, text: str) -> list[str]:
+        """Send a message, and return the other seats' messages of that name, in seat order."""
+        seat, channel = self.view.seat, self._channel
+        channel.say(seat, name, text)
+        said, _ = await self._listen()
+        return [said[n].get(name, usual) for n, usual in channel.standing.items() if n != seat]
+
+    async def moves_of_others(self) -> list[Action]:
+        """Wait for the moves that the other seats play in this stage, as an oracle would."""
+        while len(moves := (await self._listen())[1]) < len(self._channel.standing) - 1:
+            pass
+        return [moves[seat] for seat in sorted(moves)]
+
+    async def _listen(self) -> Heard:
+        self._phase += 1
+        return await self._channel.listen(self.view.seat)
+
+    async def score_answers(self, text: Rendered, answers: tuple[str, ...], step: str = "") -> Call:
+        """Ask the model for the log-probability of each answer."""
+        return await self._call(text, answers, None, step, "scores", 1)
+
+    async def write(
+        self, text: Rendered, read: Read, limit: int, step: str, use: str, attempt: int
+    ) -> Call:
+        """Ask the model for a free reply of at most `limit` tokens, and read it."""
+        sampling = self._sampling(limit, step, use, attempt)
+        call = await self._call(text, None, sampling, step, use, attempt)
+        done, model = call.entry.completion, self.model
         at_limit = done.finish_reason == "length"
-        is_thought = self.step is not None and self.step.kind == "thought"
-        cut = at_limit and caller.model.source == "served" and not is_thought
-        reading = read(Reply(done.text or "", before, self.round, at_limit, cut))
+        # A server's template may have opened a thought, which a cut reply then never closes.
+        cut = at_limit and model.identity.source == "served"
+        before = done.rendered_prompt or text.opening
+        reading = read(Reply(call.reply, before, self.view.round, at_limit, cut))
         if done.refusal or (done.finish_reason or "").startswith("content_filter"):
             # What a filter let through is no whole reply, however well it reads.
             reading = Reading(None, None, FILTERED, None)
-        if caller.reread:
-            reading = caller.reread(reading, self.round, caller.seat, self.name, entry.request.key)
-        self.calls.append(Call(entry, reading, self.name, self.phase))
-        return reading
+        if model.reread:
+            reading = model.reread(reading, self.view, step, call.entry.request.key)
+        call.reading = reading
+        return call
 
-    async def _ask(
+    async def _call(
         self,
         text: Rendered,
         answers: tuple[str, ...] | None,
         sampling: Sampling | None,
+        step: str,
         use: str,
         attempt: int,
-    ) -> Entry:
-        model, literal, d = self.caller.model, self.caller.literal, self.caller.decoding
-        limit = d.thought_tokens
-        thought = self._sampling(f"thought-{use}", attempt, limit) if limit else None
-        request = Request(model, text.messages, text.opening, answers, sampling, literal, thought)
-        request = request.hinted(Hint(self.caller.game.id, text.tail))
-        completion = await self.caller.complete(request)
-        if completion.thought_cut and d.thinking is True:
+    ) -> Call:
+        model = self.model
+        identity, decoding = model.identity, model.role.decoding
+        # Where a prompt may quote a model, a local tokenizer must take it for plain text.
+        literal = identity.source != "served" and model.role.prompt.quotes_models
+        limit = decoding.thought_tokens
+        thought = self._sampling(limit, step, f"thought-{use}", attempt) if limit else None
+        request = Request(
+            identity, text.messages, text.opening, answers, sampling, literal, thought
+        ).hinted(Hint(model.game, text.tail))
+        completion = await model.complete(request)
+        if completion.thought_cut and decoding.thinking is True:
             raise PlayError(
                 f"the model was still thinking after {limit:,} tokens. Set thinking = {limit} to "
                 "end such thoughts there and keep all that is cached, or set a higher number."
             )
-        return Entry(request, completion)
+        self.calls.append(call := Call(Entry(request, completion), step, self._phase))
+        return call
 
-    def _sampling(self, use: str, attempt: int, limit: int) -> Sampling:
-        d = self.caller.decoding
-        if d.temperature == 0:
+    def _sampling(self, limit: int, step: str, use: str, attempt: int) -> Sampling:
+        decoding = self.model.role.decoding
+        if decoding.temperature == 0:
             return Sampling(0, 1, 0, limit, seed=None, attempt=None)
-        purpose = self.purpose(f"{use}-{attempt}")
-        seed = self.caller.draws.seed(self.round, self.caller.seat, purpose)
-        return Sampling(d.temperature, d.top_p, d.top_k, limit, seed, attempt)
+        seed = self.draws.seed(*self._place(f"{use}-{attempt}", step))
+        return Sampling(decoding.temperature, decoding.top_p, decoding.top_k, limit, seed, attempt)
+
+
+def at_decision(error: PdflowError, id: str) -> PdflowError:
+    """Return an agent's error with the id of the decision in which it arose."""
+    if isinstance(error, DivergenceError):
+        return DivergenceError(error.file, id, error.field, error.recorded, error.expected)
+    if not isinstance(error, CacheError | PlayError):
+        return error
+    named = type(error)(f"{id}: {error}")
+    named.__cause__ = error.__cause__
+    return named

@@ -1,64 +1,29 @@
-"""Who plays: strategies, and models with their way of answering."""
+"""What every kind of player is to the rest of pdflow, which never asks for the kind."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.players.classics import CLASSICS, MEMORY_ONE, Strategy, memory_one
+from pdflow.games.game import Game, Round
+from pdflow.games.rules import Rules
+from pdflow.games.view import Setting
+from pdflow.models.source import Source
+from pdflow.players.agent import Decision
+from pdflow.players.classics import Strategy
+from pdflow.players.context import Agent
+from pdflow.players.decoding import Role
 from pdflow.prompts.placeholders import check_free, plain
+from pdflow.prompts.preview import Asked
 from pdflow.prompts.prompt import Prompt
-from pdflow.prompts.steps import Step
 from pdflow.values import key
+from pdflow_cache.request import Entry
 
 MAX_VARIABLES = 100
-AXELROD = "axelrod:"
-PYTHON = "python"
-THOUGHT_TOKENS = 4096
-"""The limit of `thinking = true`. Replay makes its requests again, so it is part of the format."""
-ENOUGH_MASS = 0.9
-"""The valid answers' probability at which `auto` draws among them. It too is part of the format."""
-
-
-def _thinking(value: Any) -> bool | int:
-    try:
-        return value if isinstance(value, bool) else values.whole(8, 131_072)(value)
-    except InputError:
-        raise InputError(
-            f"{value!r} is not true, false, or a thought's most tokens, from 8 to 131,072."
-        ) from None
-
-
-@attrs.frozen(kw_only=True)
-class Decoding:
-    mode: str = key(values.one_of("auto", "choice", "generate"), "auto")
-    temperature: float = key(values.number(0, 100), 1.0)
-    max_new_tokens: int = key(values.whole(1, 32_768), 32)
-    top_p: float = key(values.probability, 1.0)
-    top_k: int = key(values.whole(0, 1_000_000), 0)
-    retries: int = key(values.whole(0, 20), 2)
-    on_invalid: str = key(
-        values.one_of("choice", "random", "cooperate", "defect", "error", "ask"), "choice"
-    )
-    thinking: bool | int = attrs.field(default=False, metadata={"check": _thinking, "added": True})
-    """With a number, a thought is ended at that many tokens. With true it must end by itself."""
-
-    @property
-    def thought_tokens(self) -> int:
-        return THOUGHT_TOKENS if self.thinking is True else self.thinking
-
-    def reply_tokens(self, step: Step | None) -> int:
-        """The limit of a step's free reply, or of the move's."""
-        return (step and step.max_new_tokens) or self.max_new_tokens
-
-    def last_resort(self, is_served: bool) -> str:
-        """What makes the move of a model that names none, even when it is asked."""
-        if self.on_invalid != "ask":
-            return self.on_invalid
-        return "random" if is_served else "choice"
 
 
 def variable_text(value: Any) -> str:
@@ -75,31 +40,102 @@ def variables(given: Any) -> Mapping[str, str]:
 
 
 @attrs.frozen(kw_only=True)
-class ModelPlayer:
-    name: str = key(values.name)
-    decoding: Decoding
-    prompt: Prompt | None = None
-    """In place of the tournament's."""
-    variables: Mapping[str, str] = key(variables, attrs.Factory(dict))
-    unvaried: tuple[str, ...] = ()
-    """The decoding keys that it sets for itself, and that a factor would otherwise change."""
+class Surroundings:
+    """What the rest of an experiment file means for one of its `[[players]]` tables."""
+
+    decoding: Mapping[str, Any]
+    """The keys under `[decoding]`."""
+    prompts: Mapping[str, Prompt]
+    varied: Sequence[str]
+    """The keys that `[vary]` sets."""
+    folder: Path
+    """The folder at which relative paths start."""
+    misplaced: Mapping[str, str]
+    """The advice for each key that belongs elsewhere in the file."""
+
+
+@attrs.frozen
+class Entrant:
+    """A player, with what it takes to play it live. A run stores the player alone."""
+
+    player: "Player"
+    source: Source | None = None
+    """The place of its model."""
+    code: Agent | None = None
+    """The agent of a player whose code is not pdflow's."""
+    warnings: Sequence[str] = ()
+    flips_unasked: bool = False
+    """Whether a coin flip replaces an unreadable reply, though nobody chose that."""
 
 
 @attrs.frozen(kw_only=True)
-class StrategyPlayer:
+class Player:
+    """One `[[players]]` table. A kind of player is a subclass, listed in `kinds.KINDS`.
+
+    Its fields are its keys, and a run stores them. The least that a kind gives is `KEY` and `agent`.
+    """
+
+    KEY: ClassVar[str]
+    """The key that marks a table as one of this kind."""
+
     name: str = key(values.name)
-    strategy: str = key(values.line)
-    probabilities: tuple[float, ...] | None = key(values.several(values.probability, 5, 5), None)
-    variables: Mapping[str, str] = key(variables, attrs.Factory(dict))
-    says: str = key(values.prose, "")
-    """Its answer to every step that is a message."""
+    variables: Mapping[str, str] = key(variables, attrs.Factory(dict), added=True)
+
+    @classmethod
+    def enter(cls, table: Mapping[str, Any], around: Surroundings) -> Entrant:
+        """Read a table of an experiment file. Without a `name`, the player is named by its kind."""
+        keys = values.table(table, values.keys(cls), around.misplaced)
+        return Entrant(cls(**{"name": cls.KEY, **keys}))
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> Self | None:
+        """Read a player as a run stores it. Return None if it is of another kind."""
+        return values.build(cls, stored) if cls.KEY in stored else None
+
+    @property
+    def agent(self) -> Agent | None:
+        """The agent that plays. None if its code is not pdflow's: no run can call that up."""
+        return None
+
+    @property
+    def label(self) -> str:
+        """A few words for how it plays, such as the name of its strategy."""
+        return self.KEY
+
+    @property
+    def message(self) -> str:
+        """The text that others hear in place of a message that it does not write."""
+        return ""
 
     @property
     def machine(self) -> Strategy | None:
-        """None for an external strategy: one of Axelrod's, or a user's function."""
-        if self.strategy == MEMORY_ONE and self.probabilities:
-            return memory_one(self.probabilities)
-        return CLASSICS.get(self.strategy)
+        """The state machine that says all there is to know of its play, if it has one."""
+        return None
 
+    def role(self, prompt: Prompt, varied: Mapping[str, Any]) -> Role | None:
+        """Return how its model is asked under a prompt and some levels. None if it has no model."""
+        return None
 
-Player = ModelPlayer | StrategyPlayer
+    def draws(self, role: Role | None) -> bool | None:
+        """Tell whether chance has a say in its moves. None if only its games can show that."""
+        return None
+
+    def may_draw(self, rules: Rules, seat: int) -> bool:
+        """Tell whether its outside code may draw, where no game is played to show that."""
+        return True
+
+    def check(self, game: Game) -> None:
+        """Raise an `InputError` if it cannot play this game."""
+
+    @staticmethod
+    def preview(role: Role, setting: Setting, history: Sequence[Round]) -> Asked:
+        """Return what its model would be asked after a history, as far as that can be known."""
+        return []
+
+    def could_make(self, decision: Decision, role: Role) -> bool:
+        """Tell whether a stored decision has the shape that audit and the statistics rely on."""
+        return True
+
+    def could_ask(self, decision: Decision, role: Role, entries: Mapping[str, Entry]) -> bool:
+        """Tell whether the stored requests of a decision are of the sorts that it records."""
+        return True

@@ -1,59 +1,165 @@
-"""A strategy whose code is not pdflow's, as a policy: a user's function, or one of Axelrod's."""
+"""A strategy as a kind of player: a classic, one of Axelrod's, or a user's function."""
 
+import inspect
 from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any, Self
 
-from pdflow.errors import PdflowError, PlayError
-from pdflow.experiment.design import Design, GameId
-from pdflow.experiment.loading import OwnStrategy
-from pdflow.games.draws import Draws
+import attrs
+
+from pdflow import values
+from pdflow.errors import InputError, PlayError
+from pdflow.games.game import Game
+from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Matrix
+from pdflow.games.rules import Rules
 from pdflow.games.view import View
-from pdflow.players.agent import BARE, Choice
-from pdflow.players.player import AXELROD
+from pdflow.models.source import SOURCE_KEYS
+from pdflow.players.agent import Choice, just
+from pdflow.players.classics import ALIASES, CLASSICS, MEMORY_ONE, Strategy, memory_one
+from pdflow.players.context import Agent, Context
+from pdflow.players.decoding import Decoding, Role
+from pdflow.players.player import Entrant, Player, Surroundings
+from pdflow.values import key
+
+AXELROD = "axelrod:"
+PYTHON = "python"
+"""What a run stores in place of a user's function."""
+_FOR_MODELS = dict.fromkeys(
+    [*SOURCE_KEYS, *values.keys(Decoding), "prompt"], "Only a player with `model` has it."
+)
 
 
-class ExternalPolicy:
-    draws = None
-    waits = False
-
-    def __init__(
-        self, design: Design, functions: Mapping[str, OwnStrategy], game: GameId, seat: int
-    ) -> None:
-        self._game, self._name = game, game.players[seat - 1]
+def _strategy(value: Any) -> str:
+    if callable(value):
         try:
-            self._act = _code(design, functions, game, seat)
-        except PdflowError:
+            inspect.signature(value).bind("", "", 0.0)
+        except (TypeError, ValueError):
+            raise InputError(
+                'a function must take (own, opponent, draw). For Axelrod\'s, write "axelrod:Name".'
+            ) from None
+        return PYTHON
+    if values.line(value).casefold().startswith(AXELROD):
+        # Imported here and below: it loads the Axelrod library, which takes seconds.
+        from pdflow.players.axelrod import find
+
+        return AXELROD + str(find(values.line(value)[len(AXELROD) :]).__name__)
+    word = values.one_of(*CLASSICS, MEMORY_ONE, *ALIASES)(value)
+    return ALIASES.get(word, word)
+
+
+@attrs.frozen(kw_only=True)
+class StrategyPlayer(Player):
+    """A rule that asks no model."""
+
+    KEY = "strategy"
+
+    strategy: str = key(values.line)
+    probabilities: tuple[float, ...] | None = key(values.several(values.probability, 5, 5), None)
+    says: str = key(values.prose, "", added=True)
+    """The answer that it gives to every step that is a message."""
+
+    @classmethod
+    def enter(cls, table: Mapping[str, Any], around: Surroundings) -> Entrant:
+        checks = values.keys(cls) | {"strategy": _strategy, "model": values.line}
+        keys = values.table(table, checks, {**around.misplaced, **_FOR_MODELS})
+        if "strategy" not in keys:
+            raise InputError('it needs strategy = "..." or model = "...".')
+        strategy, written = keys["strategy"], table["strategy"]
+        if (strategy == MEMORY_ONE) != ("probabilities" in keys):
+            raise InputError(
+                'probabilities: they go with strategy = "memory-one", which needs five: P(C) at '
+                "first, then after CC, CD, DC and DD."
+            )
+        if "name" not in keys:
+            keys["name"] = values.name(getattr(written, "__name__", strategy))
+        player, code = cls(**keys), None
+        if strategy == PYTHON:
+            code = _outside(
+                player.name, lambda v, context: written(v.own, v.opponent, context.draw())
+            )
+        elif strategy.startswith(AXELROD):
+            from pdflow.players.axelrod import move
+
+            code = _outside(player.name, partial(move, strategy.removeprefix(AXELROD)))
+        return Entrant(player, code=code)
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> Self | None:
+        player = super().restore(stored)
+        if player and not (player.agent or player.strategy.startswith((PYTHON, AXELROD))):
+            raise InputError(f"strategy: {player.strategy!r} is unknown")
+        return player
+
+    @cached_property
+    def machine(self) -> Strategy | None:
+        if self.strategy == MEMORY_ONE and self.probabilities:
+            return memory_one(self.probabilities)
+        return CLASSICS.get(self.strategy)
+
+    @cached_property
+    def agent(self) -> Agent | None:
+        return machine_agent(self.machine) if self.machine else None
+
+    @property
+    def label(self) -> str:
+        return self.strategy
+
+    @property
+    def message(self) -> str:
+        return self.says
+
+    def draws(self, role: Role | None) -> bool | None:
+        return self.machine.draws if self.machine else None
+
+    def may_draw(self, rules: Rules, seat: int) -> bool:
+        if not self.strategy.startswith(AXELROD):
+            return True
+        from pdflow.players.axelrod import is_stochastic
+
+        return is_stochastic(self.strategy.removeprefix(AXELROD), rules, seat)
+
+    def check(self, game: Game) -> None:
+        fits = len(game.seats) == 2 if self.strategy == PYTHON else isinstance(game, Matrix)
+        if not fits:
+            raise InputError(f"the strategy {self.strategy} cannot play {game.NAME}.")
+
+
+def machine_agent(strategy: Strategy) -> Agent:
+    """Return the agent that runs a state machine."""
+    after = strategy.after
+    choices = [
+        Choice(ACTIONS, (p, 1 - p)) if 0 < p < 1 else Choice((ACTIONS[p == 0],), (1.0,))
+        for p in strategy.p_cooperate
+    ]
+
+    async def unchanging(view: View, context: Context) -> Choice:
+        return choices[0]
+
+    async def agent(view: View, context: Context) -> Choice:
+        kept: tuple[int, int] = context.memory.get("machine", (0, 0))
+        seen, state = kept
+        outcome = OUTCOME_FOR[view.setting.seat]
+        for round in view.past(seen):
+            state = after[state][outcome[round]]
+        context.memory["machine"] = view.round - 1, state
+        return choices[state]
+
+    return agent if len(choices) > 1 else unchanging
+
+
+def _outside(name: str, act: Callable[[View, Context], object]) -> Agent:
+    """Return an agent around code that is not pdflow's, and may fail or return anything."""
+
+    async def agent(view: View, context: Context) -> Choice:
+        try:
+            action = act(view, context)
+        except PlayError:
             raise
         except Exception as error:
-            raise PlayError(
-                f"{game.id}: the strategy of {self._name} raised {error!r} before its first move. "
-                "Some strategies work only with certain payoffs."
-            ) from error
+            raise PlayError(f"the strategy of {name} raised {error!r}.") from error
+        if type(action) is bool or not isinstance(action, str | int) or action not in view.actions:
+            legal = " or ".join(f'"{each}"' for each in view.actions[:10])
+            raise PlayError(f"the strategy of {name} returned {action!r}. It must return {legal}.")
+        return just(view.actions[view.actions.index(action)])
 
-    async def decide(self, view: View) -> Choice:
-        try:
-            action = self._act(view)
-        except Exception as error:
-            raise self._failure(view, f"raised {error!r}.") from error
-        if not isinstance(action, str) or action not in BARE:
-            raise self._failure(view, f'returned {action!r}. It must return "C" or "D".')
-        return BARE[action]
-
-    def _failure(self, view: View, what: str) -> PlayError:
-        where = self._game.decision_id(view.rounds + 1, view.seat)
-        return PlayError(f"{where}: the strategy of {self._name} {what}")
-
-
-def _code(
-    design: Design, functions: Mapping[str, OwnStrategy], game: GameId, seat: int
-) -> Callable[[View], object]:
-    name, rules = game.players[seat - 1], design.conditions[game.condition].rules
-    draws = Draws(rules.seed, game.players, game.game)
-    if function := functions.get(name):
-        return lambda view: function(
-            view.own, view.opponent, draws.uniform(view.rounds + 1, seat, "move")
-        )
-    # Imported here: it loads the Axelrod library, which takes seconds.
-    from pdflow.players.axelrod import AxelrodPlayer
-
-    strategy = design.external[name].strategy.removeprefix(AXELROD)
-    return AxelrodPlayer(strategy, draws.seed(0, seat, "axelrod"), rules, seat)
+    return agent

@@ -8,13 +8,12 @@ from typing import Any
 
 from pdflow.analyses.cautions import low_masses, warning
 from pdflow.analyses.facts import LOW_MASS
+from pdflow.analyses.group import Row
 from pdflow.analyses.methods import counted, listed
-from pdflow.players.player import StrategyPlayer
 from pdflow.probe.audit import label, valid_mass
 from pdflow.probe.exact import Solver, changes
 from pdflow.probe.stored import Probe, Unfolded
 from pdflow.probe.walk import Node, of_strategy
-from pdflow.runs.stored import Row
 
 
 def results(probe: Probe) -> dict[str, Any]:
@@ -32,12 +31,14 @@ def results(probe: Probe) -> dict[str, Any]:
             found["influence"] += _influence(seats)
             found["warnings"] += _low_mass(seats)
     found["warnings"] += _unvalued(found["values"])
-    return {"digest": probe.digest, **found, "methods": _methods(probe)}
+    return {"digest": probe.run.digest, **found, "methods": _methods(probe)}
 
 
 def _methods(probe: Probe) -> str:
     *shorter, longest = sorted({each.rules.rounds for each in probe.design.conditions.values()})
-    models = listed(f"{name} ({model})" for name, model in sorted(probe.manifest.models.items()))
+    models = listed(
+        f"{name} ({model})" for name, model in sorted(probe.run.manifest.models.items())
+    )
     histories = sum(len(policy.beliefs) for policy in probe.policies)
     return (
         f"We scored the answers of {models} at every history of a game of "
@@ -57,7 +58,7 @@ def _values(probe: Probe, unfolded: Sequence[Unfolded], solver: Solver) -> Itera
 
     def start(player: str, seat: int, opponent: str) -> Node | None:
         known = probe.design.player[player]
-        if isinstance(known, StrategyPlayer) and known.machine:
+        if known.machine:
             return machines(known.machine)
         return next(iter(seated[player, seat, opponent].nodes), None)
 

@@ -1,21 +1,22 @@
 """Finding a probe's decisions, and all that is known of one."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import partial
 
 import attrs
 
+from pdflow.analyses.group import Row
 from pdflow.errors import InputError
-from pdflow.games.draws import mass
+from pdflow.games.draws import Draws, mass
 from pdflow.players.context import Call
-from pdflow.players.prompted import ModelChoice
 from pdflow.probe.plan import FIRST_ROUND, Seating
-from pdflow.probe.records import calls
 from pdflow.probe.stored import Probe, Unfolded
 from pdflow.probe.walk import Branch, History
 from pdflow.runner.audit import Filter, known_name, name_for, scored_answers
-from pdflow.runs.stored import Row
+from pdflow.runner.regenerate import Asked, Check
 from pdflow_cache.canonical import to_json
 
 _FILTERS = ("condition", "prompt", "player", "opponent", "round", "closest")
@@ -43,7 +44,7 @@ def _mass(call: Call) -> float:
 
 
 def valid_mass(policy: Unfolded, history: History) -> float:
-    return math.fsum(w * _mass(calls(branch)[-1]) for w, branch in _branches(policy, history))
+    return math.fsum(w * _mass(branch.calls[-1]) for w, branch in _branches(policy, history))
 
 
 def row(policy: Unfolded, history: History) -> Row:
@@ -112,7 +113,7 @@ def details(probe: Probe, policy: Unfolded, history: History, most: int | None =
     role = policy.seating.role
     branches = sorted(_branches(policy, history), key=lambda each: -each[0])
     return row(policy, history) | {
-        "model": to_json(probe.manifest.models[policy.seating.player]),
+        "model": to_json(probe.run.manifest.models[policy.seating.player]),
         "decoding": to_json(role.decoding),
         "branches": [
             _branch(weight, branch, role.decoding.temperature) for weight, branch in branches[:most]
@@ -121,13 +122,13 @@ def details(probe: Probe, policy: Unfolded, history: History, most: int | None =
 
 
 def _branch(weight: float, branch: Branch, temperature: float) -> Row:
-    steps = branch.choice.steps if isinstance(branch.choice, ModelChoice) else ()
+    steps = branch.choice.record(0, None).steps if branch.choice.record else ()
     return {
         "weight": weight,
         "p_cooperate": branch.p_cooperate,
         "steps": {step.name: step.answer for step in steps},
         "heard": {e.name: e.heard for e in branch.exchanges if e.name and e.heard is not None},
-        "calls": [_call(call, temperature) for call in calls(branch)],
+        "calls": [_call(call, temperature) for call in branch.calls],
     }
 
 
@@ -139,4 +140,23 @@ def _call(call: Call, temperature: float) -> Row:
         "messages": to_json(request.messages),
         "rendered_prompt": completion.rendered_prompt,
         "answers": scored_answers(call.entry, temperature),
+    }
+
+
+def sample_decisions(probe: Probe, count: int) -> Asked:
+    """Sample decisions to regenerate. The digest gives the sample, and a draw for each request."""
+    draw = partial(Draws(0, (probe.run.digest, ""), 0).uniform, 0, 0)
+    places = (
+        (policy.seating.decision_id(history), policy.seating.role.decoding, belief)
+        for policy in probe.policies
+        for history, belief in policy.beliefs.items()
+    )
+    return {
+        id: [
+            Check(call.entry, decoding, draw(call.entry.request.key))
+            for node, _ in belief
+            for branch in node.branches
+            for call in branch.calls
+        ]
+        for id, decoding, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
     }

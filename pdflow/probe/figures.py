@@ -7,10 +7,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from pdflow.analyses.facts import LOW_MASS
+from pdflow.analyses.group import Row
 from pdflow.probe import policy_maps
 from pdflow.probe.stored import Probe
 from pdflow.report.figures import Figures, drawable
-from pdflow.runs.stored import Row
 
 MAX_CONDITIONS = 6
 _COLOURS = LinearSegmentedColormap.from_list("", [policy_maps.colour(p) for p in (0, 0.5, 1)])

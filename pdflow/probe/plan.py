@@ -7,14 +7,13 @@ from functools import cached_property
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.experiment.conditions import Condition, Role
-from pdflow.experiment.design import Design, GameId
-from pdflow.games.matrix import OUTCOMES, SEATS
-from pdflow.games.view import View
-from pdflow.players.agent import Choice, Pause, Policy
-from pdflow.players.player import StrategyPlayer
-from pdflow.players.prompted import ModelPolicy
-from pdflow.probe.walk import Fork, History, Walk
+from pdflow.experiment.design import Condition, Design, GameId
+from pdflow.games.matrix import OUTCOMES, SEATS, Matrix
+from pdflow.games.view import Setting
+from pdflow.players.context import Agent, Model
+from pdflow.players.decoding import Role
+from pdflow.players.prompted import prompted
+from pdflow.probe.walk import History, Walk
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.rendering import Notes
 from pdflow.prompts.template import parse
@@ -113,24 +112,22 @@ class Seating:
         """At most, since equal ones are computed only once."""
         return self._breadth()[0] * self.decisions(rounds)
 
-    def model_walk(self, design: Design, model: ModelIdentity, complete: Complete) -> Walk:
-        """`complete` gets a request once for each branch that passes through it."""
-        policy, rules = (
-            ModelPolicy(design, self.game, self.seat, model, complete),
-            self.condition.rules,
+    def _setting(self, design: Design) -> Setting:
+        return self.condition.setting(
+            [design.player[name] for name in self.game.players], self.seat
         )
 
-        async def unfold(view: View, fork: Fork) -> Choice | Pause:
-            history = tuple(OUTCOMES[outcome] for outcome in view.outcomes())
-            return await policy.unfold(view, fork, self.decision_id(history))
+    def model_walk(self, design: Design, identity: ModelIdentity, complete: Complete) -> Walk:
+        """Return a model's walk. `complete` gets a request once for each branch through it."""
+        model, hears = (
+            Model(identity, self.role, complete, self.game.id),
+            dict(self.impression.hears),
+        )
+        return Walk(prompted, self._setting(design), self.decision_id, model, hears, self._memory)
 
-        hears = dict(self.impression.hears)
-        return Walk(unfold, self.seat, rules.rounds, bool(rules.noise), hears, self._memory)
-
-    def outside_walk(self, policy: Policy) -> Walk:
-        """Of a strategy that draws nothing."""
-        rules = self.condition.rules
-        return Walk(lambda view, _: policy.decide(view), self.seat, rules.rounds, bool(rules.noise))
+    def outside_walk(self, design: Design, agent: Agent) -> Walk:
+        """Return the walk of outside code that draws nothing."""
+        return Walk(agent, self._setting(design), self.decision_id)
 
 
 def _impression(design: Design, condition: Condition, player: str, opponent: str) -> Impression:
@@ -138,13 +135,12 @@ def _impression(design: Design, condition: Condition, player: str, opponent: str
         return Impression()
     prompt, other = condition.roles[player].prompt, design.player[opponent]
     variables = condition.variables_of(design.player[player], other)
-    says = other.says if isinstance(other, StrategyPlayer) else ""
     steps = condition.roles[opponent].prompt.steps if opponent in design.models else ()
     options = {step.name: step.options for step in steps}
     return Impression(
         tuple(item for item in sorted(variables.items()) if item[0] in prompt.placeholders),
         tuple(
-            (name, options.get(name) or (says,))
+            (name, options.get(name) or (other.message,))
             for name in prompt.message_names
             if OPPONENT + name in prompt.placeholders
         ),
@@ -157,7 +153,7 @@ def _seatings(design: Design) -> Iterator[Seating]:
         name: [] for name in (*design.models, *design.external)
     }
     for seat in SEATS:
-        for pair in design.pairs:
+        for pair in design.groups:
             if pair[seat - 1] in met and not design.models.keys().isdisjoint(pair):
                 met[pair[seat - 1]].append((seat, pair[2 - seat]))
     for condition in design.conditions.values():
@@ -173,6 +169,8 @@ def _seatings(design: Design) -> Iterator[Seating]:
 
 def plan(design: Design) -> list[Seating]:
     """In canonical order. Refuses what has no exact answer, and what is too large."""
+    if not isinstance(design.rules.game, Matrix):
+        raise InputError("game: a probe is for 2x2 games. Use `payoffs` in place of [game].")
     for condition in design.conditions.values():
         for name, role in condition.roles.items():
             if reason := _why_inexact(role):

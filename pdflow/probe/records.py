@@ -5,13 +5,9 @@ from typing import Any
 
 import attrs
 
-from pdflow.players.context import Call
-from pdflow.players.prompted import ModelChoice
 from pdflow.probe.plan import Seating
 from pdflow.probe.walk import Branch, Node
 from pdflow_cache.canonical import from_json, to_json
-
-KIND = "probe"
 
 
 @attrs.frozen(kw_only=True)
@@ -37,13 +33,8 @@ class WirePolicy:
     """None at all for an outside strategy that draws."""
 
 
-def calls(branch: Branch) -> tuple[Call, ...]:
-    """In the order in which a replay asks."""
-    return branch.choice.calls if isinstance(branch.choice, ModelChoice) else ()
-
-
 def _wire_branch(branch: Branch) -> WireBranch:
-    keys = tuple(call.entry.request.key for call in calls(branch))
+    keys = tuple(call.entry.request.key for call in branch.calls)
     return WireBranch(chance=branch.chance, keys=keys, p_cooperate=branch.p_cooperate)
 
 

@@ -8,29 +8,26 @@ from pathlib import Path
 import attrs
 from structlog.typing import FilteringBoundLogger
 
-from pdflow.concurrency import Pace
+from pdflow.concurrency import Pace, together
 from pdflow.errors import CacheError, InputError
-from pdflow.experiment.checks import check
+from pdflow.experiment.advice import check_new
 from pdflow.experiment.design import Design
 from pdflow.experiment.factors import Level
 from pdflow.experiment.loading import Setup
 from pdflow.models.execution import Execution
 from pdflow.models.identity import Model
-from pdflow.players.player import AXELROD, ModelPlayer, Player
-from pdflow.players.strategy import ExternalPolicy
 from pdflow.probe import records as probes
 from pdflow.probe.plan import Seating, plan
 from pdflow.probe.stored import Probe, Unfolded, open_probe
-from pdflow.runner.driver import together
 from pdflow.runner.live import live, logger, opened
-from pdflow.runner.live_placing import confirming, library_versions, place
-from pdflow.runner.run import Progress
+from pdflow.runner.output import confirming, library_versions, place
+from pdflow.runner.progress import Progress
 from pdflow.runner.scheduler import CONCURRENCY
+from pdflow.runs.stored import PROBE, StoredRun
 from pdflow.values import under
 from pdflow_cache.request import Completion, Request
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
-from pdflow_replay.folder import RunFolder
 from pdflow_replay.writer import RunWriter, claim
 
 
@@ -46,23 +43,26 @@ def planned(setup: Setup, rounds: int | None) -> tuple[Setup, list[Seating]]:
             schedule=attrs.evolve(design.schedule, games=1),
         )
         seatings = plan(design)
-        return attrs.evolve(setup, design=check(design)), seatings
+        return attrs.evolve(setup, design=check_new(design)), seatings
 
 
 def _scoring(design: Design) -> Design:
     """The design with `choice` wherever it has `auto`, since a probe always scores."""
 
-    def player(each: Player) -> Player:
-        if isinstance(each, ModelPlayer) and each.decoding.mode == "auto":
-            return attrs.evolve(each, decoding=attrs.evolve(each.decoding, mode="choice"))
-        return each
+    scoring = {
+        name: attrs.evolve(model, decoding=attrs.evolve(model.decoding, mode="choice"))
+        for name, model in design.models.items()
+        if model.decoding.mode == "auto"
+    }
 
     def level(each: Level) -> Level:
         is_auto = each.keys.get("mode") == "auto"
         return attrs.evolve(each, keys={**each.keys, "mode": "choice"}) if is_auto else each
 
     factors = (attrs.evolve(f, levels=tuple(map(level, f.levels))) for f in design.factors)
-    return attrs.evolve(design, players=tuple(map(player, design.players)), factors=tuple(factors))
+    return attrs.evolve(
+        design, players=tuple((design.player | scoring).values()), factors=tuple(factors)
+    )
 
 
 async def run_probe(
@@ -75,24 +75,23 @@ async def run_probe(
 ) -> tuple[Probe, int]:
     """Returns the probe, and how many distinct requests reached a model."""
     async with opened(setup, out, execution) as (store, found):
-        path, subject, models = place(setup, found, out, probes.KIND)
+        path, subject, models = place(setup, found, out, PROBE)
         with claim(path, subject, (InputError, *[CacheError] * execution.cache_only)) as finished:
             if finished:
-                with confirming(path, probes.KIND):
+                with confirming(path, PROBE):
                     return await off_loop(lambda: open_probe(path), daemon=True), 0
             with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
                 log = logger(writer.log, warn)
                 unfolded, computed = await _walk(
-                    setup.design, seatings, models, store, execution, log, show
+                    setup, seatings, models, store, execution, log, show
                 )
                 digest = await _write(unfolded, writer)
                 log.info("probe_finished", digest=digest, computed=computed)
-    manifest = RunFolder(path, kind=probes.KIND).manifest
-    return Probe(path, manifest, digest, setup.design, unfolded), computed
+    return Probe(StoredRun(path), unfolded), computed
 
 
 async def _walk(
-    design: Design,
+    setup: Setup,
     seatings: list[Seating],
     models: dict[str, Model],
     store: Store,
@@ -100,7 +99,7 @@ async def _walk(
     log: FilteringBoundLogger,
     show: Callable[[Progress], None],
 ) -> tuple[list[Unfolded], int]:
-    progress, pace = Progress(), Pace()
+    design, progress, pace = setup.design, Progress(), Pace()
     log.info("probe_started", seatings=len(seatings), device=execution.device)
     try:
         async with live(design, store, models, execution, log) as cache:
@@ -117,7 +116,7 @@ async def _walk(
             async def unfold(seating: Seating) -> Unfolded:
                 if not seating.is_model:
                     await pace.pause()
-                    return await _outside(design, seating)
+                    return await _outside(setup, seating)
                 walk = seating.model_walk(design, models[seating.player].identity, complete)
                 return Unfolded(seating, await walk.nodes(CONCURRENCY, tick))
 
@@ -128,15 +127,11 @@ async def _walk(
         raise
 
 
-async def _outside(design: Design, seating: Seating) -> Unfolded:
-    # Imported here: it loads the Axelrod library, which takes seconds.
-    from pdflow.players.axelrod import AxelrodPlayer
-
-    policy = ExternalPolicy(design, {}, seating.game, seating.seat)
-    name = design.external[seating.player].strategy.removeprefix(AXELROD)
-    if AxelrodPlayer(name, 0, seating.condition.rules, seating.seat).draws:
+async def _outside(setup: Setup, seating: Seating) -> Unfolded:
+    if setup.design.player[seating.player].may_draw(seating.condition.rules, seating.seat):
         return Unfolded(seating, [])
-    return Unfolded(seating, await seating.outside_walk(policy).nodes())
+    walk = seating.outside_walk(setup.design, setup.code[seating.player])
+    return Unfolded(seating, await walk.nodes())
 
 
 async def _write(unfolded: list[Unfolded], writer: RunWriter) -> str:

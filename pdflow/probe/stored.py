@@ -7,21 +7,22 @@ from typing import Any
 
 import attrs
 
+from pdflow.concurrency import run_sync
 from pdflow.errors import DivergenceError, InputError
 from pdflow.experiment.design import Design
-from pdflow.games.matrix import OUTCOMES
+from pdflow.games.matrix import OUTCOME_FOR, OUTCOMES
 from pdflow.games.view import View
-from pdflow.players.agent import BARE, Choice
-from pdflow.probe import records as probes
+from pdflow.players.agent import Choice, just
+from pdflow.players.context import Agent, Context
+from pdflow.probe import records
 from pdflow.probe.exact import Belief, forced, p_cooperate
 from pdflow.probe.plan import Seating, plan
 from pdflow.probe.walk import History, Node
-from pdflow.runner.driver import now
-from pdflow.runner.replay import Verification
-from pdflow.runs.stored import stored_design
+from pdflow.runner.replay import Verification, opened_as_verified
+from pdflow.runs.stored import PROBE, StoredRun, stored_design
 from pdflow_cache.canonical import differences, to_json
 from pdflow_cache.request import Entry
-from pdflow_replay.folder import GAMES, MANIFEST, Manifest, RunFolder
+from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
 
 
@@ -44,58 +45,51 @@ class Unfolded:
     def entries(self) -> Iterator[Entry]:
         """In the order in which a replay asks."""
         branches = (branch for node in self.nodes for branch in node.branches)
-        return (call.entry for branch in branches for call in probes.calls(branch))
+        return (call.entry for branch in branches for call in branch.calls)
 
 
 @attrs.frozen
 class Probe:
-    path: Path
-    manifest: Manifest
-    digest: str
-    design: Design
+    """A stored probe, with its policies unfolded again."""
+
+    run: StoredRun
     unfolded: Sequence[Unfolded]
+
+    @property
+    def design(self) -> Design:
+        return self.run.design
 
     @property
     def policies(self) -> list[Unfolded]:
         """The models'."""
         return [each for each in self.unfolded if each.seating.is_model]
 
-    @cached_property
-    def entries(self) -> dict[str, Entry]:
-        """By key."""
-        return {entry.request.key: entry for each in self.unfolded for entry in each.entries()}
-
     @property
     def verification(self) -> Verification:
         outside = (each.seating for each in self.unfolded if each.nodes)
         notices = [
-            f"The moves of {name} ({self.design.external[name].strategy}) were taken as recorded: "
+            f"The moves of {name} ({self.design.external[name].label}) were taken as recorded: "
             "its code was not run."
             for name in dict.fromkeys(each.player for each in outside if not each.is_model)
         ]
         decisions = sum(len(each.nodes) for each in self.policies)
-        return Verification(self.digest, 0, decisions, tuple(notices))
+        return Verification(self.run.digest, 0, decisions, tuple(notices))
 
 
-class _RecordedTable:
-    """An outside strategy, whose code a folder cannot call up."""
+def _recorded_policy(record: records.WirePolicy) -> Agent:
+    """Return an agent that repeats the table of outside code, which a folder cannot call up."""
+    cooperates = {e.history for e in record.decisions if any(b.p_cooperate for b in e.branches)}
 
-    draws = False
-    waits = False
+    async def agent(view: View, context: Context) -> Choice:
+        history = tuple(OUTCOMES[OUTCOME_FOR[view.seat][round]] for round in view.past())
+        return just("C" if history in cooperates else "D")
 
-    def __init__(self, record: probes.WirePolicy) -> None:
-        self._cooperates = {
-            each.history for each in record.decisions if any(b.p_cooperate for b in each.branches)
-        }
-
-    async def decide(self, view: View) -> Choice:
-        history = tuple(OUTCOMES[outcome] for outcome in view.outcomes())
-        return BARE["C" if history in self._cooperates else "D"]
+    return agent
 
 
 def open_probe(path: Path) -> Probe:
     """Raises a `DivergenceError` at the first thing that differs."""
-    folder = RunFolder(path, kind=probes.KIND)
+    folder = RunFolder(path, kind=PROBE)
     design, unfolded = stored_design(folder), []
     try:
         seatings = plan(design)
@@ -104,7 +98,7 @@ def open_probe(path: Path) -> Probe:
 
     async def walk_again(seating: Seating, stored: Any, recording: Recording) -> object:
         try:
-            record = probes.decode(stored)
+            record = records.decode(stored)
         except ValueError as error:
             raise DivergenceError(GAMES, str(seating), "its form", str(error), "a policy") from None
         nodes = []
@@ -112,14 +106,14 @@ def open_probe(path: Path) -> Probe:
             model = folder.manifest.models[seating.player]
             nodes = await seating.model_walk(design, model, recording.complete).nodes()
         elif record.decisions:
-            nodes = await seating.outside_walk(_RecordedTable(record)).nodes()
+            nodes = await seating.outside_walk(design, _recorded_policy(record)).nodes()
         for then, node in zip(record.decisions, nodes, strict=False):
-            if then != (expected := probes.wire_decision(node)):
+            if then != (expected := records.wire_decision(node)):
                 found = next(differences(to_json(then), to_json(expected)))
                 where = seating.decision_id(node.history)
                 raise DivergenceError(GAMES, where, found.field, found.left, found.right)
         unfolded.append(Unfolded(seating, nodes))
-        return probes.encode(seating, nodes)
+        return records.encode(seating, nodes)
 
-    digest = now(verify(folder, seatings, walk_again))
-    return Probe(path, folder.manifest, digest, design, unfolded)
+    digest = run_sync(verify(folder, seatings, walk_again))
+    return Probe(opened_as_verified(path, digest), unfolded)

@@ -5,12 +5,12 @@ from typing import Any
 
 from rich.console import Console
 
+from pdflow.analyses.group import Row
 from pdflow.report import numbers
 from pdflow.report.cells import DASH, Cell, Table, grouped
 from pdflow.report.numbers import Format
 from pdflow.report.tables import headings
 from pdflow.report.terminal import Printout
-from pdflow.runs.stored import Row
 
 
 def _cell(value: float | None, format: Format) -> Cell:

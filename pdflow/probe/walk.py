@@ -4,24 +4,25 @@ It unfolds one seat's policy into a tree, with no opponent. `exact.py` then lets
 """
 
 import math
-from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import attrs
 
+from pdflow.concurrency import together
+from pdflow.errors import PdflowError
+from pdflow.games.draws import Draws
+from pdflow.games.game import Action, Round
 from pdflow.games.matrix import ACTIONS, OUTCOMES, Code
-from pdflow.games.view import State, View
-from pdflow.players.agent import Choice, Pause
+from pdflow.games.view import Setting, View
+from pdflow.players.agent import Choice
 from pdflow.players.classics import Strategy
-from pdflow.runner.driver import together
+from pdflow.players.context import Agent, Call, Context, Model, at_decision
 
-Fork = Callable[[Sequence[float]], int]
-"""Stands in for a draw: from the chances of some branches to the one that is taken."""
-Unfold = Callable[[View, Fork], Coroutine[Any, Any, Choice | Pause]]
-"""A policy's `decide`, with every draw before the move's left to the fork."""
 History = tuple[str, ...]
 """A seat's outcomes so far, as in `OUTCOMES`."""
+_Notes = Mapping[tuple[int, str], object]
 
 
 @attrs.frozen
@@ -45,12 +46,15 @@ class Branch:
     """The same, where all that it can hear is equally likely."""
     exchanges: tuple[Exchange, ...]
     choice: Choice
+    calls: Sequence[Call] = ()
+    """The calls of the model, in the order in which a replay makes them."""
     after: dict[tuple[int, Code, str], "Node"] = attrs.Factory(dict)
     """By the answer drawn, the move that the seat takes as its own, and the outcome."""
 
     @property
     def answers(self) -> list[tuple[Code, float]]:
-        return list(zip(self.choice.actions, self.choice.chances or (1.0,), strict=True))
+        codes = (ACTIONS[action == "D"] for action in self.choice.actions)
+        return list(zip(codes, self.choice.chances or (1.0,), strict=True))
 
     @property
     def p_cooperate(self) -> float:
@@ -75,11 +79,10 @@ class Node:
 class Walk:
     """How one seat is unfolded."""
 
-    unfold: Unfold
-    seat: int
-    rounds: int
-    noisy: bool = False
-    """Whether a move may be played otherwise than it was meant."""
+    agent: Agent
+    setting: Setting
+    decision_id: Callable[[History], str]
+    model: Model | None = None
     hears: Mapping[str, Sequence[str]] = attrs.Factory(dict)
     """For each message that it reads, all that its opponent may say."""
     memory: Callable[[Any], Hashable] = lambda notes: None
@@ -87,9 +90,9 @@ class Walk:
 
     async def nodes(self, at_once: int = 1, tick: Callable[[], None] = lambda: None) -> list[Node]:
         """Round by round, from the first. With `at_once` = 1, they are asked in this very order."""
-        level: list[tuple[Node, State]] = [(Node(()), State())]
+        level: list[tuple[Node, _Notes]] = [(Node(()), {})]
         nodes: list[Node] = []
-        for played in range(self.rounds):
+        for played in range(self.setting.rules.rounds):
             if played:
                 level = [child for place in level for child in self._children(*place)]
             waiting = iter(level)
@@ -97,48 +100,67 @@ class Walk:
             nodes += [node for node, _ in level]
         return nodes
 
-    async def _fill(self, waiting: Iterator[tuple[Node, State]], tick: Callable[[], None]) -> None:
-        """A policy cannot be copied at a fork, so each branch is followed from the start."""
-        for node, state in waiting:
+    async def _fill(self, waiting: Iterator[tuple[Node, _Notes]], tick: Callable[[], None]) -> None:
+        """Find each node's branches. An agent cannot be copied at a fork, so each starts afresh."""
+        step = 1 if self.setting.seat == 1 else -1
+        for node, notes in waiting:
+            history: list[Round] = [tuple(outcome[::step]) for outcome in node.history]
+            view, memory = View.after(history, self.setting, notes), dict[str, Any]()
             paths: list[tuple[int, ...]] = [()]
             while paths:
-                path = _Path(paths.pop())
-                node.branches.append(await self._follow(View(state, self.seat), path))
+                context = _Forking(view, self, memory, path := _Path(paths.pop()))
+                try:
+                    choice = await self.agent(view, context)
+                except PdflowError as error:
+                    raise at_decision(error, self.decision_id(node.history)) from error.__cause__
+                weight, exchanges = path.chance / path.hearings, tuple(context.exchanges)
+                node.branches.append(Branch(path.chance, weight, exchanges, choice, context.calls))
                 paths += path.turnings
             tick()
 
-    async def _follow(self, view: View, path: "_Path") -> Branch:
-        exchanges: list[Exchange] = []
-        heard: dict[str, str] = {}
-        move: Code | None = None
-        step = await self.unfold(view, path.draw)
-        while isinstance(step, Pause):
-            for name, said in step.said.items():
-                if options := self.hears.get(name):
-                    heard[name] = options[path.hear(len(options))]
-                exchanges.append(Exchange(name, said, heard.get(name)))
-            if not step.said:
-                move = ACTIONS[path.hear(2)]
-                exchanges.append(Exchange("", "", move))
-            step = await step.resume(heard, move)
-        return Branch(path.chance, path.chance / path.hearings, tuple(exchanges), step)
-
-    def _children(self, node: Node, state: State) -> list[tuple[Node, State]]:
-        children: dict[tuple[str, Hashable], tuple[Node, State]] = {}
+    def _children(self, node: Node, earlier: _Notes) -> list[tuple[Node, _Notes]]:
+        rules = self.setting.rules
+        place = len(node.history) + 1, rules.game.stages[0].name
+        children: dict[tuple[str, Hashable], tuple[Node, _Notes]] = {}
         for branch in node.branches:
             for answer, taken in product(range(len(branch.choice.actions)), ACTIONS):
                 notes = branch.choice.notes and branch.choice.notes(answer, taken)
                 memory = notes and self.memory(notes)
                 for own, other in product(
-                    ACTIONS if self.noisy else [taken], branch.opponent_moves
+                    ACTIONS if rules.noise else [taken], branch.opponent_moves
                 ):
                     outcome = own + other
                     if (outcome, memory) not in children:
-                        moves = (own, other) if self.seat == 1 else (other, own)
-                        child = state.child(*moves, (notes, notes) if notes else None)
-                        children[outcome, memory] = Node((*node.history, outcome)), child
+                        child = Node((*node.history, outcome))
+                        children[outcome, memory] = child, {**earlier, place: notes}
                     branch.after[answer, taken, outcome] = children[outcome, memory][0]
         return sorted(children.values(), key=lambda child: child[0].history[-1])
+
+
+class _Forking(Context):
+    """A context that follows a path wherever a game would draw, or would hear from an opponent."""
+
+    def __init__(self, view: View, walk: Walk, memory: dict[str, Any], path: "_Path") -> None:
+        super().__init__(Draws(0, (), 1), view, walk.model, memory)
+        self._hears, self._path = walk.hears, path
+        self.exchanges: list[Exchange] = []
+
+    def happens(self, probability: float, use: str) -> bool:
+        return self._path.draw((1 - probability, probability)) == 1
+
+    def pick(self, chances: tuple[float, ...], step: str) -> tuple[int, float]:
+        return self._path.draw(chances), 0.0
+
+    async def exchange(self, name: str, text: str) -> list[str]:
+        options = self._hears.get(name)
+        heard = options[self._path.hear(len(options))] if options else None
+        self.exchanges.append(Exchange(name, text, heard))
+        return [heard or ""]
+
+    async def moves_of_others(self) -> list[Action]:
+        move = ACTIONS[self._path.hear(2)]
+        self.exchanges.append(Exchange("", "", move))
+        return [move]
 
 
 class _Path:
@@ -176,5 +198,5 @@ def of_strategy(strategy: Strategy) -> Node:
             for answer, action in enumerate(ACTIONS)
             for outcome, memory in zip(OUTCOMES, memories, strict=True)
         }
-        node.branches.append(Branch(1.0, 1.0, (), Choice(ACTIONS, (p, 1 - p)), after))
+        node.branches.append(Branch(1.0, 1.0, (), Choice(ACTIONS, (p, 1 - p)), (), after))
     return nodes[0]

@@ -91,10 +91,10 @@ def states_the_dilemma(prompt: Prompt) -> bool:
     )
 
 
-def changed(prompt: Prompt, keys: dict[str, Any], *, relabel: bool = True) -> Prompt:
+def changed(prompt: Prompt, keys: dict[str, Any]) -> Prompt:
     """A prompt with other keys. Wording that it inherits from the study follows them."""
     new = attrs.evolve(prompt, **keys)
-    if relabel and "labels" in keys and "system" not in keys and states_the_dilemma(prompt):
+    if "labels" in keys and "system" not in keys and states_the_dilemma(prompt):
         usual = [label.casefold() for label in new.labels] == ["cooperate", "defect"]
         new = attrs.evolve(new, system=_SYSTEM if usual else _SYSTEM_BY_LABELS)
     if new.order != "fixed":

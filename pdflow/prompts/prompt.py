@@ -25,13 +25,13 @@ class Prompt:
     opening: str = key(values.prose, "")
     history_line: str = key(values.prose, "Round {round}: Player 1: {action1}, Player 2: {action2}")
     history_separator: str = key(values.prose, "; ")
-    history_empty: str = key(values.prose, "")
-    order: str = key(values.one_of("fixed", "reversed", "shuffled"), "fixed")
+    history_empty: str = key(values.prose, "", added=True)
+    order: str = key(values.one_of("fixed", "reversed", "shuffled"), "fixed", added=True)
     aliases: tuple[tuple[str, ...], tuple[str, ...]] = key(
-        values.several(values.several(values.label, 0, 20), 2, 2), ((), ())
+        values.several(values.several(values.label, 0, 20), 2, 2), ((), ()), added=True
     )
-    conversation: bool = key(values.flag, False)
-    steps: tuple[Step, ...] = key(steps, ())
+    conversation: bool = key(values.flag, False, added=True)
+    steps: tuple[Step, ...] = key(steps, (), added=True)
     """With the move after them, the protocol of a round."""
 
     @cached_property
@@ -163,3 +163,8 @@ class Prompt:
                     f"opening: it already answers {label!r}, so what the model adds would be taken "
                     "for the wrong field. End it before the answer's first label."
                 )
+
+
+def stored_prompt(given: object) -> Prompt:
+    """Read a prompt as a run's manifest holds it."""
+    return values.build(Prompt, given, name=values.name)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import attrs
 
+from pdflow.games.matrix import OUTCOME_FOR
 from pdflow.games.rules import Rules
-from pdflow.games.view import START, View
+from pdflow.games.view import View
 from pdflow.parser.free_text import as_own_turn
 from pdflow.prompts.placeholders import (
     IN_LINES,
@@ -115,7 +116,8 @@ class Renderer:
 
     def __init__(self, prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> None:
         self._prompt, self._rules, self._variables = prompt, rules, variables
-        self._seen, self._counts = START, [0] * 4
+        self._counts = [0] * 4
+        self._last: int | None = None
         self._lines: list[str] = []
         self._templates: dict[str, Template] = {}
 
@@ -124,10 +126,8 @@ class Renderer:
         return Scene(self._rules, self._prompt.labels, seat, round, counts, last, reversed)
 
     def _follow(self, view: View) -> None:
-        if not view.extends(self._seen):
-            self._lines, self._counts = [], [0] * 4
-        self._seen = view
-        for round, outcome in enumerate(view.outcomes(len(self._lines)), len(self._lines) + 1):
+        for round, actions in enumerate(view.past(len(self._lines)), len(self._lines) + 1):
+            outcome = self._last = OUTCOME_FOR[view.seat][actions]
             self._counts[outcome] += 1
             notes, scene = view.notes(round), self._scene(view.seat, round, outcome)
             texts = {**self._variables, **notes.answers} if notes else self._variables
@@ -135,10 +135,9 @@ class Renderer:
 
     def situation(self, view: View, reversed: bool = False) -> Situation:
         self._follow(view)
-        prompt, played = self._prompt, view.rounds
+        prompt, played = self._prompt, view.round - 1
         hidden = max(0, played - (self._rules.history_window or played))
-        last = view.outcomes(played - 1)[0] if played else None
-        scene = self._scene(view.seat, played + 1, last, reversed)
+        scene = self._scene(view.seat, played + 1, self._last, reversed)
         history = prompt.history_separator.join(self._lines[hidden:])
         if not played:
             history = _fill(parse(prompt.history_empty), self._variables, IN_MESSAGES, scene)

@@ -28,13 +28,13 @@ class Step:
     name: str = key(lambda value: check_free(values.identifier(value)))
     kind: str = key(values.one_of("thought", "message", "prediction", "question"))
     user: str = key(values.prose, "")
-    system: str | None = key(values.prose, None)
+    system: str | None = key(values.prose, None, added=True)
     """In place of the prompt's."""
-    max_new_tokens: int | None = key(values.whole(1, 32_768), None)
+    max_new_tokens: int | None = key(values.whole(1, 32_768), None, added=True)
     """In place of the player's."""
-    options: tuple[str, ...] | None = key(values.several(values.label, 2, 20), None)
-    given: str | None = key(_given, None)
-    expect: str | None = key(_expected, None)
+    options: tuple[str, ...] | None = key(values.several(values.label, 2, 20), None, added=True)
+    given: str | None = key(_given, None, added=True)
+    expect: str | None = key(_expected, None, added=True)
 
     def __attrs_post_init__(self) -> None:
         for name, kind in _ONLY_FOR.items():

@@ -14,7 +14,6 @@ from pdflow.analyses.machines import MACHINES
 from pdflow.analyses.measures import MEASURES
 from pdflow.analyses.moves import ConditionInfo, Letters, Moves
 from pdflow.games.matrix import SEATS
-from pdflow.games.view import State
 from pdflow.report.room import as_json
 
 MAX_MOVES = 2_000_000
@@ -139,7 +138,9 @@ def _add_games(
                 "number": number,
                 "rounds": rounds,
                 "actions": [each[: part.rounds] for each in actions],
-                "points": list(State.after(*actions).points(matrix)) if matrix else [None, None],
+                "points": list(matrix.totals(zip(*actions, strict=True)))
+                if matrix
+                else [None, None],
                 "seats": [None, None],
             }
             if origin := moves.origin[index]:

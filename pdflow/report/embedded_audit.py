@@ -11,11 +11,11 @@ from itertools import chain, islice, repeat
 
 from pdflow.analyses.group import Row
 from pdflow.games.matrix import SEATS
-from pdflow.players.player import StrategyPlayer
 from pdflow.report.room import as_json
-from pdflow.runner.audit import details, moves
+from pdflow.runner.audit import details, retrace
 from pdflow.runner.driver import Move
 from pdflow.runs.records import GameRecord
+from pdflow.runs.rows import Place
 from pdflow.runs.stored import StoredRun
 from pdflow_replay.splices import splice
 
@@ -32,7 +32,7 @@ def with_audits(embedded: Row, run: StoredRun, room: int) -> Row:
     """Each pair gains `audits`, of its first rounds. The whole takes at most `room` bytes."""
     records = {(game.condition, game.players, game.game): game for game in run.games}
     pairs, left = [pair | {"audits": []} for pair in embedded["pairs"]], MAX_ROUNDS
-    strategies = [[p.name, p.strategy] for p in run.design.players if isinstance(p, StrategyPlayer)]
+    strategies = [[p.name, p.label] for p in run.design.players if p.name not in run.design.models]
     carried = sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
     data = embedded | {"pairs": pairs, "strategies": strategies, "audited": [MAX_ROUNDS, carried]}
     room -= len(as_json(data))
@@ -59,10 +59,11 @@ def with_audits(embedded: Row, run: StoredRun, room: int) -> Row:
 
 def _rounds(run: StoredRun, game: GameRecord) -> Iterator[Round]:
     """The page makes the rest from the letters: each move's own history grows quadratically."""
+    rules = run.conditions[game.condition].rules
     models = [name in run.design.models for name in game.players]
-    for round, both in enumerate(repeat(()) if all(models) else moves(run, game), 1):
+    for round, both in enumerate(repeat(()) if all(models) else retrace(run, game), 1):
         yield [
-            json.dumps(details(run, game, round, seat) | {"history": None})
+            json.dumps(details(run, Place(game, rules.game, round, seat - 1)) | {"history": None})
             if models[seat - 1]
             else _chance_and_draw(both[seat - 1])
             for seat in SEATS

@@ -3,11 +3,11 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
-from pdflow.runs.stored import Row
+from pdflow.analyses.group import Row
 
 # Spreadsheets in East Asian locales take the full-width signs as formulas too.
 _FORMULA = tuple("=+-@＝＋－＠")
@@ -26,7 +26,7 @@ def _inert(value: str) -> str:
     return "'" * runs + _encodable(value).replace("\0", "\\x00")
 
 
-def _levels(row: Row) -> Iterator[tuple[str, str]]:
+def _levels(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Each factor's level, under a name that no other column has."""
     taken = row.keys() - {"factors"}
     for name, level in row["factors"].items():
@@ -37,10 +37,10 @@ def _levels(row: Row) -> Iterator[tuple[str, str]]:
         yield column, level
 
 
-def _flat(row: Row) -> Row:
+def _flat(row: Mapping[str, Any]) -> Row:
     """Each factor gets a column. Steps, which differ by prompt, and opponents are JSON."""
     flat = {name: cell for name, cell in row.items() if name != "factors"}
-    for name in flat.keys() & {"steps", "opponents"}:
+    for name in flat.keys() & {"steps", "opponents", "others"}:
         flat[name] = json.dumps(row[name], ensure_ascii=False) if row[name] else None
     flat = {name: _inert(cell) if isinstance(cell, str) else cell for name, cell in flat.items()}
     for column, level in _levels(row):
@@ -49,9 +49,9 @@ def _flat(row: Row) -> Row:
     return flat
 
 
-def uniform(rows: Iterable[Row]) -> list[Row]:
+def uniform(rows: Iterable[Mapping[str, Any]]) -> list[Row]:
     """Alike in type and shape. polars goes by the first 100, and would cut 2.5 and drop steps."""
-    every = list(rows)
+    every = cast("list[Row]", list(rows))
     fractional = {name for row in every for name, cell in row.items() if isinstance(cell, float)}
     unasked = dict.fromkeys(name for row in every for name in row.get("steps", ()))
     for row in every:
@@ -61,7 +61,7 @@ def uniform(rows: Iterable[Row]) -> list[Row]:
     return every
 
 
-def columns(rows: Iterable[Row]) -> dict[str, list[Any]]:
+def columns(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """Those of the CSV. Given columns, a data frame finds their types from all the cells."""
     table: dict[str, list[Any]] = {}
     for row in uniform(rows):
@@ -77,7 +77,7 @@ def _storable(cell: Any) -> Any:
     return _encodable(cell) if isinstance(cell, str) else cell
 
 
-def write_csv(rows: Iterable[Row], file: TextIO) -> None:
+def write_csv(rows: Iterable[Mapping[str, Any]], file: TextIO) -> None:
     """`file` must be opened with `newline=""`."""
     writer = csv.writer(file)
     for number, row in enumerate(map(_flat, rows)):
@@ -86,5 +86,5 @@ def write_csv(rows: Iterable[Row], file: TextIO) -> None:
         writer.writerow(row.values())
 
 
-def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:
+def write_jsonl(rows: Iterable[Mapping[str, Any]], file: TextIO) -> None:
     file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)

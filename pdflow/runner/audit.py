@@ -3,28 +3,107 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from itertools import islice
 from operator import eq
-from typing import Any
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 import attrs
 
 from pdflow import values
+from pdflow.concurrency import run_sync
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.design import GameId
 from pdflow.games.draws import mass, pick, shares
+from pdflow.games.game import Action, Line
 from pdflow.parser.step_replies import is_right
-from pdflow.players.agent import Policy, RecordedPolicy
-from pdflow.players.player import StrategyPlayer
-from pdflow.runner.driver import Lineup, Move, retrace
-from pdflow.runs.records import Attempt, Decision, GameRecord, StepRecord
-from pdflow.runs.stored import Row, StoredRun
+from pdflow.players.agent import Attempt, Decision, StepRecord
+from pdflow.runner.driver import Lineup, Move, play, recorded
+from pdflow.runs.records import GameRecord
+from pdflow.runs.rows import MoveRow, Place, row, rows
+from pdflow.runs.stored import StoredRun
 from pdflow_cache.canonical import to_json
 from pdflow_cache.request import Entry
-from pdflow_replay.folder import COMPLETIONS
+
+
+class ScoredAnswer(TypedDict):
+    text: str
+    score: float
+    probability: float
+    chance: float
+    """The probability at the player's temperature."""
+    drawn: NotRequired[bool]
+
+
+class LowScores(TypedDict):
+    """Scores that `auto` set aside before the model wrote."""
+
+    key: str
+    valid_mass: float
+    answers: list[ScoredAnswer]
+
+
+class AttemptDetails(TypedDict):
+    key: str
+    follow_up: list[dict[str, str]] | None
+    """The messages that the first attempt did not have."""
+    seed: int | None
+    reasoning: str | None
+    thought_cut: bool
+    reply: str | None
+    refusal: str | None
+    finish_reason: str | None
+    action: Action | None
+    prediction: Action | None
+    rule: str | None
+    span: list[int] | None
+    answers: list[ScoredAnswer] | None
+    prompt_tokens: int | None
+    reply_tokens: int | None
+    served_model: str | None
+    omitted: list[str]
+
+
+class Exchange(TypedDict):
+    """What a model read and answered, for a step or for the move."""
+
+    messages: list[dict[str, str]] | None
+    rendered_prompt: str | None
+    draw: float | None
+    low_scores: LowScores | None
+    attempts: list[AttemptDetails]
+
+
+class StepDetails(Exchange):
+    step: str
+    kind: str
+    status: str
+    answer: str | None
+    expected: str | None
+    right: bool | None
+
+
+class StrategyDetails(TypedDict):
+    name: str
+    p_cooperate: float | None
+
+
+class History(TypedDict):
+    own: Line
+    opponent: NotRequired[Line]
+    others: NotRequired[list[Line]]
+
+
+class Details(MoveRow, Exchange):
+    """A move's row with all that led to it, as `audit --json` prints it."""
+
+    history: History
+    strategy: StrategyDetails | None
+    model: dict[str, Any] | None
+    decoding: dict[str, Any] | None
+    calls: list[StepDetails]
 
 
 def known_name(word: str, names: Iterable[str]) -> str | None:
-    """The name that `word` spells, exactly or else ignoring case and separators."""
+    """Return the name that `word` spells, exactly or else ignoring case and separators."""
     if word in names:
         return word
     loose = [
@@ -34,33 +113,53 @@ def known_name(word: str, names: Iterable[str]) -> str | None:
 
 
 def name_for(flag: str, word: str, names: Iterable[str], folder: str) -> str:
+    """Return the name that a flag's value spells, or raise an error that suggests one."""
     if not (name := known_name(word, names)):
         raise InputError(f"--{flag}: the {folder} has no {word!r}. {suggest(word, names)}")
     return name
 
 
-def find(run: StoredRun, decision_id: str) -> tuple[GameRecord, int, int]:
-    """The game, round and seat that an id names."""
-    parts = decision_id.strip().split("/")
-    form = "An id is CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."
-    names: list[Iterable[str]] = [run.design.conditions, run.design.player, run.design.player]
+def find(run: StoredRun, decision_id: str) -> Place:
+    """Return the move that an id names."""
+    design, parts = run.design, decision_id.strip().split("/")
+    size = len(design.groups[0])
+    names: list[Iterable[str]] = [design.conditions, *[design.player] * size]
     spelled = [known_name(word, known) or word for word, known in zip(parts, names, strict=False)]
-    numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in parts[3:]]
+    rest = parts[size + 1 :]
+    numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in rest]
     number, round, seat = [*numbers, 0, 0, 0][:3]
     games = {game.id: game for game in run.games}
-    game = games.get("/".join([*spelled, str(number)]))
-    if game and len(parts) == 6 and 1 <= round <= game.rounds and seat in (1, 2):
-        return game, round, seat
-    near = [game.id] if game else get_close_matches("/".join(parts[:4])[:400], games, cutoff=0.3)
-    ids = [
-        games[id].decision_id(min(max(round, 1), games[id].rounds), min(max(seat, 1), 2))
-        for id in near or [run.games[0].id]
-    ]
-    raise InputError(f"The run has no decision {decision_id!r}. {form} Near it: {', '.join(ids)}")
+    record = games.get("/".join([*spelled, str(number)]))
+
+    def nearest(record: GameRecord) -> Place:
+        game = design.conditions[record.condition].rules.game
+        turns = sorted(
+            range(len(game.turns)),
+            key=lambda turn: (abs(game.turns[turn][1] - seat), [game.turns[turn][0]] != rest[3:]),
+        )
+        return Place(record, game, min(max(round, 1), record.rounds), turns[0])
+
+    if record and (place := nearest(record)).id == record.decision_id(
+        round, seat, "".join(f"/{stage}" for stage in rest[3:])
+    ):
+        return place
+    typed = "/".join(parts[: size + 2])[:400]
+    near = [record.id] if record else get_close_matches(typed, games, cutoff=0.3)
+    ids = [nearest(games[id]).id for id in near or [run.games[0].id]]
+    seats = "/".join(f"PLAYER{n}" for n in range(1, size + 1))
+    raise InputError(
+        f"The run has no decision {decision_id!r}. An id is CONDITION/{seats}/GAME/ROUND/SEAT"
+        f"{'/STAGE' if design.rules.game.stages[1:] else ''}, counted from 1. Near it: {', '.join(ids)}"
+    )
+
+
+R = TypeVar("R", bound=Any)
 
 
 @attrs.frozen(kw_only=True)
 class Filter:
+    """The flags of `audit` that select decisions."""
+
     condition: str | None = None
     prompt: str | None = None
     player: str | None = None
@@ -71,16 +170,17 @@ class Filter:
     status: str | None = None
     wrong_prediction: bool = False
     closest: int | None = None
-    """Only this many, whose P(C) is nearest one half."""
+    """Keep only this many, whose P(C) is nearest one half."""
 
-    def nearest(self, rows: Iterable[Row]) -> Iterable[Row]:
+    def nearest(self, rows: Iterable[R]) -> Iterable[R]:
         if self.closest is None:
             return rows
         scored = (row for row in rows if row["p_cooperate"] is not None)
         return heapq.nsmallest(self.closest, scored, lambda row: abs(row["p_cooperate"] - 0.5))
 
 
-def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
+def select(run: StoredRun, filter: Filter) -> Iterator[MoveRow]:
+    """Return the rows of the moves that pass a filter."""
     wanted = {
         key: value
         for key, value in attrs.asdict(filter).items()
@@ -90,123 +190,142 @@ def select(run: StoredRun, filter: Filter) -> Iterator[Row]:
     named: dict[str, Iterable[str]] = {"condition": design.conditions, "prompt": design.prompt}
     for key in {"condition", "prompt", "player", "opponent"} & wanted.keys():
         wanted[key] = name_for(key, wanted[key], named.get(key, design.player), "run")
-    rows = (
+    if filter.action is not None:
+        played = dict.fromkeys(a for game in run.games for line in game.actions for a in set(line))
+        with values.under("--action"):
+            wanted["action"] = design.rules.game.action_named(
+                filter.action, sorted(played, key=str)
+            )
+    passing = (
         row
-        for row in run.rows()
+        for row in rows(run)
         if wanted.items() <= row.items()
         and not (filter.wrong_prediction and row["prediction"] in (None, row["opponent_action"]))
     )
-    return iter(filter.nearest(rows))
+    return iter(filter.nearest(passing))
 
 
-def moves(run: StoredRun, game: GameRecord, start: int = 0) -> Iterator[tuple[Move, Move]]:
-    """Each round's after `start`. Strategies choose again, which gives their chances and draws."""
+def retrace(run: StoredRun, record: GameRecord, start: int = 0) -> Iterator[list[Move]]:
+    """Yield a stored game's rounds after `start`, with the strategies' chances and draws.
 
-    def recorded(_: GameId, seat: int) -> Policy:
-        return RecordedPolicy(game.intended[seat - 1])
+    The strategies choose again. Models and outside code repeat their recorded moves.
+    """
+    match = Lineup(run.design, run.manifest.models, run.complete).match(record, record)
+    seats = tuple(
+        attrs.evolve(seat, agent=recorded(record), waits=False) if seat.waits else seat
+        for seat in match.seats
+    )
+    rounds = play(
+        attrs.evolve(match, seats=seats, rules=attrs.evolve(match.rules, end_probability=0)),
+        lambda round, turn: record.at(record.actions, round, turn),
+        list(islice(record.history(), start)),
+    )
+    for _ in range(start, record.rounds):
+        yield run_sync(anext(rounds))
 
-    match = Lineup(run.design, recorded, recorded).match(game)
-    return (round.moves for round in retrace(match, game.actions, start))
 
-
-def details(run: StoredRun, game: GameRecord, round: int, seat: int) -> dict[str, Any]:
-    """A decision's row, with everything that led to it."""
-    row = run.row(game, round, seat)
-    own, other = game.actions[seat - 1][: round - 1], game.actions[2 - seat][: round - 1]
-    shown: Row = row | {
-        "history": {"own": own, "opponent": other},
-        **dict.fromkeys(("strategy", "model", "decoding", "messages", "rendered_prompt", "draw")),
-        "attempts": [],
+def details(run: StoredRun, place: Place) -> Details:
+    """Return a move's row, with everything that led to it."""
+    record, decision = place.record, place.decision
+    own = record.actions[place.turn][: place.round - 1]
+    others = [record.actions[turn][: place.round - 1] for turn in place.game.facing[place.turn]]
+    role = run.role(record, place.seat) if decision else None
+    temperature = role.decoding.temperature if role else 0
+    shown: Details = {
+        **row(run, place),
+        "history": History(own=own, others=others)
+        if others[1:]
+        else History(own=own, opponent=others[0]),
+        "strategy": None,
+        "model": None,
+        "decoding": None,
+        **_exchange(run, decision, temperature),
         "calls": [],
     }
-    player = run.design.player[row["player"]]
-    if isinstance(player, StrategyPlayer):
-        move = next(moves(run, game, round - 1))[seat - 1]
-        strategy = {"name": player.strategy, "p_cooperate": move.choice.p_cooperate}
-        return shown | {"strategy": strategy, "draw": move.draw}
-    decision, role = game.decision_at[round, seat], run.role(game, seat)
-    kinds, temperature = {s.name: s.kind for s in role.prompt.steps}, role.decoding.temperature
-    return shown | {
-        "model": to_json(run.entries[decision.attempts[0].key].request.model),
-        "decoding": to_json(role.decoding),
-        **_asked(run, decision, temperature),
-        "calls": [
-            {
-                "step": step.name,
-                "kind": kinds[step.name],
-                "status": step.status,
-                "answer": step.answer,
-                "expected": (step.expected or "").strip() or None,
-                "right": is_right(step.answer, step.expected),
-                **_asked(run, step, temperature),
-            }
-            for step in decision.steps
-        ],
-    }
+    player = run.design.player[shown["player"]]
+    if not (decision and role):
+        move = next(retrace(run, record, place.round - 1))[place.turn]
+        shown["strategy"] = {"name": player.label, "p_cooperate": move.choice.p_cooperate}
+        shown["draw"] = move.draw
+        return shown
+    kinds = {step.name: step.kind for step in role.prompt.steps}
+    shown["model"] = to_json(run.manifest.models[player.name])
+    shown["decoding"] = to_json(role.decoding)
+    shown["calls"] = [
+        {
+            "step": step.name,
+            "kind": kinds[step.name],
+            "status": step.status,
+            "answer": step.answer,
+            "expected": (step.expected or "").strip() or None,
+            "right": is_right(step.answer, step.expected),
+            **_exchange(run, step, temperature),
+        }
+        for step in decision.steps
+    ]
+    return shown
 
 
-def low_entry(run: StoredRun, asked: Decision | StepRecord) -> Entry | None:
-    """The scores that `auto` set aside before the model wrote."""
-    if not (key := asked.low_scores):
-        return None
-    if key not in run.entries or not run.entries[key].completion.scores:
-        raise run.folder.damaged(COMPLETIONS, f"the scores {key} are missing")
-    return run.entries[key]
-
-
-def _asked(run: StoredRun, asked: Decision | StepRecord, temperature: float) -> Row:
-    if not asked.attempts:
-        nothing = dict.fromkeys(("messages", "rendered_prompt", "draw", "low_scores"))
-        return nothing | {"attempts": []}
-    first, low = run.entries[asked.attempts[0].key], low_entry(run, asked)
-    return {
-        "messages": to_json(first.request.messages),
-        "rendered_prompt": first.completion.rendered_prompt,
-        "draw": asked.draw,
-        "low_scores": low
-        and {
-            "key": asked.low_scores,
-            "valid_mass": mass(low.completion.scores or ()),
-            "answers": scored_answers(low, temperature),
-        },
-        "attempts": [
-            _attempt(run.entries[attempt.key], attempt, first, asked.draw or 0, temperature)
+def _exchange(run: StoredRun, asked: Decision | StepRecord | None, temperature: float) -> Exchange:
+    if not (asked and asked.attempts):
+        return Exchange(
+            messages=None, rendered_prompt=None, draw=None, low_scores=None, attempts=[]
+        )
+    first, low_scores = run.entries[asked.attempts[0].key], None
+    if asked.low_scores:
+        low = run.entries[asked.low_scores]
+        low_scores = LowScores(
+            key=asked.low_scores,
+            valid_mass=mass(low.completion.scores or ()),
+            answers=scored_answers(low, temperature),
+        )
+    return Exchange(
+        messages=to_json(first.request.messages),
+        rendered_prompt=first.completion.rendered_prompt,
+        draw=asked.draw,
+        low_scores=low_scores,
+        attempts=[
+            _attempt(run.entries[attempt.key], attempt, first, asked.draw, temperature)
             for attempt in asked.attempts
         ],
-    }
+    )
 
 
-def scored_answers(entry: Entry, temperature: float) -> list[Row]:
+def scored_answers(entry: Entry, temperature: float) -> list[ScoredAnswer]:
     if not (scores := entry.completion.scores):
         return []
     columns = entry.request.answers or (), scores, shares(scores), shares(scores, temperature)
     return [
-        dict(zip(("text", "score", "probability", "chance"), answer, strict=True))
-        for answer in zip(*columns, strict=True)
+        ScoredAnswer(text=text, score=score, probability=probability, chance=chance)
+        for text, score, probability, chance in zip(*columns, strict=True)
     ]
 
 
-def _attempt(entry: Entry, attempt: Attempt, first: Entry, draw: float, temperature: float) -> Row:
-    request, completion = entry.request, entry.completion
+def _attempt(
+    entry: Entry, attempt: Attempt, first: Entry, draw: float | None, temperature: float
+) -> AttemptDetails:
+    request, completion, reading = entry.request, entry.completion, attempt.reading
     shared = sum(map(eq, request.messages, first.request.messages))
-    answers = scored_answers(entry, temperature)
-    if answers:
+    if (answers := scored_answers(entry, temperature)) and draw is not None:
         drawn = pick([answer["chance"] for answer in answers], draw)
-        answers = [answer | {"drawn": i == drawn} for i, answer in enumerate(answers)]
-    unread = dict.fromkeys(("action", "prediction", "rule", "span"))
-    return {
-        "key": attempt.key,
-        "follow_up": to_json(request.messages[shared:]) or None,
-        "seed": request.sampling.seed if request.sampling else None,
-        "reasoning": completion.reasoning,
-        "thought_cut": completion.thought_cut,
-        "reply": completion.text,
-        "refusal": completion.refusal,
-        "finish_reason": completion.finish_reason,
-        **(to_json(attempt.reading) if attempt.reading else unread),
-        "answers": answers or None,
-        "prompt_tokens": completion.prompt_tokens,
-        "reply_tokens": completion.reply_tokens,
-        "served_model": completion.served_model,
-        "omitted": list(completion.omitted),
-    }
+        for index, answer in enumerate(answers):
+            answer["drawn"] = index == drawn
+    return AttemptDetails(
+        key=attempt.key,
+        follow_up=to_json(request.messages[shared:]) or None,
+        seed=request.sampling.seed if request.sampling else None,
+        reasoning=completion.reasoning,
+        thought_cut=completion.thought_cut,
+        reply=completion.text,
+        refusal=completion.refusal,
+        finish_reason=completion.finish_reason,
+        action=reading.action if reading else None,
+        prediction=reading.prediction if reading else None,
+        rule=reading.rule if reading else None,
+        span=list(reading.span) if reading and reading.span else None,
+        answers=answers or None,
+        prompt_tokens=completion.prompt_tokens,
+        reply_tokens=completion.reply_tokens,
+        served_model=completion.served_model,
+        omitted=list(completion.omitted),
+    )

@@ -1,269 +1,256 @@
-"""Stepping a game. Play, replay, what-if, audit and the page all go through `Match.step`."""
+"""The one driver that plays a game: live, in a replay, for an audit and for a what-if."""
 
-import asyncio
-from collections.abc import (
-    AsyncIterable,
-    AsyncIterator,
-    Callable,
-    Coroutine,
-    Hashable,
-    Iterator,
-    Mapping,
-)
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Hashable, Mapping, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any
 
 import attrs
 
-from pdflow.concurrency import Pace
-from pdflow.errors import PlayError
+from pdflow.concurrency import Pace, together
+from pdflow.errors import PdflowError
 from pdflow.experiment.design import Design, GameId
 from pdflow.games.draws import Draws, pick
-from pdflow.games.matrix import OPPOSITE, Code, Matrix
+from pdflow.games.game import Action, Round
 from pdflow.games.rules import Rules
-from pdflow.games.view import State, View
-from pdflow.players.agent import Choice, Pause, Policy, StrategyPolicy
-from pdflow.players.context import Reread
-from pdflow.players.player import ModelPlayer
-from pdflow.players.prompted import ModelChoice, ModelPolicy
-from pdflow.runs.records import Decision, GameRecord
+from pdflow.games.view import Setting, View
+from pdflow.players.agent import Choice, Decision, just
+from pdflow.players.context import Agent, Call, Channel, Context, Model, Reread, at_decision
+from pdflow.runs.records import GameRecord
 from pdflow_cache.request import Complete, ModelIdentity
 from pdflow_replay.entries import Entries
 
-T = TypeVar("T")
-Forced = Mapping[int, Code]
-"""By seat, the action to play whatever was chosen."""
-_NONE: Forced = {}
+Forced = Callable[[int, int], Action | None]
+"""Gives the action to play whatever was chosen, from the round and the index of the turn."""
+_QUICK_ROUNDS = 16
+"""The rounds that state machines play for each look at the clock."""
+_PLAYED = attrgetter("played")
 
 
-# Move and Round are not frozen, which would slow a long game by a fifth. Nothing changes them.
+# Not frozen, which would slow a long game by a fifth. Nothing changes a move once it is yielded.
 @attrs.define
 class Move:
+    """One seat's turn in one round."""
+
     choice: Choice
-    answer: int
-    """The index of the one that was drawn."""
     draw: float | None
-    intended: Code
-    played: Code
-    """After noise."""
-    own: Code
-    """What the seat takes for its move: a forced one, but never one that noise made."""
+    intended: Action
+    played: Action
+    """The action after noise."""
+    decision: Decision | None = None
+    calls: Sequence[Call] = ()
 
 
-@attrs.define
-class Round:
-    moves: tuple[Move, Move]
-    state: State
-    """With this round played."""
+@attrs.frozen
+class Seat:
+    """One player in one game."""
+
+    agent: Agent
+    setting: Setting
+    model: Model | None = None
+    draws: bool | None = None
+    """Whether chance has a say in its moves. None if only its games can show that."""
+    message: str = ""
+    """The text that others hear in place of a message that it does not write."""
+    waits: bool = False
+    """Whether it may wait for a model or another seat, so that the others are asked meanwhile."""
 
 
 @attrs.frozen
 class Match:
-    """Two policies, with the rules and the draws of one game."""
+    """One game, ready to be played."""
 
-    policies: tuple[Policy, Policy]
+    game: GameId
     rules: Rules
-    draws: Draws
-
-    async def step(self, state: State, forced: Forced = _NONE) -> Round:
-        """Both seats choose from the same state, so their moves are simultaneous."""
-        (first, second), round = self.policies, state.rounds + 1
-        if first.waits and second.waits:
-            one, other = await together(first.decide(View(state, 1)), second.decide(View(state, 2)))
-        else:
-            one, other = await first.decide(View(state, 1)), await second.decide(View(state, 2))
-        if not (isinstance(one, Choice) and isinstance(other, Choice)):
-            one, other = await self._converse({1: one, 2: other}, round, forced)
-        a, b = self._move(one, round, 1, forced), self._move(other, round, 2, forced)
-        notes = (_notes(a), _notes(b)) if one.notes or other.notes else None
-        return Round((a, b), state.child(a.played, b.played, notes))
-
-    async def _converse(
-        self, seats: dict[int, Choice | Pause], round: int, forced: Forced
-    ) -> tuple[Choice, Choice]:
-        """Both seats come to a stop before either hears the other."""
-        said: dict[int, dict[str, str]] = {1: {}, 2: {}}
-        while not (isinstance(seats[1], Choice) and isinstance(seats[2], Choice)):
-            paused, moves = {}, {}
-            for seat, each in seats.items():
-                if isinstance(each, Pause):
-                    paused[seat], said[seat] = each, {**said[seat], **each.said}
-                else:
-                    moves[seat] = self._move(each, round, seat, forced).played
-            if not moves and not any(each.said for each in paused.values()):
-                raise PlayError("both seats wait for the other's move.")
-            going = (each.resume(said[3 - n], moves.get(3 - n)) for n, each in paused.items())
-            seats |= zip(paused, await together(*going), strict=True)
-        return seats[1], seats[2]
-
-    def _move(self, choice: Choice, round: int, seat: int, forced: Forced) -> Move:
-        answer, draw = 0, None
-        if len(choice.actions) > 1:
-            draw = self.draws.uniform(round, seat, "move")
-            answer = pick(choice.chances, draw)
-        own = played = action = choice.actions[answer]
-        if self.rules.noise and self.draws.happens(self.rules.noise, round, seat, "noise"):
-            played = OPPOSITE[action]
-        # To force the move that is played anyway changes nothing.
-        if seat in forced and forced[seat] != played:
-            own = played = forced[seat]
-        return Move(choice, answer, draw, action, played, own)
+    seats: tuple[Seat, ...]
 
     @property
     def is_certain(self) -> bool:
-        """Whether it takes the same course on any draws."""
+        """Whether the game takes the same course on any draws."""
         by_chance = self.rules.noise or self.rules.end_probability
-        return not by_chance and self.policies[0].draws is self.policies[1].draws is False
-
-    def is_over(self, state: State) -> bool:
-        played, end = state.rounds, self.rules.end_probability
-        return played >= self.rules.rounds or bool(
-            end and played and self.draws.happens(end, played, 0, "end")
-        )
-
-
-def _notes(move: Move) -> object:
-    return move.choice.notes and move.choice.notes(move.answer, move.own)
-
-
-async def together(*work: Coroutine[Any, Any, T]) -> list[T]:
-    """As tasks, so that their requests can share a batch."""
-    if len(work) == 1:
-        return [await work[0]]
-    tasks = list(map(asyncio.create_task, work))
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
-async def sample(match: Match) -> AsyncIterator[Round]:
-    """The rounds of a game."""
-    state = State()
-    while not match.is_over(state):
-        round = await match.step(state)
-        state = round.state
-        yield round
-
-
-async def deviate(match: Match, round: int, seat: int, action: Code) -> AsyncIterator[Round]:
-    """The rounds of a game in which one move is replaced, after any noise."""
-    state = State()
-    while not match.is_over(state):
-        played = await match.step(state, {seat: action} if state.rounds + 1 == round else {})
-        state = played.state
-        yield played
-
-
-def now(work: Coroutine[Any, Any, T]) -> T:
-    """With no event loop, for policies that never really wait."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    raise RuntimeError("a policy waited")
-
-
-def retrace(match: Match, actions: tuple[str, str], start: int = 0) -> Iterator[Round]:
-    """What the policies choose along a recorded game, after `start` rounds."""
-    state = State.after(actions[0][:start], actions[1][:start])
-    for first, second in zip(actions[0][start:], actions[1][start:], strict=True):
-        yield now(match.step(state))
-        state = state.child(first, second)
-
-
-Seat = Callable[[GameId, int], Policy]
-"""Gives the policy for one seat of a game."""
+        return not by_chance and all(seat.draws is False for seat in self.seats)
 
 
 @attrs.frozen
 class Lineup:
-    """A design, with the policies that it cannot give by itself."""
+    """A design, with what it cannot give by itself: its models, and its players' outside code."""
 
     design: Design
-    models: Seat
-    external: Seat
+    models: Mapping[str, ModelIdentity]
+    complete: Complete
+    code: Mapping[str, Agent] = attrs.Factory(dict)
 
-    def policy(self, game: GameId, seat: int) -> Policy:
-        player = self.design.player[game.players[seat - 1]]
-        if isinstance(player, ModelPlayer):
-            return self.models(game, seat)
-        machine = player.machine
-        return StrategyPolicy(machine) if machine else self.external(game, seat)
-
-    def match(self, game: GameId) -> Match:
-        rules = self.design.conditions[game.condition].rules
-        policies = self.policy(game, 1), self.policy(game, 2)
-        return Match(policies, rules, Draws(rules.seed, game.players, game.game))
-
-
-def asking(
-    design: Design,
-    identities: Mapping[str, ModelIdentity],
-    complete: Complete,
-    reread: Reread | None = None,
-) -> Seat:
-    """Seats models whose every request goes to `complete`."""
-
-    def seat_model(game: GameId, seat: int) -> Policy:
-        return ModelPolicy(design, game, seat, identities[game.players[seat - 1]], complete, reread)
-
-    return seat_model
+    def match(
+        self, game: GameId, record: GameRecord | None = None, reread: Reread | None = None
+    ) -> Match:
+        """Seat a game's players. One whose code is not at hand repeats its moves in `record`."""
+        condition, seats = self.design.conditions[game.condition], []
+        players = [self.design.player[name] for name in game.players]
+        for number, player in enumerate(players, 1):
+            role, name = condition.roles.get(player.name), player.name
+            model = Model(self.models[name], role, self.complete, game.id, reread) if role else None
+            agent = self.code.get(name) or player.agent or recorded(record)
+            setting = condition.setting(players, number, game.game)
+            seats.append(
+                Seat(agent, setting, model, player.draws(role), player.message, bool(role))
+            )
+        return Match(game, condition.rules, tuple(seats))
 
 
-_QUICK_ROUNDS = 16
-"""Machines play so many for each look at the clock. A bare action may come from slow code."""
+def recorded(record: GameRecord | None) -> Agent:
+    """Return an agent that repeats the moves of a player which is not asked again."""
+
+    async def agent(view: View, context: Context) -> Choice:
+        legal = view.actions
+        action = record.at(record.intended, view.round, view.turn) if record else None
+        # In place of an illegal action it plays another, which a replay reports as a difference.
+        return just(action if action is not None and action in legal else legal[0])
+
+    return agent
+
+
+async def play(
+    match: Match, forced: Forced | None = None, history: Sequence[Round] = ()
+) -> AsyncGenerator[list[Move], None]:
+    """Play a game on from `history`, and yield each round's moves in the order of its turns."""
+    table, rules = _Table(match, forced, list(history)), match.rules
+    ends, round = rules.end_probability, len(history)
+    while round < rules.rounds:
+        if ends and round and table.draws.happens(ends, round, 0, "end"):
+            return
+        round += 1
+        yield await table.play_round(round)
+
+
+class _Table:
+    """A game under way."""
+
+    def __init__(self, match: Match, forced: Forced | None, history: list[Round]) -> None:
+        self._match, self._forced, self._history = match, forced, history
+        self._game, self._noise = match.rules.game, match.rules.noise
+        self.draws = Draws(match.rules.seed, match.game.players, match.game.game)
+        self._notes: list[dict[tuple[int, str], Any]] = [{} for _ in match.seats]
+        contexts = [Context(self.draws, View.after([], s.setting), s.model) for s in match.seats]
+        places = list(zip(match.seats, contexts, self._notes, strict=True))
+        self._stages = [(s.name, [places[n - 1] for n in s.seats]) for s in self._game.stages]
+        self._waits = any(seat.waits for seat in match.seats)
+
+    async def play_round(self, round: int) -> list[Move]:
+        moves: list[Move] = []
+        played: Round = ()
+        history = self._history
+        for stage, places in self._stages:
+            if self._waits:
+                moves += await self._play_together(round, stage, played, places)
+            else:
+                # The fast path: with nobody waiting, the seats need no channel and no tasks.
+                for seat, context, notes in places:
+                    view = context.view = View(seat.setting, history, round, stage, played, notes)
+                    try:
+                        choice = await seat.agent(view, context)
+                    except PdflowError as error:
+                        raise self._named(error, view) from error.__cause__
+                    moves.append(self._move(choice, context))
+            played = tuple(map(_PLAYED, moves))
+        history.append(played)
+        return moves
+
+    async def _play_together(
+        self, round: int, stage: str, earlier: Round, places: list[tuple[Seat, Context, Any]]
+    ) -> list[Move]:
+        """Play a stage whose seats ask their models side by side, and may talk."""
+        channel = Channel({seat.setting.seat: seat.message for seat, _, _ in places})
+        moves: dict[int, Move] = {}
+
+        async def decide(seat: Seat, context: Context, notes: Any) -> None:
+            view = View(seat.setting, self._history, round, stage, earlier, notes)
+            context.begin(view, channel)
+            try:
+                choice = await seat.agent(view, context)
+            except PdflowError as error:
+                raise self._named(error, view) from error.__cause__
+            moves[view.seat] = move = self._move(choice, context)
+            channel.moved(view.seat, move.played)
+
+        for place in places:
+            if not place[0].waits:
+                await decide(*place)
+        await together(*(decide(*place) for place in places if place[0].waits))
+        return [moves[seat] for seat in channel.standing]
+
+    def _move(self, choice: Choice, context: Context) -> Move:
+        """Draw among a choice's answers, and apply noise and any forced action."""
+        answer, draw = 0, None
+        if len(choice.actions) > 1:
+            answer = pick(choice.chances, draw := context.draw())
+        own = played = intended = choice.actions[answer]
+        if self._noise and context.draw("noise") < self._noise:
+            played = _slip(intended, context)
+        if self._forced:
+            forced = self._forced(context.view.round, context.view.turn)
+            # A seat takes a forced move for its own, and knows that one made by noise is not.
+            if forced is not None and forced != played:
+                own = played = forced
+        if choice.notes:
+            view = context.view
+            self._notes[view.seat - 1][view.round, view.stage] = choice.notes(answer, own)
+        if choice.record:
+            return Move(choice, draw, intended, played, choice.record(answer, draw), context.calls)
+        if context.calls:
+            return Move(choice, draw, intended, played, context.decision(draw=draw), context.calls)
+        return Move(choice, draw, intended, played)
+
+    def _named(self, error: PdflowError, view: View) -> PdflowError:
+        suffix = self._game.suffixes[view.stage]
+        return at_decision(error, self._match.game.decision_id(view.round, view.seat, suffix))
+
+
+def _slip(intended: Action, context: Context) -> Action:
+    """Return what noise plays in place of an action: any other legal one, each as likely."""
+    others = [action for action in context.view.actions if action != intended] or [intended]
+    return others[int(context.draw("slip") * len(others)) if len(others) > 1 else 0]
 
 
 @attrs.frozen
 class Transcript:
+    """A game that has been played, with the completions that it used."""
+
     record: GameRecord
     entries: Entries = attrs.Factory(Entries)
-    """In the order in which a replay first asks."""
+    """The entries in the order in which a replay first asks."""
     threads: dict[str, Hashable] = attrs.Factory(dict)
-    """By an entry's key, the seat and step that first asked."""
+    """By an entry's key, the turn and step that first asked. One thread's prompts grow alike."""
 
 
-def decision_of(move: Move, round: int, seat: int) -> Decision | None:
-    return move.choice.decision(round, seat, move) if isinstance(move.choice, ModelChoice) else None
-
-
-async def transcribe(
-    game: GameId, payoffs: Matrix, rounds: AsyncIterable[Round], pace: Pace
-) -> Transcript:
-    first: list[str] = []
-    second: list[str] = []
-    decided: list[Decision] = []
-    entries = Entries()
-    threads: dict[str, Hashable] = {}
+async def transcribe(match: Match, rounds: AsyncIterable[list[Move]], pace: Pace) -> Transcript:
+    """Make the record of a game from its rounds, sharing the event loop meanwhile."""
+    game, turns = match.rules.game, len(match.rules.game.turns)
+    intended, played, decisions = list[Action](), list[Action](), list[Decision]()
+    entries, threads = Entries(), dict[str, Hashable]()
+    is_quick = all(seat.draws is not None and not seat.waits for seat in match.seats)
+    between_looks = _QUICK_ROUNDS * turns if is_quick else 1
     await pace.pause()
-    async for round in rounds:
-        one, other = round.moves
-        first.append(one.intended)
-        second.append(other.intended)
-        if not type(one.choice) is type(other.choice) is Choice:  # which two strategies give
-            calls = []
-            for seat, move in (1, one), (2, other):
-                if isinstance(move.choice, ModelChoice):
-                    decided.append(move.choice.decision(round.state.rounds, seat, move))
-                    calls += [(seat, call) for call in move.choice.calls]
-            calls.sort(key=lambda made: made[1].phase)
-            for seat, call in calls:
-                thread = threads.setdefault(call.entry.request.key, (seat, call.step))
-                entries.add(call.entry, thread)
-        elif one.choice.chances and other.choice.chances and len(first) % _QUICK_ROUNDS:
-            continue
-        if pace.due():
+    async for moves in rounds:
+        for move in moves:
+            intended.append(move.intended)
+            played.append(move.played)
+        if not is_quick:
+            made = [(turn, m.decision, m.calls) for turn, m in enumerate(moves) if m.decision]
+            decisions += [decision for _, decision, _ in made]
+            calls = [(d.stage, call.phase, turn, call) for turn, d, its in made for call in its]
+            for _, _, turn, call in sorted(calls, key=itemgetter(0, 1)):
+                entries.add(
+                    call.entry, threads.setdefault(call.entry.request.key, (turn, call.step))
+                )
+        if not len(played) % between_looks and pace.due():
             await pace.pause()
-    played = View(round.state, 1)
+    actions = tuple(game.line(played[turn::turns]) for turn in range(turns))
     record = GameRecord(
-        game.condition,
-        game.players,
-        game.game,
-        intended=("".join(first), "".join(second)),
-        actions=(played.own, played.opponent),
-        points=round.state.points(payoffs),
-        decisions=tuple(decided),
+        match.game.condition,
+        match.game.players,
+        match.game.game,
+        intended=tuple(game.line(intended[turn::turns]) for turn in range(turns)),
+        actions=actions,
+        points=game.totals(zip(*actions, strict=True)),
+        decisions=tuple(decisions),
     )
     return Transcript(record, entries, threads)

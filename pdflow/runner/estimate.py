@@ -1,7 +1,7 @@
 """What a run would ask of its models, found from the cache and with no model."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from itertools import accumulate, chain, groupby
@@ -11,16 +11,17 @@ from pathlib import Path
 import attrs
 
 from pdflow.errors import InputError, PlayError
-from pdflow.experiment.conditions import Role
 from pdflow.experiment.design import Design, GameId
 from pdflow.experiment.loading import Setup
 from pdflow.games.draws import Draws
+from pdflow.games.game import Round
 from pdflow.games.rules import Rules
+from pdflow.games.view import Setting
 from pdflow.models.identity import identify
 from pdflow.models.served.truncation import tested_first
-from pdflow.players.strategy import ExternalPolicy
-from pdflow.prompts.rehearsal import rehearse
-from pdflow.runner.driver import Lineup, asking, sample
+from pdflow.players.decoding import Role
+from pdflow.prompts.preview import Asked
+from pdflow.runner.driver import Lineup, play
 from pdflow.runner.worst_case import all_requests, longest_requests
 from pdflow_cache.errors import MissError
 from pdflow_cache.request import Completion, ModelIdentity, Request
@@ -36,7 +37,7 @@ _COLD = 16
 
 @attrs.define
 class Estimate:
-    """For one model player."""
+    """What one model player would be asked."""
 
     cached: int = 0
     requests_at_most: int = 0
@@ -47,15 +48,15 @@ class Estimate:
 
 
 async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
-    """By player. A game is followed through the cache up to its first miss."""
+    """Estimate each player's cost. A game is followed through the cache up to its first miss."""
     design = setup.design
     found = {name: Estimate() for name in design.models}
     served = {name for name, source in setup.sources.items() if source.base_url}
     with Store(cache_folder) as store:
         walk = _Walk(setup, store, found)
-        for (condition, pair), games in groupby(design.plan(), attrgetter("condition", "players")):
+        for (condition, group), games in groupby(design.plan(), attrgetter("condition", "players")):
             cost = cache(partial(_cost, design, condition, served))
-            seats = [(a, b) for a, b in (pair, pair[::-1]) if a in found]
+            seats = [(name, group[n == 0]) for n, name in enumerate(group) if name in found]
             cold = 0 if Store.exists(cache_folder) else _COLD
             for game in games if seats else ():
                 done, hits = await walk.follow(game) if cold < _COLD else (0, Counter())
@@ -101,8 +102,7 @@ class _Walk:
         for name, source in setup.sources.items() if Store.exists(store.folder) else ():
             with suppress(InputError):  # the run will say so
                 self._models[name] = identify(source, store, offline=True)
-        external = partial(ExternalPolicy, setup.design, setup.functions)
-        self._lineup = Lineup(setup.design, asking(setup.design, self._models, self._get), external)
+        self._lineup = Lineup(setup.design, self._models, self._get, setup.code)
         self._players: dict[ModelIdentity, str] = {}
 
     async def _get(self, request: Request) -> Completion:
@@ -119,7 +119,7 @@ class _Walk:
         done = 0
         self._hits.clear()
         with suppress(MissError, PlayError):
-            async for _ in sample(self._lineup.match(game)):
+            async for _ in play(self._lineup.match(game)):
                 done += 1
                 self._hits.clear()
         return done, Counter({self._players[model]: n for model, n in self._hits.items()})
@@ -127,26 +127,31 @@ class _Walk:
 
 @attrs.frozen
 class _Cost:
-    """Of one player's decisions against one opponent."""
+    """The cost of one player's decisions against one opponent."""
 
     requests: int
     reply_tokens: int
     prompt_tokens: list[float]
-    """Of all the rounds up to each."""
+    """The running total of prompt tokens after each round."""
 
     @classmethod
     @lru_cache(maxsize=64)
     def of(
-        cls, role: Role, rules: Rules, given: tuple[tuple[str, str], ...], is_served: bool
+        cls,
+        preview: Callable[[Role, Setting, Sequence[Round]], Asked],
+        role: Role,
+        rules: Rules,
+        given: tuple[tuple[str, str], ...],
+        is_served: bool,
     ) -> "_Cost":
-        variables, model = dict(given), _nobody("", is_served=is_served)
-        opening = rehearse(role.prompt, rules, variables, "", "")
-        calls = [all_requests(model, role, step, text) for step, text in opening]
+        setting, model = Setting(rules, 1, variables=dict(given)), _nobody("", is_served=is_served)
+        opening = preview(role, setting, [])
+        calls = [all_requests(model, role, setting, step, text) for step, text in opening]
         firsts = [_first_try(each) for each in calls]
 
         def tokens(played: int) -> float:
-            past = ("CD" * played)[:played]
-            asked = rehearse(role.prompt, rules, variables, past, past)
+            past = rules.game.made_up(played, lambda round, seat: -(round % 2))
+            asked = preview(role, setting, past)
             return sum(
                 sum(map(_times_sent, first)) * _tokens(message.content, role)
                 for first, (_, text) in zip(firsts, asked, strict=True)
@@ -179,11 +184,17 @@ def _cost(design: Design, id: str, served: set[str], name: str, opponent: str) -
     condition = design.conditions[id]
     variables = condition.variables_of(design.player[name], design.player[opponent])
     rules = attrs.evolve(condition.rules, seed=0)
-    return _Cost.of(condition.roles[name], rules, tuple(variables.items()), name in served)
+    return _Cost.of(
+        type(design.player[name]).preview,
+        condition.roles[name],
+        rules,
+        tuple(variables.items()),
+        name in served,
+    )
 
 
 def _tokens(text: str, role: Role) -> float:
-    """A rehearsal has a step's name in brackets where its free text will be."""
+    """Estimate a text's tokens. A preview has a step's name in place of its free text."""
     quoted = sum(
         min(role.decoding.reply_tokens(step), _QUOTED_AT_MOST) * text.count(f"{step.name}]")
         for step in role.prompt.steps

@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 
 import attrs
 
-from pdflow.errors import GuessError
+from pdflow.errors import FallbackError
 from pdflow.experiment.design import Design, GameId
 from pdflow.parser.parser import EMPTY_REPLY, NO_LABEL, ONLY_THOUGHT, UNFINISHED_THOUGHT
 from pdflow.players.context import FILTERED
-from pdflow.runner.driver import Match, Round, Transcript, sample
+from pdflow.runner.driver import Match, Move, Transcript, play
 from pdflow_cache.request import Completion, Entry
 
 TRIAL_DECISIONS = 64
@@ -27,7 +27,7 @@ def trial_games(design: Design, models: Iterable[str]) -> list[GameId]:
     )
     chosen: dict[GameId, None] = {}
     for name in models:
-        pairs = [pair for pair in design.pairs if name in pair]
+        pairs = [pair for pair in design.groups if name in pair]
         total = len(conditions) * len(pairs) * games
         count = min(total, round(TRIAL_DECISIONS / rounds))
         for n in range(count):
@@ -38,17 +38,15 @@ def trial_games(design: Design, models: Iterable[str]) -> list[GameId]:
     return list(chosen)
 
 
-async def opening_rounds(match: Match) -> AsyncIterator[Round]:
-    async for round in sample(match):
-        yield round
-        if round.state.rounds == TRIAL_ROUNDS:
-            return
+def opening_rounds(match: Match) -> AsyncIterator[list[Move]]:
+    rules = attrs.evolve(match.rules, rounds=min(match.rules.rounds, TRIAL_ROUNDS))
+    return play(attrs.evolve(match, rules=rules))
 
 
 @attrs.define
 class _Count:
     decisions: int = 0
-    guesses: int = 0
+    fallbacks: int = 0
     replies: int = 0
     causes: Counter[str] = attrs.Factory(Counter)
     examples: dict[str, tuple[GameId, str, Entry]] = attrs.Factory(dict)
@@ -57,7 +55,7 @@ class _Count:
     """By name and token limit, the steps left unanswered by a model that was still thinking."""
 
 
-class Guesses:
+class FallbackMonitor:
     """Counts the unreadable replies of the models whose coin flips nobody asked for."""
 
     def __init__(self, design: Design, models: Collection[str]) -> None:
@@ -72,7 +70,7 @@ class Guesses:
             if not (count := self._counts.get(game.players[decision.seat - 1])):
                 continue
             count.decisions += 1
-            count.guesses += decision.status == "fallback"
+            count.fallbacks += decision.status == "fallback"
             count.replies += len(decision.attempts)
             for attempt in decision.attempts:
                 if attempt.reading and not attempt.reading.action:
@@ -90,14 +88,14 @@ class Guesses:
     def check(self) -> None:
         """Names every model at fault, so that one edit mends the experiment."""
         if faults := [fault for each in self._counts.items() for fault in self._faults(*each)]:
-            raise GuessError(
+            raise FallbackError(
                 "\n".join(faults) + "\nThe run has stopped, and its replies are cached. To play on "
                 'with marked coin flips, set on_invalid = "random".'
             )
 
     def _faults(self, name: str, count: _Count) -> Iterator[str]:
         """Retries that mend nearly every decision leave the model's moves its own."""
-        if count.causes.total() > count.replies / 2 and count.guesses > count.decisions / 10:
+        if count.causes.total() > count.replies / 2 and count.fallbacks > count.decisions / 10:
             yield self._message(name, count)
         for (step, limit), cut in count.cut_steps.items():
             if cut > count.steps[step] / 2:
@@ -118,7 +116,7 @@ class Guesses:
         why = cause.format(setting=setting, limit=limit, **words)
         return (
             f"{name}: {count.causes.total():,} of {count.replies:,} replies could not be read, so "
-            f"a coin would make {count.guesses / count.decisions:.0%} of its moves.\n"
+            f"a coin would make {count.fallbacks / count.decisions:.0%} of its moves.\n"
             f"The reply at {where}: {(completion.text or '')[:300]!r}\n"
             f"Likely cause: {why}"
         )

@@ -12,31 +12,29 @@ from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import InputError
 from pdflow.experiment.design import Design
-from pdflow.experiment.files import user_path
 from pdflow.experiment.loading import Setup
 from pdflow.models.execution import Execution
 from pdflow.models.identity import Model, identify
 from pdflow.models.service import Service
 from pdflow.models.usage import Usage
 from pdflow.models.versions import SERVED_SAMPLER
-from pdflow.runner.live_placing import Out
+from pdflow.runner.output import Out
 from pdflow.runner.samplers import keep_earlier_samplers
 from pdflow.runner.worst_case import longest_requests
-from pdflow.values import under
+from pdflow.values import under, user_path
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
 
 _YOUNG_OBJECTS = 50_000
-_EARLIER_SAMPLER = (
-    "goes on from an earlier release's answers, for which llama.cpp, Ollama or vLLM would have "
-    "applied a top-k of its own. To ask such a server anew, start it and run into a new --out."
-)
+Warn = Callable[[str], None]
 
 
-def logger(
-    file: TextIO | None = None, warn: Callable[[str], None] = lambda notice: None
-) -> FilteringBoundLogger:
+def quiet(_: object) -> None:
+    """Show nothing."""
+
+
+def logger(file: TextIO | None = None, warn: Warn = quiet) -> FilteringBoundLogger:
     """Writes JSON lines, or nothing. structlog's global settings are left to the user.
 
     An event's `notice` goes to `warn` alone: it may name a server, and a run folder is shared.

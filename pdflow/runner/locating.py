@@ -1,41 +1,25 @@
-"""Putting new questions to a stored run's models: regeneration and what-if.
+"""Finding the models of a stored run, for the new questions of regeneration and what-if.
 
 A run says which models played, never where they are. A Hub model is found by its commit. A folder,
 a server or a strategy's code is taken only from the user's own experiment file or cache.
 """
 
-from collections.abc import Callable
-from contextlib import aclosing, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from pdflow.errors import InputError
 from pdflow.experiment.loading import Setup
-from pdflow.games.matrix import Code
 from pdflow.models.execution import Execution
 from pdflow.models.identity import COMMIT, Model, adapter_digest, identify, place_note
 from pdflow.models.service import Service
 from pdflow.models.source import DTYPES, HUB_ID, Source
-from pdflow.players.strategy import ExternalPolicy
-from pdflow.probe.stored import Probe
-from pdflow.runner import regenerate as regeneration
-from pdflow.runner.audit import find
-from pdflow.runner.live import draining, logger
-from pdflow.runner.whatif import whatif
+from pdflow.runner.live import Warn, logger
 from pdflow.runs.stored import StoredRun
-from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
-
-Warn = Callable[[str], None]
-
-
-def _quiet(notice: str) -> None:
-    pass
 
 
 def _is_on_the_hub(name: str, revision: str) -> bool:
@@ -78,22 +62,22 @@ def _locate_base(identity: ModelIdentity, own: Setup | None, store: Store) -> Mo
     return None
 
 
-async def _locate_all(run: StoredRun | Probe, own: Setup | None, store: Store) -> dict[str, Model]:
-    """By player, those that are found. On a thread, since it may hash a folder's weights."""
-    found = await off_loop(
-        lambda: {name: _locate(model, own, store) for name, model in run.manifest.models.items()},
-        daemon=True,
-    )
-    return {name: model for name, model in found.items() if model}
-
-
-class _Models:
+class RunModels:
     """Answers for a run's models. One that was not found is an error only once it is asked."""
 
     def __init__(self, located: dict[str, Model], execution: Execution, warn: Warn):
         self._known = {model.identity for model in located.values()}
         self._service = Service(located, execution, logger(warn=warn))
         self.aclose, self.drain = self._service.aclose, self._service.drain
+
+    @classmethod
+    async def locate(
+        cls, run: StoredRun, own: Setup | None, store: Store, execution: Execution, warn: Warn
+    ) -> "RunModels":
+        """Look for each model. That is done on a thread, since it may hash a folder's weights."""
+        models = run.manifest.models.items()
+        found = await off_loop(lambda: {n: _locate(m, own, store) for n, m in models}, daemon=True)
+        return cls({name: model for name, model in found.items() if model}, execution, warn)
 
     async def complete(self, request: Request) -> Completion:
         if request.model not in self._known:
@@ -103,42 +87,3 @@ class _Models:
                 "server with the same omit and extra_body."
             )
         return await self._service.complete(request)
-
-
-async def regenerate(
-    run: StoredRun | Probe, count: int, own: Setup | None, execution: Execution, warn: Warn = _quiet
-) -> regeneration.Regeneration:
-    if not run.design.models:
-        raise InputError("--regenerate: no model played in this run. Leave the flag out.")
-    with Store(execution.cache) as store:
-        located = await _locate_all(run, own, store)
-        async with aclosing(_Models(located, execution, warn)) as models:
-            return await regeneration.regenerate(run, count, models.complete)
-
-
-async def explore(
-    run: StoredRun,
-    decision: str,
-    action: Code,
-    own: Setup | None,
-    execution: Execution,
-    warn: Warn = _quiet,
-) -> dict[str, Any]:
-    place = find(run, decision)
-    for name in place[0].players:
-        player = run.design.external.get(name)
-        if player and not (own and own.design.external.get(name) == player):
-            raise InputError(
-                f"{name} plays by outside code ({player.strategy}), which a run cannot call up. "
-                "For an Axelrod strategy, give --experiment a file that has this player."
-            )
-    external = partial(ExternalPolicy, run.design, {})
-    with Store(execution.cache) as store:
-        located = await _locate_all(run, own, store)
-        async with (
-            aclosing(_Models(located, execution, warn)) as models,
-            aclosing(ReadThrough(store, models.complete)) as cache,
-            draining(models.drain),
-        ):
-            courses = await whatif(run, place, action, cache.complete, external)
-    return courses | {"computed": cache.computed}

@@ -1,13 +1,35 @@
-"""How far a run is, for the progress bars of the terminal and of a notebook."""
+"""How far a run is, and its progress bar in a terminal or a notebook."""
 
+import asyncio
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
+import attrs
+from rich import progress as bars
+from rich.console import Console
+
 from pdflow.experiment.design import Design
-from pdflow.runner.run import Progress
+
+_REDRAW_SECONDS = 0.25
+
+
+@attrs.define
+class Progress:
+    games: int = 0
+    model_decisions: int = 0
+    hits: int = 0
+    computed: int = 0
+    trial_rounds: int = 0
+
+
+Show = Callable[[Progress], None]
 
 
 class Forecast:
-    """How far a run is. rich's own estimate takes the answers of one batch for a steady flow."""
+    """Estimates the time left. rich's own estimate takes one batch's answers for a steady flow."""
 
     def __init__(self, design: Design, now: float, decisions: int = 0) -> None:
         """`decisions` is their number, where it is not that of the design's games."""
@@ -35,9 +57,70 @@ class Forecast:
         """The share that is done, and what stands beside its bar."""
         if progress.trial_rounds and not (progress.games or progress.model_decisions):
             rounds = progress.trial_rounds
-            return 0, f"checking the first replies, {rounds} round{'s' * (rounds > 1)}"
+            return 0, f"checking the first replies, {rounds} round{'s' if rounds > 1 else ''}"
         share, left = self.at(progress, now)
         done = f"{progress.games}/{self._games} games"
         if self._decisions:
             done = f"{progress.model_decisions}/{self._decisions} decisions"
-        return share, f"{done}, {progress.hits} cache hits" + f", {left} left" * bool(left)
+        return share, f"{done}, {progress.hits} cache hits" + (f", {left} left" if left else "")
+
+
+@contextmanager
+def terminal_bar(design: Design, decisions: int = 0) -> Iterator[Show]:
+    """Show progress on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda progress: None
+        return
+    columns = bars.SpinnerColumn(), bars.BarColumn(20), bars.TaskProgressColumn()
+    forecast = Forecast(design, time.monotonic(), decisions)
+    with bars.Progress(
+        *columns, "{task.description}", console=Console(stderr=True), transient=True
+    ) as bar:
+        task = bar.add_task("starting", total=1)
+
+        def show(progress: Progress) -> None:
+            share, words = forecast.in_words(progress, time.monotonic())
+            bar.update(task, completed=share, description=words)
+
+        yield show
+
+
+@contextmanager
+def notebook_bar(design: Design) -> Iterator[Show]:
+    """Show progress in a notebook, and nothing elsewhere. rich's bar would need ipywidgets."""
+    if not Console().is_jupyter:
+        yield lambda progress: None
+        return
+    from IPython.display import DisplayHandle
+
+    bar, forecast = DisplayHandle(), Forecast(design, time.monotonic())
+    bar.display(_drawn(0, "starting"), raw=True)
+    latest, due = None, None
+
+    def draw(ending: str = "") -> None:
+        nonlocal due
+        if due:
+            due.cancel()
+        share, words = forecast.in_words(latest or Progress(), time.monotonic())
+        bar.update(_drawn(share, words + ending), raw=True)
+        due = None
+
+    def show(progress: Progress) -> None:
+        # A batch's answers come all at once, so the bar waits for the last of them.
+        nonlocal latest, due
+        latest, due = progress, due or asyncio.get_running_loop().call_later(_REDRAW_SECONDS, draw)
+
+    try:
+        yield show
+    except BaseException:
+        draw(", stopped")
+        raise
+    if due:
+        due.cancel()
+    words = f"{latest.games} games, {latest.hits} cache hits" if latest else "finished before"
+    bar.update(_drawn(1, words), raw=True)
+
+
+def _drawn(share: float, words: str) -> dict[str, str]:
+    text = f"{share:.0%} {words}"
+    return {"text/plain": text, "text/html": f'<progress value="{share:.3f}"></progress> {text}'}

@@ -3,19 +3,23 @@
 import asyncio
 import heapq
 from collections.abc import Sequence
-from functools import partial
+from contextlib import aclosing
 from typing import NamedTuple
 
 import attrs
 
+from pdflow.errors import InputError
+from pdflow.experiment.loading import Setup
 from pdflow.games.draws import Draws, mass, pick, shares
-from pdflow.players.player import ENOUGH_MASS, Decoding
-from pdflow.probe.records import calls
-from pdflow.probe.stored import Probe
-from pdflow.runner.audit import low_entry
-from pdflow.runs.records import Decision, GameRecord, StepRecord
+from pdflow.models.execution import Execution
+from pdflow.players.agent import Decision, StepRecord
+from pdflow.players.decoding import ENOUGH_MASS, Decoding
+from pdflow.runner.live import Warn, quiet
+from pdflow.runner.locating import RunModels
+from pdflow.runs.records import GameRecord
 from pdflow.runs.stored import StoredRun
-from pdflow_cache.request import Complete, Completion, Entry
+from pdflow_cache.request import Completion, Entry
+from pdflow_cache.store import Store
 
 
 @attrs.frozen
@@ -23,7 +27,7 @@ class Regeneration:
     sampled: int
     agreed: int
     largest_drift: float | None
-    """In any answer's probability, or in `valid_mass`. None where nothing was scored."""
+    """The most in any answer's probability, or in `valid_mass`. None where nothing was scored."""
     disagreed: tuple[str, ...]
 
 
@@ -31,18 +35,24 @@ class Check(NamedTuple):
     entry: Entry
     decoding: Decoding
     draw: float | None
-    """What picks among its scores. None where they were set aside."""
+    """The draw that picks among the scores. None where they were set aside."""
 
 
 Asked = dict[str, list[Check]]
-"""By decision id."""
+"""The requests to send again, by decision id."""
 
 
-async def regenerate(run: StoredRun | Probe, count: int, compute: Complete) -> Regeneration:
-    """A decision agrees when its prompt, each reply and the drawn answer come out the same."""
-    asked = _of_probe(run, count) if isinstance(run, Probe) else _of_run(run, count)
+async def regenerate(
+    run: StoredRun, asked: Asked, own: Setup | None, execution: Execution, warn: Warn = quiet
+) -> Regeneration:
+    """Ask again. A decision agrees when its prompt, replies and drawn answer come out the same."""
+    if not run.design.models:
+        raise InputError("--regenerate: no model played in this run. Leave the flag out.")
     requests = {entry.request.key: entry.request for each in asked.values() for entry, *_ in each}
-    fresh = dict(zip(requests, await asyncio.gather(*map(compute, requests.values())), strict=True))
+    with Store(execution.cache) as store:
+        async with aclosing(await RunModels.locate(run, own, store, execution, warn)) as models:
+            answers = await asyncio.gather(*map(models.complete, requests.values()))
+    fresh = dict(zip(requests, answers, strict=True))
     drifts: list[float] = []
     disagreed = {}
     for id, entries in asked.items():
@@ -55,17 +65,18 @@ async def regenerate(run: StoredRun | Probe, count: int, compute: Complete) -> R
     return Regeneration(len(asked), agreed, max(drifts, default=None), tuple(disagreed))
 
 
-def _of_run(run: StoredRun, count: int) -> Asked:
-    """Model decisions, drawn by the run's digest: an edit to the run draws other ones."""
+def sample_decisions(run: StoredRun, count: int) -> Asked:
+    """Sample model decisions by the run's digest: an edit to the run draws other ones."""
 
     def rank(place: tuple[GameRecord, Decision]) -> float:
         game, decision = place
         draws = Draws(run.design.rules.seed, game.players, game.game)
         return draws.uniform(decision.round, decision.seat, f"{run.digest}/{game.condition}")
 
+    suffixes = {n: list(each.rules.game.suffixes.values()) for n, each in run.conditions.items()}
     places = ((game, decision) for game in run.games for decision in game.decisions)
     return {
-        game.decision_id(d.round, d.seat): [
+        game.decision_id(d.round, d.seat, suffixes[game.condition][d.stage]): [
             check
             for _, each in d.asked
             for check in _checks(run, each, run.role(game, d.seat).decoding)
@@ -77,27 +88,9 @@ def _of_run(run: StoredRun, count: int) -> Asked:
 def _checks(run: StoredRun, asked: Decision | StepRecord, decoding: Decoding) -> list[Check]:
     keys = [attempt.key for attempt in asked.attempts]
     checks = [Check(run.entries[key], decoding, asked.draw or 0.0) for key in keys]
-    low = low_entry(run, asked)
-    return [Check(low, decoding, None), *checks] if low else checks
-
-
-def _of_probe(probe: Probe, count: int) -> Asked:
-    """A probe draws nothing, so its digest gives the sample and a draw for each request."""
-    draw = partial(Draws(0, (probe.digest, ""), 0).uniform, 0, 0)
-    places = (
-        (policy.seating.decision_id(history), policy.seating.role.decoding, belief)
-        for policy in probe.policies
-        for history, belief in policy.beliefs.items()
-    )
-    return {
-        id: [
-            Check(call.entry, decoding, draw(call.entry.request.key))
-            for node, _ in belief
-            for branch in node.branches
-            for call in calls(branch)
-        ]
-        for id, decoding, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
-    }
+    if asked.low_scores:
+        checks.insert(0, Check(run.entries[asked.low_scores], decoding, None))
+    return checks
 
 
 def _agree(old: Completion, new: Completion, decoding: Decoding, draw: float | None) -> bool:

@@ -1,6 +1,6 @@
 """Playing a stored run again through the live game code, and holding its record against that."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 import attrs
@@ -8,13 +8,15 @@ import attrs
 from pdflow.concurrency import Pace
 from pdflow.errors import DivergenceError, PlayError
 from pdflow.experiment.design import GameId
+from pdflow.games.game import Game
+from pdflow.games.view import View
 from pdflow.parser.parser import PARSER_VERSION, Reading
-from pdflow.players.agent import RecordedPolicy
-from pdflow.players.context import Reread
-from pdflow.runner.driver import Lineup, Round, Seat, asking, decision_of, sample, transcribe
-from pdflow.runs import old_games as games
+from pdflow.players.context import Agent, Reread
+from pdflow.runner.driver import Lineup, Move, play, transcribe
+from pdflow.runs.encoding import decode_game, encode_game
 from pdflow.runs.records import GameRecord
-from pdflow.runs.stored import StoredRun, stored_design
+from pdflow.runs.rows import Place
+from pdflow.runs.stored import IMPORTED, StoredRun, stored_design
 from pdflow_cache.canonical import differences, to_json
 from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
@@ -31,68 +33,80 @@ class Verification:
     """What was taken as recorded, and not derived again."""
 
 
-async def replay(path: Path, external: Seat | None = None) -> Verification:
-    """`external` is the caller's own code. What a run names is never imported."""
-    folder = RunFolder(path)
-    manifest, design, pace = folder.manifest, stored_design(folder), Pace()
+async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verification:
+    """Verify a run or a log, or raise a `DivergenceError` at the first thing that differs.
+
+    `code` is the caller's own, by player. What a run names is never imported.
+    """
+    folder = RunFolder(path, kind=None)
+    if folder.manifest.kind == IMPORTED:
+        return _check_log(StoredRun(path))
+    folder.require("run")
+    manifest, design, pace, code = folder.manifest, stored_design(folder), Pace(), code or {}
     notices = [
-        f"The moves of {name} ({player.strategy}) were taken as recorded: its code was not run."
+        f"The moves of {name} ({player.label}) were taken as recorded: its code was not run."
         for name, player in design.external.items()
-        if not external
+        if name not in code
     ]
-    rounds = 0
+    moves = 0
 
     async def play_again(game: GameId, stored: object, recording: Recording) -> object:
-        nonlocal rounds
+        nonlocal moves
         try:
-            record = games.decode(stored, manifest.format)
+            record = decode_game(stored, manifest.format)
         except ValueError as error:
             raise DivergenceError(GAMES, game.id, "its form", str(error), "a game") from None
         if record.id != game.id:
             raise DivergenceError(GAMES, game.id, "game", record.id, game.id)
         reread = recorded_readings(record, notices) if manifest.parser != PARSER_VERSION else None
-        match = Lineup(
-            design,
-            asking(design, manifest.models, recording.complete, reread),
-            external or (lambda _, seat: RecordedPolicy(record.intended[seat - 1])),
-        ).match(game)
+        match = Lineup(design, manifest.models, recording.complete, code).match(
+            game, record, reread
+        )
         try:
-            course = _compared(sample(match), record)
-            expected = (await transcribe(game, match.rules.payoffs, course, pace)).record
+            course = _compared(play(match), record, match.rules.game)
+            expected = (await transcribe(match, course, pace)).record
         except PlayError as error:
-            if external:
+            if code:
                 raise
-            raise DivergenceError(
-                GAMES, game.id, "its course", "a whole game", str(error)
-            ) from None
-        rounds += expected.rounds
-        return games.encode(expected, design)
+            found = "its course", "a whole game", str(error)
+            raise DivergenceError(GAMES, game.id, *found) from None
+        moves += expected.rounds * len(expected.actions)
+        return encode_game(expected, design)
 
     digest = await verify(folder, design.plan(), play_again)
-    return Verification(digest, design.game_count, 2 * rounds, tuple(notices))
+    return Verification(digest, design.game_count, moves, tuple(notices))
 
 
-async def replayed(path: Path) -> StoredRun:
-    """A run that has replayed: the very one, should its folder change meanwhile."""
-    verified, run = await replay(path), StoredRun(path)
-    if run.digest != verified.digest:
-        raise DivergenceError(MANIFEST, None, "digest", run.digest, verified.digest)
+def _check_log(run: StoredRun) -> Verification:
+    assert run.log
+    notices = (
+        "This is an imported log. Its games are whole, and are those that the digest names. "
+        "No move was played again or verified: a log has no prompts, replies or draws.",
+        f"Its source had the digest {run.log.source.digest}. To verify that the games came from "
+        "that file, import it again and compare the two folders' digests.",
+    )
+    return Verification(run.digest, len(run.games), run.decisions, notices)
+
+
+def opened_as_verified(path: Path, digest: str) -> StoredRun:
+    """Open the very run that was verified, should its folder have changed meanwhile."""
+    if (run := StoredRun(path)).digest != digest:
+        raise DivergenceError(MANIFEST, None, "digest", run.digest, digest)
     return run
 
 
 def recorded_readings(record: GameRecord, notices: list[str]) -> Reread:
     """Follow the parser that a run was played with, and note where today's would differ."""
 
-    def reread(now: Reading, round: int, seat: int, step: str, key: str) -> Reading:
-        decision = record.decision_at.get((round, seat))
-        asked = dict(decision.asked).get(step) if decision else None
+    def reread(now: Reading, view: View, step: str, key: str) -> Reading:
+        place = Place(record, view.setting.rules.game, view.round, view.turn)
+        asked = dict(place.decision.asked).get(step) if place.decision else None
         for number, attempt in enumerate(asked.attempts if asked else (), 1):
             if attempt.key == key and (then := attempt.reading):
                 if _gist(then, step) != _gist(now, step):
                     notices.append(
-                        f"{record.decision_id(round, seat)}: {step and f'step {step}, '}attempt "
-                        f"{number} was read as {_gist(then, step)}. This parser would read "
-                        f"{_gist(now, step)}."
+                        f"{place.id}: {step and f'step {step}, '}attempt {number} was read as "
+                        f"{_gist(then, step)}. This parser would read {_gist(now, step)}."
                     )
                 return then
         return now
@@ -106,19 +120,21 @@ def _gist(reading: Reading, step: str) -> str:
     return f"action {reading.action}, prediction {reading.prediction}"
 
 
-async def _compared(rounds: AsyncIterator[Round], record: GameRecord) -> AsyncIterator[Round]:
-    """Stops at the first decision that differs, before its consequences can hide it."""
-    async for round in rounds:
-        number = round.state.rounds
-        for seat, move in enumerate(round.moves, 1):
-            decision = decision_of(move, number, seat)
-            then = record.decision_at.get((number, seat)) if record.decisions else None
-            played = record.actions[seat - 1][number - 1 : number]
-            intended = record.intended[seat - 1][number - 1 : number]
-            if (then, played, intended) != (decision, move.played, move.intended):
+async def _compared(
+    rounds: AsyncIterator[list[Move]], record: GameRecord, game: Game
+) -> AsyncIterator[list[Move]]:
+    """Stop at the first decision that differs, before its consequences can hide it."""
+    round = 0
+    async for moves in rounds:
+        round += 1
+        for turn, move in enumerate(moves):
+            then = Place(record, game, round, turn).decision if record.decisions else None
+            played = record.at(record.actions, round, turn)
+            intended = record.at(record.intended, round, turn)
+            if (then, played, intended) != (move.decision, move.played, move.intended):
                 recorded = (to_json(then) or {}) | {"action": played, "intended": intended}
                 moved = {"action": move.played, "intended": move.intended}
-                found = next(differences(recorded, (to_json(decision) or {}) | moved))
-                where = record.decision_id(number, seat)
+                found = next(differences(recorded, (to_json(move.decision) or {}) | moved))
+                where = Place(record, game, round, turn).id
                 raise DivergenceError(GAMES, where, found.field, found.left, found.right)
-        yield round
+        yield moves

@@ -6,19 +6,22 @@ request would now differ, so that nobody pays a hosted service twice for the sam
 
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
+from itertools import product
 from typing import TYPE_CHECKING
 
 import attrs
 
-from pdflow.errors import InputError
+from pdflow.errors import InputError, PlayError
 from pdflow.experiment.design import GameId
 from pdflow.experiment.loading import Setup
 from pdflow.models.execution import Execution
 from pdflow.models.identity import Model
 from pdflow.models.served.servers import NEUTRAL
 from pdflow.models.source import Source
-from pdflow.runner.live_placing import Out, place
-from pdflow.runner.wording import _first
+from pdflow.runner.driver import Lineup, play
+from pdflow.runner.output import Out, place
+from pdflow_cache.errors import MissError
+from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
 from pdflow_replay.writer import holds
@@ -38,16 +41,15 @@ async def keep_earlier_samplers(
     }
     if not earlier:
         return dict(models)
-    setups = [setup, *([attrs.evolve(setup, design=setup.former)] if setup.former else [])]
-    is_held = any(holds(*place(each, {**models, **earlier}, out)[:2]) for each in setups)
+    is_held = holds(*place(setup, {**models, **earlier}, out)[:2])
     if is_held and out:
         return {**models, **earlier}
-
-    def was_played(name: str) -> bool:
-        then = is_held or any(_is_cached(each, name, earlier[name], store) for each in setups)
-        return then and not _is_cached(setup, name, models[name], store)
-
-    played = await off_loop(lambda: {earlier[n].identity: n for n in earlier if was_played(n)})
+    then, now = [await _cached(setup, each, store) for each in ({**models, **earlier}, models)]
+    played = {
+        model.identity: name
+        for name, model in earlier.items()
+        if (is_held or model.identity in then) and models[name].identity not in now
+    }
     kept = {
         identity
         for identity, name in played.items()
@@ -56,14 +58,21 @@ async def keep_earlier_samplers(
     return {**models, **{name: each for name, each in earlier.items() if each.identity in kept}}
 
 
-def _is_cached(setup: Setup, name: str, model: Model, store: Store) -> bool:
-    """Judge by the player's first request under each condition."""
-    design = setup.design
-    pairs = [pair for pair in design.pairs if name in pair][:1]
-    games = (GameId(each, pair, 1) for each in design.conditions for pair in pairs)
-    return any(
-        store.get(request) for game in games for request in _first(design, game, name, model)
-    )
+async def _cached(setup: Setup, models: Mapping[str, Model], store: Store) -> set[ModelIdentity]:
+    """Return the models of whose first requests, under any condition, the cache holds one."""
+    design, found = setup.design, set[ModelIdentity]()
+
+    async def look_up(request: Request) -> Completion:
+        if store.get(request):
+            found.add(request.model)
+        raise MissError("only the first request is wanted")
+
+    lineup = Lineup(design, {name: m.identity for name, m in models.items()}, look_up, setup.code)
+    for name, condition in product(models, design.conditions):
+        for group in [group for group in design.groups if name in group][:1]:
+            with suppress(MissError, PlayError):
+                await anext(play(lineup.match(GameId(condition, group, 1))))
+    return found
 
 
 async def _has_own_samplers(source: Source) -> bool:

@@ -9,21 +9,20 @@ import attrs
 from pdflow.concurrency import Pace
 from pdflow.errors import PdflowError
 from pdflow.experiment.design import GameId
-from pdflow.runner.driver import Lineup, Match, Round, Transcript, sample, transcribe
+from pdflow.runner.driver import Lineup, Match, Move, Transcript, play, transcribe
 from pdflow.runs.records import GameRecord
 
 CONCURRENCY = 4096
 """High, since a model that is swapped in serves only the games that are under way."""
 
-Driver = Callable[[Match], AsyncIterator[Round]]
+Driver = Callable[[Match], AsyncIterator[list[Move]]]
 
 
 async def play_all(
     lineup: Lineup,
     games: Iterable[GameId],
     pace: Pace,
-    driver: Driver = sample,
-    concurrency: int = CONCURRENCY,
+    driver: Driver = play,
 ) -> AsyncGenerator[Transcript, None]:
     """Play the games, and yield them in their order. Close it to stop those under way.
 
@@ -37,12 +36,12 @@ async def play_all(
     changed = asyncio.Event()
     certain: GameRecord | None = None  # the last game that the rest of its pair's can only repeat
 
-    async def play(game: GameId) -> Transcript:
+    async def played(game: GameId) -> Transcript:
         nonlocal certain
         if certain and (certain.condition, certain.players) == (game.condition, game.players):
             return Transcript(attrs.evolve(certain, game=game.game))
         match = lineup.match(game)
-        transcript = await transcribe(game, match.rules.payoffs, driver(match), pace)
+        transcript = await transcribe(match, driver(match), pace)
         if match.is_certain:
             certain = transcript.record
         return transcript
@@ -61,7 +60,7 @@ async def play_all(
         if failures:
             raise failures[0]
         under_way -= not isinstance(waiting.popleft(), GameId)
-        return await play(head) if isinstance(head, GameId) else head.result()
+        return await played(head) if isinstance(head, GameId) else head.result()
 
     async def stop() -> list[Transcript]:
         tasks = [each for each in waiting if not isinstance(each, GameId)]
@@ -75,13 +74,13 @@ async def play_all(
             if lineup.design.models.keys().isdisjoint(game.players):
                 waiting.append(game)
             else:
-                task = asyncio.create_task(play(game))
+                task = asyncio.create_task(played(game))
                 task.add_done_callback(finished)
                 waiting.append(task)
                 under_way += 1
             if pace.due():
                 await pace.pause()
-            while waiting and under_way in (0, concurrency):
+            while waiting and under_way in (0, CONCURRENCY):
                 yield await next_played()
         while waiting:
             yield await next_played()

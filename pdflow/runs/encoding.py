@@ -1,101 +1,96 @@
-"""A design as a manifest holds it."""
+"""Designs and games to and from JSON. Older formats are read here, and nowhere else.
 
-from collections.abc import Callable
+Today's format is the live classes themselves. Each format so far only adds fields, and leaves
+them out at their defaults. So an older run is checked against its own format's classes, and then
+reads as a run of today.
+"""
+
+from collections.abc import Mapping
 from typing import Any
-
-import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment.checks import check
+from pdflow.experiment.checks import check_playable
 from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
-from pdflow.experiment.factors import MAX_FACTORS, MAX_LEVELS, Factor, Level, checked, level_name
-from pdflow.games.rules import Rules
-from pdflow.players.player import AXELROD, PYTHON, Decoding, ModelPlayer, Player, StrategyPlayer
-from pdflow.prompts.prompt import Prompt
-from pdflow.prompts.steps import MAX_STEPS
-from pdflow.runs import format_1 as wire_1
-from pdflow.runs import format_2 as wire_2
-from pdflow.runs import old_3 as wire_3
-from pdflow_cache.canonical import from_json, to_json
+from pdflow.experiment.factors import MAX_FACTORS, MAX_LEVELS, Factor, Level, level_keys, level_name
+from pdflow.games.rules import GAME_KEYS, Rules
+from pdflow.players.kinds import restore
+from pdflow.prompts.prompt import stored_prompt
+from pdflow.runs import format_1, format_2
+from pdflow.runs.records import GameRecord
+from pdflow_cache.canonical import differences, from_json, to_json
 
-_WIRE: dict[int, type] = {1: wire_1.Experiment, 2: wire_2.Experiment, 3: wire_3.Experiment}
+_RELEASED_EXPERIMENTS: dict[int, type] = {1: format_1.Experiment, 2: format_2.Experiment}
+_RELEASED_GAMES: dict[int, type] = {1: format_1.Game, 2: format_2.Game}
 
 
-def encode(design: Design) -> dict[str, Any]:
-    """Through the wire types, which refuse a live field that the format has no place for."""
-    keys = {
-        **to_json(design.rules),
-        **to_json(design.schedule),
-        "payoffs": design.rules.payoffs.keys,
-        "prompts": to_json(design.prompts),
-        "players": to_json(design.players),
-        "variables": dict(design.variables),
-        "factors": to_json(design.factors),
-        "baseline": design.baseline,
+def encode_design(design: Design) -> dict[str, Any]:
+    """Return the `experiment` of a manifest."""
+    stored: dict[str, Any] = to_json(design)
+    del stored["rules"]
+    stored["players"] = list(map(to_json, design.players))  # each by its own kind's fields
+    for factor, its in zip(design.factors, stored.get("factors", ()), strict=True):
+        its["levels"] = [{"name": each.name, "keys": to_json(each.table)} for each in factor.levels]
+    return {**to_json(design.rules.table), **stored.pop("schedule"), **stored}
+
+
+def decode_design(stored: Mapping[str, Any], format: int) -> Design:
+    """Read the `experiment` of a manifest, or raise an `InputError`.
+
+    It may come from anyone, so each value is checked, and that it can be played. The advice that
+    a new experiment must follow does not bind it.
+    """
+    try:
+        if released := _RELEASED_EXPERIMENTS.get(format):
+            from_json(stored, released)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    own = values.keys(Design) | {
+        "prompts": values.several(stored_prompt, 1, MAX_PROMPTS),
+        "players": values.several(lambda given: restore(values.mapping(given)), 1, MAX_PLAYERS),
+        "factors": values.several(values.mapping, 0, MAX_FACTORS),
     }
-    stored: dict[str, Any] = to_json(from_json(keys, wire_3.Experiment))
-    _convert_levels_steps(stored, to_json)
+    keys = values.table(stored, values.keys(Rules) | GAME_KEYS | values.keys(Schedule) | own)
+    rules = Rules.of(keys)
+    # A name that has become a key since is still a variable's in the runs from before.
+    known = {
+        n: c for n, c in level_keys(rules.game).items() if not released or n in format_2.VARIED
+    }
+    keys["factors"] = tuple(_factor(each, known) for each in keys.get("factors", ()))
+    given = {name: keys[name] for name in own if name in keys}
+    if missing := {"prompts", "players"} - given.keys():
+        raise InputError(f"{min(missing)}: it is missing")
+    design = Design(rules=rules, schedule=values.make(Schedule, keys), **given)
+    # What a run of today's format leaves out must not take the default of some later release.
+    for found in () if released else differences(stored, encode_design(design)):
+        raise InputError(f"{found.field}: it is not written as this format writes it")
+    return check_playable(design)
+
+
+def _factor(given: Mapping[str, Any], known: Mapping[str, values.Check]) -> Factor:
+    def level(stored: object) -> Level:
+        table = values.mapping(stored)
+        return Level.of(level_name(values.text(table.get("name"))), table.get("keys"), known)
+
+    levels = values.several(level, 1, MAX_LEVELS)
+    return values.build(Factor, given, name=values.identifier, levels=levels)
+
+
+def encode_game(record: GameRecord, design: Design) -> dict[str, Any]:
+    """Return a line of `games.jsonl`. It names its prompt, and its condition if that says more."""
+    stored: dict[str, Any] = to_json(record)
+    stored["prompt"] = design.conditions[record.condition].prompt
+    if stored["prompt"] == record.condition:
+        del stored["condition"]
     return stored
 
 
-def _convert_levels_steps(experiment: dict[str, Any], convert: Callable[[Any], Any]) -> None:
-    """A level's keys have no wire type, but the steps among them must go through theirs."""
-    for factor in experiment.get("factors", ()):
-        for keys in (level["keys"] for level in factor["levels"] if "steps" in level["keys"]):
-            steps = values.several(values.mapping, 0, MAX_STEPS)(keys["steps"])
-            keys["steps"] = [convert(from_json(step, wire_2.Step)) for step in to_json(steps)]
-
-
-def decode(stored: object, version: int) -> Design:
-    """A run's own copy gets the same checks as a file, since it may come from anyone.
-
-    What it leaves out takes the format's default, and never that of today's experiment file.
-    """
-    try:
-        from_json(stored, _WIRE[version])
-        given = attrs.asdict(from_json(stored, wire_3.Experiment))
-        _convert_levels_steps(given, attrs.asdict)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    lists = {
-        "prompts": values.several(_prompt, 1, MAX_PROMPTS),
-        "players": values.several(_player, 1, MAX_PLAYERS),
-        "factors": values.several(_factor, 0, MAX_FACTORS),
-    }
-    own = values.keys(Design) | lists
-    keys = values.table(given, values.keys(Rules) | values.keys(Schedule) | own)
-    design = Design(
-        rules=values.make(Rules, keys),
-        schedule=values.make(Schedule, keys),
-        **{name: keys[name] for name in own if name in keys},
-    )
-    return check(design)
-
-
-def _factor(given: dict[str, Any]) -> Factor:
-    levels = values.several(_level, 1, MAX_LEVELS)(given["levels"])
-    return Factor(values.identifier(given["name"]), levels)
-
-
-def _level(given: dict[str, Any]) -> Level:
-    return Level(level_name(given["name"]), checked(given["keys"]))
-
-
-def _prompt(given: object) -> Prompt:
-    return Prompt(**values.table(given, {"name": values.name, **values.keys(Prompt)}))
-
-
-def _decoding(given: object) -> Decoding:
-    return Decoding(**values.table(given, values.keys(Decoding)))
-
-
-def _player(given: dict[str, Any]) -> Player:
-    if "decoding" in given:
-        checks = values.keys(ModelPlayer) | {"decoding": _decoding, "prompt": _prompt}
-        unvaried = values.several(values.one_of(*values.keys(Decoding)), 0, 100)
-        return ModelPlayer(**values.table(given, checks | {"unvaried": unvaried}))
-    player = StrategyPlayer(**values.table(given, values.keys(StrategyPlayer)))
-    if not (player.machine or player.strategy == PYTHON or player.strategy.startswith(AXELROD)):
-        raise InputError(f"strategy: {player.strategy!r} is unknown")
-    return player
+def decode_game(stored: Any, format: int) -> GameRecord:
+    """Read a line of `games.jsonl`. Raise a `ValueError` if that format could not have it."""
+    if released := _RELEASED_GAMES.get(format):
+        from_json(stored, released)
+    if not isinstance(stored, dict) or "origin" in stored:
+        raise ValueError("a played game is expected")
+    fields = dict(stored)
+    fields.setdefault("condition", fields.pop("prompt", None))
+    return from_json(fields, GameRecord)

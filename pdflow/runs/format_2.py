@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import attrs
 
-from pdflow.runs import format_1 as wire_1
+from pdflow.runs import format_1
 from pdflow_cache.canonical import added
 
 
@@ -36,7 +36,7 @@ class Step:
 
 
 @attrs.frozen(kw_only=True)
-class Prompt(wire_1.Prompt):
+class Prompt(format_1.Prompt):
     history_empty: str = added("")
     order: Literal["fixed", "reversed", "shuffled"] = added("fixed")
     aliases: tuple[tuple[str, ...], tuple[str, ...]] = added(((), ()))
@@ -45,13 +45,13 @@ class Prompt(wire_1.Prompt):
 
 
 @attrs.frozen(kw_only=True)
-class Decoding(wire_1.Decoding):
+class Decoding(format_1.Decoding):
     on_invalid: Literal["choice", "random", "cooperate", "defect", "error", "ask"]  # type: ignore[assignment]
     thinking: bool | int = added(False)
 
 
 @attrs.frozen(kw_only=True)
-class ModelPlayer(wire_1.ModelPlayer):
+class ModelPlayer(format_1.ModelPlayer):
     decoding: Decoding
     prompt: Prompt | None = added(None)
     variables: dict[str, str] = added({})
@@ -59,7 +59,7 @@ class ModelPlayer(wire_1.ModelPlayer):
 
 
 @attrs.frozen(kw_only=True)
-class StrategyPlayer(wire_1.StrategyPlayer):
+class StrategyPlayer(format_1.StrategyPlayer):
     variables: dict[str, str] = added({})
     says: str = added("")
 
@@ -78,8 +78,8 @@ class Factor:
 
 
 @attrs.frozen(kw_only=True)
-class Experiment(wire_1.Experiment):
-    payoffs: wire_1.Payoffs | Cells  # type: ignore[assignment]
+class Experiment(format_1.Experiment):
+    payoffs: format_1.Payoffs | Cells  # type: ignore[assignment]
     prompts: tuple[Prompt, ...]
     players: tuple[ModelPlayer | StrategyPlayer, ...]
     variables: dict[str, str] = added({})
@@ -93,19 +93,32 @@ class StepRecord:
     status: Literal["ok", "asked", "told", "unread"]
     answer: str | None
     action: Literal["C", "D"] | None = added(None)
-    attempts: tuple[wire_1.Attempt, ...] = added(())
+    attempts: tuple[format_1.Attempt, ...] = added(())
     draw: float | None = added(None)
     expected: str | None = added(None)
 
 
 @attrs.frozen(kw_only=True)
-class Decision(wire_1.Decision):
+class Decision(format_1.Decision):
     status: Literal["ok", "partial", "asked", "fallback"]  # type: ignore[assignment]
     steps: tuple[StepRecord, ...] = added(())
 
 
 @attrs.frozen(kw_only=True)
-class Game(wire_1.Game):
+class Game(format_1.Game):
     decisions: tuple[Decision, ...]
     condition: str | None = added(None)
     """Where it is more than the prompt's name."""
+
+
+VARIED = frozenset(
+    (
+        *("seed", "rounds", "noise", "end_probability", "history_window"),
+        *(
+            field.name
+            for kind in (format_1.Payoffs, Cells, Prompt, Decoding)
+            for field in attrs.fields(kind)
+        ),
+    )
+) - {"name"}
+"""The keys that a level could set. Any other name in a level is a variable's."""

@@ -1,87 +1,62 @@
-"""What is kept of a game."""
+"""The record of one game, whether it was played here or imported from a log."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Literal
 
 import attrs
 
 from pdflow.experiment.design import GameId
-from pdflow.games.matrix import Code
-from pdflow.parser.parser import Reading
+from pdflow.games.game import Action, Line, Round
+from pdflow.players.agent import Decision
+from pdflow_cache.canonical import added
 
-Status = Literal["ok", "partial", "asked", "fallback"]
-StepStatus = Literal["ok", "asked", "told", "unread"]
-
-
-@attrs.frozen
-class Attempt:
-    """One call of a model."""
-
-    key: str
-    reading: Reading | None
-    """What the parser made of a free reply. Scored answers need none."""
+UNNAMED = "-"
+"""Stands for an opponent that a log does not name. No player can be called so."""
 
 
 @attrs.frozen
-class StepRecord:
-    """What a model answered, or was told, in one step before its move."""
+class Origin:
+    """What a log says of a game beside its moves."""
 
-    name: str
-    status: StepStatus
-    answer: str | None
-    """As later templates get it. None if it could not be read."""
-    action: Code | None = None
-    """The move that a prediction names."""
-    attempts: tuple[Attempt, ...] = ()
-    draw: float | None = None
-    expected: str | None = None
-    """A question's right answer."""
-    low_scores: str | None = None
-    """As a decision's."""
-
-
-@attrs.frozen
-class Decision:
-    """How a model came to its move. A strategy's move needs no record beyond its letter."""
-
-    round: int
-    seat: int
-    attempts: tuple[Attempt, ...]
-    """The move's."""
-    status: Status
-    draw: float | None
-    p_cooperate: float | None
-    valid_mass: float | None
-    prediction: Code | None
-    """Its own, from its answer or from a step. Never one that it was told."""
-    steps: tuple[StepRecord, ...] = ()
-    low_scores: str | None = None
-    """The key of the scores that held too little, so that `auto` had the model write."""
-
-    @property
-    def told(self) -> Code | None:
-        return next((step.action for step in self.steps if step.status == "told"), None)
-
-    @property
-    def asked(self) -> list[tuple[str, "StepRecord | Decision"]]:
-        """Each step by its name, and last the move, whose name is empty."""
-        return [*((step.name, step) for step in self.steps), ("", self)]
+    seats: tuple[int, ...]
+    """The seats whose own rows the log has. The other's moves are only what they played against."""
+    subject: str | None
+    """The person or agent who played it."""
+    name: str | None
+    """The log's own name for the game."""
+    points: tuple[tuple[float, ...], ...]
+    """For each of `seats` and each round, where the condition has no payoffs to tell them."""
 
 
 @attrs.frozen
 class GameRecord(GameId):
-    intended: tuple[str, str]
-    """For each seat, one letter per round: what it chose, before noise."""
-    actions: tuple[str, str]
-    """What was played."""
-    points: tuple[float, float]
+    """A line of `games.jsonl` in today's format."""
+
+    intended: tuple[Line, ...]
+    """For each turn of a round, the actions that were chosen, before noise."""
+    actions: tuple[Line, ...]
+    """The same for the actions that were played."""
+    points: tuple[float, ...]
+    """Each seat's total. Empty for an imported game."""
     decisions: tuple[Decision, ...]
+    origin: Origin | None = added(None)
+    """Set only in an imported game."""
 
     @property
     def rounds(self) -> int:
         return len(self.actions[0])
 
+    def history(self) -> Iterator[Round]:
+        """Yield the actions that were played in each round."""
+        return zip(*self.actions, strict=True)
+
+    @staticmethod
+    def at(lines: Sequence[Line], round: int, turn: int) -> Action | None:
+        """Return one action of `intended` or `actions`, or None if a damaged record lacks it."""
+        line = lines[turn] if turn < len(lines) else ()
+        return line[round - 1] if round <= len(line) else None
+
     @cached_property
-    def decision_at(self) -> dict[tuple[int, int], Decision]:
-        """By round and seat."""
-        return {(decision.round, decision.seat): decision for decision in self.decisions}
+    def decision_at(self) -> dict[tuple[int, int, int], Decision]:
+        """The decisions by round, seat and index of the stage."""
+        return {(d.round, d.seat, d.stage): d for d in self.decisions}

@@ -90,19 +90,29 @@ class RunFolder:
         found = self.manifest.kind
         if found not in KINDS:
             raise RecordError(f"{path} holds the unknown kind {found!r:.40}. Upgrade pdflow.")
-        if kind not in (None, found):
+        self.is_finished = self.manifest.status == "complete"
+        self.require(kind or found)
+        if not unfinished:
+            self.require_finished()
+
+    def require(self, kind: str) -> None:
+        """Refuse a folder of another kind."""
+        if kind != self.manifest.kind:
             raise InputError(
-                f"{path} holds {KINDS[found]}, and this needs {KINDS[kind or found]}. "
+                f"{self.path} holds {KINDS[self.manifest.kind]}, and this needs {KINDS[kind]}. "
                 "`pdflow report` and `pdflow export` show what it has."
             )
-        self.is_finished = self.manifest.status == "complete"
-        if not (self.is_finished or unfinished):
-            command = "`pdflow run` command" if found == "run" else "command"
-            partial = " With --partial, report, export and audit open its finished games."
-            raise RecordError(
-                f"The run {path} is unfinished. Repeat the {command} that began it."
-                + partial * (found == "run")
+
+    def require_finished(self) -> None:
+        if self.is_finished:
+            return
+        remedy = "Repeat the command that began it."
+        if self.manifest.kind == "run":
+            remedy = (
+                "Repeat the `pdflow run` command that began it. With --partial, report, export "
+                "and audit open its finished games."
             )
+        raise RecordError(f"The run {self.path} is unfinished. {remedy}")
 
     def damaged(self, name: str, reason: object) -> RecordError:
         return RecordError(f"{self.path / name} is damaged: {reason}. Ask for a fresh copy.")

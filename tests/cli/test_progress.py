@@ -7,8 +7,8 @@ import pytest
 
 import pdflow
 from pdflow.models.execution import Execution
-from pdflow.runner.progress import Forecast
-from pdflow.runner.run import Progress, run_experiment
+from pdflow.runner.progress import Forecast, Progress
+from pdflow.runner.run import run_experiment
 from served_support import lab, scripted_server
 from support import pinned
 

@@ -48,7 +48,7 @@ def test_sides_that_can_differ_or_are_not_compared_are_played(keys):
 
 def test_a_stored_run_with_such_a_comparison_still_opens(tmp_path, monkeypatch):
     with monkeypatch.context() as released:
-        released.setattr("pdflow.experiment.loading.check_comparisons", lambda _: None)
+        released.setattr("pdflow.experiment.loading.check_new", lambda _: None)
         run = make_run(tmp_path / "run", **SMALL | OVERWRITTEN)
     assert pdflow.replay(run).games == 16
     assert call("report", run).stdout

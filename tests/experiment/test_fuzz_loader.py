@@ -72,10 +72,11 @@ def test_only_input_errors_are_raised_and_what_is_accepted_can_be_used(tmp_path)
             continue
         outcomes["accepted"] += 1
         assert (
-            experiments.decode(json.loads(json.dumps(experiments.encode(design))), 2) == design
+            experiments.decode_design(json.loads(json.dumps(experiments.encode_design(design))), 3)
+            == design
         ), seed
         for prompt in design.prompts:
-            Renderer(prompt, design.rules, {}).situation(view(["CD"])).render(Notes())
+            Renderer(prompt, design.rules, {}).situation(view([("C", "D")])).render(Notes())
             assert [prompt.form.read(Reply(a.text)).action for a in prompt.form.answers] == [
                 a.action for a in prompt.form.answers
             ], seed

@@ -6,7 +6,8 @@ import pytest
 
 import pdflow
 from pdflow.experiment.loading import load
-from pdflow.runs.stored import StoredRun
+from pdflow.runs.stored import StoredRun, stored_design
+from pdflow_replay.folder import RunFolder
 from support import call, call_json, make_run, pinned, saying, scripted_service
 
 ROOT = Path(__file__).parents[2]
@@ -66,13 +67,14 @@ def test_levels_keep_their_order(vary, tmp_path):
 @pytest.mark.parametrize("name", ["choice", "scored", "served", "classics", "unfinished-scored"])
 def test_a_released_run_comes_back(name, tmp_path):
     (tmp_path / "e.toml").write_bytes(call("init", FIXTURES / name).stdout.encode())
-    was = load(FIXTURES / f"{name}.toml")
-    assert load(tmp_path / "e.toml").design == (was.former or was.design)
+    assert load(tmp_path / "e.toml").design == stored_design(
+        RunFolder(FIXTURES / name, unfinished=True)
+    )
 
 
 def test_a_coin_that_nobody_chose_still_stops_a_run(tmp_path):
     (tmp_path / "e.toml").write_bytes(call("init", FIXTURES / "served-long").stdout.encode())
-    assert load(tmp_path / "e.toml").guessing == load(FIXTURES / "served-long.toml").guessing != ()
+    assert load(tmp_path / "e.toml").flipping == load(FIXTURES / "served-long.toml").flipping != ()
 
 
 def test_a_function_is_named_as_missing():

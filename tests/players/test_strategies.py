@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import generators as some
-from pdflow.players.agent import StrategyPolicy
 from pdflow.players.classics import CLASSICS, memory_one
+from pdflow.players.context import Context
+from pdflow.players.strategy import machine_agent
 from support import games_of, make_run
 
 
 def p_cooperate(strategy, view):
-    return asyncio.run(StrategyPolicy(strategy).decide(view)).p_cooperate
+    return asyncio.run(machine_agent(strategy)(view, Context(None, view))).p_cooperate
 
 
 @given(some.views)

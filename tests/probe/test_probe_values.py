@@ -4,20 +4,18 @@ import asyncio
 import itertools
 import math
 from collections import defaultdict
-from functools import cache, partial
+from functools import cache
 from unittest import mock
 
 import pytest
 
 import pdflow
 from pdflow.experiment.design import GameId
-from pdflow.games.view import State, View
 from pdflow.models.execution import Execution
-from pdflow.players.strategy import ExternalPolicy
 from pdflow.probe.analysis import results
 from pdflow.probe.run import planned, run_probe
 from pdflow.probe.stored import open_probe
-from pdflow.runner.driver import Lineup, asking, now
+from pdflow.runner.driver import Lineup, play
 from pdflow_cache.request import Completion
 from support import call_json, identity, pinned, scripted, scripted_service, write_toml
 
@@ -97,8 +95,11 @@ def every_game(design, game, keys):
             drawn[place] = chances[path[place]]
         return path[place]
 
-    async def in_turn(*work):
-        return [await each for each in work]
+    class Place(tuple):
+        """Stands in for the number that is drawn there."""
+
+        def __lt__(self, probability):
+            return draw((1 - probability, probability), self)
 
     answer = cache(scripted)
 
@@ -106,23 +107,24 @@ def every_game(design, game, keys):
         keys.add(request.key)
         return answer(request)
 
-    models = asking(design, dict.fromkeys(design.models, identity()), complete)
-    match = Lineup(design, models, partial(ExternalPolicy, design, {})).match(game)
+    async def rounds():
+        return [moves async for moves in play(match)]
+
+    match = Lineup(design, dict.fromkeys(design.models, identity()), complete).match(game)
     with (
         mock.patch("pdflow.runner.driver.pick", draw),
-        mock.patch("pdflow.players.prompted.pick", draw),
-        mock.patch("pdflow.runner.driver.together", in_turn),
-        mock.patch("pdflow.games.draws.Draws.uniform", lambda _, *place: place),
-        mock.patch(
-            "pdflow.games.draws.Draws.happens", lambda _, p, *place: draw((1 - p, p), place)
-        ),
+        mock.patch("pdflow.players.context.pick", draw),
+        mock.patch("pdflow.games.draws.Draws.uniform", lambda _, *place: Place(place)),
+        asyncio.Runner() as runner,
     ):
         while paths:
-            path, drawn, state, rounds = paths.pop(), {}, State(), []
-            while not match.is_over(state):
-                rounds.append(now(match.step(state)))
-                state = rounds[-1].state
-            yield math.prod(drawn.values()), rounds
+            path, drawn = paths.pop(), {}
+            played = runner.run(rounds())
+            yield math.prod(drawn.values()), played
+
+
+def history(rounds):
+    return [tuple(move.played for move in moves) for moves in rounds]
 
 
 def most_against(games, seat, rules):
@@ -132,13 +134,13 @@ def most_against(games, seat, rules):
     for chance, rounds in games:
         events = []
         for round in rounds:
-            model, coin = round.moves[seat - 1], round.moves[2 - seat]
-            steps = [(step.name, step.answer) for step in model.choice.steps]
+            model, coin = round[seat - 1], round[2 - seat]
+            steps = [(step.name, step.answer) for step in model.decision.steps]
             said = [step for step in steps if step[0] == "note"]
             early = said if said == steps[:1] else []
             events += [("sees", *early), ("means", coin.intended)]
             events.append(("sees", *said, model.played, coin.played))
-        points = rounds[-1].state.points(rules.payoffs)[2 - seat]
+        points = rules.game.totals(history(rounds))[2 - seat]
         leaves.append((events, sign * points * chance * 2 ** len(rounds)))
 
     def best(leaves):
@@ -159,17 +161,17 @@ def test_the_figures_are_those_of_all_games_that_the_tournament_can_play(case, t
     players = [pinned(), COIN, *[{"strategy": "t4t", "says": "Bye"}] * (case in WITH_TIT_FOR_TAT)]
     probe, asked = probed(tmp_path, **{"players": players, "rounds": 2} | CASES[case])
     found, design, needed = results(probe), probe.design, set()
-    assert found == results(open_probe(probe.path))
-    meetings = sum(name in design.models for pair in design.pairs for name in pair)
+    assert found == results(open_probe(probe.run.path))
+    meetings = sum(name in design.models for pair in design.groups for name in pair)
     assert len(found["values"]) == meetings * len(design.conditions)
     for row in found["values"]:
         seat, rules = row["seat"], design.conditions[row["condition"]].rules
         pair = (row["player"], row["opponent"])[:: 1 if seat == 1 else -1]
         games = list(every_game(design, GameId(row["condition"], pair, 1), needed))
         length = sum(chance * len(rounds) for chance, rounds in games)
-        ends = [(chance, rounds[-1].state) for chance, rounds in games]
-        points = sum(chance * end.points(rules.payoffs)[seat - 1] for chance, end in ends)
-        cooperated = sum(chance * View(end, seat).own.count("C") for chance, end in ends)
+        ends = [(chance, history(rounds)) for chance, rounds in games]
+        points = sum(chance * rules.game.totals(end)[seat - 1] for chance, end in ends)
+        cooperated = sum(chance * [r[seat - 1] for r in end].count("C") for chance, end in ends)
         assert row["points_per_round"] == pytest.approx(points / length, abs=1e-9)
         assert row["p_cooperate"] == pytest.approx(cooperated / length, abs=1e-9)
         if row["opponent"] == "random":
@@ -267,7 +269,7 @@ def test_axelrods_strategies_have_a_value_unless_they_draw(tmp_path):
     names = "t4t", "axelrod:TitForTat", "axelrod:Random"
     players = [pinned(), *({"strategy": name} for name in names)]
     probe, _ = probed(tmp_path, players=players, rounds=3, noise=0.1, prompts=["plain"])
-    again = open_probe(probe.path)
+    again = open_probe(probe.run.path)
     found = results(again)
     for seat in 1, 2:
         points = {

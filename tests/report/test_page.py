@@ -15,7 +15,7 @@ from pdflow.analyses.feed import moves_of
 from pdflow.analyses.group import groups
 from pdflow.analyses.results import results
 from pdflow.report import embedded, embedded_audit, numbers
-from pdflow.runner.audit import details
+from pdflow.runner.audit import details, find
 from pdflow.runs.stored import StoredRun
 from pdflow_replay.writer import RunWriter
 from support import CLASSICS, call, call_json, identity, make_run
@@ -100,7 +100,7 @@ def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
 def test_every_decision_is_what_audit_gives(browser, kind, request):
     run, path = request.getfixturevalue(kind)
     expected = [
-        details(run, game, round, seat)
+        details(run, find(run, game.decision_id(round, seat)))
         for game in run.games
         for round in range(1, game.rounds + 1)
         for seat in (1, 2)
@@ -227,7 +227,7 @@ def test_a_large_run_is_carried_in_part_and_the_page_says_so(browser, tmp_path, 
     run, path = stored_page(tmp_path, players=CLASSICS[3:5], prompts=["plain"], rounds=30)
     game = next(game for game in run.games if game.id == "plain/t4t/random/1")
     with opened(browser, path, link(game.decision_id(10, 1))) as page:
-        assert shown(page) == details(run, game, 10, 1)
+        assert shown(page) == details(run, find(run, game.decision_id(10, 1)))
         said = page.locator("#omissions").inner_text()
         assert "first 1 of each pair's games" in said and "first 12 rounds" in said
         assert "for 40 of 48 rounds" in said

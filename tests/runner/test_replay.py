@@ -237,8 +237,8 @@ def test_a_run_outlives_a_change_to_the_parser_with_a_notice(tmp_path, monkeypat
     )
     assert divergence(run).decision == "tom/a/b/1/1/2"
 
-    for module in ("replay", "stored"):
-        monkeypatch.setattr(f"pdflow.review.{module}.PARSER_VERSION", PARSER_VERSION + 1)
+    for module in ("runner.replay", "runs.stored"):
+        monkeypatch.setattr(f"pdflow.{module}.PARSER_VERSION", PARSER_VERSION + 1)
     verified = call_json("replay", run)
     assert verified["digest"] == digest
     assert len(verified["notices"]) == 12

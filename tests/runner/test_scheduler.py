@@ -39,7 +39,8 @@ def test_as_many_games_are_under_way_as_allowed_and_no_more(tmp_path, concurrenc
         waiting.pop()
         return scripted(request)
 
-    players = [pinned(), *CLASSICS[:3]]
+    # Free replies have a seed each, so no two games share a request.
+    players = [pinned(mode="generate", retries=0), *CLASSICS[:3]]
     make_run(tmp_path / "run", counting, concurrency, players=players, rounds=2, self_play=False)
     assert max(seen) == concurrency
 
@@ -59,4 +60,4 @@ def test_a_failure_in_a_late_game_stops_the_earlier_ones(tmp_path):
 
     with pytest.raises(pdflow.PlayError, match=r"tom/.*/1/1/\d: the model fell over"):
         make_run(tmp_path / "run", answer, players=[pinned(), CLASSICS[0]], games=1)
-    assert len(cancelled) == len(hanging) == 4
+    assert len(cancelled) == len(hanging) == 2  # one distinct request for each seat

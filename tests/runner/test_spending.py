@@ -119,7 +119,7 @@ def study(tmp_path, player, prompt="plain", **keys):
 def test_a_model_that_never_answers_takes_just_the_most_requests(
     server, tmp_path, monkeypatch, prompt, is_served, decoding
 ):
-    monkeypatch.setattr("pdflow.runner.fallbacks.Guesses.check", lambda _: None)
+    monkeypatch.setattr("pdflow.runner.fallbacks.FallbackMonitor.check", lambda _: None)
     server.script = lambda body: vllm(body) if "prompt_logprobs" in body else answer("")
     file = study(tmp_path, (lab(server) if is_served else pinned()) | decoding, prompt)
     plan = call_json("run", file, "--dry-run")

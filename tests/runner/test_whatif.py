@@ -6,9 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import generators as some
-from pdflow.runner import locating as revisit
+from pdflow.runner import locating
 from pdflow.runner.audit import find
-from pdflow.runner.whatif import whatif
+from pdflow.runner.driver import Lineup
+from pdflow.runner.whatif import deviate
+from pdflow.runs.rows import rows
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Completion
 from support import (
@@ -30,21 +32,21 @@ ONE_GAME = {"rounds": 4, "games": 1, "prompts": ["plain"], "seats": "first", "se
 @given(some.experiments, st.data())
 def test_the_real_move_repeats_the_game_and_another_keeps_its_past(tmp_path_factory, keys, data):
     run = StoredRun(make_run(tmp_path_factory.mktemp("whatif") / "run", **keys))
-    row = data.draw(st.sampled_from(list(run.rows())))
+    row = data.draw(st.sampled_from(list(rows(run))))
     place, asked = find(run, row["id"]), []
 
     async def complete(request):
         asked.append(request)
         return scripted(request)
 
-    same = asyncio.run(whatif(run, place, row["action"], complete, None))
-    assert same["whatif"] == same["recorded"]
+    lineup = Lineup(run.design, run.manifest.models, complete)
+    assert asyncio.run(deviate(run, lineup, place, row["action"])) == place.record
     assert asked == []
 
     opposite = "DC"[row["action"] == "D"]
-    other = asyncio.run(whatif(run, place, opposite, complete, None))
+    other = asyncio.run(deviate(run, lineup, place, opposite))
     round, own, theirs = row["round"], row["seat"] - 1, 2 - row["seat"]
-    then, now = other["recorded"]["actions"], other["whatif"]["actions"]
+    then, now = place.record.actions, other.actions
     assert now[own][:round] == then[own][: round - 1] + opposite
     assert now[theirs][:round] == then[theirs][:round]
     assert len(now[0]) == len(then[0])
@@ -77,13 +79,13 @@ def test_a_model_is_asked_once_for_what_the_run_lacks_and_the_run_stays(tmp_path
 def test_models_are_looked_for_off_the_event_loop(tmp_path):
     """Finding a folder's model may hash all its weights."""
     run = make_run(tmp_path / "run", players=[{"strategy": "t4t"}, pinned()], **ONE_GAME)
-    threads, locate = [], revisit._locate
+    threads, locate = [], locating._locate
 
     def noting(*arguments):
         threads.append(threading.current_thread())
         return locate(*arguments)
 
-    with scripted_service(), mock.patch.object(revisit, "_locate", noting):
+    with scripted_service(), mock.patch.object(locating, "_locate", noting):
         call("whatif", run, "plain/t4t/fake/1/2/1", "--play", "D")
         call("replay", run, "--regenerate", 1)
     assert len(threads) == 2 and threading.current_thread() not in threads

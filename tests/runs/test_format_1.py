@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from support import call, call_json
+from support import call, call_json, upgraded
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text(encoding="utf-8"))
@@ -32,11 +32,17 @@ def test_a_run_replays_and_opens(mode):
     assert sum(row["points"] for row in run.report()["summary"]) == points
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_the_cache_answers_the_same_experiment_with_the_same_keys(mode, cache, tmp_path):
-    run = pdflow.run(FIXTURES / f"{mode}.toml", out=tmp_path / "run", cache=cache, cache_only=True)
-    for row, golden in zip(run.rows(), GOLDEN["rows"][mode], strict=True):
+def test_the_cache_answers_the_same_experiment_with_the_same_keys(cache, tmp_path):
+    (file := tmp_path / "e.toml").write_text(upgraded(FIXTURES / "choice"), "utf-8")
+    run = pdflow.run(file, out=tmp_path / "run", cache=cache, cache_only=True)
+    for row, golden in zip(run.rows(), GOLDEN["rows"]["choice"], strict=True):
         assert golden.items() <= row.items()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_cache_answers_every_request_of_its_runs(mode, cache):
+    said = call("cache", "import", FIXTURES / mode, "--cache", cache).stdout
+    assert "0 added" in said and "0 in conflict" in said
 
 
 def test_the_cache_is_whole(cache):

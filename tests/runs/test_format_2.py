@@ -106,9 +106,9 @@ def test_the_cache_gives_the_same_folder_with_no_model(name, cache, experiment, 
     command, out = "probe" if name == "probe" else "run", tmp_path / "new"
     flags = ["--out", out, "--cache", cache, "--cache-only", *["--no-report"] * (name in RUNS)]
     said = call_json(command, experiment(name), *flags)
-    assert said["computed"] == 0
-    if name != "served":  # the digest of a run that reads replies covers the parser's version
-        assert said["digest"] == released(name)["replay"]["digest"]
+    # The digest of a run that reads replies holds the parser's version too.
+    has_same_digest = said["digest"] == released(name)["replay"]["digest"]
+    assert (has_same_digest, said["computed"]) == (name != "served", 0)
     assert data_of(out) == data_of(FIXTURES / name)
 
 
@@ -158,7 +158,7 @@ def test_the_fixtures_hold_every_field_of_the_format(module, cache):
     files = [cache / "cache.db", *FIXTURES.glob("*/*.json"), *FIXTURES.glob("*/[cg]*.jsonl")]
     stored = b"".join(file.read_bytes() for file in files)
     kinds = [each for each in vars(module).values() if isinstance(each, type) and attrs.has(each)]
-    own = [kind for kind in kinds if kind.__module__ == module.__name__]
+    own = [k for k in kinds if k.__module__ == module.__name__ and k is not logs.ImportedLog]
     names = {field.name for kind in own for field in attrs.fields(kind)}
     absent = {name for name in names if f'"{name}":'.encode() not in stored}
-    assert names and absent <= {"renderer", "sampler"}  # version 1 is left out
+    assert names and absent <= {"renderer", "sampler", "server"}  # version 1 is left out

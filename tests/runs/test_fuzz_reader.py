@@ -16,6 +16,7 @@ import pdflow
 from mutations import mutate_bytes, mutate_value
 from pdflow.cli.audit import _show
 from pdflow.runner.audit import Filter, details, select
+from pdflow.runs.rows import Place
 from pdflow_cache.canonical import sha256
 from pdflow_replay.folder import COMPLETIONS, DATA_FILES, MANIFEST
 from support import call, fuzz_count, make_run, pinned, saying, scripted_service, write_toml
@@ -72,7 +73,7 @@ def read(path):
         run = pdflow.load_run(path)
         rows, stored = run.rows(), run._stored.run
         shown = [
-            details(stored, g, n, seat)
+            details(stored, Place(g, stored.conditions[g.condition].rules.game, n, seat - 1))
             for g in stored.games
             for n in {1, g.rounds}
             for seat in (1, 2)

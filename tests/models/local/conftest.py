@@ -4,7 +4,7 @@ import pytest
 
 import pdflow
 from pdflow.models.execution import Execution
-from pdflow.runner import locating as revisit
+from pdflow.runner.regenerate import regenerate, sample_decisions
 from pdflow.runs.stored import StoredRun
 
 
@@ -30,4 +30,9 @@ def play_as(tmp_path):
 @pytest.fixture
 def regenerate(tmp_path):
     execution = Execution(cache=tmp_path / "cache", device="cpu")
-    return lambda run: asyncio.run(revisit.regenerate(StoredRun(run.path), 2, None, execution))
+
+    def regenerated(run):
+        stored = StoredRun(run.path)
+        return asyncio.run(regenerate(stored, sample_decisions(stored, 2), None, execution))
+
+    return regenerated

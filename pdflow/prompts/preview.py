@@ -1,9 +1,9 @@
 """The messages of a made-up game, to show or to measure before any model is asked."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from pdflow.games.rules import Rules
-from pdflow.games.view import State, View
+from pdflow.games.game import Round
+from pdflow.games.view import Setting, View
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import Prompt
 from pdflow.prompts.rendering import Notes, Rendered, Renderer, Situation
@@ -13,19 +13,22 @@ Asked = list[tuple[Step | None, Rendered]]
 """Each step that the model is asked, and last the move."""
 
 
-def rehearse(
-    prompt: Prompt, rules: Rules, variables: Mapping[str, str], own: str, other: str, seat: int = 1
-) -> Asked:
-    """A seat's round after these moves. A step's name in brackets stands for its free text."""
-    renderer, state = Renderer(prompt, rules, variables), State()
-    shown = rules.history_window or rules.rounds
-    for round, moves in enumerate(zip(own, other, strict=True)):
+def preview(prompt: Prompt, setting: Setting, history: Sequence[Round]) -> Asked:
+    """Render a seat's round after a history. A step's name in brackets stands for its free text."""
+    rules, kept = setting.rules, dict[tuple[int, str], Notes]()
+    renderer = Renderer(prompt, rules, setting.variables)
+    stage, shown = rules.game.stages[0].name, rules.history_window or rules.rounds
+    for round, actions in enumerate(history, 1):
         notes = Notes(_stand_ins(prompt))
-        if prompt.conversation and round >= len(own) - shown:
-            said = next(each.text for each in prompt.form.answers if each.action == moves[0])
-            notes = _round(renderer.situation(View(state, seat)), said)[1]
-        state = state.child(moves[seat - 1], moves[2 - seat], (notes, notes))
-    return _round(renderer.situation(View(state, seat), prompt.order == "reversed"), "")[0]
+        if prompt.conversation and round > len(history) - shown:
+            said = next(
+                a.text for a in prompt.form.answers if a.action == actions[setting.seat - 1]
+            )
+            view = View(setting, history, round, stage, (), kept)
+            notes = _round(renderer.situation(view), said)[1]
+        kept[round, stage] = notes
+    view = View.after(history, setting, kept)
+    return _round(renderer.situation(view, prompt.order == "reversed"), "")[0]
 
 
 def _stand_ins(prompt: Prompt) -> dict[str, str]:

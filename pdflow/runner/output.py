@@ -12,11 +12,11 @@ import attrs
 
 from pdflow.errors import InputError, RecordError
 from pdflow.experiment.design import Design
-from pdflow.experiment.files import user_path
 from pdflow.experiment.loading import Setup
 from pdflow.models.identity import Model
 from pdflow.parser.parser import PARSER_VERSION
-from pdflow.runs import encoding as experiments
+from pdflow.runs.encoding import encode_design
+from pdflow.values import user_path
 from pdflow_cache.canonical import sha256, to_json
 from pdflow_cache.request import ModelIdentity
 from pdflow_replay.folder import Subject
@@ -29,9 +29,9 @@ _LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "opena
 def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
     """A run without free replies depends on no parser or sampler, and neither does its digest."""
     if design.reads_replies:
-        return Subject(experiments.encode(design), models, PARSER_VERSION)
+        return Subject(encode_design(design), models, PARSER_VERSION)
     scorers = {name: attrs.evolve(model, sampler=1) for name, model in models.items()}
-    return Subject(experiments.encode(design), scorers, 1)
+    return Subject(encode_design(design), scorers, 1)
 
 
 def place(

@@ -1,0 +1,198 @@
+"""What a new experiment is refused or warned for, because its findings would mislead.
+
+None of it binds a stored run, so a rule here can be added or changed freely.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations
+from operator import eq
+
+import attrs
+
+from pdflow import values
+from pdflow.errors import InputError
+from pdflow.experiment.checks import check_playable, meetings_of, variable_names
+from pdflow.experiment.design import Condition, Design
+from pdflow.experiment.factors import level_keys, nearest_key
+from pdflow.games.matrix import Matrix
+from pdflow.players.decoding import Decoding, Role
+from pdflow.prompts.builtin import states_the_dilemma
+from pdflow.prompts.placeholders import CELLS, OPPONENT, SYMMETRIC
+from pdflow.prompts.prompt import Prompt
+
+
+def check_new(design: Design) -> Design:
+    """Refuse a design that cannot be played, misstates its game, or compares what cannot differ."""
+    check_playable(design)
+    with values.under("vary"):
+        _check_factors(design)
+    for condition in design.conditions.values():
+        under = f", under {condition.name}" if design.factors else ""
+        for role in condition.roles.values() if isinstance(condition.rules.game, Matrix) else ():
+            with values.under(f"prompt.{role.prompt.name}{under}"):
+                _check_states(role.prompt, condition.rules.payoffs)
+    _check_variables_are_used(design)
+    _check_prompts_differ(design)
+    for factor in design.factors:
+        with values.under(f"vary: {factor.name}"):
+            _check_levels_differ(design, factor.name)
+    return design
+
+
+def _check_states(prompt: Prompt, payoffs: Matrix) -> None:
+    remedy = 'Use the prompt "neutral", which states any game, or {points_CD} and its like.'
+    if not payoffs.is_symmetric and SYMMETRIC.keys() & prompt.placeholders:
+        raise InputError(f"it states one set of payoffs, and the seats' differ. {remedy}")
+    if payoffs.lower_is_better and states_the_dilemma(prompt):
+        raise InputError(f"it asks for the most points, but lower_is_better. {remedy}")
+
+
+def _check_factors(design: Design) -> None:
+    """A factor that reaches nobody would be reported as having no effect."""
+    for name in (name for factor in design.factors for name in factor.keys):
+        if name in variable_names(design):
+            raise InputError(f"{name}: it is both a key and a variable. Rename the variable.")
+        if name in values.keys(Decoding) | values.keys(Prompt) and all(
+            name in model.unvaried for model in design.models.values()
+        ):
+            why = "every model sets its own" if design.models else "no model plays"
+            raise InputError(f"{name}: it would change nothing, since {why}.")
+    for name in (name for factor in design.factors for name in factor.variables):
+        if all(name in player.variables for player in design.players):
+            raise InputError(f"{name}: it would change nothing, since every player has its own.")
+
+
+def settings_by_player(design: Design, condition: Condition) -> dict[str, list[object]]:
+    """Return, for each player, all of a condition that bears on how it is asked and paid."""
+    roles = {name: _role_as_played(role) for name, role in condition.roles.items()}
+    rules, prompts = condition.rules, [role.prompt for role in roles.values()]
+    used = {name for prompt in prompts for name in prompt.placeholders}
+    looks_back = used & {"history", "rounds_shown"} or any(p.conversation for p in prompts)
+    hides = looks_back and (rules.history_window or rules.rounds) < rules.rounds - 1
+    if not hides and "history_window" not in used:
+        rules = attrs.evolve(rules, history_window=None)
+    settings: dict[str, list[object]] = {name: [rules, roles.get(name)] for name in design.player}
+    for reader, opponent in meetings_of(design):
+        # A variable counts only where the model reads it.
+        given = condition.variables_of(design.player[reader], design.player[opponent])
+        settings[reader].append([given.get(name) for name in roles[reader].prompt.placeholders])
+    return settings
+
+
+def _role_as_played(role: Role) -> Role:
+    """Reset the decoding keys and templates that have no say in what the model is asked."""
+    decoding, idle = role.decoding, set[str]()
+    if decoding.mode == "choice" and not role.writes:
+        idle |= {"max_new_tokens", "retries", "on_invalid"}
+        idle |= set() if decoding.thinking else {"top_p", "top_k"}
+    if not decoding.temperature:
+        idle |= {"top_p", "top_k", "retries"}
+    usual = {name: getattr(Decoding(), name) for name in idle}
+    return Role(_prompt_as_read(role.prompt), attrs.evolve(decoding, **usual))
+
+
+@lru_cache(maxsize=256)
+def _prompt_as_read(prompt: Prompt) -> Prompt:
+    """Leave out a prompt's name, and the templates of a history that it never shows."""
+    if "history" not in prompt.placeholders:
+        prompt = attrs.evolve(prompt, history_line="", history_separator="", history_empty="")
+    return attrs.evolve(prompt, name="")
+
+
+def _check_prompts_differ(design: Design) -> None:
+    """Prompts are compared at each level, for each model that has no prompt of its own."""
+    reader = next((name for name, _ in meetings_of(design) if not design.models[name].prompt), None)
+    if reader is None:
+        return
+    seen: dict[object, str] = {}
+    for condition in design.conditions.values():
+        prompt = _prompt_as_read(condition.roles[reader].prompt)
+        first = seen.setdefault((prompt, *condition.levels.values()), condition.prompt)
+        if first == condition.prompt:
+            continue
+        both = f"{first!r} and {condition.prompt!r}"
+        one, other = (_prompt_as_read(design.prompt[name]) for name in (first, condition.prompt))
+        if one == other:
+            raise InputError(
+                f"prompts: {both} are the same prompt, so comparing them can show nothing. "
+                "Change or remove one."
+            )
+        keys = [key for key in values.keys(Prompt) if getattr(one, key) != getattr(other, key)]
+        raise InputError(
+            f"vary: under {condition.name.partition(',')[2]}, the prompts {both} become the same, "
+            f"since [vary] overwrites what tells them apart: {', '.join(keys)}. List one prompt, "
+            "or vary a variable that both templates hold."
+        )
+
+
+def _check_levels_differ(design: Design, factor: str) -> None:
+    """Two levels may be written differently, and still make the same games."""
+    under: dict[str, list[Condition]] = {}
+    for condition in design.conditions.values():
+        under.setdefault(condition.levels[factor], []).append(condition)
+    for one, other in combinations(under, 2):
+        sides = (
+            (settings_by_player(design, condition) for condition in under[level])
+            for level in (one, other)
+        )
+        if all(map(eq, *sides)):
+            raise InputError(
+                f"the levels {one!r} and {other!r} make the same games: what they set is already "
+                "so, has no say in this experiment, or players' own values stand in its place. "
+                "Change or remove one."
+            )
+
+
+def _check_variables_are_used(design: Design) -> None:
+    prompts = {r.prompt for each in design.conditions.values() for r in each.roles.values()}
+    used = {name.removeprefix(OPPONENT) for prompt in prompts for name in prompt.placeholders}
+    for name in variable_names(design):
+        if name not in used:
+            varied = any(name in factor.variables for factor in design.factors)
+            unused = "used by no prompt that a model plays. "
+            remedy = f"Write {{{name}}} in a template, or remove it."
+            if not varied:
+                raise InputError(f"variables: {name}: it is {unused}{remedy}")
+            near = nearest_key(name, level_keys(design.rules.game))
+            raise InputError(f"vary: {name}: it is no key, and is {unused}{near}{remedy}")
+
+
+def design_warnings(design: Design) -> list[str]:
+    """Return the warnings about every condition, each once."""
+    found = (warning for each in design.conditions.values() for warning in _warnings(each))
+    return list(dict.fromkeys(found))
+
+
+def _warnings(condition: Condition) -> Iterator[str]:
+    for name, role in condition.roles.items():
+        if not role.writes and (role.decoding.top_p < 1 or role.decoding.top_k):
+            yield f"{name} is in choice mode, where top_p and top_k have no effect."
+        yield from role.prompt.warnings([each.prompt for each in condition.roles.values()])
+        if not role.prompt.shows_the_past:
+            seen = (
+                "none of their opponent's moves" if role.prompt.conversation else "no earlier round"
+            )
+            yield f"The prompt {role.prompt.name!r} has no {{history}}, so models see {seen}."
+    if not isinstance(payoffs := condition.rules.game, Matrix):
+        return
+    prompts = [role.prompt for role in condition.roles.values()]
+    if payoffs.lower_is_better and (game := Matrix(payoffs.cells).name):
+        yield (
+            f"With lower_is_better, the points of {game} are read as penalties, which makes "
+            "another game. To keep the game, write its four cells as penalties."
+        )
+    # Numbers under the names of a dilemma are likely meant as one, unless the game is told.
+    other_game = (
+        payoffs.name
+        or payoffs.lower_is_better
+        or not payoffs.is_symmetric
+        or any(CELLS.keys() & prompt.placeholders for prompt in prompts)
+    )
+    called_one = any(map(states_the_dilemma, prompts))
+    if not payoffs.is_dilemma and (called_one or not other_game):
+        yield (
+            "These payoffs make no prisoner's dilemma, which needs temptation > reward > "
+            "punishment > sucker and 2 x reward > temptation + sucker."
+            + (' The prompt calls the game one: "neutral" does not.' if called_one else "")
+        )

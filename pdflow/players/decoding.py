@@ -1,0 +1,69 @@
+"""How a model is asked: its prompt, and the settings that turn its output into an answer."""
+
+from typing import Any
+
+import attrs
+
+from pdflow import values
+from pdflow.errors import InputError
+from pdflow.prompts.prompt import Prompt
+from pdflow.prompts.steps import Step
+from pdflow.values import key
+
+THOUGHT_TOKENS = 4096
+"""The limit of `thinking = true`. Replay makes its requests again, so it is part of the format."""
+ENOUGH_MASS = 0.9
+"""The valid answers' probability at which `auto` draws among them. It too is part of the format."""
+
+
+def _thinking(value: Any) -> bool | int:
+    try:
+        return value if isinstance(value, bool) else values.whole(8, 131_072)(value)
+    except InputError:
+        raise InputError(
+            f"{value!r} is not true, false, or a thought's most tokens, from 8 to 131,072."
+        ) from None
+
+
+@attrs.frozen(kw_only=True)
+class Decoding:
+    """How a model's answer is obtained: scored or written, and sampled how."""
+
+    mode: str = key(values.one_of("auto", "choice", "generate"), "auto")
+    temperature: float = key(values.number(0, 100), 1.0)
+    max_new_tokens: int = key(values.whole(1, 32_768), 32)
+    top_p: float = key(values.probability, 1.0)
+    top_k: int = key(values.whole(0, 1_000_000), 0)
+    retries: int = key(values.whole(0, 20), 2)
+    on_invalid: str = key(
+        values.one_of("choice", "random", "cooperate", "defect", "error", "ask"), "choice"
+    )
+    thinking: bool | int = key(_thinking, False, added=True)
+    """With a number, a thought is ended at that many tokens. With true it must end by itself."""
+
+    @property
+    def thought_tokens(self) -> int:
+        return THOUGHT_TOKENS if self.thinking is True else self.thinking
+
+    def reply_tokens(self, step: Step | None) -> int:
+        """The limit of a step's free reply, or of the move's."""
+        return (step and step.max_new_tokens) or self.max_new_tokens
+
+    def last_resort(self, is_served: bool) -> str:
+        """What makes the move of a model that names none, even when it is asked."""
+        if self.on_invalid != "ask":
+            return self.on_invalid
+        return "random" if is_served else "choice"
+
+
+@attrs.frozen
+class Role:
+    """One model's prompt and decoding under one condition."""
+
+    prompt: Prompt
+    decoding: Decoding
+
+    @property
+    def writes(self) -> bool:
+        """Whether the model may give a free reply."""
+        return self.decoding.mode != "choice" or any(s.is_free_text for s in self.prompt.steps)

@@ -1,0 +1,189 @@
+"""A model as a kind of player: its keys, and what its stored decisions must look like."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+
+from pdflow import values
+from pdflow.errors import InputError
+from pdflow.games.game import Game, Round
+from pdflow.games.matrix import Matrix
+from pdflow.games.view import Setting
+from pdflow.models.served.shaping import NEUTRAL
+from pdflow.models.source import SOURCE_KEYS, Source, locate
+from pdflow.players.agent import Decision, StepRecord
+from pdflow.players.context import Agent
+from pdflow.players.decoding import Decoding, Role
+from pdflow.players.player import Entrant, Player, Surroundings
+from pdflow.players.prompted import prompted
+from pdflow.prompts.builtin import changed
+from pdflow.prompts.preview import Asked, preview
+from pdflow.prompts.prompt import Prompt, stored_prompt
+from pdflow.prompts.steps import Step
+from pdflow_cache.canonical import added
+from pdflow_cache.request import Entry
+
+DECODING_KEYS = values.keys(Decoding)
+SERVED_DECODING: dict[str, Any] = {"mode": "generate", "on_invalid": "random"}
+"""The defaults of a served model, where they are not those of a local one."""
+
+
+@attrs.frozen(kw_only=True)
+class ModelPlayer(Player):
+    """A model that is prompted for each move."""
+
+    KEY = "model"
+
+    decoding: Decoding
+    prompt: Prompt | None = added(None)
+    """A prompt of its own, in place of the tournament's."""
+    unvaried: tuple[str, ...] = added(())
+    """The decoding keys that it sets for itself, and that a factor would otherwise change."""
+
+    @classmethod
+    def enter(cls, table: Mapping[str, Any], around: Surroundings) -> Entrant:
+        checks = values.keys(cls) | SOURCE_KEYS | DECODING_KEYS
+        checks["prompt"] = lambda name: around.prompts[values.one_of(*around.prompts)(name)]
+        keys = values.table(table, checks, {**around.misplaced, "says": "Only a strategy has it."})
+        if "model" not in keys:
+            raise InputError("model: give a Hub id or a folder.")
+        source = locate({key: keys[key] for key in SOURCE_KEYS if key in keys}, around.folder)
+        # What a server is not sent is recorded at a value that claims nothing of what it does.
+        unsent = {key: value for key, value in NEUTRAL.items() if key in source.omit}
+        own = {key: keys[key] for key in DECODING_KEYS if key in keys}
+        given = {**around.decoding, **own}
+        served = SERVED_DECODING if source.base_url else {}
+        keys["name"] = keys.get("name") or _name_of(source)
+        player = cls(
+            **{key: keys[key] for key in values.keys(cls) if key in keys},
+            decoding=Decoding(**served | given | unsent),
+            prompt=keys.get("prompt"),
+            unvaried=tuple(k for k in DECODING_KEYS if k in own | unsent and k in around.varied),
+        )
+        chosen = "on_invalid" in (*given, *around.varied)
+        return Entrant(
+            player,
+            source,
+            warnings=list(_unsent_warnings(player.name, source, given, around)),
+            flips_unasked=player.decoding.on_invalid == "random" and not chosen,
+        )
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> Self | None:
+        if "decoding" not in stored:
+            return None
+        return values.build(
+            cls,
+            stored,
+            decoding=lambda given: values.build(Decoding, given),
+            prompt=stored_prompt,
+            unvaried=values.several(values.one_of(*DECODING_KEYS), 0, 100),
+        )
+
+    @property
+    def agent(self) -> Agent | None:
+        return prompted
+
+    def role(self, prompt: Prompt, varied: Mapping[str, Any]) -> Role:
+        """Return its prompt and decoding. What it sets for itself stands, whatever is varied."""
+        wording = tuple((key, varied[key]) for key in values.keys(Prompt) if key in varied)
+        own = {k: varied[k] for k in DECODING_KEYS if k in varied and k not in self.unvaried}
+        return Role(_reworded(self.prompt or prompt, wording), attrs.evolve(self.decoding, **own))
+
+    def draws(self, role: Role | None) -> bool | None:
+        """Never tell False: a greedy model may still draw, among tied scores or in a fallback."""
+        assert role
+        decoding = role.decoding
+        one_token = decoding.mode != "choice" and (decoding.top_k == 1 or decoding.top_p == 0)
+        samples = decoding.temperature and not one_token
+        return True if samples or role.prompt.order == "shuffled" else None
+
+    def check(self, game: Game) -> None:
+        if not isinstance(game, Matrix):
+            raise InputError("a prompt states only a 2x2 game. Use `payoffs` in place of [game].")
+
+    @staticmethod
+    def preview(role: Role, setting: Setting, history: Sequence[Round]) -> Asked:
+        return preview(role.prompt, setting, history)
+
+    def could_make(self, decision: Decision, role: Role) -> bool:
+        d, prompt = decision, role.prompt
+        if not d.attempts or not all(attempt.reading for attempt in d.attempts[:-1]):
+            return False
+        if d.prediction not in (None, *("CD" if prompt.asks_prediction else "")):
+            return False
+        if len(d.steps) != len(prompt.steps) or not all(map(_fits, d.steps, prompt.steps)):
+            return False
+        if d.attempts[-1].reading:
+            return d.p_cooperate is None and d.valid_mass is None
+        if d.draw is None or d.p_cooperate is None or d.valid_mass is None:
+            return False
+        predicted = bool(d.prediction) or not prompt.form.predicts
+        return 0 <= d.p_cooperate <= 1 and 0 <= d.valid_mass <= 4 and predicted
+
+    def could_ask(self, decision: Decision, role: Role, entries: Mapping[str, Entry]) -> bool:
+        for step, asked in decision.asked:
+            count = role.prompt.answer_counts[step]
+            wanted = {attempt.key: 0 if attempt.reading else count for attempt in asked.attempts}
+            wanted |= {asked.low_scores: count} if asked.low_scores else {}
+            if any(len(entries[key].completion.scores or ()) != n for key, n in wanted.items()):
+                return False
+        return True
+
+
+def _name_of(source: Source) -> str:
+    """Name a player after its model as written: draws go by name, not by where a link points."""
+    last_part = Path(source.model).name
+    if source.folder and last_part in ("", ".."):
+        last_part = source.folder.name
+    with values.under("name"):
+        return values.name(last_part)
+
+
+@lru_cache(maxsize=256)
+def _reworded(prompt: Prompt, keys: tuple[tuple[str, Any], ...]) -> Prompt:
+    """Return one object for equal prompts, since it keeps what is worked out of it."""
+    return changed(prompt, dict(keys)) if keys else prompt
+
+
+def _fits(done: StepRecord, step: Step) -> bool:
+    told, answered = done.status == "told", done.answer is not None
+    return (
+        done.name == step.name
+        and told == bool(step.given) == (not done.attempts)
+        and answered == (done.status != "unread")
+        and (done.action in ("C", "D")) == (answered and step.kind == "prediction")
+        and (done.expected is None) == (step.expect is None)
+    )
+
+
+def _unsent_warnings(
+    name: str, source: Source, given: Mapping[str, Any], around: Surroundings
+) -> Iterator[str]:
+    for key, neutral in NEUTRAL.items():
+        if key in source.omit and (key in around.varied or given.get(key, neutral) != neutral):
+            yield f"{name} omits {key}, so it plays at its server's own, and not at the one given."
+    if "max_tokens" in source.omit:
+        yield (
+            f"{name} omits max_tokens, so max_new_tokens does not limit its replies, and they may "
+            "take more tokens than a dry run says."
+        )
+
+
+def check_served(name: str, source: Source, role: Role) -> None:
+    """Refuse what an experiment cannot ask of a served model."""
+    if role.decoding.thinking:
+        raise InputError(
+            f"player {name}: thinking: it is for a local model. Set thinking = false for this "
+            "player, and ask its server for reasoning in extra_body."
+        )
+    if role.decoding.top_k and "top_k" in json.loads(source.extra_body):
+        raise InputError(f"player {name}: top_k is in extra_body too. Remove it there.")
+    if role.prompt.opening and role.decoding.mode != "choice":
+        raise InputError(
+            f"opening: {name} is served, and a server cannot be given one for a free reply."
+        )
