@@ -24,7 +24,7 @@ from unittest import mock
 import attrs
 
 from pdflow.cli import main
-from support import scripted_service
+from support import confident, scripted_service
 
 options = json.loads(sys.argv.pop(1))
 journal = os.open(options.get("journal", os.devnull), os.O_WRONLY | os.O_CREAT | os.O_APPEND)

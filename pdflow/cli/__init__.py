@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from pdflow.errors import InputError, PdflowError
-from pdflow.report.text import guarded, visible
+from pdflow.terminal import guarded, visible
 
 _COMMANDS = {
     "run": ("run", "run"),

@@ -7,22 +7,12 @@ from typing import Annotated, get_args
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import (
-    AsJson,
-    Partial,
-    RunPath,
-    print_field,
-    print_json,
-    print_scores,
-    quote,
-    warn,
-)
+from pdflow.cli.shared import AsJson, Partial, RunPath
 from pdflow.errors import InputError
 from pdflow.folders import kind_of
 from pdflow.games.game import Line
 from pdflow.players.agent import Status
 from pdflow.probe.printing import audit_probe
-from pdflow.report.text import visible
 from pdflow.runner.audit import (
     AttemptDetails,
     Details,
@@ -35,6 +25,7 @@ from pdflow.runner.audit import (
 )
 from pdflow.runs.rows import MoveRow
 from pdflow.runs.stored import PROBE, StoredRun
+from pdflow.terminal import print_field, print_json, print_scores, quote, visible, warn
 
 Name = Annotated[str | None, typer.Option(metavar="NAME")]
 Number = Annotated[int | None, typer.Option(metavar="N", min=1)]

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from pdflow.cli import upkeep
-from pdflow.cli.shared import AsJson, CacheFolder, RunPath, print_json
+from pdflow.cli.shared import AsJson, CacheFolder, RunPath
 from pdflow.errors import CacheError
 from pdflow.models.execution import cache_folder
-from pdflow.report.text import visible
+from pdflow.terminal import print_json, visible
 
 app = typer.Typer(
     no_args_is_help=True,

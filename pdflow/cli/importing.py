@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import expanded, warn
+from pdflow.cli.shared import expanded
 from pdflow.errors import InputError
-from pdflow.report.text import visible
+from pdflow.terminal import visible, warn
 
 
 def import_(

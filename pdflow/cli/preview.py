@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from itertools import product, takewhile
 from operator import eq
 
-from pdflow.cli.shared import quote
 from pdflow.experiment.design import Condition, Design
 from pdflow.prompts.preview import Asked
-from pdflow.report.text import visible
+from pdflow.terminal import quote, visible
 from pdflow_cache.request import Message
 
 MAX_LISTED = 100

@@ -15,10 +15,6 @@ from pdflow.cli.shared import (
     Device,
     Models,
     PoolSize,
-    console,
-    print_facts,
-    print_json,
-    warn,
 )
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import load
@@ -26,6 +22,7 @@ from pdflow.folders import ProbeRecord
 from pdflow.models.execution import Execution
 from pdflow.probe.run import planned, run_probe
 from pdflow.runner.progress import terminal_bar
+from pdflow.terminal import console, print_facts, print_json, warn
 
 
 def probe(

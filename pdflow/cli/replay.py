@@ -8,25 +8,17 @@ import typer
 
 from pdflow import api
 from pdflow.cli.interrupt import run_to_end
-from pdflow.cli.shared import (
-    AsJson,
-    CacheFolder,
-    Device,
-    ExperimentFile,
-    RunPath,
-    print_json,
-    warn,
-)
+from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath
 from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.loading import load
 from pdflow.folders import kind_of
 from pdflow.models.execution import Execution
 from pdflow.probe import audit as probe_audit
 from pdflow.probe.stored import open_probe
-from pdflow.report.text import visible
 from pdflow.runner import regenerate as regeneration
 from pdflow.runner.whatif import WhatIf, explore
 from pdflow.runs.stored import IMPORTED, PROBE, RUN, StoredRun
+from pdflow.terminal import print_json, visible, warn
 from pdflow_cache.canonical import to_json
 
 _VERIFIED = {

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from pdflow import values
-from pdflow.cli.shared import AsJson, Partial, RunPath, console, expanded, print_json, warn
+from pdflow.cli.shared import AsJson, Partial, RunPath, expanded
 from pdflow.errors import InputError
 from pdflow.folders import open_record
-from pdflow.report.text import visible
+from pdflow.terminal import console, print_json, visible, warn
 
 
 def report(

@@ -20,10 +20,6 @@ from pdflow.cli.shared import (
     Device,
     Models,
     PoolSize,
-    console,
-    print_facts,
-    print_json,
-    warn,
 )
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import Setup, load
@@ -31,11 +27,11 @@ from pdflow.experiment.writing import experiment_file
 from pdflow.folders import RunRecord
 from pdflow.models.execution import Execution
 from pdflow.models.usage import Usage, tokens
-from pdflow.report.text import visible
 from pdflow.runner.estimate import Estimate, estimate
 from pdflow.runner.progress import terminal_bar
 from pdflow.runner.run import Outcome, run_experiment
 from pdflow.runs.stored import StoredRun, stored_design
+from pdflow.terminal import console, print_facts, print_json, visible, warn
 from pdflow.values import user_path
 from pdflow_cache.canonical import to_json
 from pdflow_replay.folder import RunFolder

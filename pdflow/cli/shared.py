@@ -1,59 +1,11 @@
 """What several commands share: their output and their options."""
 
-import json
-import sys
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.console import Console
 
-from pdflow.report.text import Terminal, visible
 from pdflow.values import user_path
-
-
-def console(*, stderr: bool = False) -> Console:
-    """Markup is off, since names and replies may hold some. A pipe gets lines unwrapped."""
-    stream = sys.stderr if stderr else sys.stdout
-    return Console(
-        # Its styles are control codes of our own. Whoever prints on it makes names `visible`.
-        file=stream.stream if isinstance(stream, Terminal) else None,
-        stderr=stderr,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        width=None if stream.isatty() else 200,
-    )
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
-
-
-def print_facts(facts: Mapping[str, object]) -> None:
-    for name, fact in facts.items():
-        if fact is not None:
-            print(f"{name:<10} {visible(fact)}")
-
-
-def print_field(name: str, value: object) -> None:
-    print(f"{name:<12} {visible(value)}")
-
-
-def print_scores(title: str, answers: Iterable[Mapping[str, Any]]) -> None:
-    print(f"\n{title}: scored answers\n  {'score':>9}  probability  at temperature")
-    for answer in answers:
-        mark = "  <- drawn" if answer.get("drawn") else ""
-        print(
-            f"  {answer['score']:>9.4f}  {answer['probability']:>11.4f}  "
-            f"{answer['chance']:>14.4f}  {visible(answer['text'])}{mark}"
-        )
-
-
-def warn(warning: str | None) -> None:
-    if warning:
-        print(f"warning: {visible(warning)}", file=sys.stderr)
 
 
 def expanded(path: Path | None) -> Path | None:
@@ -107,10 +59,3 @@ ExperimentFile = Annotated[
         help="Your own experiment file, to say where the run's folder models and servers are.",
     ),
 ]
-
-
-def quote(title: str, text: str) -> None:
-    """Each line is marked as quoted, so a reply cannot pass for pdflow's own words."""
-    print(f"\n{visible(title)}")
-    for line in visible(text, lines=True).split("\n"):
-        print(f"  | {line}")

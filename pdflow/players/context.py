@@ -142,7 +142,7 @@ class Context:
         return self._model
 
     def decision(self, **fields: Any) -> Decision:
-        """Return the record of this decision. Unless `fields` say otherwise, it lists every call."""
+        """Return the record of this decision. By default it lists every call."""
         view = self.view
         stage = view.setting.rules.game.index(view.stage)
         if "attempts" not in fields:
@@ -156,7 +156,7 @@ class Context:
         return view.round, view.seat, (f"step-{step}-{use}" if step else use) + stage
 
     def draw(self, use: str = "move") -> float:
-        """Return this decision's number in [0, 1) for some use. It is the same in all conditions."""
+        """Return this decision's number in [0, 1) for some use. All conditions share it."""
         view, setting = self.view, self.view.setting
         return self.draws.uniform(
             view.round, setting.seat, use + setting.rules.game.suffixes[view.stage]

@@ -72,7 +72,7 @@ class Entrant:
 class Player:
     """One `[[players]]` table. A kind of player is a subclass, listed in `kinds.KINDS`.
 
-    Its fields are its keys, and a run stores them. The least that a kind gives is `KEY` and `agent`.
+    Its fields are its keys, and a run stores them. A kind gives at least `KEY` and `agent`.
     """
 
     KEY: ClassVar[str]

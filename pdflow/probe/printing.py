@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pdflow.analyses.group import Row
-from pdflow.cli.shared import print_field, print_json, print_scores, quote
 from pdflow.probe.audit import details, find, select
 from pdflow.probe.stored import open_probe
 from pdflow.runner.audit import Filter
+from pdflow.terminal import print_field, print_json, print_scores, quote
 
 
 def audit_probe(path: Path, decision: str | None, filter: Filter, as_json: bool) -> None:

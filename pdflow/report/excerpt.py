@@ -7,7 +7,7 @@ from pdflow.analyses.results import Results
 from pdflow.report.cells import Cell, Table
 from pdflow.report.sections import headlines, tables, warnings
 from pdflow.report.tables import legend
-from pdflow.report.text import visible
+from pdflow.terminal import visible
 
 _MOST_SENTENCES, _MOST_ROWS = 8, 60
 

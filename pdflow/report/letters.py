@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from pdflow.report.axes import shortened, value_axis
 from pdflow.report.charts import Chart
-from pdflow.report.text import visible
+from pdflow.terminal import visible
 
 
 def lettered(chart: Chart, width: int) -> Iterator[str]:

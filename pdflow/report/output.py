@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pdflow.errors import InputError
-from pdflow.report.text import guarded
+from pdflow.terminal import guarded
 from pdflow_cache.database import is_cache_file
 from pdflow_replay.folder import DATA_FILES, LOG, MANIFEST
 

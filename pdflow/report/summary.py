@@ -25,8 +25,8 @@ from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import charts, headlines, warnings
 from pdflow.report.tables import applying, headings
 from pdflow.report.terminal import Printout
-from pdflow.report.text import visible
 from pdflow.report.words import words
+from pdflow.terminal import visible
 
 _MOST_ROWS, _MOST_SENTENCES = 18, 5
 

@@ -15,7 +15,7 @@ from pdflow.report.letters import lettered
 from pdflow.report.scope import distinct, is_crowded
 from pdflow.report.sections import headlines, ordered
 from pdflow.report.tables import legend
-from pdflow.report.text import visible
+from pdflow.terminal import visible
 
 _GAP = 2
 _PROSE_WIDTH = 100

@@ -147,9 +147,10 @@ def find(run: StoredRun, decision_id: str) -> Place:
     near = [record.id] if record else get_close_matches(typed, games, cutoff=0.3)
     ids = [nearest(games[id]).id for id in near or [run.games[0].id]]
     seats = "/".join(f"PLAYER{n}" for n in range(1, size + 1))
+    stage = "/STAGE" if design.rules.game.stages[1:] else ""
     raise InputError(
         f"The run has no decision {decision_id!r}. An id is CONDITION/{seats}/GAME/ROUND/SEAT"
-        f"{'/STAGE' if design.rules.game.stages[1:] else ''}, counted from 1. Near it: {', '.join(ids)}"
+        f"{stage}, counted from 1. Near it: {', '.join(ids)}"
     )
 
 

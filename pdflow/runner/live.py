@@ -27,6 +27,10 @@ from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
 
 _YOUNG_OBJECTS = 50_000
+_EARLIER_SAMPLER = (
+    "goes on from an earlier release's answers, for which llama.cpp, Ollama or vLLM would have "
+    "applied a top-k of its own. To ask such a server anew, start it and run into a new --out."
+)
 Warn = Callable[[str], None]
 
 

@@ -125,7 +125,7 @@ async def _play(
 
 
 async def _try_out(lineup: Lineup, models: tuple[str, ...], driver: Driver) -> None:
-    """Play the same few rounds on any schedule, and check their fallbacks before the other games are paid for."""
+    """Check the fallbacks of a few fixed rounds, before the other games are paid for."""
     monitor, trial = FallbackMonitor(lineup.design, models), trial_games(lineup.design, models)
     async with aclosing(play_all(lineup, trial, Pace(), driver)) as played:
         async for transcript in played:

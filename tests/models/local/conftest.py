@@ -4,7 +4,7 @@ import pytest
 
 import pdflow
 from pdflow.models.execution import Execution
-from pdflow.runner.regenerate import regenerate, sample_decisions
+from pdflow.runner import regenerate as again
 from pdflow.runs.stored import StoredRun
 
 
@@ -33,6 +33,8 @@ def regenerate(tmp_path):
 
     def regenerated(run):
         stored = StoredRun(run.path)
-        return asyncio.run(regenerate(stored, sample_decisions(stored, 2), None, execution))
+        return asyncio.run(
+            again.regenerate(stored, again.sample_decisions(stored, 2), None, execution)
+        )
 
     return regenerated
