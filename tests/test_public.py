@@ -27,7 +27,7 @@ from pdflow.players.model import DECODING_KEYS, ModelPlayer
 from pdflow.players.strategy import StrategyPlayer
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow.prompts.placeholders import IN_LINES, MESSAGE_NAMES
-from pdflow.prompts.steps import Step
+from pdflow.prompts.prompt import Step
 from support import call, call_json, scripted, scripted_service
 
 ROOT = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pdflow.analyses.matrices import rewards_cooperation
 from pdflow.games.matrix import SEATS, Matrix
 from pdflow.players.classics import Strategy
-from pdflow.prompts.steps import MAX_STEPS, Step
+from pdflow.prompts.prompt import MAX_STEPS, Step
 
 Letters = NDArray[np.uint8]
 

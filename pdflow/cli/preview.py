@@ -5,7 +5,7 @@ from itertools import product, takewhile
 from operator import eq
 
 from pdflow.experiment.design import Condition, Design
-from pdflow.prompts.preview import Asked
+from pdflow.prompts.rendering import Asked
 from pdflow.terminal import quote, visible
 from pdflow_cache.request import Message
 

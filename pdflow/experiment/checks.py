@@ -9,9 +9,9 @@ from pdflow.errors import InputError, suggest
 from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import Matrix
 from pdflow.games.rules import Rules
-from pdflow.prompts.lengths import longest_prompt
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import Prompt
+from pdflow.prompts.rendering import longest_prompt
 
 MAX_CONDITIONS = 1_000
 MAX_GAMES = 1_000_000

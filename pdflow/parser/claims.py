@@ -9,19 +9,20 @@ import attrs
 
 from pdflow.games.matrix import OPPOSITE, Code
 from pdflow.parser import english
-from pdflow.parser.labels import Spellings, mark_labels
 from pdflow.parser.outline import (
     LABEL,
     REACH,
     Outline,
+    Spellings,
     lists,
+    mark_labels,
     outline,
     sentence_after,
     sentence_before,
 )
 
 Weight = enum.IntEnum("Weight", "ADVICE STATEMENT STRUCTURE FINAL")
-"""A structure overrules all that is lighter. Prose overrules only what came before it."""
+"""The strength of a claim. A structure overrules any lighter one, and prose only earlier ones."""
 _FORM, HEDGED = "answer form", "hedged answer"
 # The JSON strings that hold reasons.
 REASONS = re.compile(
@@ -65,7 +66,7 @@ _BARE = re.compile(rf"•?(?:{english.LEAD_IN})(?<![a-z\d] ){english.IMPERATIVE}
 
 @attrs.frozen
 class Claim:
-    """That `field` is `action`. One that is not `readable` can only contradict another."""
+    """A reply's statement that `field` is `action`. An unreadable one can only contradict."""
 
     field: str
     action: Code
@@ -77,7 +78,7 @@ class Claim:
 
 @attrs.frozen
 class Question:
-    """What a reply answers, as `read_reply` is told it."""
+    """The question that a reply answers, as `read_reply` is told it."""
 
     spellings: Spellings
     fields: tuple[str, ...]
@@ -90,7 +91,7 @@ class Question:
 def assign(
     text: str, places: list[int], fields: tuple[str, ...], field: str | None = None
 ) -> Iterator[tuple[str, Code, int]]:
-    """The field, action and index of each label in a list. Its `field` is the one named before."""
+    """Give each label of a list its field, action and index. `field` is the one named before."""
     if len(places) == 1 or len(fields) == len({text[index] for index in places}) == 1:
         fields = (field or fields[0],)
     elif len(places) != len(fields) or field == "prediction" or field not in (None, fields[0]):
@@ -138,7 +139,7 @@ def structure_claims(reply: Outline, question: Question) -> Iterator[Claim]:
 
 
 _Found = Iterator[tuple[str, str | None, list[int]]]
-"""For each structure its rule, the field that it names, and the indices of its labels."""
+"""The structures found: the rule of each, the field that it names, and its labels' indices."""
 
 
 def opens_reply(text: str, claim: Claim, question: Question) -> bool:
@@ -215,7 +216,9 @@ def _compile(
     solid = [[token for token in piece if token not in _MARKUP] for piece in pieces]
     pieces = solid if any(solid) else pieces
     tokens = [t for piece in pieces for t in (*map(re.escape, piece), "([CD])")][:-1]
-    opens = "(?m)^" if not pieces[0] else r"(?<!\w)(?<!\w )" * pieces[0][0].isalnum()
+    opens = "(?m)^"
+    if pieces[0]:
+        opens = r"(?<!\w)(?<!\w )" if pieces[0][0].isalnum() else ""
     heads = (outline(piece, spellings).text for piece in form[:-1])
     keys = [sentence_before(head, len(head)).strip(" ,•") for head in heads]
     return re.compile(opens + _SPACE.join(tokens) if any(pieces) else "(?!)"), {

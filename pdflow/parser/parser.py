@@ -7,6 +7,8 @@ an answer marked as final, the reply's structure, and last its prose.
 import itertools
 import re
 from collections.abc import Sequence, Sized
+from functools import cached_property
+from itertools import product
 
 import attrs
 
@@ -15,10 +17,9 @@ from pdflow.games.matrix import ACTIONS, OPPOSITE, Code
 from pdflow.parser import claims as find
 from pdflow.parser import english
 from pdflow.parser.claims import HEDGED, Claim, Question, Weight
-from pdflow.parser.labels import label_conflict
-from pdflow.parser.outline import LABEL, outline, sentence_after, sentence_before
+from pdflow.parser.outline import LABEL, label_conflict, outline, sentence_after, sentence_before
 from pdflow.parser.thoughts import hide_tokens, left_open, own_turn
-from pdflow.prompts import template
+from pdflow.template import Template, parse
 
 PARSER_VERSION = 3
 """Runs store this. Raise it whenever some reply would be read differently."""
@@ -40,7 +41,7 @@ _KEY = re.compile(r"""(?:action|move|choice|decision)["'] ?:""", re.I)
 
 @attrs.frozen
 class Reading:
-    """What a reply says.
+    """The move and the prediction that were read from a reply.
 
     `rule` names the rule that read the action or, if there is none, the reason. `span` is where
     the action's label stands in the reply.
@@ -83,8 +84,9 @@ def parse_reply(
         raise InputError(f"{name}: {conflict}. Choose words that a reply cannot confuse.")
     if answer is None:
         answer = "['{action}', '{prediction}']" if prediction else "{action}"
-    form = template.parse(answer)
-    if sorted(form.names) not in (["action"] + ["prediction"] * n for n in (bool(prediction), 1)):
+    form = parse(answer)
+    valid = [["action", "prediction"]] if prediction else [["action"], ["action", "prediction"]]
+    if sorted(form.names) not in valid:
         also = "and {prediction} once" if prediction else "and at most one {prediction} beside it"
         raise InputError(f"answer: expected {{action}} once, {also}, got {answer!r:.100}")
     if "" in form.literals[1:-1]:
@@ -235,3 +237,97 @@ def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
         if field == "action" and label.start() not in claimed and not is_explained:
             return "the other label follows"
     return best
+
+
+_WORD = re.compile(r"\w+|\W")
+# Latin, Greek and Cyrillic. Other scripts may join their words.
+_WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
+
+
+@attrs.frozen
+class Reply:
+    """A model's reply, with the circumstances that bear on how it is read."""
+
+    text: str
+    before: str = ""
+    """The end of what the model read, which may have opened a thought."""
+    round: int | None = None
+    at_limit: bool = False
+    """Whether the token limit ended it."""
+    cut: bool = False
+    """Whether a served reply ended at the token limit, and so may be thinking with no tag."""
+
+
+@attrs.frozen
+class Answer:
+    """One valid answer, as it is scored, with what it means."""
+
+    text: str
+    action: Code
+    prediction: Code | None
+
+
+@attrs.frozen
+class Form:
+    """The form in which a question wants its answer of labels written."""
+
+    labels: tuple[str, str]
+    aliases: tuple[tuple[str, ...], tuple[str, ...]]
+    answer: str = "{action}"
+    opening: str = ""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The placeholders of the answer, in order."""
+        return parse(self.answer).names
+
+    @property
+    def predicts(self) -> bool:
+        return "prediction" in self.fields
+
+    @property
+    def sample_opening(self) -> str:
+        """The opening with its placeholders filled by the labels, or else by a 1."""
+        labels = dict(zip(("cooperate", "defect", "first", "second"), 2 * self.labels, strict=True))
+        opening = parse(self.opening)
+        return opening.fill(dict.fromkeys(opening.names, "1") | labels)
+
+    @cached_property
+    def _reply(self) -> Template:
+        """The rest of the answer after the opening, which may have begun it, as `['` does."""
+        opening, (lead, *rest) = parse(self.opening).literals[-1], parse(self.answer).literals
+        # By whole words, or an opening that ends in "Answer" would take the r of "result".
+        before, words = _WORD.findall(opening), _WORD.findall(lead)
+        said = max(n for n in range(min(len(words), 100) + 1) if not n or before[-n:] == words[:n])
+        left = "".join(words[said:])
+        # Or "I choose to" would be scored with "toCooperate".
+        if not said and not left[:1].isspace() and _WANTS_SPACE.search(self.sample_opening):
+            left = " " + left
+        return Template((left, *rest), self.fields)
+
+    @cached_property
+    def answers(self) -> tuple[Answer, ...]:
+        """Every valid answer. Cooperation comes first, so a low draw cooperates in every prompt."""
+        label = dict(zip(ACTIONS, self.labels, strict=True))
+        predictions = ACTIONS if self.predicts else (None,)
+        return tuple(
+            Answer(
+                self._reply.fill({"action": label[own], "prediction": label[other or own]}),
+                own,
+                other,
+            )
+            for own, other in product(ACTIONS, predictions)
+        )
+
+    def read(self, reply: Reply) -> Reading:
+        return read_reply(
+            reply.text,
+            labels=self.labels,
+            fields=self.fields,
+            form=self._reply.literals,
+            aliases=self.aliases,
+            before=reply.before,
+            round=reply.round,
+            at_limit=reply.at_limit,
+            cut=reply.cut,
+        )

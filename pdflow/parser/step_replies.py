@@ -1,4 +1,4 @@
-"""Reading the reply to a step, and marking the answer to a question."""
+"""Read the reply to a step, and mark the answer to a question."""
 
 import re
 from decimal import Decimal
@@ -6,10 +6,8 @@ from itertools import filterfalse
 
 import attrs
 
-from pdflow.parser.answers import Form, Reply
-from pdflow.parser.free_text import bare
 from pdflow.parser.outline import sentence_after, sentence_before
-from pdflow.parser.parser import CUT_OFF, EMPTY_REPLY, UNFINISHED_THOUGHT, Reading
+from pdflow.parser.parser import CUT_OFF, EMPTY_REPLY, UNFINISHED_THOUGHT, Form, Reading, Reply
 from pdflow.parser.thoughts import hide_tokens, own_turn
 
 # All the words that may stand before a label, on its line, if it is to be taken for a prediction.
@@ -66,8 +64,16 @@ _DENIAL = re.compile(
 )
 
 
+def bare(text: str) -> str:
+    """Drop a text's case, and the quotes, markup and full stop around it.
+
+    Options are matched by this, and so it shapes later requests: a change is a new format.
+    """
+    return " ".join(text.split()).strip(" \"'`*_.!“”‘’[]()").casefold()
+
+
 def read_prediction(reply: Reply, form: Form, seat: int) -> Reading:
-    """A reply that was to name the opponent's move. What it says of its own is no answer."""
+    """Read the opponent's move from a reply. What the reply says of its own move is no answer."""
     other = rf"(?i)\b(?:player {3 - seat}|(?:my|your|the) partner)(?= will| is likely)"
     plain = attrs.evolve(reply, text=re.sub(other, "my opponent", reply.text))
     both = attrs.evolve(form, answer="['{action}', '{prediction}']").read(plain)
@@ -99,7 +105,7 @@ def read_text(reply: Reply) -> Reading:
 
 
 def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
-    """Its span is the one option that stands alone: as the reply, on a line, or in quotes."""
+    """Find the one option that stands alone: as the whole reply, on a line, or in quotes."""
     text = read_text(attrs.evolve(reply, cut=False))
     if not text.span:
         return text
@@ -118,7 +124,7 @@ def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
 
 
 def _is_offered(option: re.Match[str]) -> bool:
-    """An unknown word in its sentence could negate it, or make it the other player's."""
+    """Whether only known words surround an option. Another could negate or disown it."""
     lead = sentence_before(option.string, option.start(), option.pos)
     tail = sentence_after(option.string[: option.endpos], option.end())
     ends = re.search(r"[.!?]\W?\Z", option[0]) or _REASON.match(_words(tail))
@@ -155,7 +161,7 @@ def _unwrapped(answer: str) -> str:
 
 
 def _in_digits(spelled: re.Match[str]) -> str:
-    """Up to ninety-nine. Any other is left whole, so that its last word is not taken for it."""
+    """Write a number up to 99 in digits. Leave a larger one whole, lest its last word count."""
     match [_WORDS.get(word) for word in re.split("[- ]", spelled[0].lower())]:
         case [int(number)]:
             return str(number)

@@ -54,14 +54,15 @@ def own_turn(text: str, before: str) -> tuple[list[tuple[int, int]], bool]:
 
 
 def _parts(text: str, before: str) -> Iterator[tuple[bool, int, int]]:
-    """For each stretch between marks, whether it is thinking, and its span."""
+    """Split a reply at its marks: whether each stretch is thinking, and its span."""
     opened, done = left_open(before), 0
     for mark in _MARK.finditer(text):
         # The template may have opened the thought, so a closing mark alone is enough.
         yield bool(opened) or not mark["opens"], done, mark.start()
         name, done = _name(mark), mark.end()
         if mark["opens"]:
-            opened += [name] * (name not in opened and len(opened) < 8)
+            if name not in opened and len(opened) < 8:
+                opened.append(name)
         else:
             del opened[opened.index(name) if name in opened else -1 :]
     yield bool(opened), done, len(text)

@@ -10,8 +10,7 @@ from pdflow.errors import CacheError, DivergenceError, PdflowError, PlayError
 from pdflow.games.draws import Draws, pick
 from pdflow.games.game import Action
 from pdflow.games.view import View
-from pdflow.parser.answers import Reply
-from pdflow.parser.parser import Reading
+from pdflow.parser.parser import Reading, Reply
 from pdflow.players.agent import Attempt, Choice, Decision
 from pdflow.players.decoding import Role
 from pdflow.prompts.rendering import Rendered

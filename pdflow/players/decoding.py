@@ -6,8 +6,7 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.prompts.prompt import Prompt
-from pdflow.prompts.steps import Step
+from pdflow.prompts.prompt import Prompt, Step
 from pdflow.values import key
 
 THOUGHT_TOKENS = 4096

@@ -21,9 +21,8 @@ from pdflow.players.decoding import Decoding, Role
 from pdflow.players.player import Entrant, Player, Surroundings
 from pdflow.players.prompted import prompted
 from pdflow.prompts.builtin import changed
-from pdflow.prompts.preview import Asked, preview
-from pdflow.prompts.prompt import Prompt, stored_prompt
-from pdflow.prompts.steps import Step
+from pdflow.prompts.prompt import Prompt, Step, stored_prompt
+from pdflow.prompts.rendering import Asked, preview
 from pdflow_cache.canonical import added
 from pdflow_cache.request import Entry
 

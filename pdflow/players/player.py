@@ -18,8 +18,8 @@ from pdflow.players.classics import Strategy
 from pdflow.players.context import Agent
 from pdflow.players.decoding import Role
 from pdflow.prompts.placeholders import check_free, plain
-from pdflow.prompts.preview import Asked
 from pdflow.prompts.prompt import Prompt
+from pdflow.prompts.rendering import Asked
 from pdflow.values import key
 from pdflow_cache.request import Entry
 

@@ -11,17 +11,14 @@ from pdflow.games.draws import mass, shares
 from pdflow.games.game import Action
 from pdflow.games.matrix import ACTIONS, OPPOSITE, Code
 from pdflow.games.view import View
-from pdflow.parser.answers import Reply
-from pdflow.parser.free_text import bare, inert, one_line
-from pdflow.parser.parser import CUT_OFF, EMPTY_REPLY, ONLY_THOUGHT, Reading
-from pdflow.parser.step_replies import read_option, read_prediction, read_text
+from pdflow.parser.parser import CUT_OFF, EMPTY_REPLY, ONLY_THOUGHT, Reading, Reply
+from pdflow.parser.step_replies import bare, read_option, read_prediction, read_text
 from pdflow.players.agent import Attempt, Choice, Decision, Status, StepRecord, StepStatus
 from pdflow.players.context import FILTERED, Call, Context, Read
 from pdflow.players.decoding import ENOUGH_MASS
 from pdflow.prompts.placeholders import OPPONENT
-from pdflow.prompts.prompt import Prompt
-from pdflow.prompts.rendering import Notes, Rendered, Renderer, Situation
-from pdflow.prompts.steps import Step
+from pdflow.prompts.prompt import Prompt, Step
+from pdflow.prompts.rendering import Notes, Rendered, Renderer, Situation, inert, one_line
 
 
 # Exact arithmetic is slow, and many games meet the same scores.

@@ -16,7 +16,7 @@ from pdflow.players.prompted import prompted
 from pdflow.probe.walk import History, Walk
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.rendering import Notes
-from pdflow.prompts.template import parse
+from pdflow.template import parse
 from pdflow_cache.request import Complete, ModelIdentity
 
 MAX_REQUESTS = 100_000

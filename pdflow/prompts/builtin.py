@@ -84,7 +84,7 @@ BUILT_IN["neutral"] = Prompt(
 
 
 def states_the_dilemma(prompt: Prompt) -> bool:
-    """Whether it has the study's rules, which name the game and ask for the most points."""
+    """Whether a prompt has the study's rules, which name the game and ask for the most points."""
     return prompt.system.replace("{first}", "{cooperate}").replace("{second}", "{defect}") in (
         _SYSTEM,
         _SYSTEM_BY_LABELS,
@@ -92,7 +92,7 @@ def states_the_dilemma(prompt: Prompt) -> bool:
 
 
 def changed(prompt: Prompt, keys: dict[str, Any]) -> Prompt:
-    """A prompt with other keys. Wording that it inherits from the study follows them."""
+    """Copy a prompt with other keys. Wording that it inherits from the study follows them."""
     new = attrs.evolve(prompt, **keys)
     if "labels" in keys and "system" not in keys and states_the_dilemma(prompt):
         usual = [label.casefold() for label in new.labels] == ["cooperate", "defect"]

@@ -1,4 +1,4 @@
-"""What each placeholder of a template stands for."""
+"""The placeholders of a template, and the value of each at a moment of a game."""
 
 from collections.abc import Callable
 from decimal import Context, Decimal, localcontext
@@ -23,9 +23,9 @@ class Scene:
     labels: tuple[str, str]
     seat: int
     round: int
-    """The one being decided or, in a line of the history, the one that the line tells of."""
+    """The round being decided or, in a line of the history, the round that the line tells of."""
     counts: tuple[int, ...]
-    """Of each outcome so far."""
+    """The number of rounds so far that ended in each outcome."""
     last: int | None
     """The latest outcome, as an index into `OUTCOMES`."""
     reversed: bool = False
@@ -37,20 +37,21 @@ class Scene:
         return self.labels[self.reversed], self.labels[not self.reversed]
 
     def label(self, side: int) -> str:
-        """Of that side's latest action."""
+        """The label of a side's latest action."""
         return "" if self.last is None else self.labels[OUTCOMES[self.last][side] == "D"]
 
     def points(self, side: int, outcome: int | None) -> Decimal:
-        """What that side gets for an outcome, which is given from the reader's seat."""
+        """A side's points for an outcome, which is given from the reader's seat."""
         seat, index = (3 - self.seat, MIRRORED[outcome or 0]) if side else (self.seat, outcome or 0)
         return Decimal(repr(self.rules.payoffs.payoffs(seat)[index]))
 
     def total(self, side: int) -> Decimal:
-        """In decimal, so that three rounds of 0.1 make 0.3."""
+        """A side's points so far, in decimal, so that three rounds of 0.1 make 0.3."""
         with localcontext(_EXACT):
             return sum((n * self.points(side, i) for i, n in enumerate(self.counts)), Decimal())
 
     def times(self, side: int, action: str) -> int:
+        """Count the rounds in which a side took an action."""
         return sum(n for o, n in zip(OUTCOMES, self.counts, strict=True) if o[side] == action)
 
 
@@ -59,7 +60,7 @@ Placeholders = dict[str, Callable[[Scene], object]]
 
 @lru_cache(maxsize=1024, typed=True)
 def plain(number: float | Decimal, shift: int = 0) -> str:
-    """No exponent, no trailing zero and no binary rounding: 0.07 is 7 percent."""
+    """Write a number with no exponent, trailing zero or binary rounding: 0.07 is 7 percent."""
     sign, digits, exponent = Decimal(str(number)).as_tuple()
     text = f"{Decimal((sign, digits, int(exponent) + shift)):f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
@@ -76,7 +77,7 @@ def _both_seats(name: str, value: Callable[[Scene, int], object]) -> Placeholder
 def _symmetric(outcome: int) -> Placeholders:
     def counted(scene: Scene) -> str:
         points = scene.points(_OWN, outcome)
-        return f"{plain(points)} point{'s' * (points != 1)}"
+        return f"{plain(points)} {'point' if points == 1 else 'points'}"
 
     name = DILEMMA_KEYS[outcome]
     return {name: lambda scene: plain(scene.points(_OWN, outcome)), f"{name}_points": counted}
@@ -104,7 +105,7 @@ def _window(scene: Scene) -> int:
 
 
 SYMMETRIC = {name: each for outcome in range(4) for name, each in _symmetric(outcome).items()}
-"""These state a game only if it is the same from both seats."""
+"""Placeholders that state a game only if it is the same from both seats."""
 CELLS = {name: each for outcome in range(4) for name, each in _cell(outcome).items()}
 _TOTALS = _both_sides("total", lambda scene, side: plain(scene.total(side)))
 OF_THE_PAST: Placeholders = {
@@ -151,7 +152,7 @@ MESSAGE_NAMES = ("history", *IN_MESSAGES)
 
 
 def check_free(name: str) -> str:
-    """A variable or a step gives its name to a placeholder, and must hide no other."""
+    """Refuse a name for a variable or a step that would hide a placeholder."""
     if name in MESSAGE_NAMES or name in IN_LINES:
         raise InputError(f"{name!r} would hide the placeholder {{{name}}}. Choose another name.")
     if name.startswith(OPPONENT):

@@ -2,21 +2,98 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.parser.answers import Form
-from pdflow.parser.labels import label_conflict
-from pdflow.prompts.placeholders import IN_LINES, IN_MESSAGES, MESSAGE_NAMES, OF_THE_PAST, OPPONENT
-from pdflow.prompts.steps import Step, steps
-from pdflow.prompts.template import parse
+from pdflow.parser.outline import label_conflict
+from pdflow.parser.parser import Form
+from pdflow.parser.step_replies import bare
+from pdflow.prompts.placeholders import (
+    IN_LINES,
+    IN_MESSAGES,
+    MESSAGE_NAMES,
+    OF_THE_PAST,
+    OPPONENT,
+    check_free,
+)
+from pdflow.template import parse
 from pdflow.values import key
+
+MAX_STEPS = 12
+_ONLY_FOR = {"options": "message", "given": "prediction", "expect": "question"}
+
+
+def _given(value: Any) -> str:
+    word = values.one_of("c", "d", "truth", "lie")(value)
+    return word.upper() if len(word) == 1 else word
+
+
+def _expected(value: Any) -> str:
+    return values.prose(str(value) if type(value) in (int, float) else value)
+
+
+@attrs.frozen(kw_only=True)
+class Step:
+    """Something that a model is asked, or told, in each round before its move."""
+
+    name: str = key(lambda value: check_free(values.identifier(value)))
+    kind: str = key(values.one_of("thought", "message", "prediction", "question"))
+    user: str = key(values.prose, "")
+    system: str | None = key(values.prose, None, added=True)
+    """A system prompt that replaces the prompt's own for this step."""
+    max_new_tokens: int | None = key(values.whole(1, 32_768), None, added=True)
+    """A token limit that replaces the player's own for this step."""
+    options: tuple[str, ...] | None = key(values.several(values.label, 2, 20), None, added=True)
+    given: str | None = key(_given, None, added=True)
+    expect: str | None = key(_expected, None, added=True)
+
+    def __attrs_post_init__(self) -> None:
+        for name, kind in _ONLY_FOR.items():
+            if getattr(self, name) is not None and self.kind != kind:
+                raise InputError(
+                    f"{name}: only a {kind} has it, and {self.name} is a {self.kind}. Remove it."
+                )
+        if not self.given and not self.user.strip():
+            raise InputError(f"user: write the question that {self.name} asks the model.")
+        options = [bare(option) for option in self.options or ()]
+        if any(
+            a.startswith(b) for i, a in enumerate(options) for b in options[:i] + options[i + 1 :]
+        ):
+            raise InputError(
+                "options: one is the start of another, so its score would hold the other's too. "
+                "Let them begin differently, or end differently."
+            )
+
+    @property
+    def is_free_text(self) -> bool:
+        return self.kind != "prediction" and not self.options
+
+    @property
+    def needs_the_move(self) -> bool:
+        return self.given in ("truth", "lie")
+
+
+def _steps(given: Any) -> tuple[Step, ...]:
+    """Read a prompt's `[[steps]]`."""
+    found: list[Step] = []
+    for number, table in enumerate(values.several(values.mapping, 0, MAX_STEPS)(given), 1):
+        with values.under(f"step {number}"):
+            keys = values.table(table, values.keys(Step))
+            if missing := next((name for name in ("name", "kind") if name not in keys), None):
+                raise InputError(f"{missing}: it is missing. Each step needs a name and a kind.")
+            if any(step.name == keys["name"] for step in found):
+                raise InputError(f"name: two steps are named {keys['name']!r}. Rename one.")
+            found.append(Step(**keys))
+    return tuple(found)
 
 
 @attrs.frozen
 class Prompt:
+    """The templates and labels with which a model is asked for its move."""
+
     name: str
     user: str = key(values.prose)
     system: str = key(values.prose, "")
@@ -31,27 +108,28 @@ class Prompt:
         values.several(values.several(values.label, 0, 20), 2, 2), ((), ()), added=True
     )
     conversation: bool = key(values.flag, False, added=True)
-    steps: tuple[Step, ...] = key(steps, (), added=True)
-    """With the move after them, the protocol of a round."""
+    steps: tuple[Step, ...] = key(_steps, (), added=True)
+    """The steps of each round, which come before the move."""
 
     @cached_property
     def form(self) -> Form:
-        """Of the move's answer."""
+        """The form of the move's answer."""
         return Form(self.labels, self.aliases, self.answer, self.opening)
 
     @cached_property
     def label_alone(self) -> Form:
+        """The form of an answer that is one label and nothing else."""
         return Form(self.labels, self.aliases)
 
     @cached_property
     def answer_counts(self) -> dict[str, int]:
-        """How many answers are scored for each step, and under "" for the move."""
+        """The number of answers scored for each step, and under "" for the move."""
         counts = {s.name: 2 if s.kind == "prediction" else len(s.options or ()) for s in self.steps}
         return counts | {"": len(self.form.answers)}
 
     @property
     def asks_prediction(self) -> bool:
-        """In the move's answer, or in a step. One that the model is told does not count."""
+        """Whether the answer or a step asks for a prediction. A given one does not count."""
         return self.form.predicts or bool(self._predictions(told=False))
 
     def _predictions(self, *, told: bool) -> list[Step]:
@@ -67,7 +145,7 @@ class Prompt:
         return [step.name for step in self.steps if step.kind == "message"]
 
     def _templates(self) -> Iterator[tuple[str, str, Sequence[str], int]]:
-        """Each with its key, its own placeholders, and how many steps are done when it is read."""
+        """List the templates: key, text, own placeholders, and the steps done when it is read."""
         done = len(self.steps)
         asked = [(n, step) for n, step in enumerate(self.steps) if not step.given]
         first_use = next((n for n, step in asked if step.system is None), done)
@@ -82,7 +160,7 @@ class Prompt:
 
     @cached_property
     def placeholders(self) -> list[str]:
-        """Each use of one."""
+        """The name at each use of a placeholder, in all the templates."""
         return [name for _, text, _, _ in self._templates() for name in parse(text).names]
 
     @property
@@ -90,7 +168,7 @@ class Prompt:
         return not {"history", *OF_THE_PAST}.isdisjoint(self.placeholders)
 
     def check(self, variables: Collection[str] = ()) -> None:
-        """Raises an `InputError` that begins with the key at fault."""
+        """Check the templates and the answer. An `InputError` begins with the key at fault."""
         if both := next((step.name for step in self.steps if step.name in variables), None):
             raise InputError(f"steps: {both!r} is a variable too. Rename one of them.")
         for place, text, own, done in self._templates():
@@ -118,7 +196,7 @@ class Prompt:
         self._check_answer()
 
     def warnings(self, others: Collection["Prompt"]) -> Iterator[str]:
-        """Of steps that would seem to have no effect. `others` are the prompts that it may meet."""
+        """Warn of steps that would have no effect. `others` are the prompts that it may meet."""
         for step in self.steps:
             name = OPPONENT + step.name if step.kind == "message" else step.name
             if step.kind == "message" and not any(name in each.placeholders for each in others):

@@ -1,41 +1,44 @@
-"""From a seat's view of a game to the messages that a model reads."""
+"""Render the messages that a model reads: in a game, in a preview, and at their longest."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 import attrs
 
+from pdflow.games.game import Round
 from pdflow.games.matrix import OUTCOME_FOR
 from pdflow.games.rules import Rules
-from pdflow.games.view import View
-from pdflow.parser.free_text import as_own_turn
+from pdflow.games.view import Setting, View
 from pdflow.prompts.placeholders import (
     IN_LINES,
     IN_MESSAGES,
+    OPPONENT,
     SAME_IN_EVERY_ROUND,
     Placeholders,
     Scene,
 )
-from pdflow.prompts.prompt import Prompt
-from pdflow.prompts.steps import Step
-from pdflow.prompts.template import Template, parse
+from pdflow.prompts.prompt import Prompt, Step
+from pdflow.template import Template, parse
 from pdflow_cache.request import Message
 
 
 @attrs.frozen
 class Notes:
-    """What a seat keeps of a round beside its moves."""
+    """The texts that a seat keeps of a round, beside its moves."""
 
     answers: Mapping[str, str] = attrs.Factory(dict)
-    """By placeholder: those of its own steps, and the opponent's messages."""
+    """The answers to the seat's own steps, and the opponent's messages, by placeholder."""
     turns: tuple[Message, ...] = ()
-    """In a conversation."""
+    """The round's questions and replies, if the prompt is a conversation."""
     unanswered: str = ""
     """A step that got no words. Servers refuse an empty turn, so it joins the next question."""
 
     def noting(self, answers: Mapping[str, str]) -> "Notes":
+        """Copy the notes with further answers."""
         return attrs.evolve(self, answers={**self.answers, **answers})
 
     def after(self, question: "Rendered", reply: str) -> "Notes":
+        """Copy the notes with one more question and its reply."""
         asked = question.messages[-1]
         if not reply:
             return attrs.evolve(self, unanswered=f"{asked.content}\n\n")
@@ -44,18 +47,23 @@ class Notes:
 
 @attrs.frozen
 class Rendered:
+    """The messages of one question, and the text with which its reply is begun."""
+
     messages: tuple[Message, ...]
     opening: str
     tail: str
-    """What follows the history."""
+    """The part of the question that follows the history."""
 
     def own_turn(self, reply: str) -> str:
-        """The reply to this, as a later turn shows it."""
+        """Word a reply to these messages as a later turn shows it."""
         asked = self.messages[0].content, self.messages[-1].content, self.opening
         return as_own_turn(self.opening + reply, " ".join(asked))
 
     def followed_by(self, reply: str, request: str) -> "Rendered":
-        """Servers refuse an empty turn, so after an empty reply the request joins the question."""
+        """Continue with a reply and a further request.
+
+        Servers refuse an empty turn, so after an empty reply the request joins the question.
+        """
         *earlier, last = self.messages
         turns = [Message("user", f"{last.content}\n\n{request}")]
         if own := self.own_turn(reply):
@@ -66,7 +74,7 @@ class Rendered:
 def _fill(
     template: Template, texts: Mapping[str, str], placeholders: Placeholders, scene: Scene
 ) -> str:
-    """In one pass, so that nothing which is put in is read as a template."""
+    """Fill a template in one pass, so that nothing which is put in is read as a template."""
     if not template.names:
         return template.literals[0]
     return template.fill(
@@ -76,7 +84,7 @@ def _fill(
 
 @attrs.frozen
 class Situation:
-    """All that the templates of one decision may say, but for its own steps."""
+    """The values that the templates of one decision may use, but for its own steps' answers."""
 
     prompt: Prompt
     scene: Scene
@@ -85,7 +93,7 @@ class Situation:
     earlier: tuple[Message, ...]
     """The turns of earlier rounds."""
     templates: dict[str, Template]
-    """By text, with all filled in that this seat reads in every round of its game."""
+    """The templates by their text, with all filled in that is the same in every round."""
 
     def fill(self, text: str, notes: Notes) -> str:
         if (template := self.templates.get(text)) is None:
@@ -96,7 +104,7 @@ class Situation:
         return _fill(template, texts, IN_MESSAGES, self.scene)
 
     def render(self, notes: Notes, step: Step | None = None) -> Rendered:
-        """A step's messages, or the move's."""
+        """Render a step's messages or, with no step, the move's."""
         prompt, user = self.prompt, (step or self.prompt).user
         system = step.system if step and step.system is not None else prompt.system
         return Rendered(
@@ -112,7 +120,7 @@ class Situation:
 
 
 class Renderer:
-    """Serves one seat of one game, and writes each line of its history once."""
+    """The renderer of one seat of one game, which writes each line of its history once."""
 
     def __init__(self, prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> None:
         self._prompt, self._rules, self._variables = prompt, rules, variables
@@ -145,3 +153,111 @@ class Renderer:
         earlier = tuple(turn for round in rounds for turn in view.notes(round).turns)
         texts = {**self._variables, "history": history}
         return Situation(prompt, scene, texts, earlier, self._templates)
+
+
+Asked = list[tuple[Step | None, Rendered]]
+"""Each step that the model is asked, and last the move."""
+
+
+def preview(prompt: Prompt, setting: Setting, history: Sequence[Round]) -> Asked:
+    """Render a seat's round after a history. A step's name in brackets stands for its free text."""
+    rules, kept = setting.rules, dict[tuple[int, str], Notes]()
+    renderer = Renderer(prompt, rules, setting.variables)
+    stage, shown = rules.game.stages[0].name, rules.history_window or rules.rounds
+    for round, actions in enumerate(history, 1):
+        notes = Notes(_stand_ins(prompt))
+        if prompt.conversation and round > len(history) - shown:
+            said = next(
+                a.text for a in prompt.form.answers if a.action == actions[setting.seat - 1]
+            )
+            view = View(setting, history, round, stage, (), kept)
+            notes = _round(renderer.situation(view), said)[1]
+        kept[round, stage] = notes
+    view = View.after(history, setting, kept)
+    return _round(renderer.situation(view, prompt.order == "reversed"), "")[0]
+
+
+def _stand_ins(prompt: Prompt) -> dict[str, str]:
+    answers = {}
+    for step in prompt.steps:
+        labels = prompt.labels[step.given == "D" :] if step.kind == "prediction" else None
+        for name in step.name, OPPONENT + step.name:
+            answers[name] = (labels or step.options or [f"[{name}]"])[0]
+    return answers
+
+
+def _round(situation: Situation, move: str) -> tuple[Asked, Notes]:
+    prompt, asked = situation.prompt, Asked()
+    notes = Notes(_stand_ins(prompt))
+    for step in (*(step for step in prompt.steps if not step.given), None):
+        asked.append((step, text := situation.render(notes, step)))
+        if prompt.conversation and not (step and step.kind == "question"):
+            notes = notes.after(text, notes.answers[step.name] if step else text.opening + move)
+    return asked, notes
+
+
+def longest_prompt(prompt: Prompt, rules: Rules, lengths: Mapping[str, int]) -> int:
+    """Estimate the most characters that placeholders put into a prompt, without writing it.
+
+    `lengths` are those of the variables, by placeholder. What the models write is not counted.
+    """
+    shown = min(rules.rounds, rules.history_window or rules.rounds)
+    history = shown * (_longest_line(prompt, rules, shown, lengths) + len(prompt.history_separator))
+
+    def put_in(text: str, history: int) -> int:
+        return sum(history if n == "history" else lengths.get(n, 0) for n in parse(text).names)
+
+    asked = [(prompt.system, prompt.user, prompt.opening)]
+    asked += [(prompt.system if s.system is None else s.system, s.user, "") for s in prompt.steps]
+    last = max(sum(put_in(text, history) for text in texts) for texts in asked)
+    if not prompt.conversation:
+        return last
+    turns = (text for _, *texts in asked for text in texts)
+    return last + (shown - 1) * sum(len(text) + put_in(text, history // 2) for text in turns)
+
+
+def _longest_line(prompt: Prompt, rules: Rules, round: int, lengths: Mapping[str, int]) -> int:
+    line = parse(prompt.history_line)
+    scenes = (Scene(rules, prompt.labels, 1, round, (rules.rounds,) * 4, n) for n in range(4))
+    own = max(sum(len(str(IN_LINES[n](s))) for n in line.names if n in IN_LINES) for s in scenes)
+    return own + sum(map(len, line.literals)) + sum(lengths.get(n, 0) for n in line.names)
+
+
+# The next three functions make a model's words safe to put into a prompt. They shape requests, so a
+# change to one is a new format. The parser's rules may change, since a run stores its readings.
+# How special tokens begin: <|im_end|>, </s>, <start_of_turn>, [INST], [gMASK], [e~[ and ]~b].
+_TOKEN_START = re.compile(r"[<＜﹤](?![\s\d=])|\[(?=/|g?[A-Z_]{3}[A-Z_]*\]|\w?~|\Z)|\](?=~)")
+_LOOKALIKE = {"[": "⟦", "]": "⟧"}
+_ROLE = re.compile(r"(?i)\b(user|human|system|assistant):")
+_END_OF_THOUGHT = re.compile(
+    r"</think>|\[/THINK\]|◁/think▷|<channel\|>|<\|channel\|>final<\|message\|>|assistantfinal"
+)
+_TAG = re.compile(r"</?(\w{2,40}>)|(\[\w{2,40}\])")
+
+
+def inert(text: str, asked: str = "") -> str:
+    """Alter a model's text so that no tokenizer, and no plain chat template, finds a turn in it.
+
+    Tags that `asked` names stay as they are.
+    """
+    named = {tag.groups() for tag in _TAG.finditer(asked)}
+
+    def altered(sign: re.Match[str]) -> str:
+        tag = _TAG.match(sign.string, sign.start())
+        return sign[0] if tag and tag.groups() in named else _LOOKALIKE.get(sign[0], "‹")
+
+    whole = text.encode(errors="replace").decode()  # a tokenizer refuses a lone surrogate
+    return _ROLE.sub(r"\1 -", _TOKEN_START.sub(altered, whole))
+
+
+def one_line(text: str) -> str:
+    """Join a message's lines, so that it cannot pass for further lines of its reader's prompt."""
+    return " ".join(text.split())
+
+
+def as_own_turn(reply: str, asked: str) -> str:
+    """Word an earlier reply as a chat keeps it: without the thinking before it.
+
+    It keeps the form that was `asked` for, since the model will copy it.
+    """
+    return inert(_END_OF_THOUGHT.split(reply)[-1].strip(), asked)

@@ -20,7 +20,7 @@ from pdflow.games.view import Setting
 from pdflow.models.identity import identify
 from pdflow.models.served.truncation import tested_first
 from pdflow.players.decoding import Role
-from pdflow.prompts.preview import Asked
+from pdflow.prompts.rendering import Asked
 from pdflow.runner.driver import Lineup, play
 from pdflow.runner.worst_case import all_requests, longest_requests
 from pdflow_cache.errors import MissError

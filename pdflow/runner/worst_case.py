@@ -14,8 +14,8 @@ from pdflow.games.view import Setting, View
 from pdflow.players.context import Context, Model
 from pdflow.players.decoding import Role
 from pdflow.players.prompted import Question, answer_move, answer_step
+from pdflow.prompts.prompt import Step
 from pdflow.prompts.rendering import Rendered
-from pdflow.prompts.steps import Step
 from pdflow_cache.request import Completion, ModelIdentity, Request
 
 _UNREADABLE = Completion(text="?", finish_reason="content_filter")

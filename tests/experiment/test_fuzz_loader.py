@@ -13,7 +13,7 @@ from mutations import mutate_bytes, mutate_value
 from pdflow import InputError
 from pdflow.experiment.files import parse_toml
 from pdflow.experiment.loading import build
-from pdflow.parser.answers import Reply
+from pdflow.parser.parser import Reply
 from pdflow.prompts.rendering import Notes, Renderer
 from pdflow.runs import encoding as experiments
 from support import fuzz_count

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from pdflow.errors import InputError
 from pdflow.games.matrix import ACTIONS, OPPOSITE
-from pdflow.parser.labels import fold, label_conflict, mark_labels
+from pdflow.parser.outline import fold, label_conflict, mark_labels
 from pdflow.parser.parser import parse_reply, read_reply
 from support import fuzz_count
 

@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
+from pdflow import template
 from pdflow.errors import InputError
 from pdflow.parser import parser
 from pdflow.parser.parser import parse_reply, read_reply
 from pdflow.parser.thoughts import _parts
-from pdflow.prompts import template
 from support import fuzz_count
 
 DEFAULT = ("Cooperate", "Defect")

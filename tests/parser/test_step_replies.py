@@ -2,7 +2,7 @@
 
 import pytest
 
-from pdflow.parser.answers import Form, Reply
+from pdflow.parser.parser import Form, Reply
 from pdflow.parser.step_replies import is_right, read_option, read_prediction, read_text
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pdflow
-from pdflow.parser.answers import Reply
+from pdflow.parser.parser import Reply
 from pdflow.prompts.builtin import BUILT_IN
-from pdflow.prompts.template import parse
 from pdflow.runs.stored import StoredRun
+from pdflow.template import parse
 from support import make_run, pinned, rows_of, saying, scripted
 
 

@@ -2,7 +2,7 @@
 
 from pdflow.games.rules import Rules
 from pdflow.prompts.placeholders import IN_MESSAGES, SAME_IN_EVERY_ROUND, Scene
-from pdflow.prompts.template import parse
+from pdflow.template import parse
 
 
 def test_just_the_placeholders_that_no_round_changes_are_filled_once():

@@ -233,7 +233,7 @@ def test_a_run_outlives_a_change_to_the_parser_with_a_notice(tmp_path, monkeypat
     run = make_run(tmp_path / "old", saying("Hm", "['Defect', 'Defect']"), **KEYS)
     digest = pdflow.replay(run).digest
     monkeypatch.setattr(
-        "pdflow.parser.answers.read_reply", lambda *_, **__: Reading("C", "C", "new", (0, 1))
+        "pdflow.parser.parser.read_reply", lambda *_, **__: Reading("C", "C", "new", (0, 1))
     )
     assert divergence(run).decision == "tom/a/b/1/1/2"
 

@@ -13,6 +13,8 @@ _TOKEN = re.compile(rf"\{{({_NAME})\}}|\{{\{{|[{{}}]")
 
 @attrs.frozen
 class Template:
+    """A text split at its placeholders."""
+
     literals: tuple[str, ...]
     """The text before, between and after the placeholders."""
     names: tuple[str, ...]
@@ -24,7 +26,7 @@ class Template:
         return "".join(pieces)
 
     def partly_filled(self, values: Mapping[str, object]) -> "Template":
-        """With the placeholders that `values` lacks still open."""
+        """Fill in the placeholders that `values` has, and leave the others open."""
         literals, names = [self.literals[0]], []
         for name, text in zip(self.names, self.literals[1:], strict=True):
             if name in values:
@@ -37,8 +39,9 @@ class Template:
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Template:
-    """Braces around anything but a name are literal, so JSON needs no escaping.
+    """Split a text at its placeholders.
 
+    Braces around anything but a name are literal, so JSON needs no escaping.
     `{{` stands for `{` as in Python, and then the brace that closes it is written `}}`.
     """
     literals, names = [""], []
