@@ -12,7 +12,7 @@ from pdflow.errors import InputError
 from pdflow.folders import kind_of
 from pdflow.games.game import Line
 from pdflow.players.agent import Status
-from pdflow.probe.printing import audit_probe
+from pdflow.probe.audit import audit_probe
 from pdflow.runner.audit import (
     AttemptDetails,
     Details,

@@ -20,7 +20,8 @@ from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import load
 from pdflow.folders import ProbeRecord
 from pdflow.models.execution import Execution
-from pdflow.probe.run import planned, run_probe
+from pdflow.probe.plan import planned
+from pdflow.probe.stored import run_probe
 from pdflow.runner.progress import terminal_bar
 from pdflow.terminal import console, print_facts, print_json, warn
 

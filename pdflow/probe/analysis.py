@@ -11,9 +11,8 @@ from pdflow.analyses.facts import LOW_MASS
 from pdflow.analyses.group import Row
 from pdflow.analyses.methods import counted, listed
 from pdflow.probe.audit import label, valid_mass
-from pdflow.probe.exact import Solver, changes
 from pdflow.probe.stored import Probe, Unfolded
-from pdflow.probe.walk import Node, of_strategy
+from pdflow.probe.walk import Node, Solver, changes, of_strategy
 
 
 def results(probe: Probe) -> dict[str, Any]:

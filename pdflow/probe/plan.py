@@ -7,7 +7,10 @@ from functools import cached_property
 import attrs
 
 from pdflow.errors import InputError
+from pdflow.experiment.advice import check_new
 from pdflow.experiment.design import Condition, Design, GameId
+from pdflow.experiment.factors import Level
+from pdflow.experiment.loading import Setup
 from pdflow.games.matrix import OUTCOMES, SEATS, Matrix
 from pdflow.games.view import Setting
 from pdflow.players.context import Agent, Model
@@ -17,6 +20,7 @@ from pdflow.probe.walk import History, Walk
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.rendering import Notes
 from pdflow.template import parse
+from pdflow.values import under
 from pdflow_cache.request import Complete, ModelIdentity
 
 MAX_REQUESTS = 100_000
@@ -27,11 +31,11 @@ FIRST_ROUND = "start"
 
 @attrs.frozen
 class Impression:
-    """All that a model reads of an opponent, but for its moves."""
+    """The text that a model reads of an opponent, but for its moves."""
 
     variables: tuple[tuple[str, str], ...] = ()
     hears: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """For each message that it reads, all that the opponent may say."""
+    """Everything that the opponent may say, for each message that the model reads."""
 
 
 @attrs.frozen
@@ -47,8 +51,8 @@ class Seating:
     """Whether other opponents give this player another impression."""
 
     def __str__(self) -> str:
-        parts = [self.condition.name, self.player, str(self.seat)]
-        return "/".join([*parts, *self.opponents[: self.told_apart]])
+        place = f"{self.condition.name}/{self.player}/{self.seat}"
+        return f"{place}/{self.opponents[0]}" if self.told_apart else place
 
     def decision_id(self, history: History) -> str:
         return f"{self}/{'-'.join(history) or FIRST_ROUND}"
@@ -81,9 +85,8 @@ class Seating:
         return frozenset(shown | messages if shown else ())
 
     def _memory(self, notes: Notes) -> Hashable:
-        return tuple(
-            item for item in notes.answers.items() if item[0] in self._remembered
-        ), notes.turns
+        answers = tuple(item for item in notes.answers.items() if item[0] in self._remembered)
+        return answers, notes.turns
 
     def _breadth(self) -> tuple[int, int]:
         """The requests of one decision, and the most decisions that follow it in the next round."""
@@ -104,12 +107,12 @@ class Seating:
         return requests + branches, children
 
     def decisions(self, rounds: int = _COUNTED_ROUNDS) -> int:
-        """At most, in the first `rounds`."""
+        """Count the most decisions that the first `rounds` can have."""
         children: int = self._breadth()[1]
         return sum(children**n for n in range(min(rounds, self.condition.rules.rounds)))
 
     def requests(self, rounds: int = _COUNTED_ROUNDS) -> int:
-        """At most, since equal ones are computed only once."""
+        """Count the most requests that the first `rounds` take. Equal ones are computed once."""
         return self._breadth()[0] * self.decisions(rounds)
 
     def _setting(self, design: Design) -> Setting:
@@ -119,10 +122,8 @@ class Seating:
 
     def model_walk(self, design: Design, identity: ModelIdentity, complete: Complete) -> Walk:
         """Return a model's walk. `complete` gets a request once for each branch through it."""
-        model, hears = (
-            Model(identity, self.role, complete, self.game.id),
-            dict(self.impression.hears),
-        )
+        model = Model(identity, self.role, complete, self.game.id)
+        hears = dict(self.impression.hears)
         return Walk(prompted, self._setting(design), self.decision_id, model, hears, self._memory)
 
     def outside_walk(self, design: Design, agent: Agent) -> Walk:
@@ -148,7 +149,7 @@ def _impression(design: Design, condition: Condition, player: str, opponent: str
 
 
 def _seatings(design: Design) -> Iterator[Seating]:
-    """Of each model, and of each outside strategy that meets one."""
+    """Seat each model, and each outside strategy that meets one."""
     met: dict[str, list[tuple[int, str]]] = {
         name: [] for name in (*design.models, *design.external)
     }
@@ -157,9 +158,9 @@ def _seatings(design: Design) -> Iterator[Seating]:
             if pair[seat - 1] in met and not design.models.keys().isdisjoint(pair):
                 met[pair[seat - 1]].append((seat, pair[2 - seat]))
     for condition in design.conditions.values():
-        for player, meetings in met.items():
+        for player, matchups in met.items():
             alike: dict[tuple[int, Impression], list[str]] = {}
-            for seat, opponent in meetings:
+            for seat, opponent in matchups:
                 impression = _impression(design, condition, player, opponent)
                 alike.setdefault((seat, impression), []).append(opponent)
             told_apart = len({impression for _, impression in alike}) > 1
@@ -168,7 +169,7 @@ def _seatings(design: Design) -> Iterator[Seating]:
 
 
 def plan(design: Design) -> list[Seating]:
-    """In canonical order. Refuses what has no exact answer, and what is too large."""
+    """List the seatings in canonical order. Refuse what has no exact answer, or is too large."""
     if not isinstance(design.rules.game, Matrix):
         raise InputError("game: a probe is for 2x2 games. Use `payoffs` in place of [game].")
     for condition in design.conditions.values():
@@ -219,4 +220,37 @@ def _check_size(seatings: Sequence[Seating], limit: int, unit: str) -> None:
     raise InputError(
         f"rounds: a probe of {rounds:,} rounds takes {count} {unit}, past the limit of {limit:,}. "
         f"{remedy} players, conditions or steps."
+    )
+
+
+def planned(setup: Setup, rounds: int | None) -> tuple[Setup, list[Seating]]:
+    """Fit an experiment to a probe of `rounds`, which has no seed and no number of games."""
+    design = _scoring(setup.design)
+    with under(setup.origin):
+        if rounds and any("rounds" in factor.keys for factor in design.factors):
+            raise InputError("vary: it sets rounds, and so does --rounds. Leave one of them out.")
+        design = attrs.evolve(
+            design,
+            rules=attrs.evolve(design.rules, seed=0, rounds=rounds or design.rules.rounds),
+            schedule=attrs.evolve(design.schedule, games=1),
+        )
+        seatings = plan(design)
+        return attrs.evolve(setup, design=check_new(design)), seatings
+
+
+def _scoring(design: Design) -> Design:
+    """The design with `choice` wherever it has `auto`, since a probe always scores."""
+    scoring = {
+        name: attrs.evolve(model, decoding=attrs.evolve(model.decoding, mode="choice"))
+        for name, model in design.models.items()
+        if model.decoding.mode == "auto"
+    }
+
+    def level(each: Level) -> Level:
+        is_auto = each.keys.get("mode") == "auto"
+        return attrs.evolve(each, keys={**each.keys, "mode": "choice"}) if is_auto else each
+
+    factors = (attrs.evolve(f, levels=tuple(map(level, f.levels))) for f in design.factors)
+    return attrs.evolve(
+        design, players=tuple((design.player | scoring).values()), factors=tuple(factors)
     )

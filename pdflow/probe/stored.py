@@ -1,29 +1,89 @@
-"""A finished probe. It is opened by walking it again, so each of its figures has been verified."""
+"""A probe's folder: written by asking the models, and opened by walking its records again.
 
-from collections.abc import Iterator, Sequence
+So each figure of an opened probe has been verified.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import attrs
+from structlog.typing import FilteringBoundLogger
 
-from pdflow.concurrency import run_sync
-from pdflow.errors import DivergenceError, InputError
+from pdflow.concurrency import Pace, run_sync, together
+from pdflow.errors import CacheError, DivergenceError, InputError
 from pdflow.experiment.design import Design
+from pdflow.experiment.loading import Setup
 from pdflow.games.matrix import OUTCOME_FOR, OUTCOMES
 from pdflow.games.view import View
+from pdflow.models.execution import Execution
+from pdflow.models.identity import Model
 from pdflow.players.agent import Choice, just
 from pdflow.players.context import Agent, Context
-from pdflow.probe import records
-from pdflow.probe.exact import Belief, forced, p_cooperate
 from pdflow.probe.plan import Seating, plan
-from pdflow.probe.walk import History, Node
+from pdflow.probe.walk import Belief, Branch, History, Node, forced, p_cooperate
+from pdflow.runner.live import live, logger, opened
+from pdflow.runner.output import confirming, library_versions, place
+from pdflow.runner.progress import Progress
 from pdflow.runner.replay import Verification, opened_as_verified
+from pdflow.runner.scheduler import CONCURRENCY
 from pdflow.runs.stored import PROBE, StoredRun, stored_design
-from pdflow_cache.canonical import differences, to_json
-from pdflow_cache.request import Entry
+from pdflow.values import under
+from pdflow_cache.canonical import differences, from_json, to_json
+from pdflow_cache.request import Completion, Entry, Request
+from pdflow_cache.store import Store
+from pdflow_cache.threads import off_loop
 from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
+from pdflow_replay.writer import RunWriter, claim
+
+
+# A probed seat, as a line of `games.jsonl` holds it. Never change these three types.
+@attrs.frozen(kw_only=True)
+class WireBranch:
+    chance: float
+    keys: tuple[str, ...]
+    p_cooperate: float
+
+
+@attrs.frozen(kw_only=True)
+class WireDecision:
+    history: tuple[str, ...]
+    branches: tuple[WireBranch, ...]
+
+
+@attrs.frozen(kw_only=True)
+class WirePolicy:
+    condition: str
+    player: str
+    seat: int
+    opponents: tuple[str, ...]
+    decisions: tuple[WireDecision, ...]
+    """The seat's decisions. An outside strategy that draws has none."""
+
+
+def _wire_branch(branch: Branch) -> WireBranch:
+    keys = tuple(call.entry.request.key for call in branch.calls)
+    return WireBranch(chance=branch.chance, keys=keys, p_cooperate=branch.p_cooperate)
+
+
+def _wire_decision(node: Node) -> WireDecision:
+    return WireDecision(history=node.history, branches=tuple(map(_wire_branch, node.branches)))
+
+
+def _encode(seating: Seating, nodes: Sequence[Node]) -> dict[str, Any]:
+    wire = WirePolicy(
+        condition=seating.condition.name,
+        player=seating.player,
+        seat=seating.seat,
+        opponents=seating.opponents,
+        decisions=tuple(map(_wire_decision, nodes)),
+    )
+    stored: dict[str, Any] = to_json(wire)
+    return stored
 
 
 @attrs.frozen
@@ -32,7 +92,7 @@ class Unfolded:
 
     seating: Seating
     nodes: Sequence[Node]
-    """From the first round on. None at all for an outside strategy that draws."""
+    """The decisions, from the first round on. An outside strategy that draws has none."""
 
     @cached_property
     def beliefs(self) -> dict[History, Belief]:
@@ -43,7 +103,7 @@ class Unfolded:
         return {history: p_cooperate(belief) for history, belief in self.beliefs.items()}
 
     def entries(self) -> Iterator[Entry]:
-        """In the order in which a replay asks."""
+        """List the requests and completions, in the order in which a replay asks."""
         branches = (branch for node in self.nodes for branch in node.branches)
         return (call.entry for branch in branches for call in branch.calls)
 
@@ -61,7 +121,7 @@ class Probe:
 
     @property
     def policies(self) -> list[Unfolded]:
-        """The models'."""
+        """The models' policies, without those of outside strategies."""
         return [each for each in self.unfolded if each.seating.is_model]
 
     @property
@@ -76,7 +136,7 @@ class Probe:
         return Verification(self.run.digest, 0, decisions, tuple(notices))
 
 
-def _recorded_policy(record: records.WirePolicy) -> Agent:
+def _recorded_policy(record: WirePolicy) -> Agent:
     """Return an agent that repeats the table of outside code, which a folder cannot call up."""
     cooperates = {e.history for e in record.decisions if any(b.p_cooperate for b in e.branches)}
 
@@ -88,7 +148,7 @@ def _recorded_policy(record: records.WirePolicy) -> Agent:
 
 
 def open_probe(path: Path) -> Probe:
-    """Raises a `DivergenceError` at the first thing that differs."""
+    """Open a probe by walking it again. Raise a `DivergenceError` at the first difference."""
     folder = RunFolder(path, kind=PROBE)
     design, unfolded = stored_design(folder), []
     try:
@@ -98,7 +158,7 @@ def open_probe(path: Path) -> Probe:
 
     async def walk_again(seating: Seating, stored: Any, recording: Recording) -> object:
         try:
-            record = records.decode(stored)
+            record = from_json(stored, WirePolicy)
         except ValueError as error:
             raise DivergenceError(GAMES, str(seating), "its form", str(error), "a policy") from None
         nodes = []
@@ -108,12 +168,91 @@ def open_probe(path: Path) -> Probe:
         elif record.decisions:
             nodes = await seating.outside_walk(design, _recorded_policy(record)).nodes()
         for then, node in zip(record.decisions, nodes, strict=False):
-            if then != (expected := records.wire_decision(node)):
+            if then != (expected := _wire_decision(node)):
                 found = next(differences(to_json(then), to_json(expected)))
                 where = seating.decision_id(node.history)
                 raise DivergenceError(GAMES, where, found.field, found.left, found.right)
         unfolded.append(Unfolded(seating, nodes))
-        return records.encode(seating, nodes)
+        return _encode(seating, nodes)
 
     digest = run_sync(verify(folder, seatings, walk_again))
     return Probe(opened_as_verified(path, digest), unfolded)
+
+
+async def run_probe(
+    setup: Setup,
+    seatings: list[Seating],
+    out: Path | None,
+    execution: Execution,
+    show: Callable[[Progress], None] = lambda progress: None,
+    warn: Callable[[str], None] = lambda warning: None,
+) -> tuple[Probe, int]:
+    """Probe the models into a folder. Return the probe, and the number of requests computed."""
+    async with opened(setup, out, execution) as (store, found):
+        path, subject, models = place(setup, found, out, PROBE)
+        refusals = (InputError, CacheError) if execution.cache_only else (InputError,)
+        with claim(path, subject, refusals) as finished:
+            if finished:
+                with confirming(path, PROBE):
+                    return await off_loop(lambda: open_probe(path), daemon=True), 0
+            with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
+                log = logger(writer.log, warn)
+                unfolded, computed = await _walk(
+                    setup, seatings, models, store, execution, log, show
+                )
+                digest = await _write(unfolded, writer)
+                log.info("probe_finished", digest=digest, computed=computed)
+    return Probe(StoredRun(path), unfolded), computed
+
+
+async def _walk(
+    setup: Setup,
+    seatings: list[Seating],
+    models: dict[str, Model],
+    store: Store,
+    execution: Execution,
+    log: FilteringBoundLogger,
+    show: Callable[[Progress], None],
+) -> tuple[list[Unfolded], int]:
+    design, progress, pace = setup.design, Progress(), Pace()
+    log.info("probe_started", seatings=len(seatings), device=execution.device)
+    try:
+        async with live(design, store, models, execution, log) as cache:
+
+            async def complete(request: Request) -> Completion:
+                await pace.pause()
+                return await cache.complete(request)
+
+            def tick() -> None:
+                progress.model_decisions += 1
+                progress.hits, progress.computed = cache.hits, cache.computed
+                show(progress)
+
+            async def unfold(seating: Seating) -> Unfolded:
+                if not seating.is_model:
+                    await pace.pause()
+                    return await _outside(setup, seating)
+                walk = seating.model_walk(design, models[seating.player].identity, complete)
+                return Unfolded(seating, await walk.nodes(CONCURRENCY, tick))
+
+            return await together(*map(unfold, seatings)), cache.computed
+    except BaseException as error:
+        with suppress(OSError):
+            log.error("probe_stopped", cause=type(error).__name__)
+        raise
+
+
+async def _outside(setup: Setup, seating: Seating) -> Unfolded:
+    if setup.design.player[seating.player].may_draw(seating.condition.rules, seating.seat):
+        return Unfolded(seating, [])
+    walk = seating.outside_walk(setup.design, setup.code[seating.player])
+    return Unfolded(seating, await walk.nodes())
+
+
+async def _write(unfolded: list[Unfolded], writer: RunWriter) -> str:
+    for each in unfolded:
+        writer.add_game(_encode(each.seating, each.nodes))
+        for entry in each.entries():
+            writer.add_entry(entry, entry.request.answers)
+        await asyncio.sleep(0)  # for Ctrl-C
+    return writer.finish()

@@ -12,7 +12,7 @@ import attrs
 import pytest
 
 import pdflow
-from pdflow.probe import records as probes
+from pdflow.probe import stored as probes
 from pdflow.runs import format_2 as wire_2
 from pdflow.runs import logs
 from pdflow.stats.statistics import holm
@@ -158,7 +158,8 @@ def test_the_fixtures_hold_every_field_of_the_format(module, cache):
     files = [cache / "cache.db", *FIXTURES.glob("*/*.json"), *FIXTURES.glob("*/[cg]*.jsonl")]
     stored = b"".join(file.read_bytes() for file in files)
     kinds = [each for each in vars(module).values() if isinstance(each, type) and attrs.has(each)]
-    own = [k for k in kinds if k.__module__ == module.__name__ and k is not logs.ImportedLog]
+    unstored = logs.ImportedLog, probes.Unfolded, probes.Probe
+    own = [k for k in kinds if k.__module__ == module.__name__ and k not in unstored]
     names = {field.name for kind in own for field in attrs.fields(kind)}
     absent = {name for name in names if f'"{name}":'.encode() not in stored}
     assert names and absent <= {"renderer", "sampler", "server"}  # version 1 is left out
