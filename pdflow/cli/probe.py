@@ -21,7 +21,7 @@ from pdflow.experiment.loading import load
 from pdflow.folders import ProbeRecord
 from pdflow.models.execution import Execution
 from pdflow.probe.plan import planned
-from pdflow.probe.stored import run_probe
+from pdflow.probe.run import run_probe
 from pdflow.runner.progress import terminal_bar
 from pdflow.terminal import console, print_facts, print_json, warn
 

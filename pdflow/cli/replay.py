@@ -13,7 +13,7 @@ from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.loading import load
 from pdflow.folders import kind_of
 from pdflow.models.execution import Execution
-from pdflow.probe import audit as probe_audit
+from pdflow.probe import run as probe_run
 from pdflow.probe.stored import open_probe
 from pdflow.runner import regenerate as regeneration
 from pdflow.runner.whatif import WhatIf, explore
@@ -57,7 +57,7 @@ def replay(
         own = load(experiment) if experiment else None
         stored = StoredRun(run)
         if stored.kind == PROBE:
-            asked = probe_audit.sample_decisions(open_probe(run), regenerate)
+            asked = probe_run.sample_decisions(open_probe(run), regenerate)
         else:
             asked = regeneration.sample_decisions(stored, regenerate)
         again = asyncio.run(regeneration.regenerate(stored, asked, own, execution, warn))

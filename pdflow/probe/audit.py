@@ -1,24 +1,21 @@
 """Find a probe's decisions, gather all that is known of one, and print them for `audit`."""
 
-import heapq
 import math
 import sys
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.games.draws import Draws, mass
+from pdflow.games.draws import mass
 from pdflow.players.context import Call
 from pdflow.probe.plan import FIRST_ROUND, Seating
 from pdflow.probe.stored import Probe, Unfolded, open_probe
 from pdflow.probe.walk import Branch, History
 from pdflow.runner.audit import Filter, ScoredAnswer, known_name, name_for, scored_answers
-from pdflow.runner.regenerate import Asked, Check
 from pdflow.terminal import print_field, print_json, print_scores, quote
 from pdflow_cache.canonical import to_json
 
@@ -197,25 +194,6 @@ def _call(call: Call, temperature: float) -> CallDetails:
         "messages": to_json(request.messages),
         "rendered_prompt": completion.rendered_prompt,
         "answers": scored_answers(call.entry, temperature),
-    }
-
-
-def sample_decisions(probe: Probe, count: int) -> Asked:
-    """Sample decisions to regenerate. The digest gives the sample, and a draw for each request."""
-    draw = partial(Draws(0, (probe.run.digest, ""), 0).uniform, 0, 0)
-    places = (
-        (policy.seating.decision_id(history), policy.seating.role.decoding, belief)
-        for policy in probe.policies
-        for history, belief in policy.beliefs.items()
-    )
-    return {
-        id: [
-            Check(call.entry, decoding, draw(call.entry.request.key))
-            for node, _ in belief
-            for branch in node.branches
-            for call in branch.calls
-        ]
-        for id, decoding, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
     }
 
 

@@ -1,44 +1,27 @@
-"""A probe's folder: written by asking the models, and opened by walking its records again.
+"""A stored probe. It is opened by walking its records again, so each figure has been verified."""
 
-So each figure of an opened probe has been verified.
-"""
-
-import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import attrs
-from structlog.typing import FilteringBoundLogger
 
-from pdflow.concurrency import Pace, run_sync, together
-from pdflow.errors import CacheError, DivergenceError, InputError
+from pdflow.concurrency import run_sync
+from pdflow.errors import DivergenceError, InputError
 from pdflow.experiment.design import Design
-from pdflow.experiment.loading import Setup
 from pdflow.games.matrix import OUTCOME_FOR, OUTCOMES
 from pdflow.games.view import View
-from pdflow.models.execution import Execution
-from pdflow.models.identity import Model
 from pdflow.players.agent import Choice, just
 from pdflow.players.context import Agent, Context
 from pdflow.probe.plan import Seating, plan
 from pdflow.probe.walk import Belief, Branch, History, Node, forced, p_cooperate
-from pdflow.runner.live import live, logger, opened
-from pdflow.runner.output import confirming, library_versions, place
-from pdflow.runner.progress import Progress
 from pdflow.runner.replay import Verification, opened_as_verified
-from pdflow.runner.scheduler import CONCURRENCY
 from pdflow.runs.stored import PROBE, StoredRun, stored_design
-from pdflow.values import under
 from pdflow_cache.canonical import differences, from_json, to_json
-from pdflow_cache.request import Completion, Entry, Request
-from pdflow_cache.store import Store
-from pdflow_cache.threads import off_loop
+from pdflow_cache.request import Entry
 from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
-from pdflow_replay.writer import RunWriter, claim
 
 
 # A probed seat, as a line of `games.jsonl` holds it. Never change these three types.
@@ -74,7 +57,7 @@ def _wire_decision(node: Node) -> WireDecision:
     return WireDecision(history=node.history, branches=tuple(map(_wire_branch, node.branches)))
 
 
-def _encode(seating: Seating, nodes: Sequence[Node]) -> dict[str, Any]:
+def encode(seating: Seating, nodes: Sequence[Node]) -> dict[str, Any]:
     wire = WirePolicy(
         condition=seating.condition.name,
         player=seating.player,
@@ -173,86 +156,7 @@ def open_probe(path: Path) -> Probe:
                 where = seating.decision_id(node.history)
                 raise DivergenceError(GAMES, where, found.field, found.left, found.right)
         unfolded.append(Unfolded(seating, nodes))
-        return _encode(seating, nodes)
+        return encode(seating, nodes)
 
     digest = run_sync(verify(folder, seatings, walk_again))
     return Probe(opened_as_verified(path, digest), unfolded)
-
-
-async def run_probe(
-    setup: Setup,
-    seatings: list[Seating],
-    out: Path | None,
-    execution: Execution,
-    show: Callable[[Progress], None] = lambda progress: None,
-    warn: Callable[[str], None] = lambda warning: None,
-) -> tuple[Probe, int]:
-    """Probe the models into a folder. Return the probe, and the number of requests computed."""
-    async with opened(setup, out, execution) as (store, found):
-        path, subject, models = place(setup, found, out, PROBE)
-        refusals = (InputError, CacheError) if execution.cache_only else (InputError,)
-        with claim(path, subject, refusals) as finished:
-            if finished:
-                with confirming(path, PROBE):
-                    return await off_loop(lambda: open_probe(path), daemon=True), 0
-            with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
-                log = logger(writer.log, warn)
-                unfolded, computed = await _walk(
-                    setup, seatings, models, store, execution, log, show
-                )
-                digest = await _write(unfolded, writer)
-                log.info("probe_finished", digest=digest, computed=computed)
-    return Probe(StoredRun(path), unfolded), computed
-
-
-async def _walk(
-    setup: Setup,
-    seatings: list[Seating],
-    models: dict[str, Model],
-    store: Store,
-    execution: Execution,
-    log: FilteringBoundLogger,
-    show: Callable[[Progress], None],
-) -> tuple[list[Unfolded], int]:
-    design, progress, pace = setup.design, Progress(), Pace()
-    log.info("probe_started", seatings=len(seatings), device=execution.device)
-    try:
-        async with live(design, store, models, execution, log) as cache:
-
-            async def complete(request: Request) -> Completion:
-                await pace.pause()
-                return await cache.complete(request)
-
-            def tick() -> None:
-                progress.model_decisions += 1
-                progress.hits, progress.computed = cache.hits, cache.computed
-                show(progress)
-
-            async def unfold(seating: Seating) -> Unfolded:
-                if not seating.is_model:
-                    await pace.pause()
-                    return await _outside(setup, seating)
-                walk = seating.model_walk(design, models[seating.player].identity, complete)
-                return Unfolded(seating, await walk.nodes(CONCURRENCY, tick))
-
-            return await together(*map(unfold, seatings)), cache.computed
-    except BaseException as error:
-        with suppress(OSError):
-            log.error("probe_stopped", cause=type(error).__name__)
-        raise
-
-
-async def _outside(setup: Setup, seating: Seating) -> Unfolded:
-    if setup.design.player[seating.player].may_draw(seating.condition.rules, seating.seat):
-        return Unfolded(seating, [])
-    walk = seating.outside_walk(setup.design, setup.code[seating.player])
-    return Unfolded(seating, await walk.nodes())
-
-
-async def _write(unfolded: list[Unfolded], writer: RunWriter) -> str:
-    for each in unfolded:
-        writer.add_game(_encode(each.seating, each.nodes))
-        for entry in each.entries():
-            writer.add_entry(entry, entry.request.answers)
-        await asyncio.sleep(0)  # for Ctrl-C
-    return writer.finish()

@@ -14,7 +14,8 @@ from pdflow.experiment.design import GameId
 from pdflow.models.execution import Execution
 from pdflow.probe.analysis import results
 from pdflow.probe.plan import planned
-from pdflow.probe.stored import open_probe, run_probe
+from pdflow.probe.run import run_probe
+from pdflow.probe.stored import open_probe
 from pdflow.runner.driver import Lineup, play
 from pdflow_cache.request import Completion
 from support import call_json, identity, pinned, scripted, scripted_service, write_toml
