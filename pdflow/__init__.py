@@ -26,15 +26,15 @@ __all__ = [
 # before it can handle Ctrl-C.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pdflow.public import *  # noqa: F403
+    from pdflow.api import *  # noqa: F403
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from pdflow import public
+        from pdflow import api
 
-        return getattr(public, name)
+        return getattr(api, name)
 
     def __dir__():
         return [*__all__, *(name for name in globals() if name.startswith("__"))]

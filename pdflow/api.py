@@ -1,4 +1,4 @@
-"""The public functions. `pdflow.__all__` lists all that is public."""
+"""The public names. `pdflow` imports this module when one of them is first used."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,11 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 from pdflow import values
 from pdflow.concurrency import run_blocking
-from pdflow.errors import InputError
+from pdflow.errors import (
+    CacheError,
+    DivergenceError,
+    InputError,
+    PdflowError,
+    PlayError,
+    RecordError,
+)
 from pdflow.experiment.loading import Experiment
 from pdflow.folders import Record, Results, open_record, verify
 from pdflow.models.execution import Execution, optional_folder, switch
 from pdflow.models.usage import tokens
+from pdflow.parser.parser import Reading, parse_reply
 from pdflow.report.export import columns, uniform
 from pdflow.runner.progress import notebook_bar
 from pdflow.runner.replay import Verification
@@ -24,6 +32,24 @@ from pdflow_cache.threads import off_loop
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+__all__ = [
+    "CacheError",
+    "DivergenceError",
+    "Experiment",
+    "InputError",
+    "PdflowError",
+    "PlayError",
+    "Reading",
+    "RecordError",
+    "Run",
+    "Verification",
+    "load_run",
+    "parse_reply",
+    "replay",
+    "run",
+    "run_async",
+]
 
 AnyPath = str | PathLike[str]
 

@@ -1,4 +1,4 @@
-"""Running coroutines: side by side, in turns, with no event loop, or inside a notebook's."""
+"""Run coroutines: side by side, in turns, with no event loop, or inside a notebook's."""
 
 import asyncio
 from collections import deque
@@ -38,7 +38,7 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Pace:
-    """Shares the event loop among games that wait for nothing, as in a warm run.
+    """A time slice that shares the event loop among games that never wait, as in a warm run.
 
     Ask `due()` often, and then `await pause()`.
     """
@@ -48,6 +48,7 @@ class Pace:
         self._paused: deque[asyncio.Future[None]] = deque()
 
     def due(self) -> bool:
+        """Whether this turn of the loop has used up its time."""
         if not self._until:
             self._until = monotonic() + SLICE
             asyncio.get_running_loop().call_soon(self._next_turn)

@@ -42,9 +42,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     folded = {name.casefold(): name for name in names}
     if near := get_close_matches(word[:100].casefold(), folded, n=1):
         return f"Did you mean {folded[near[0]]!r}?"
-    return f"Use one of: {', '.join(names[:30])}{', ...' * (len(names) > 30)}."
+    return f"Use one of: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
 
 
 def missing_package(package: str, purpose: str) -> InputError:
-    """It names no extra, since an install from a wheel or a URL has no folder to add one from."""
+    """Make the error for an optional package that is not installed.
+
+    It names no extra, since an install from a wheel or a URL has no folder to add one from.
+    """
     return InputError(f"{purpose} needs {package}. Run `pip install {package}`.")

@@ -1,4 +1,4 @@
-"""Printing to a terminal, where text from users and models must stay text."""
+"""Print to a terminal, where text from users and models must stay text."""
 
 import io
 import json
@@ -17,7 +17,7 @@ def visible(text: object, *, lines: bool = False) -> str:
     """Spell out control codes, so that they are seen and not obeyed. `lines` keeps line breaks."""
     if (text := str(text)).isprintable():
         return text
-    kept = _HARMLESS + "\n" * lines
+    kept = _HARMLESS + "\n" if lines else _HARMLESS
     return "".join(
         character
         if character in kept
@@ -56,7 +56,7 @@ def guarded(stream: TextIO) -> TextIO:
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Markup is off, since names and replies may hold some. A pipe gets lines unwrapped."""
+    """Make a console with markup off, since names and replies may hold some."""
     stream = sys.stderr if stderr else sys.stdout
     return Console(
         # Its styles are control codes of our own. Whoever prints on it makes names `visible`.
@@ -65,6 +65,7 @@ def console(*, stderr: bool = False) -> Console:
         markup=False,
         emoji=False,
         highlight=False,
+        # A pipe gets its lines unwrapped.
         width=None if stream.isatty() else 200,
     )
 
@@ -74,6 +75,7 @@ def print_json(value: object) -> None:
 
 
 def print_facts(facts: Mapping[str, object]) -> None:
+    """Print a line for each fact that is not None."""
     for name, fact in facts.items():
         if fact is not None:
             print(f"{name:<10} {visible(fact)}")
@@ -84,6 +86,7 @@ def print_field(name: str, value: object) -> None:
 
 
 def print_scores(title: str, answers: Iterable[Mapping[str, Any]]) -> None:
+    """Print the table of a request's scored answers, and mark the one that was drawn."""
     print(f"\n{title}: scored answers\n  {'score':>9}  probability  at temperature")
     for answer in answers:
         mark = "  <- drawn" if answer.get("drawn") else ""
@@ -99,7 +102,7 @@ def warn(warning: str | None) -> None:
 
 
 def quote(title: str, text: str) -> None:
-    """Each line is marked as quoted, so a reply cannot pass for pdflow's own words."""
+    """Print a text with each line marked as quoted, so that it cannot pass for pdflow's words."""
     print(f"\n{visible(title)}")
     for line in visible(text, lines=True).split("\n"):
         print(f"  | {line}")

@@ -34,7 +34,7 @@ def keys(kind: type) -> dict[str, Check]:
 
 
 def make(kind: type[T], checked: Mapping[str, Any]) -> T:
-    """An instance from those of the checked keys that its class declares."""
+    """Make an instance from the checked keys that its class declares, and ignore the others."""
     return kind(**{name: checked[name] for name in keys(kind) if name in checked})
 
 
@@ -49,7 +49,7 @@ def build(kind: type[T], given: Any, **checks: Check) -> T:
 
 @contextmanager
 def under(place: object) -> Iterator[None]:
-    """Put `place` before any complaint about what it holds."""
+    """Put `place` before the message of any `InputError` that is raised in the block."""
     try:
         yield
     except InputError as error:
@@ -62,7 +62,8 @@ def _wrong(value: object, wanted: str) -> InputError:
     except ValueError:  # Python refuses to print a huge integer
         shown = "this value"
     unquote = isinstance(value, str) and re.fullmatch(r"(?i)\s*(-?[\d.]+|true|false)\s*", value)
-    return InputError(f"{shown} will not do. Write {wanted}{', without quotes' * bool(unquote)}.")
+    hint = ", without quotes" if unquote else ""
+    return InputError(f"{shown} will not do. Write {wanted}{hint}.")
 
 
 def _in_range(value: Any, low: float, high: float) -> bool:
@@ -93,6 +94,7 @@ probability = number(0, 1)
 
 
 def points(value: Any) -> float:
+    """Check a payoff, and keep a whole one as an integer."""
     checked = number(-(10**9), 10**9)(value)
     return int(checked) if checked.is_integer() else checked
 
@@ -110,11 +112,12 @@ def text(value: Any) -> str:
 
 
 def prose(value: Any) -> str:
-    """Text for a model. Editors store an accent in either of two ways, which look the same."""
+    """Check text for a model, and normalise it: editors store an accent in either of two ways."""
     return unicodedata.normalize("NFC", text(value))
 
 
 def line(value: Any) -> str:
+    """Check one line of text, and strip the space around it."""
     stripped = text(value).strip()
     if not stripped:
         raise _wrong(value, "one line of text, not an empty one")
@@ -126,13 +129,13 @@ def line(value: Any) -> str:
 
 
 def is_visible(text: str) -> bool:
-    """Whether it prints as it is. Joiners are ordinary spelling in several scripts."""
+    """Whether a text prints as it is. Joiners are ordinary spelling in several scripts."""
     seen = re.sub("[\u200c\u200d]", "", text)
     return bool(seen) and seen.isprintable()
 
 
 def name(value: Any) -> str:
-    """A part of a decision id."""
+    """Check a name that becomes part of a decision id."""
     checked = prose(line(value))
     is_flag = checked.lstrip("\u200c\u200d").startswith("-")
     if "/" in checked or len(checked) > 100 or not is_visible(checked) or is_flag:
@@ -141,14 +144,14 @@ def name(value: Any) -> str:
 
 
 def label(value: Any) -> str:
-    """Short, since a prompt may repeat it thousands of times."""
+    """Check a label, which must be short since a prompt may repeat it thousands of times."""
     if len(checked := prose(line(value))) > 200:
         raise _wrong(value, "a label of at most 200 characters")
     return checked
 
 
 def identifier(value: Any) -> str:
-    """A name that can stand between braces."""
+    """Check a name that can stand between braces."""
     checked = prose(line(value))
     # \w leaves out the vowel signs of Hindi, Thai and other scripts.
     if not (re.fullmatch(r"[^\W\d].{0,39}", checked) and checked.isidentifier()):
@@ -162,6 +165,8 @@ def spelling(value: Any) -> str:
 
 
 def one_of(*words: str) -> Callable[[Any], str]:
+    """Make a check for one of `words`, whatever its case and separators."""
+
     def check(value: Any) -> str:
         if (word := spelling(value)) not in words:
             raise InputError(f"{reprlib.repr(value)} is unknown. {suggest(word, words)}")
@@ -171,6 +176,8 @@ def one_of(*words: str) -> Callable[[Any], str]:
 
 
 def several(check: Callable[[Any], T], least: int, most: int) -> Callable[[Any], tuple[T, ...]]:
+    """Make a check for a list of `least` to `most` entries, each of which passes `check`."""
+
     def check_all(values: Any) -> tuple[T, ...]:
         if isinstance(values, list | tuple) and least < most < len(values):
             raise InputError(f"there are {len(values):,}, and there may be {most}. Remove some.")
@@ -189,7 +196,7 @@ def mapping(value: Any) -> Mapping[str, Any]:
 
 
 def table(value: Any, checks: Mapping[str, Check], elsewhere: Mapping[str, str] = {}) -> Any:
-    """The checked values of the keys that are given. `elsewhere` tells where other keys belong."""
+    """Check each key that a table gives. `elsewhere` tells where unknown keys belong."""
     checked = {}
     for key, given in mapping(value).items():
         if key not in checks:

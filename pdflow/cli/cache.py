@@ -1,21 +1,55 @@
-"""`pdflow cache`."""
+"""`pdflow cache`: count, verify, import into and prune the cache of completions."""
 
 import asyncio
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
+import attrs
 import typer
 
-from pdflow.cli import upkeep
+from pdflow import folders
 from pdflow.cli.shared import AsJson, CacheFolder, RunPath
-from pdflow.errors import CacheError
+from pdflow.errors import CacheError, InputError, suggest
 from pdflow.models.execution import cache_folder
+from pdflow.models.identity import COMMIT, pin_note
+from pdflow.runner.replay import opened_as_verified
 from pdflow.terminal import print_json, visible
+from pdflow_cache.request import ModelIdentity
+from pdflow_cache.store import Store
 
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     help="Look after the cache of completions.\n\nExample: pdflow cache stats",
 )
+
+
+@attrs.define
+class _ModelStats:
+    """The entries of one model at one precision, as `stats --json` prints them."""
+
+    model: str
+    dtype: str | None
+    scored: int = 0
+    replies: int = 0
+    bytes: int = 0
+    entries: int = 0
+
+
+def _count_entries(folder: Path) -> list[_ModelStats]:
+    counts: dict[tuple[str, str | None], _ModelStats] = {}
+    with Store(folder, create=False) as store:
+        for row in store.entries():
+            model = str(row.request.model), row.request.model.dtype
+            count = counts.setdefault(model, _ModelStats(*model))
+            count.entries += 1
+            count.bytes += row.size
+            if row.request.answers:
+                count.scored += 1
+            else:
+                count.replies += 1
+    return sorted(counts.values(), key=lambda count: (count.model, str(count.dtype)))
 
 
 @app.command()
@@ -25,14 +59,14 @@ def stats(cache: CacheFolder = None, as_json: AsJson = False) -> None:
     Example: pdflow cache stats
     """
     folder = cache_folder(cache)
-    models = upkeep.stats(folder)
+    models = _count_entries(folder)
     if as_json:
-        print_json({"cache": str(folder), "models": models})
+        print_json({"cache": str(folder), "models": [attrs.asdict(row) for row in models]})
         return
     print(f"{visible(folder)}\n{'scored':>9} {'replies':>9} {'MB':>8}  model")
     for row in models:
-        name = visible(f"{row['model']} ({row['dtype'] or 'served'})")
-        print(f"{row['scored']:>9,} {row['replies']:>9,} {row['bytes'] / 1e6:>8.1f}  {name}")
+        name = visible(f"{row.model} ({row.dtype or 'served'})")
+        print(f"{row.scored:>9,} {row.replies:>9,} {row.bytes / 1e6:>8.1f}  {name}")
 
 
 @app.command()
@@ -46,7 +80,10 @@ def verify(
 
     Example: pdflow cache verify --repair
     """
-    sound, damaged = upkeep.verify(cache_folder(cache), repair=repair)
+    with Store(cache_folder(cache), create=False, checked=False) as store:
+        sound, damaged = store.damaged()
+        if repair:
+            store.drop(damaged)
     for key in damaged:
         print(f"{'dropped' if repair else 'damaged'}: {visible(key)}")
     print(f"{sound:,} entries are sound.")
@@ -60,20 +97,49 @@ def import_run(run: RunPath, cache: CacheFolder = None) -> None:
 
     Example: pdflow cache import runs/from-a-colleague
     """
-    result = asyncio.run(upkeep.import_run(run, cache_folder(cache)))
-    for key in result["conflicts"]:
+    stored = opened_as_verified(run, asyncio.run(folders.verify(run)).digest)
+    _ = stored.design  # a log has none, and no completions either
+    entries = stored.entries
+    with Store(cache_folder(cache)) as store:
+        held = {key for key, entry in entries.items() if store.get(entry.request)}
+        kept = store.add(entries.values())
+        notices = _pin_commits(store, stored.manifest.models.values())
+    conflicts = [entry.request.key for entry in kept if entry != entries[entry.request.key]]
+    for key in conflicts:
         print(f"conflict: {key} has another answer in the cache, which was kept")
-    for pin in result["pinned"]:
-        print(f"notice: in this cache, {visible(pin['model'])} now stands for {pin['revision']}.")
-    for other in result["other_commits"]:
-        print(
-            f"notice: this cache pins another commit of {visible(other['model'])}. To use its "
-            f'answers, give that player revision = "{other["revision"]}".'
-        )
-    print(
-        f"{result['added']:,} added, {result['present']:,} already there, "
-        f"{len(result['conflicts']):,} in conflict."
-    )
+    for notice in notices:
+        print(f"notice: {visible(notice)}")
+    added, present = len(kept) - len(held.union(conflicts)), len(held.difference(conflicts))
+    print(f"{added:,} added, {present:,} already there, {len(conflicts):,} in conflict.")
+
+
+def _pin_commits(store: Store, models: Iterable[ModelIdentity]) -> list[str]:
+    """Pin each Hub model that has no pin yet to its commit. Return what the user should know."""
+    pinned, other_commits = [], []
+    for name, revision in _on_the_hub(models):
+        if not COMMIT.fullmatch(revision):
+            continue
+        before = store.note(note := pin_note(name))
+        if store.add_note(note, revision) != revision:
+            other_commits.append(
+                f"this cache pins another commit of {name}. To use its answers, give that player "
+                f'revision = "{revision}".'
+            )
+        elif before is None:
+            pinned.append(f"in this cache, {name} now stands for {revision}.")
+    return pinned + other_commits
+
+
+def _on_the_hub(models: Iterable[ModelIdentity]) -> list[tuple[str, str]]:
+    """List the id and commit of each Hub model and adapter."""
+    found = []
+    for model in models:
+        adapter, _, commit = (model.adapter or "").partition("@")
+        if model.source == "hub":
+            found.append((model.name, model.revision))
+        if commit:
+            found.append((adapter, commit))
+    return list(dict.fromkeys(found))
 
 
 @app.command()
@@ -88,4 +154,18 @@ def prune(
 
     Example: pdflow cache prune --model HuggingFaceTB/SmolLM2-135M-Instruct
     """
-    print(f"{upkeep.prune(cache_folder(cache), model.strip()):,} entries dropped.")
+    model = model.strip()
+    with Store(cache_folder(cache), create=False) as store:
+        keys: dict[ModelIdentity, list[str]] = {}
+        for row in store.entries():
+            keys.setdefault(row.request.model, []).append(row.request.key)
+        chosen = [each for each in keys if model and model in (each.name, str(each))]
+        if not chosen:
+            remedy = suggest(model, map(str, keys)) if keys else "It is empty."
+            raise InputError(f"--model: the cache holds nothing of {model!r}. {remedy}")
+        dropped = [key for each in chosen for key in keys[each]]
+        # Pins go with a model's last entries, so that its next run takes the Hub's newest commit.
+        kept = dict(_on_the_hub(each for each in keys if each not in chosen))
+        gone = dict(_on_the_hub(chosen)).keys() - kept.keys()
+        store.drop(dropped, [pin_note(name).removesuffix("main") for name in gone])
+    print(f"{len(dropped):,} entries dropped.")

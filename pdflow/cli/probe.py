@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import (
     AsJson,
     BatchSize,
@@ -15,6 +14,7 @@ from pdflow.cli.shared import (
     Device,
     Models,
     PoolSize,
+    run_to_end,
 )
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import load

@@ -3,14 +3,15 @@
 import asyncio
 import shlex
 import sys
+from collections.abc import Iterator
+from itertools import product, takewhile
+from operator import eq
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pdflow import values
-from pdflow.cli.interrupt import run_to_end
-from pdflow.cli.preview import print_conditions, print_messages
 from pdflow.cli.shared import (
     AsJson,
     BatchSize,
@@ -20,20 +21,24 @@ from pdflow.cli.shared import (
     Device,
     Models,
     PoolSize,
+    run_to_end,
 )
+from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import Setup, load
 from pdflow.experiment.writing import experiment_file
 from pdflow.folders import RunRecord
 from pdflow.models.execution import Execution
 from pdflow.models.usage import Usage, tokens
+from pdflow.prompts.rendering import Asked
 from pdflow.runner.estimate import Estimate, estimate
 from pdflow.runner.progress import terminal_bar
 from pdflow.runner.run import Outcome, run_experiment
 from pdflow.runs.stored import StoredRun, stored_design
-from pdflow.terminal import console, print_facts, print_json, visible, warn
+from pdflow.terminal import console, print_facts, print_json, quote, visible, warn
 from pdflow.values import user_path
 from pdflow_cache.canonical import to_json
+from pdflow_cache.request import Message
 from pdflow_replay.folder import RunFolder
 
 
@@ -146,10 +151,10 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         print_json({**plan, **counts, "models": models, **cost, "usage": to_json(costs)})
         return
     rules = [condition.rules for condition in design.conditions.values()]
-    most = "at most " * any(each.end_probability for each in rules)
+    most = "at most " if any(each.end_probability for each in rules) else ""
     lengths = " or ".join(f"{n:,}" for n in sorted({each.rounds for each in rules}))
     print(f"prompts    {', '.join(design.prompt)}")
-    print_conditions(design)
+    _print_conditions(design)
     print(f"players    {', '.join(design.player)}")
     print(f"games      {design.game_count:,} of {most}{lengths} rounds")
     print(f"decisions  {most}{decisions:,}, of which {design.model_decisions:,} by models")
@@ -165,7 +170,7 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         print(f"tokens     about {cost['tokens']:,}, with no retry and each reply at its limit")
     for name, count in costs.items() if cost["tokens"] else ():
         print(f"{'':<10} {visible(name)}: {_split(count)}")
-    print_messages(design)
+    _print_messages(design)
 
 
 def init(
@@ -183,3 +188,77 @@ def init(
         print(experiment_file(stored_design(folder), folder.manifest.models), end="")
     else:
         print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")
+
+
+MAX_LISTED = 100
+MAX_SHOWN = 12
+_MADE_UP_ROUNDS = 2
+
+
+def _print_conditions(design: Design) -> None:
+    if not design.factors:
+        return
+    names = list(design.conditions)
+    print(f"conditions {len(names):,}")
+    for name in names[:MAX_LISTED]:
+        print(f"           {visible(name)}")
+    if len(names) > MAX_LISTED:
+        print(f"           and {len(names) - MAX_LISTED:,} more, which --json lists")
+
+
+def _print_messages(design: Design) -> None:
+    """Print each wording once: in the first round, and in one after a made-up past."""
+    seen: list[list[Asked]] = []
+    for condition, players, seat in _readers(design):
+        seated, rules = [design.player[name] for name in players], condition.rules
+        reader, setting = seated[seat - 1], condition.setting(seated, seat)
+        # The reader opens with its first action and the others with their last, and then they swap.
+        past = rules.game.made_up(_MADE_UP_ROUNDS, lambda round, n: -((round + (n != seat)) % 2))  # noqa: B023
+        played = sorted({0, min(rules.rounds - 1, len(past))})
+        rounds = [reader.preview(condition.roles[reader.name], setting, past[:n]) for n in played]
+        if rounds in seen:
+            continue
+        if len(seen) == MAX_SHOWN:
+            print(f"\nOnly the first {MAX_SHOWN} wordings are shown.")
+            return
+        seen.append(rounds)
+        others = ", ".join(players[: seat - 1] + players[seat:])
+        who = f"{condition.name}: {reader.name} in seat {seat}, against {others}"
+        for n, asked in zip(played, rounds, strict=True):
+            print(f"\n== {visible(who)}, round {n + 1}{' of a made-up game' if n else ''}")
+            _print_round(asked)
+
+
+def _readers(design: Design) -> Iterator[tuple[Condition, tuple[str, ...], int]]:
+    """List each model's first game, under each prompt and then under each further level.
+
+    If the seats' payoffs differ, its first game in each seat is listed.
+    """
+    first = {factor.name: factor.levels[0].name for factor in design.factors}
+    apart = {
+        name: len(condition.levels.items() - first.items())
+        for name, condition in design.conditions.items()
+    }
+    games: dict[str, dict[int, tuple[str, ...]]] = {model: {} for model in design.models}
+    for seat, group in product(design.rules.game.seats, design.groups):
+        games.get(group[seat - 1], {}).setdefault(seat, group)
+    for name in sorted((name for name in apart if apart[name] <= 1), key=apart.__getitem__):
+        condition = design.conditions[name]
+        for by_seat in games.values():
+            for seat in list(by_seat)[: 1 if condition.rules.game.is_symmetric else None]:
+                yield condition, by_seat[seat], seat
+
+
+def _print_round(asked: Asked) -> None:
+    earlier: tuple[Message, ...] = ()
+    for step, text in asked:
+        if len(asked) > 1:
+            print(f"\n-- {f'{step.kind} {visible(step.name)}' if step else 'move'}")
+        same = len(list(takewhile(bool, map(eq, earlier, text.messages[:-1]))))
+        if same:
+            print(f"\n(the first {f'{same} messages' if same > 1 else 'message'} as above)")
+        for message in text.messages[same:]:
+            quote(f"{message.role} message", message.content)
+        if text.opening:
+            quote("opening of the reply", text.opening)
+        earlier = text.messages

@@ -12,7 +12,7 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.experiment.checks import check_playable, meetings_of, variable_names
+from pdflow.experiment.checks import check_playable, model_matchups, variable_names
 from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.factors import level_keys, nearest_key
 from pdflow.games.matrix import Matrix
@@ -73,7 +73,7 @@ def settings_by_player(design: Design, condition: Condition) -> dict[str, list[o
     if not hides and "history_window" not in used:
         rules = attrs.evolve(rules, history_window=None)
     settings: dict[str, list[object]] = {name: [rules, roles.get(name)] for name in design.player}
-    for reader, opponent in meetings_of(design):
+    for reader, opponent in model_matchups(design):
         # A variable counts only where the model reads it.
         given = condition.variables_of(design.player[reader], design.player[opponent])
         settings[reader].append([given.get(name) for name in roles[reader].prompt.placeholders])
@@ -102,7 +102,9 @@ def _prompt_as_read(prompt: Prompt) -> Prompt:
 
 def _check_prompts_differ(design: Design) -> None:
     """Prompts are compared at each level, for each model that has no prompt of its own."""
-    reader = next((name for name, _ in meetings_of(design) if not design.models[name].prompt), None)
+    reader = next(
+        (name for name, _ in model_matchups(design) if not design.models[name].prompt), None
+    )
     if reader is None:
         return
     seen: dict[object, str] = {}

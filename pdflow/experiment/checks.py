@@ -1,4 +1,4 @@
-"""What must hold for a design to be played. A new file and a stored run both pass this."""
+"""The checks that a design must pass to be played, in a new file and in a stored run alike."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -56,12 +56,13 @@ def variable_names(design: Design) -> list[str]:
 
 
 def repeated(names: Iterable[str]) -> str | None:
+    """Return the first name that occurs twice, if any does."""
     listed = list(names)
     return next((name for name in listed if listed.count(name) > 1), None)
 
 
 def _check_size(design: Design) -> None:
-    """Before any condition is resolved, so that a huge product is refused at once."""
+    """Check the limits before any condition is resolved, so a huge product is refused at once."""
     sizes = [len(design.prompts), *(len(factor.levels) for factor in design.factors)]
     if (count := math.prod(sizes)) > MAX_CONDITIONS:
         raise InputError(
@@ -70,17 +71,20 @@ def _check_size(design: Design) -> None:
         )
     games = count * len(design.groups) * design.schedule.games
     if games > MAX_GAMES or design.round_count > MAX_ROUNDS:
+        spread = f" in {count:,} conditions" if design.factors else ""
+        remedy = (
+            "Lower games or rounds, or vary less" if design.factors else "Lower games or rounds"
+        )
         raise InputError(
-            f"games: {games:,} games{f' in {count:,} conditions' * bool(design.factors)}, with "
+            f"games: {games:,} games{spread}, with "
             f"{design.round_count:,} rounds in all, pass the limit of {MAX_GAMES:,} games and "
-            f"{MAX_ROUNDS:,} rounds in a run. Lower games or rounds"
-            f"{', or vary less' * bool(design.factors)}."
+            f"{MAX_ROUNDS:,} rounds in a run. {remedy}."
         )
     if len(design.conditions) < count:
         raise InputError("prompts: two conditions get one name. Leave , and = out of a prompt's.")
 
 
-def meetings_of(design: Design) -> Iterator[tuple[str, str]]:
+def model_matchups(design: Design) -> Iterator[tuple[str, str]]:
     """Return each model with each player that it meets, once."""
     pairs = (pair for group in design.groups for pair in permutations(group, 2))
     return iter(dict.fromkeys(pair for pair in pairs if pair[0] in design.models))
@@ -92,27 +96,25 @@ def _check_conditions(design: Design) -> None:
         for prompt in design.prompts:
             with values.under(f"prompt.{prompt.name}"):
                 prompt.check(names)
-    meetings = list(meetings_of(design))
+    matchups = list(model_matchups(design))
     for condition in design.conditions.values():
         lengths = _lengths(design, condition)
+        under = f", under {condition.name}" if design.factors else ""
         for role in condition.roles.values():
-            place = f"prompt.{role.prompt.name}" + f", under {condition.name}" * bool(
-                design.factors
-            )
             if (alike := (role.prompt, condition.rules, *lengths.items())) in seen:
                 continue
             seen.add(alike)
-            with values.under(place):
+            with values.under(f"prompt.{role.prompt.name}{under}"):
                 role.prompt.check(names)
             if isinstance(condition.rules.game, Matrix):
                 _check_length(role.prompt, condition.rules, lengths)
         if names or any(role.prompt.steps for role in condition.roles.values()):
-            for reader, opponent in meetings:
-                _check_meeting(design, condition, names, reader, opponent)
+            for reader, opponent in matchups:
+                _check_matchup(design, condition, names, reader, opponent)
 
 
 def _lengths(design: Design, condition: Condition) -> dict[str, int]:
-    """By placeholder, of the longest text that the experiment itself gives it for any player."""
+    """The length of the longest text that the experiment gives each placeholder, for any player."""
     says = max(len(player.message) for player in design.players)
     found: dict[str, int] = {}
 
@@ -134,16 +136,18 @@ def _check_length(prompt: Prompt, rules: Rules, lengths: dict[str, int]) -> None
         rules.rounds > MAX_MODEL_ROUNDS
         or longest_prompt(prompt, rules, lengths) > MAX_HISTORY_CHARACTERS
     ):
+        also = ", or shorten the variables and messages that it shows"
         raise InputError(
             f"rounds: a model's game may have {MAX_MODEL_ROUNDS:,} rounds, and its history "
             f"{MAX_HISTORY_CHARACTERS:,} characters. Lower rounds, or set history_window"
-            f"{', or shorten the variables and messages that it shows' * any(lengths.values())}."
+            f"{also if any(lengths.values()) else ''}."
         )
 
 
-def _check_meeting(
+def _check_matchup(
     design: Design, condition: Condition, names: list[str], reader: str, opponent: str
 ) -> None:
+    """Check that a model's prompt has its values, and that two models' steps fit together."""
     prompt = condition.roles[reader].prompt
     given = condition.variables_of(design.player[reader], design.player[opponent])
     for used in prompt.placeholders:

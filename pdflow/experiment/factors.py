@@ -1,4 +1,4 @@
-"""What `[vary]` crosses: factors, their levels, and the keys that each level sets."""
+"""The factors of `[vary]`, their levels, and the keys that each level sets."""
 
 import re
 from collections.abc import Mapping
@@ -42,9 +42,11 @@ def level_keys(game: Game) -> Known:
 
 @attrs.frozen
 class Level:
+    """One value of a factor: the keys and variables that it sets."""
+
     name: str
     keys: Mapping[str, Any]
-    """The checked keys that it sets. A game's name or table has become its single payoff keys."""
+    """The checked keys that the level sets. A game's name or table is held as payoff keys."""
     variables: Mapping[str, str]
 
     @classmethod
@@ -75,6 +77,8 @@ class Level:
 
 @attrs.frozen
 class Factor:
+    """One thing that an experiment varies. Its first level is the baseline."""
+
     name: str
     levels: tuple[Level, ...]
 
@@ -105,12 +109,13 @@ def _check_can_vary(name: str) -> None:
 
 
 def nearest_key(name: str, known: Known) -> str:
-    """Suggest the key that a variable may be a misspelling of. Empty, or ends in a space."""
+    """Suggest the key that a variable may misspell. The text is empty, or ends in a space."""
     near = suggest(name, known)
     return f"{near} " if near.endswith("?") else ""
 
 
 def level_name(text: str) -> str:
+    """Check that a level's name can be part of a decision id."""
     remedy = (
         "Name the levels, as in { low = ..., high = ... }. A name may have 60 characters, and none "
         "of / , =."
@@ -123,7 +128,7 @@ def level_name(text: str) -> str:
 
 
 def _spelled(value: Any) -> str:
-    """A listed level is named after its value, as that was written."""
+    """Name a listed level after its value, as that was written."""
     if isinstance(value, Mapping):
         raise InputError("a table in a list has no name. Write { first = {...}, second = {...} }.")
     if isinstance(value, list | tuple):

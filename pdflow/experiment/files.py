@@ -1,4 +1,4 @@
-"""Finding and reading an experiment file."""
+"""Find and read an experiment file."""
 
 import re
 import tomllib
@@ -32,7 +32,7 @@ _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+
 
 
 def read_toml(source: str | PathLike[str]) -> tuple[dict[str, Any], Path]:
-    """The keys of a file or else of a preset, and its path."""
+    """Read a file, or else a preset of that name. Return its keys and its path."""
     try:
         path = user_path(source)
         if not path.is_file() and not path.is_fifo():
@@ -50,6 +50,7 @@ def read_toml(source: str | PathLike[str]) -> tuple[dict[str, Any], Path]:
 
 
 def parse_toml(data: bytes) -> dict[str, Any]:
+    """Parse TOML. An error names the likely cause, such as curly quotes or UTF-16."""
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"an experiment file may have {MAX_FILE_BYTES:,} bytes. Is it one?")
     try:

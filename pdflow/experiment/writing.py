@@ -1,4 +1,4 @@
-"""From a stored design back to the text of an experiment file."""
+"""Write a stored design back as the text of an experiment file."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,7 +22,7 @@ Keys = dict[str, Any]
 
 
 def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
-    """It loads as the same design. A run names no folder or server, so comments ask for them."""
+    """Write a file that loads as `design`. Comments ask for the folders and servers of models."""
     shared = _shared_decoding(design, all(m.source == "served" for m in models.values()))
     prompts = (*design.prompts, *(m.prompt for m in design.models.values() if m.prompt))
     game = design.rules.game
@@ -42,7 +42,7 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
         if player.name in models:
             table = _model(design.models[player.name], models[player.name], shared)
         else:
-            table = _unusual(player)
+            table = _non_defaults(player)
         # Written as a table of `players`, so that the tables within it are named after that.
         text = _toml({"players": table}).replace("[players]", "[[players]]", 1)
         tables.append(text)
@@ -57,16 +57,16 @@ def _toml(keys: Keys) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """TOML has no null: such a key is left out."""
+    """Turn a value into tables and lists. TOML has no null, so such a key is left out."""
     if attrs.has(type(value)):
-        value = _unusual(value)
+        value = _non_defaults(value)
     if isinstance(value, Mapping):
         return {name: _plain(each) for name, each in value.items() if each is not None}
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
-def _unusual(value: Any) -> Keys:
-    """The fields that are not at their default."""
+def _non_defaults(value: Any) -> Keys:
+    """The fields of an attrs instance that are not at their default."""
     now = attrs.asdict(value, recurse=False)
     return {
         field.name: now[field.name]
@@ -76,7 +76,7 @@ def _unusual(value: Any) -> Keys:
 
 
 def _prompt(prompt: Prompt) -> Keys:
-    return {name: value for name, value in _unusual(prompt).items() if name != "name"}
+    return {name: value for name, value in _non_defaults(prompt).items() if name != "name"}
 
 
 def _levels(factor: Factor) -> Keys:
@@ -91,7 +91,7 @@ def _levels(factor: Factor) -> Keys:
 
 
 def _shared_decoding(design: Design, served: bool) -> Keys:
-    """What a factor varies must stand under `[decoding]`, since a player's own keys beat it."""
+    """The keys for `[decoding]`. A varied key must stand there, as a player's own would win."""
     shared = {}
     # A default is left out, or a served model's coin flip would count as chosen, and stop no run.
     for name, usual in attrs.asdict(Decoding(**SERVED_DECODING if served else {})).items():

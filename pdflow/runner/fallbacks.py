@@ -1,4 +1,4 @@
-"""Stopping a run in which a coin, and not the model, would make the moves."""
+"""Stop a run in which a coin, and not the model, would make the moves."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _GOLDEN = 0.618034
 
 
 def trial_games(design: Design, models: Iterable[str]) -> list[GameId]:
-    """A few of each model's games from all over the plan. They are the run's own, so not wasted."""
+    """Pick a few of each model's games from all over the plan. The run reuses their replies."""
     conditions, games = list(design.conditions), design.schedule.games
     rounds = min(
         TRIAL_ROUNDS, max(each.rules.expected_rounds for each in design.conditions.values())
@@ -39,6 +39,7 @@ def trial_games(design: Design, models: Iterable[str]) -> list[GameId]:
 
 
 def opening_rounds(match: Match) -> AsyncIterator[list[Move]]:
+    """Play only the first `TRIAL_ROUNDS` rounds of a game."""
     rules = attrs.evolve(match.rules, rounds=min(match.rules.rounds, TRIAL_ROUNDS))
     return play(attrs.evolve(match, rules=rules))
 
@@ -52,11 +53,11 @@ class _Count:
     examples: dict[str, tuple[GameId, str, Entry]] = attrs.Factory(dict)
     steps: Counter[str] = attrs.Factory(Counter)
     cut_steps: Counter[tuple[str, int]] = attrs.Factory(Counter)
-    """By name and token limit, the steps left unanswered by a model that was still thinking."""
+    """The steps left unanswered by a model that was still thinking, by name and token limit."""
 
 
 class FallbackMonitor:
-    """Counts the unreadable replies of the models whose coin flips nobody asked for."""
+    """A count of the unreadable replies of the models whose coin flips nobody asked for."""
 
     def __init__(self, design: Design, models: Collection[str]) -> None:
         self._design, self._counts = design, {name: _Count() for name in models}
@@ -86,7 +87,7 @@ class FallbackMonitor:
                         count.cut_steps[step.name, _limit(first)] += 1
 
     def check(self) -> None:
-        """Names every model at fault, so that one edit mends the experiment."""
+        """Raise a `FallbackError` that names every model at fault, so one edit mends them all."""
         if faults := [fault for each in self._counts.items() for fault in self._faults(*each)]:
             raise FallbackError(
                 "\n".join(faults) + "\nThe run has stopped, and its replies are cached. To play on "
@@ -94,7 +95,7 @@ class FallbackMonitor:
             )
 
     def _faults(self, name: str, count: _Count) -> Iterator[str]:
-        """Retries that mend nearly every decision leave the model's moves its own."""
+        """Describe a model's faults. Retries that mend nearly every decision are no fault."""
         if count.causes.total() > count.replies / 2 and count.fallbacks > count.decisions / 10:
             yield self._message(name, count)
         for (step, limit), cut in count.cut_steps.items():
@@ -148,6 +149,7 @@ def _limit(entry: Entry) -> int:
 
 
 def _cause(completion: Completion, rule: str) -> str:
+    """Return the template of the advice for a reply that could not be read."""
     if rule == FILTERED:
         return _FILTER
     text, cut = completion.text or "", completion.finish_reason == "length"

@@ -1,4 +1,4 @@
-"""How far a run is, and its progress bar in a terminal or a notebook."""
+"""A run's progress, and its bar in a terminal or a notebook."""
 
 import asyncio
 import sys
@@ -18,6 +18,8 @@ _REDRAW_SECONDS = 0.25
 
 @attrs.define
 class Progress:
+    """The counts of what a run has done so far."""
+
     games: int = 0
     model_decisions: int = 0
     hits: int = 0
@@ -29,10 +31,10 @@ Show = Callable[[Progress], None]
 
 
 class Forecast:
-    """Estimates the time left. rich's own estimate takes one batch's answers for a steady flow."""
+    """An estimate of the time left. rich's own takes one batch's answers for a steady flow."""
 
     def __init__(self, design: Design, now: float, decisions: int = 0) -> None:
-        """`decisions` is their number, where it is not that of the design's games."""
+        """Start the clock. A probe gives its number of `decisions`, as it plays no games."""
         self._by_models = bool(design.models)
         self._games, self._decisions = design.game_count, decisions
         # Games advance side by side and end together, so time is told by the models' decisions.
@@ -54,7 +56,7 @@ class Forecast:
         return share, timedelta(seconds=round((now - since) * (1 - share) / (share - before)))
 
     def in_words(self, progress: Progress, now: float) -> tuple[float, str]:
-        """The share that is done, and what stands beside its bar."""
+        """The share that is done, and the text beside the bar."""
         if progress.trial_rounds and not (progress.games or progress.model_decisions):
             rounds = progress.trial_rounds
             return 0, f"checking the first replies, {rounds} round{'s' if rounds > 1 else ''}"

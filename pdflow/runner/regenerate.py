@@ -1,4 +1,4 @@
-"""Asking the live model again, past the cache, whether it really answers as recorded."""
+"""Ask the live model again, past the cache, to see whether it answers as recorded."""
 
 import asyncio
 import heapq
@@ -24,14 +24,18 @@ from pdflow_cache.store import Store
 
 @attrs.frozen
 class Regeneration:
+    """The agreement of a live model with a sample of recorded decisions."""
+
     sampled: int
     agreed: int
     largest_drift: float | None
-    """The most in any answer's probability, or in `valid_mass`. None where nothing was scored."""
+    """The largest change in an answer's probability or in `valid_mass`. None if none was scored."""
     disagreed: tuple[str, ...]
 
 
 class Check(NamedTuple):
+    """A recorded request to send again, with what is needed to compare the two answers."""
+
     entry: Entry
     decoding: Decoding
     draw: float | None
@@ -94,7 +98,7 @@ def _checks(run: StoredRun, asked: Decision | StepRecord, decoding: Decoding) ->
 
 
 def _agree(old: Completion, new: Completion, decoding: Decoding, draw: float | None) -> bool:
-    """Under `auto`, scores must also fall on the same side of the mass that it asks for."""
+    """Compare prompts, texts and drawn answers and, under `auto`, whether the model would write."""
 
     def outcome(scores: Sequence[float]) -> tuple[bool, int | None]:
         written = decoding.mode == "auto" and mass(scores) < ENOUGH_MASS

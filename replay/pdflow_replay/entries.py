@@ -12,7 +12,7 @@ from pdflow_replay.packing import WHOLE_UP_TO
 from pdflow_replay.splices import Pieces, parts, splice
 
 _RECENT = 64
-"""So many stay whole after use. Read in the order of play, each then finds its base among them."""
+"""The number of entries kept whole after use. In the order of play, each finds its base there."""
 
 
 @attrs.frozen

@@ -1,4 +1,4 @@
-"""What can be wrong with a run folder."""
+"""The errors of a run folder."""
 
 from pdflow_cache.canonical import Difference
 from pdflow_cache.errors import PdflowError
@@ -21,10 +21,10 @@ class DivergenceError(RecordError):
         self.recorded = recorded
         self.expected = expected
         self.manifest_edited = False
-        """If so, the fault may lie in what the game was told to expect."""
+        """Whether the manifest fails its checksum, so that the fault may lie in that file."""
 
     def summary(self) -> dict[str, str | None]:
-        """For JSON. The two values are excerpts, since a damaged record may hold anything."""
+        """Describe the difference for JSON, in excerpts, as a damaged record may hold anything."""
         recorded, expected = Difference(self.field, self.recorded, self.expected).excerpts()
         place = {"file": self.file, "decision": self.decision, "field": self.field}
         return place | {"recorded": recorded, "expected": expected}
@@ -37,6 +37,6 @@ class DivergenceError(RecordError):
             f"{self.file} differs{where}, in {self.field}\n"
             f"  recorded: {shown['recorded']}\n"
             f"  expected: {shown['expected']}\n"
-            f"{also * self.manifest_edited}"
+            f"{also if self.manifest_edited else ''}"
             "The run was changed or damaged after it was written. Ask for a fresh copy."
         )

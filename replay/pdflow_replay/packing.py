@@ -12,19 +12,21 @@ from pdflow_cache.canonical import dumps, loads
 from pdflow_replay.splices import Pieces, parts, splice
 
 WHOLE_UP_TO = 4_000
-"""The characters of a line that is left as it is, for grep and the eye."""
+"""The most characters of a line that is left unpacked, for grep and the eye."""
 _REACH = 256
 
 Line = dict[str, Any]
 
 
 class Packer:
+    """The writer of packed lines, which remembers the latest line of each thread."""
+
     def __init__(self) -> None:
         self._count = 0
         self._latest: dict[Hashable, tuple[int, str | Line]] = {}
 
     def pack(self, text: str, thread: Hashable) -> str:
-        """`thread` is the same for requests that extend each other."""
+        """Pack a line if it is long. Requests that extend each other share `thread`."""
         self._count += 1
         number, base = self._latest.get(thread, (-_REACH, ""))
         if len(text) <= WHOLE_UP_TO or self._count - number > _REACH:
@@ -81,12 +83,14 @@ def with_threads(lines: Iterable[str]) -> Iterator[tuple[int, str, int]]:
 
 
 class Unpacker:
+    """The reader of packed lines, which refuses a prompt of over `longest` characters."""
+
     def __init__(self, longest: int) -> None:
         self._longest = longest
         self._recent: deque[str | Line] = deque(maxlen=_REACH)
 
     def unpack(self, text: str) -> str:
-        """Takes each line in turn, with its line end. Raises a `ValueError` for a damaged one."""
+        """Unpack the next line, with its line end. Raise a `ValueError` for a damaged one."""
         if not text.startswith('{"back":'):
             self._recent.append(text)
             return text

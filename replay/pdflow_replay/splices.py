@@ -6,10 +6,11 @@ from typing import Any
 Pieces = list[Any]
 
 _SHORTEST = 32
-"""A shorter stretch is not worth a reference."""
+"""The length of the shortest stretch that is worth a reference."""
 
 
 def splice(old: str, new: str) -> Pieces:
+    """Write `new` as pieces of `old` and new text."""
     pieces: Pieces = []
     done = 0
     for source, target, length in _stretches(old, new, 0, len(old), 0, len(new), depth=12):
@@ -21,7 +22,7 @@ def splice(old: str, new: str) -> Pieces:
 def _stretches(
     old: str, new: str, a: int, b: int, c: int, d: int, depth: int
 ) -> Iterator[tuple[int, int, int]]:
-    """What `old[a:b]` and `new[c:d]` share, in order: where in each, and how long.
+    """Find the stretches that `old[a:b]` and `new[c:d]` share: the start in each, and the length.
 
     difflib would take quadratic time.
     """
@@ -52,7 +53,7 @@ def _longest(old: str, new: str) -> tuple[int, int, int] | None:
 
 
 def _shared(one: str, other: str) -> int:
-    """The length of their common start."""
+    """The length of the common start of two texts."""
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2

@@ -1,4 +1,4 @@
-"""Checking a run by playing it again against its own completions."""
+"""Check a run by playing it again against its own completions."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import zip_longest
@@ -63,7 +63,7 @@ async def verify(
     games: Iterable[G],
     play: Callable[[G, Any, Recording], Awaitable[object]],
 ) -> str:
-    """Returns the run's digest, or raises at the first thing that differs.
+    """Replay a folder and return its digest, or raise at the first thing that differs.
 
     `play` gets each planned game with its recorded line, and returns the line that it expects.
     Digests come last: the games can say which decision is wrong, a digest only that one is.
