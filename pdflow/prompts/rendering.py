@@ -156,7 +156,7 @@ class Renderer:
 
 
 Asked = list[tuple[Step | None, Rendered]]
-"""Each step that the model is asked, and last the move."""
+"""The messages of each step that the model is asked, and last those of the move."""
 
 
 def preview(prompt: Prompt, setting: Setting, history: Sequence[Round]) -> Asked:

@@ -64,7 +64,7 @@ def test_an_imported_run_can_be_run_with_no_model_and_no_hub(run, tmp_path):
     assert "4 added, 0 already there" in said
     assert f"lab/fake now stands for {identity().revision}" in said
     assert call("cache", "import", run).stdout == "0 added, 4 already there, 0 in conflict.\n"
-    experiment = pdflow.Experiment(players=[{"model": "lab/fake"}], **KEYS)
+    experiment = pdflow.Experiment(players=[{"model": "lab/fake", "mode": "choice"}], **KEYS)
     again = pdflow.run(experiment, out=tmp_path / "again", cache_only=True)
     assert again.digest == pdflow.load_run(run).digest
 
