@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import (
     AsJson,
     BatchSize,
@@ -14,7 +15,6 @@ from pdflow.cli.shared import (
     Device,
     Models,
     PoolSize,
-    run_to_end,
 )
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import load

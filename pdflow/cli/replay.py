@@ -7,7 +7,8 @@ import attrs
 import typer
 
 from pdflow import api
-from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath, run_to_end
+from pdflow.cli.interrupt import run_to_end
+from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath
 from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.loading import load
 from pdflow.folders import kind_of

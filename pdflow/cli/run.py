@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from pdflow import values
+from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import (
     AsJson,
     BatchSize,
@@ -21,7 +22,6 @@ from pdflow.cli.shared import (
     Device,
     Models,
     PoolSize,
-    run_to_end,
 )
 from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.files import PRESETS
