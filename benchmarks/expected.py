@@ -16,12 +16,11 @@ from scipy.special import expit
 
 import pdflow
 from pdflow.analyses import study
-from pdflow.analyses.doubt import Doubt, estimated, figure
-from pdflow.analyses.luck import Chance, corrected
-from pdflow.analyses.meeting import Meeting, Seat
+from pdflow.analyses.aivat import Chance, Matchup, Seat, corrected
+from pdflow.analyses.expected import corrected_totals
 from pdflow.games.matrix import OUTCOMES
 from pdflow.players.classics import CLASSICS
-from pdflow.stats.statistics import Strata, ratios
+from pdflow.stats.statistics import Allowance, Strata, ratios
 
 ROUNDS = 10
 SWAPPED = np.array([0, 2, 1, 3])  # an outcome as the other seat sees it
@@ -112,18 +111,18 @@ def condition(policy, opponents, draws):
     played = [play(policy, seat.strategy, its) for seat, its in zip(seats, draws, strict=True)]
     _, rounds, _, runs, games = draws.shape
 
-    def meetings(run):
+    def matchups(run):
         for seat, (outcomes, chances) in zip(seats, played, strict=True):
             own = Seat("model", p_cooperate=chances[:, run].T.ravel())
-            yield Meeting((own, seat), np.full(games, rounds), outcomes[:, run].T.ravel())
+            yield Matchup((own, seat), np.full(games, rounds), outcomes[:, run].T.ravel())
 
-    every = [corrected(list(meetings(run)), Chance(rounds)) for run in range(runs)]
+    every = [corrected(list(matchups(run)), Chance(rounds)) for run in range(runs)]
     shares = np.mean([truth(policy, seat.strategy, rounds) for seat in seats], 0)
     return {
         name: (
             shares @ values,
             np.concatenate([values[outcomes].sum(0).T for outcomes, _ in played]),
-            [figure("model", each, np.array([values, values])) for each in every],
+            [corrected_totals("model", each, np.array([values, values])) for each in every],
         )
         for name, values in FIGURES.items()
     }
@@ -146,7 +145,9 @@ def measure(policies, opponents, runs, games, seed=0, length=ROUNDS):
         skewed = bounds[0] < 0 and len(opponents) == 1
         played = ratios(totals, rounds, strata, rounds < 0, bounds, skewed=skewed)
         played = [estimate.interval for estimate in played]
-        ends = np.array([estimated(t, n, strata, bounds, d)[0].interval for t, n, d in figures])
+        ends = np.array(
+            [ratio_with_allowance(t, n, strata, bounds, d)[0].interval for t, n, d in figures]
+        )
         held = (ends[:, 0] - 1e-9 <= true) & (true <= ends[:, 1] + 1e-9)
         return held.mean(), np.diff(ends).mean() / np.diff(played).mean()
 
@@ -156,7 +157,7 @@ def measure(policies, opponents, runs, games, seed=0, length=ROUNDS):
         (a, old_played, old), (b, new_played, new) = before[name], after[name]
         found[name] = judged(a, old_played, old, (0, values.max()))
         paired = [
-            (y - x, n, Doubt.of_change([added], [taken], 1))
+            (y - x, n, Allowance.of_change([added], [taken], 1))
             for (x, n, taken), (y, _, added) in zip(old, new, strict=True)
         ]
         bounds = -values.max(), values.max()

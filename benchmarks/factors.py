@@ -12,12 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pdflow.analyses.comparisons import comparisons
-from pdflow.analyses.effects import effects
-from pdflow.analyses.group import groups
-from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, tabulate
+from pdflow.analyses.comparisons import comparisons, effects
+from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, groups, tabulate
+from pdflow.analyses.results import is_clear
 from pdflow.games.matrix import Matrix
-from pdflow.report.findings import is_clear
 
 MEMORY_ONE = runpy.run_path(str(Path(__file__).with_name("coverage.py")))
 OPPONENTS, ROUNDS = MEMORY_ONE["CLASSICS"], MEMORY_ONE["ROUNDS"]
@@ -52,7 +50,7 @@ def one_run(chance, games):
         name, factors = str(levels), dict(zip(FACTORS, map(str, levels), strict=True))
         conditions.append(
             ConditionInfo(
-                name=name, prompt="", factors=factors, matrix=Matrix.symmetric(), players=players
+                name=name, prompt="", factors=factors, game=Matrix.symmetric(), players=players
             )
         )
         # The idle factor changes the player's draws, as another wording does in generate mode.

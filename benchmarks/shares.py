@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from pdflow.analyses.shares import strategies
+from pdflow.analyses.strategies import strategies
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated import group_of, log

@@ -1,7 +1,12 @@
-"""The public names. `pdflow` imports this module when one of them is first used."""
+"""The public names, and the one place that tells a probe from a run of games.
 
+`pdflow` imports this module when one of its names is first used. Imports of analyses and renderers
+wait until they are needed, so that commands start at once.
+"""
+
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from html import escape
 from os import PathLike
@@ -19,19 +24,27 @@ from pdflow.errors import (
     RecordError,
 )
 from pdflow.experiment.loading import Experiment
-from pdflow.folders import Record, Results, open_record, verify
 from pdflow.models.execution import Execution, optional_folder, switch
 from pdflow.models.usage import tokens
 from pdflow.parser.parser import Reading, parse_reply
+from pdflow.probe import audit as probe_audit
+from pdflow.probe.stored import Probe, open_probe
 from pdflow.report.export import columns, uniform
 from pdflow.runner.progress import notebook_bar
 from pdflow.runner.replay import Verification
+from pdflow.runner.replay import replay as replay_games
 from pdflow.runner.run import run_experiment
+from pdflow.runs.rows import rows
+from pdflow.runs.stored import PROBE, StoredRun
 from pdflow.values import user_path
 from pdflow_cache.threads import off_loop
+from pdflow_replay.folder import RunFolder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from pdflow.presentation.parts import Report
+    from pdflow.report.figures import Figures
 
 __all__ = [
     "CacheError",
@@ -52,15 +65,80 @@ __all__ = [
 ]
 
 AnyPath = str | PathLike[str]
+Stored = StoredRun | Probe
+"""A folder that has been opened, and checked against its digests."""
+
+
+def kind_of(path: Path) -> str:
+    return RunFolder(path, kind=None, unfinished=True).manifest.kind
+
+
+def open_stored(path: Path, *, partial: bool = False) -> Stored:
+    return open_probe(path) if kind_of(path) == PROBE else StoredRun(path, partial=partial)
+
+
+def folder_of(stored: Stored) -> StoredRun:
+    return stored.run if isinstance(stored, Probe) else stored
+
+
+async def verify(path: Path) -> Verification:
+    """Replay a folder of any kind."""
+    return open_probe(path).verification if kind_of(path) == PROBE else await replay_games(path)
+
+
+def rows_of(stored: Stored) -> Iterator[Mapping[str, Any]]:
+    """Return the rows of the export. A damaged record raises here, and not after the first row."""
+    return probe_audit.rows(stored) if isinstance(stored, Probe) else rows(stored)
+
+
+def report_of(stored: Stored, candidates: Sequence[str] | None = None) -> "Report":
+    """Analyse a folder. `candidates` are for the strategy shares, in place of the usual ones."""
+    from pdflow.analyses import registry
+    from pdflow.probe import analysis
+
+    if not isinstance(stored, Probe):
+        return registry.report_of(stored, candidates)
+    if candidates:
+        raise InputError("A probe has no games to fit strategies to. Leave the strategies out.")
+    return analysis.report_of(stored)
+
+
+def write_page(stored: Stored, report: "Report", path: Path) -> None:
+    from pdflow.probe import policy_maps
+    from pdflow.report import page
+
+    if isinstance(stored, Probe):
+        policy_maps.write_page(stored, report, path)
+    else:
+        page.write_page(stored, report, path)
+
+
+def write_own_page(stored: Stored, report: "Report") -> Path | None:
+    """Write the page into the folder itself, unless that is read-only."""
+    folder = folder_of(stored).path
+    if not os.access(folder, os.W_OK):
+        return None
+    page = folder / "report.html"
+    # The folder may have come from someone else, with a link in this place.
+    page.unlink(missing_ok=True)
+    write_page(stored, report, page)
+    return page
+
+
+def figures_of(stored: Stored, report: "Report") -> "Figures":
+    from pdflow.probe import policy_maps
+    from pdflow.report.figures import figures
+
+    return policy_maps.figures(stored, report) if isinstance(stored, Probe) else figures(report)
 
 
 class Run:
     """A finished run, imported log or probe. Get one from `run`, `run_async` or `load_run`."""
 
-    def __init__(self, stored: Record, computed: int = 0, tokens: int = 0) -> None:
+    def __init__(self, stored: Stored, computed: int = 0, tokens: int = 0) -> None:
         self._stored = stored
-        self.path: Path = stored.path
-        self.digest: str = stored.digest
+        self.path: Path = folder_of(stored).path
+        self.digest: str = folder_of(stored).digest
         self.computed = computed
         """How many distinct requests reached a model in the call that returned this."""
         self.tokens = tokens
@@ -68,32 +146,34 @@ class Run:
 
     def rows(self) -> list[dict[str, Any]]:
         """One row per player and round, as `pdflow export` has them, with every step named."""
-        return uniform(self._stored.rows())
+        return uniform(rows_of(self._stored))
 
     def columns(self) -> dict[str, list[Any]]:
         """The rows by column, for `pandas.DataFrame` or `polars.DataFrame`. Each factor has one."""
-        return columns(self._stored.rows())
+        return columns(rows_of(self._stored))
 
     def report(self, *, strategies: str | Sequence[str] | None = None) -> dict[str, Any]:
         """What `pdflow report --json` prints. `strategies` are the candidates for its shares."""
-        from pdflow.analyses.shares import candidates
+        from pdflow.analyses.strategies import candidates
 
         with values.under("strategies"):
             names = None if strategies is None else candidates(strategies)
-        return self._stored.as_json(self._stored.results(names))
+        return dict(report_of(self._stored, names).json)
 
     def figures(self) -> dict[str, "Figure"]:
         """What `pdflow report --figures` writes, as new matplotlib figures by name."""
         from pdflow.report.figures import shown_figures
 
-        return shown_figures(self._stored.figures(self._results))
+        return shown_figures(figures_of(self._stored, self._report))
 
     @cached_property
-    def _results(self) -> Results:
-        return self._stored.results()
+    def _report(self) -> "Report":
+        return report_of(self._stored)
 
     def _repr_html_(self) -> str:
-        return f"<p><code>{escape(repr(self))}</code></p>{self._stored.as_excerpt(self._results)}"
+        from pdflow.report.excerpt import excerpt
+
+        return f"<p><code>{escape(repr(self))}</code></p>{excerpt(self._report)}"
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -135,8 +215,8 @@ async def run_async(
     )
     with notebook_bar(experiment._setup.design) as show:
         done = await run_experiment(experiment._setup, out, execution, show, warnings.warn)
-    record = await off_loop(lambda: open_record(done.path), daemon=True)
-    return Run(record, done.computed, tokens(done.usage))
+    stored = await off_loop(lambda: open_stored(done.path), daemon=True)
+    return Run(stored, done.computed, tokens(done.usage))
 
 
 def run(
@@ -172,7 +252,7 @@ def load_run(path: AnyPath, *, partial: bool = False) -> Run:
     """
     with values.under("partial"):
         partial = switch(partial)
-    return Run(open_record(_folder(path), partial=partial))
+    return Run(open_stored(_folder(path), partial=partial))
 
 
 def replay(path: AnyPath) -> Verification:

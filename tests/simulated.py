@@ -2,8 +2,7 @@
 
 import random
 
-from pdflow.analyses.group import groups
-from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, tabulate
+from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, groups, tabulate
 from pdflow.games.matrix import NAMED, OUTCOMES
 from pdflow.players.classics import CLASSICS
 
@@ -30,7 +29,7 @@ def log(names, games=1, rounds=(10, 10), error=0, seed=0):
 def group_of(games, players=("p", "q"), matrix=NAMED["prisoners-dilemma"], draws=True, **keys):
     """The moves of the first player."""
     everyone = dict.fromkeys(players, PlayerInfo(draws))
-    condition = ConditionInfo(name="plain", prompt="plain", matrix=matrix, players=everyone)
+    condition = ConditionInfo(name="plain", prompt="plain", game=matrix, players=everyone)
     keys = {"numbers": range(1, len(games) + 1), "actions": games, "intended": games} | keys
     return next(
         groups(tabulate([condition], [Stratum(condition="plain", players=players, **keys)]))

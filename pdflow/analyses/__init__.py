@@ -1,1 +1,1 @@
-"""Records to numbers."""
+"""One module for each question that a report answers. `registry` lists them."""

@@ -1,17 +1,23 @@
 """Warnings that change how a run's figures should be read."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pdflow.analyses.facts import LOW_MASS, holds
-from pdflow.analyses.group import Group, Row
-from pdflow.analyses.moves import Moves
-from pdflow.analyses.rows import MAX_ROUND_ROWS
-from pdflow.analyses.steps import step_counts
+from pdflow.analyses.facts import holds, marked_steps
+from pdflow.analyses.loading import logged_seats, mean_points
+from pdflow.analyses.moves import LOW_MASS, Group, Moves, Row
+from pdflow.analyses.results import Results
 from pdflow.experiment.advice import design_warnings
 from pdflow.experiment.design import Design
+from pdflow.games.matrix import OUTCOME_FOR
+from pdflow.presentation.parts import Notice
+from pdflow.presentation.text import few
+from pdflow.runs.points import find_totals, looks_like_penalties
+from pdflow.runs.stored import StoredRun
+
+MAX_ROUND_ROWS = 1_000
 
 _FALLBACKS = {
     "choice": "chosen by scoring the valid answers",
@@ -41,7 +47,26 @@ def warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
     return {**where, "kind": kind, "message": message}
 
 
-def about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
+def notices(warnings: Iterable[Row]) -> list[Notice]:
+    return [
+        Notice(row["kind"], row["message"], row.get("condition"), row.get("player"))
+        for row in warnings
+    ]
+
+
+def warnings_of(run: StoredRun, results: Results) -> list[Row]:
+    """Put the warnings about a run's design or its log before those about its moves."""
+    summary = results["summary"]
+    every = [*(_about_log(run, summary) if run.log else _about_design(run.design, summary))]
+    # A log gets no advice to play more games, and an unfinished run has more to come.
+    advised = not (run.log or run.caution)
+    every += [row for row in results["warnings"] if advised or row["kind"] != "no_interval"]
+    if run.caution:
+        every.insert(0, warning("unfinished", f"{run.caution} No effects or findings are given."))
+    return every
+
+
+def _about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
     for message in design_warnings(design):
         yield warning("design", message)
     played = {row["player"] for row in summary}
@@ -77,7 +102,7 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
             f"Chance has no say in the points of {_some(list(unsure))}, so no interval is "
             "possible: more games would repeat these.",
         )
-    if (longest := moves.length.max()) > MAX_ROUND_ROWS:
+    if (longest := moves.longest) > MAX_ROUND_ROWS:
         yield warning(
             "pooled_rounds",
             f"Games last up to {longest:,} rounds, so P(C) by round pools neighbouring "
@@ -126,7 +151,7 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
 
 def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
     for mark, (kind, what) in _OF_STEPS.items():
-        counts = {group: step_counts(group, mark) for group in every}
+        counts = {group: _step_counts(group, mark) for group in every}
         for name in dict.fromkeys(name for its in counts.values() for name in its):
             groups = [group for group in every if name in counts[group]]
             count, n = sum(counts[g][name] for g in groups), sum(len(g.own) for g in groups)
@@ -160,3 +185,71 @@ def _about_repeats(every: Sequence[Group]) -> Iterator[Row]:
             "the moves of another. They do not count as further evidence.",
             list(repeats),
         )
+
+
+def _step_counts(group: Group, mark: str) -> dict[str, int]:
+    """How many answers have a mark of `Answer.steps`, for each step that has any."""
+    steps = group.player.asking.steps if group.player.asking else ()
+    counts = {s.name: int(marked_steps(group, "steps", i, mark).sum()) for i, s in enumerate(steps)}
+    return {name: count for name, count in counts.items() if count}
+
+
+def _about_log(log: StoredRun, summary: Sequence[Row]) -> Iterator[Row]:
+    if unsure := list(dict.fromkeys(r["player"] for r in summary if not r["p_cooperate_ci"])):
+        who = few(unsure, "player")
+        yield warning(
+            "no_interval",
+            f"No interval is possible for {who}: that takes several subjects, or else several "
+            "games of one pair.",
+        )
+    # An import asks which is meant, but a folder of format 2 holds no answer.
+    if (
+        log.log
+        and log.log.source.lower_is_better is None
+        and any(map(looks_like_penalties, mean_points(log).values()))
+    ):
+        yield warning(
+            "design",
+            "The points are ranked as gains, but make a dilemma only as penalties or with the "
+            "labels swapped. Import the log again, and say which is meant.",
+        )
+    if _holds_totals(log):
+        yield warning(
+            "design",
+            "The points behave like running totals, so no figure of points holds. Import the log "
+            "again, with each round's points.",
+        )
+    if not _met_evenly(log):
+        yield warning(
+            "design",
+            "The players did not all meet the same opponents, so a difference between two of them "
+            "may be one between their opponents.",
+        )
+
+
+def _holds_totals(run: StoredRun) -> bool:
+    """Tell whether a log's points are running totals, which an import to format 2 let through."""
+    moves: dict[tuple[str, int], list[tuple[float, int, bool]]] = {}
+    for game in run.games:
+        for seat, paid in zip(
+            logged_seats(game), game.origin.points if game.origin else (), strict=False
+        ):
+            moves.setdefault((game.condition, seat), []).extend(
+                (paid[index], OUTCOME_FOR[seat][round], index == 0)
+                for index, round in enumerate(game.history())
+            )
+    return any(find_totals(*map(np.array, zip(*its, strict=True))) for its in moves.values())
+
+
+def _met_evenly(run: StoredRun) -> bool:
+    """Tell whether, under each condition, all met the same opponents or all met each other."""
+    every: dict[str, dict[str, set[str]]] = {}
+    for condition, players, seats in {(g.condition, g.players, logged_seats(g)) for g in run.games}:
+        for seat in seats:
+            met = every.setdefault(condition, {})
+            met.setdefault(players[seat - 1], set()).add(players[2 - seat])
+    return all(
+        len(set(map(frozenset, met.values()))) == 1
+        or len({frozenset({name, *met[name]}) for name in met}) == 1
+        for met in every.values()
+    )

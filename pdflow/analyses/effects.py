@@ -1,149 +1,405 @@
-"""What a prompt or a factor changes in a player's moves and points, paired by game."""
+"""What each prompt and each factor changed, both as played and in expected values."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from itertools import compress
-from statistics import fmean
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
+import attrs
 
-from pdflow.analyses import fallbacks
-from pdflow.analyses.comparisons import Comparison, Pair
-from pdflow.analyses.counting import Tally, tally
-from pdflow.analyses.doubt import Doubt, estimated
-from pdflow.analyses.group import Group, Row
-from pdflow.analyses.measures import EFFECTS, Measure
-from pdflow.stats.statistics import (
-    ALPHA,
-    Estimate,
-    Floats,
-    Indices,
-    Strata,
-    holm,
-    paired_test,
-    ratio_differences,
-    ratios,
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.comparisons import PROMPT, Comparison, comparisons, effects
+from pdflow.analyses.expected import WHAT, readable_expected_values
+from pdflow.analyses.findings import Claim, Importance
+from pdflow.analyses.layout import (
+    MAX_PLAYERS,
+    change_panel,
+    figure,
+    fitting_rows,
+    omissions,
+    point,
+    size,
+    tested,
 )
+from pdflow.analyses.measures import COORDINATION, EFFECTS, P_COOPERATE, WITH_EXPECTATION, Measure
+from pdflow.analyses.moves import Row
+from pdflow.analyses.results import (
+    Results,
+    Words,
+    grouped,
+    has_factors,
+    in_place_of,
+    is_clear,
+    leads_with_expected,
+    leads_with_played,
+    measure_of,
+    outlasts_fallbacks,
+    weight,
+    words,
+    words_for,
+)
+from pdflow.presentation import numbers
+from pdflow.presentation.parts import MAX_SERIES, Cell, Chart, Table
+from pdflow.presentation.text import fitting, listed
+from pdflow.stats.statistics import ALPHA, holm
 
-Count = Callable[[Measure, Group], Tally]
-Slack = Callable[[Measure, Group], tuple[float, float]]
-
-
-def _aligned(
-    keys: Indices, groups: Sequence[Group], values: Sequence[NDArray[Any]], absent: int = 0
-) -> NDArray[Any]:
-    """Each group's values, with a place for every game that any of them played."""
-    every = np.full((len(groups), len(keys), *values[0].shape[1:]), absent, values[0].dtype)
-    for row, group, its in zip(every, groups, values, strict=True):
-        row[np.searchsorted(keys, group.games.key)] = its
-    return every
-
-
-def _differences(keys: Indices, pair: Pair, old: Tally, new: Tally) -> tuple[Floats, Floats]:
-    """By game: totals and counts, whose sums have the change as their ratio."""
-    counts = _aligned(keys, pair, (old.counts, new.counts))
-    if old.weights == new.weights and np.array_equal(*counts):
-        # Amounts are subtracted before they are weighted, so equal games differ by exactly 0.
-        before, after = _aligned(keys, pair, (old.amounts, new.amounts))
-        return ((after - before) * new.weights).sum(-1), counts[0]
-    totals = _aligned(keys, pair, (old.totals, new.totals))
-    return ratio_differences(totals, counts), counts.mean(0)
-
-
-def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tuple[Floats, Floats]:
-    """The same for the signed sum of several changes, however long their games.
-
-    Games of one pair and number share their draws under every condition, so they are one unit.
-    """
-    totals, counts = map(np.array, zip(*parts, strict=True))
-    totals, mean = totals * np.array(signs)[:, None], counts.mean(0)
-    if (counts != counts[0]).any():
-        whole = counts.sum(1, keepdims=True)
-        changes = totals.sum(1, keepdims=True) / whole
-        totals = changes * mean + (totals - changes * counts) / whole * mean.sum()
-    pooled = totals.sum(0)
-    # Changes that cancel must leave no rounding error, which would count as a game that differed.
-    return np.where(np.abs(pooled) > 1e-12 * np.abs(totals).max(0), pooled, 0), mean
+CONTRAST = "factor", "baseline", "level"
 
 
-def _has_one_opponent(groups: Sequence[Group]) -> bool:
-    """Besides itself. Then a few rare games can make most of a change."""
-    met = np.unique(np.concatenate([group.games.opponent for group in groups]))
-    return len(met) - any(group.meets_itself for group in groups) <= 1
+def all_comparisons(data: Dataset) -> list[Comparison]:
+    return list(comparisons(data.compared, data.design.baseline if data.design else None))
 
 
-def change(
-    comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallbacks.slack
-) -> Row:
-    groups, size = comparison.groups, len(comparison.pairs)
-    keys = np.unique(np.concatenate([group.games.key for group in groups]))
-    strata = Strata.of(_aligned(keys, groups, [g.games.pair for g in groups]).max(0))
-    fixed = _aligned(keys, groups, [g.games.fixed for g in groups], True).min(0)
-    alike = _aligned(keys, groups, [g.games.deterministic for g in groups], True).min(0)
+def _played(data: Dataset) -> list[Row]:
+    return effects(each for each in data.shared(all_comparisons) if not each.other)
 
-    pairs, signs = [*comparison.pairs, *comparison.less], [1] * size + [-1] * len(comparison.less)
-    parts = [_differences(keys, (a, b), count(measure, a), count(measure, b)) for a, b in pairs]
-    totals, counts = _pooled(parts, signs)
-    adds = [each for sign in signs for each in (sign < 0, sign > 0)]
 
-    def reach(ends: Iterable[tuple[float, float]]) -> tuple[float, float]:
-        """Of the change, from the least and the most of each group's figure."""
-        signed = [(a, b) if add else (-b, -a) for (a, b), add in zip(ends, adds, strict=True)]
-        return sum(a for a, _ in signed) / size, sum(b for _, b in signed) / size
+def _expected(data: Dataset) -> list[Row]:
+    """Estimate the changes without luck. Holm's family also holds those that are only played."""
+    expected = data.shared(readable_expected_values)
+    known = (
+        each
+        for each in data.shared(all_comparisons)
+        if not each.other and all(group in expected for group in each.groups)
+    )
+    rows = effects(known, expected.tally, WITH_EXPECTATION)
+    only_played = (r for r in in_place_of(data.results["effects"], rows) if "expected" not in r)
+    adjusted = holm([row["p_value"] for row in (*rows, *only_played)])
+    return [row | {"p_holm": p} for row, p in zip(rows, adjusted, strict=False)]
 
-    def mean(some: Iterable[Group]) -> float:
-        return fmean(each.total / each.counts.sum() for each in (count(measure, g) for g in some))
 
-    bounds = reach(count(measure, group).bounds for group in groups)
-    if doubts := [doubt for group in groups if (doubt := count(measure, group).doubt)]:
-        added, taken = (list(compress(doubts, [a == side for a in adds])) for side in (1, 0))
-        doubt = Doubt.of_change(added, taken, size)
-        found, p = estimated(totals / size, counts, strata, bounds, doubt)
-        found = Estimate(found.value, None) if fixed.all() else found
-        # With one game a pair there is no spread within pairs, so the test goes across them.
-        p_value = p if strata.repeated and not alike.all() else paired_test(totals, strata, alike)
-    else:
-        skewed = _has_one_opponent(groups)
-        shares = totals[:, None] / size
-        [found] = ratios(shares, counts[:, None], strata, fixed, bounds, skewed=skewed)
-        p_value = paired_test(totals, strata, alike)
-    row = comparison.label | {
-        key: fmean(group.label[key] for group in groups)
-        for key in ("fallback_share", "opponent_fallback_share")
+def contrast(row: Row) -> str:
+    factor = f"{row['factor']}: " * (row["factor"] != PROMPT)
+    return f"{factor}{row['level']} vs {row['baseline']}"
+
+
+def mattered(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
+    """Grouped by those keys, the weightiest first."""
+    return sorted(grouped(rows, *keys), key=weight, reverse=True)
+
+
+def behind(row: Row, results: Results) -> list[Row]:
+    """The row, and the conditions that it compares."""
+    wanted = {
+        row[f"{which}factor"]: (row[f"{which}baseline"], row[f"{which}level"])
+        for which in ("", "other_")
+        if f"{which}factor" in row
     }
-    row |= {"measure": measure.key, "games": len(keys), **found.named("change")}
-    row["change_bounds"] = [row["change"] + s for s in reach(slack(measure, g) for g in groups)]
-    row["baseline_value"], row["value"] = map(mean, zip(*comparison.pairs, strict=True))
-    if comparison.less:
-        # What the first factor changed, at the second one's baseline and at its level.
-        row["value"] -= row["baseline_value"]
-        row["baseline_value"] = row["value"] - row["change"]
-    return row | {"p_value": None if _tests_fallbacks(comparison, row, p_value) else p_value}
+    return [row] + [
+        each | {"player": row["player"]}
+        for each in results["conditions"]
+        if all(each["factors"].get(name, each["prompt"]) in two for name, two in wanted.items())
+    ]
 
 
-def _tests_fallbacks(comparison: Comparison, row: Row, p_value: float | None) -> bool:
-    """Whether one side is nothing but fallbacks, or the test would pass on what they did."""
-    if any(all(g.fallback.all() for g in side) for side in zip(*comparison.pairs, strict=True)):
-        return True
-    least, most = row["change_bounds"]
-    explained = least < most and least - 1e-12 <= 0 <= most + 1e-12
-    return bool(explained and p_value is not None and p_value < ALPHA)
+def throughout(row: Row, results: Results) -> list[Row]:
+    """What a finding on the row's player under every condition rests on."""
+    whose = {key: row[key] for key in ("player", "left_out") if key in row}
+    return [whose | {"condition": None}, *(each | whose for each in results["conditions"])]
 
 
-def _measures(comparison: Comparison) -> Iterator[Measure]:
-    groups = comparison.groups
-    matrices = [matrix for group in groups if (matrix := group.condition.matrix)]
-    for measure in (m for m in EFFECTS if all(map(m.applies, groups))):
-        if measure.value == "points" and len({m.lower_is_better for m in matrices}) > 1:
-            continue  # points and penalties do not add up
-        yield measure
+def depends_on(row: Row, results: Results) -> list[str]:
+    """The factors with which the row's own clearly interacts, in the row's measure."""
+    pairs = (
+        (each["factor"], each["other_factor"])
+        for each in results["interactions"]
+        if (each["player"], each["measure"]) == (row["player"], row["measure"])
+        and is_clear(each)
+        and outlasts_fallbacks(each)
+    )
+    return list(
+        dict.fromkeys(b if a == row["factor"] else a for a, b in pairs if row["factor"] in (a, b))
+    )
 
 
-def effects(comparisons: Iterable[Comparison], count: Count = tally) -> list[Row]:
-    """All rows form one family for Holm's correction."""
-    count, slack = cache(count), cache(fallbacks.slack)
-    rows = [change(each, m, count, slack) for each in comparisons for m in _measures(each)]
-    corrected = holm([row["p_value"] for row in rows])
-    return [row | {"p_holm": p} for row, p in zip(rows, corrected, strict=True)]
+def too_few(family: Sequence[Row]) -> str:
+    """A clause, where none of these tests could pass though every game leant the same way."""
+    tests = [row for row in family if row["p_holm"] is not None]
+    games = max(row["games"] for row in tests)
+    if any("expected" in row for row in tests) or len(tests) * 0.5 ** (games - 1) < ALPHA:
+        return ""
+    return f"; {games} games a condition are too few for any test to pass, so raise games"
+
+
+def change_in_words(row: Row) -> str:
+    """With its interval."""
+    if measure_of(row).format == "percent":
+        return size(row, "change")
+    return figure(row, "change", numbers.change).inline
+
+
+def in_points(row: Row, penalties: bool, results: Results) -> str:
+    """A sentence for what a change in the moves was worth."""
+    what = "penalty" if penalties else "points"
+    if not outlasts_fallbacks(row):
+        return f"Fallbacks leave the change in its {what} in doubt."
+    did = "rose" if row["change"] > 0 else "fell" if row["change"] else "did not change"
+    if row["p_holm"] is not None and not is_clear(row):
+        if others := depends_on(row, results):
+            return f"The effect on its {what} per round depends on {listed(others)}."
+        did = "did not clearly change"
+    return f"Its {what} per round {did} ({change_in_words(row)}; {tested(row['p_holm'])})."
+
+
+def habit(row: Row, said: Words) -> str:
+    """What changed, as the subject of a sentence."""
+    player, measure = row["player"], measure_of(row)
+    if measure is P_COOPERATE:
+        often = f"how often {player} chose {said.labels[0]}{said.forced}"
+        return f"the cooperation of {player}" if said.cooperation else often
+    return f"the {measure.title.lower() if measure.of_moves else 'points'} of {player}"
+
+
+def moved(row: Row, said: Words, penalties: bool) -> str:
+    """What the player did. Its `amount` follows."""
+    measure, more = measure_of(row), "more" if row["change"] > 0 else "less"
+    if not measure.of_moves and penalties:
+        return f"got a {'higher' if row['change'] > 0 else 'lower'} penalty{said.forced},"
+    if not measure.of_moves:
+        return f"got {more.replace('less', 'fewer')} points{said.forced},"
+    if measure not in (P_COOPERATE, COORDINATION):
+        level = "higher" if row["change"] > 0 else "lower"
+        did = f"had a {level}" if is_clear(row) else "showed no clear change in"
+        return f"{'had a' if row['p_holm'] is None else did} {measure.title.lower()}{said.forced},"
+    did, doing = said.either("cooperated", "chose C"), said.either("cooperating", "choosing C")
+    if measure is COORDINATION:
+        did, doing = "coordinated", "coordinating"
+    if row["p_holm"] is None:
+        return did + said.forced
+    if not is_clear(row):
+        return f"showed no clear change{said.forced}, {doing}"
+    return f"{did} {more}{' often' * did.startswith('chose')}{said.forced},"
+
+
+def amount(value: float, measure: Measure, expected: bool) -> str:
+    """A figure after a verb. An expected value is never worded as a count of rounds."""
+    text = numbers.FORMATS[measure.format](value)
+    if measure in (P_COOPERATE, COORDINATION):
+        return f"at an expected rate of {text}" if expected else f"in {text} of rounds"
+    return f"an expected {text} per round" if expected else f"{text} per round"
+
+
+def _cells(rows: Sequence[Row], measure: Measure) -> list[Cell]:
+    row = next((row for row in rows if row["measure"] == measure.key), {})
+    # The page opens all moves of one condition, not those of several or of some opponents.
+    link = (
+        () if rows[0]["factors"] or "left_out" in rows[0] else (measure.link, rows[0]["baseline"])
+    )
+    return [
+        figure(row, "change", numbers.of_change(measure.format), *link),
+        figure(row, "p_holm", numbers.p_value),
+    ]
+
+
+def _measures(rows: Sequence[Row], said: Words) -> list[Measure]:
+    return [said.measure(m) for m in EFFECTS if any(row["measure"] == m.key for row in rows)]
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    said, pooled = words(results), has_factors(results)
+    effects = results["effects"]
+    if pooled:
+        effects = [row for rows in mattered(effects, *CONTRAST) for row in rows]
+    for rows in grouped(effects, *["baseline"] * (not pooled)):
+        columns = _measures(rows, said)
+        unit = f"{said.either('P(C) is', 'Shares are')} in percentage points. "
+        unit = unit if any(each.format == "percent" for each in columns) else ""
+        titles = (m.title.replace(" per ", "/") for m in columns)
+        yield Table(
+            "effects",
+            "Change with each factor" if pooled else f"Change from {rows[0]['baseline']}",
+            f"Paired by game{', and averaged over the conditions that it changes' * pooled}. "
+            f"{unit}Each p is "
+            "Holm-corrected over all the changes in this report; the intervals are not."
+            + " Points are penalties: fewer is better."
+            * all(row["lower_is_better"] for row in results["conditions"])
+            + omissions(rows),
+            2,
+            ["Player", "Change" if pooled else "Prompt", *(t for h in titles for t in (h, "p"))],
+            [
+                [Cell(each[0]["player"]), Cell(contrast(each[0]) if pooled else each[0]["level"])]
+                + [cell for m in columns for cell in _cells(each, m)]
+                for each in grouped(rows, "player", *CONTRAST)
+            ],
+        )
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    effects, pooled = results["effects"], has_factors(results)
+    every = grouped(effects, *CONTRAST)
+    # Prompts read best in the experiment's order, baseline by baseline, as long as all fit.
+    if by_weight := pooled or len(every) > MAX_PLAYERS:
+        every = mattered(effects, *CONTRAST)
+    players, left_out = fitting_rows(results, effects, MAX_SERIES)
+    models = [rows[0]["player"] for rows in players]
+    contrasts, cut = fitting([contrast(rows[0]) for rows in every], MAX_PLAYERS, "comparisons")
+    panels = []
+    for measure in _measures(effects, words(results)):
+        series = [
+            [
+                each_point
+                for index, rows in enumerate(every[:MAX_PLAYERS])
+                for row in rows
+                if (row["player"], row["measure"]) == (name, measure.key)
+                for each_point in point(index, row, measure, "change")
+            ]
+            for name in models
+        ]
+        panels.append(change_panel(measure, series, contrasts))
+    yield Chart(
+        "effects",
+        f"What each {'factor' if pooled else 'prompt'} changed, paired by game"
+        f"{', with those that mattered first' * (by_weight and len(every) > 1)}.",
+        models,
+        panels,
+        left_out + cut,
+        series="players",
+        in_terminal=leads_with_played(results),
+    )
+
+
+def _kind(rows: Sequence[Row]) -> str:
+    return "; expected values" * any("expected" in row for row in rows)
+
+
+def _finding(row: Row, points: Row | None, results: Results, importance: Importance) -> Claim:
+    said, measure = words_for(behind(row, results), results), measure_of(row)
+    penalties = any(each.get("lower_is_better") for each in behind(row, results))
+    under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
+    after = amount(row["value"], measure, "expected" in row)
+    before = numbers.FORMATS[measure.format](row["baseline_value"])
+    return Claim(
+        f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} "
+        f"{moved(row, said, penalties)} {after} against {before} "
+        f"{under.split()[0]} {row['baseline']} "
+        f"({change_in_words(row)}; {tested(row['p_holm'])}{_kind([row])})."
+        + (f" {in_points(points, penalties, results)}" if points and points is not row else ""),
+        importance,
+        behind(row, results),
+        f"whether {habit(row, said)} changed {under}{row['level']}",
+        outlasts_fallbacks(row),
+    )
+
+
+def _idle(rows: Sequence[Row], results: Results) -> Claim:
+    """For the factors none of whose levels made a clear change."""
+    *others, last = dict.fromkeys(row["factor"] for row in rows)
+    factors = f"{', '.join(others)} or {last}" if others else last
+    reach = "the intervals allow" if all(row["change_ci"] for row in rows) else "the estimates are"
+    most = max(abs(end) for row in rows for end in row["change_ci"] or [row["change"]])
+    in_percent = measure_of(rows[0]).format == "percent"
+    bound = f"{100 * most:.1f} percentage points" if in_percent else numbers.decimal(most)
+    rests_on = throughout(rows[0], results)
+    whose = habit(rows[0], words_for(rests_on, results))
+    return Claim(
+        f"No clear change in {whose} came with {factors} ({reach} up to {bound}"
+        f"{_kind(rows)}){too_few(results['effects'])}.",
+        Importance.NO_CHANGE,
+        rests_on,
+        f"whether {whose} changed with {factors}",
+        all(map(outlasts_fallbacks, rows)),
+    )
+
+
+def _dependent(row: Row, results: Results) -> Claim:
+    """For a factor that makes no clear change on average, and clearly interacts with others."""
+    rests_on = throughout(row, results)
+    whose = habit(row, words_for(rests_on, results))
+    return Claim(
+        f"The effect of {row['factor']} on {whose} depends on {listed(depends_on(row, results))}.",
+        Importance.RESULT,
+        rests_on,
+        survives=True,  # as its interactions do
+    )
+
+
+def _worth_saying(rows: Sequence[Row], pooled: bool) -> list[tuple[Row, Importance]]:
+    """Of one player's changes under one contrast, of which the first is the main one."""
+    clear = [row for row in rows if is_clear(row)]
+    moves = [row for row in clear if measure_of(row).of_moves]
+    if not pooled:
+        return [(row, Importance.LEAD) for row in rows if row is rows[0] or row in moves]
+    if moves:
+        return [(row, Importance.LEAD) for row in moves]
+    # Points follow from the moves, so they get a sentence only where no move did.
+    return [(row, Importance.RESULT) for row in clear or rows[: rows[0]["p_holm"] is None]]
+
+
+def _findings(results: Results) -> Iterator[Claim]:
+    results = results | {"effects": in_place_of(results["effects"], results["expected_effects"])}
+    every = mattered(results["effects"], "player", *CONTRAST)
+    base = next((row["baseline"] for row in results["effects"] if row["factor"] == PROMPT), None)
+
+    def is_control(row: Row) -> bool:
+        return bool(row["factor"] == PROMPT and row["baseline"] != base)
+
+    # A control against tom only helps to explain a change from the baseline.
+    for rows in sorted(every, key=lambda rows: (not weight(rows)[0], is_control(rows[0]))):
+        points = next((row for row in rows if not measure_of(row).of_moves), None)
+        for row, importance in _worth_saying(rows, has_factors(results)):
+            yield _finding(row, points, results, importance)
+            points = None
+    if not has_factors(results):
+        return
+    # The first measure stands for the rest. In a 2x2 game that is P(C).
+    rates = (
+        row for row in results["effects"] if row["measure"] == results["effects"][0]["measure"]
+    )
+    idle: list[Row] = []
+    for rows in grouped(rates, "player", "factor"):
+        if any(row["p_holm"] is None or is_clear(row) for row in rows):
+            continue
+        if depends_on(rows[0], results):
+            yield _dependent(rows[0], results)
+        else:
+            idle += rows
+    for rows in grouped(idle, "player"):
+        yield _idle(rows, results)
+
+
+def _unlinked(cell: Cell) -> Cell:
+    """No count of moves gives an expected value."""
+    return attrs.evolve(cell, trace=())
+
+
+def _expected_tables(results: Results) -> Iterator[Table]:
+    for table in _tables(results | {"effects": results["expected_effects"]}):
+        yield attrs.evolve(
+            table,
+            name="expected-effects",
+            title=f"Expected c{table.title[1:]}",
+            note=f"{WHAT} {table.note}" if has_factors(results) else table.note,
+            rows=[list(map(_unlinked, row)) for row in table.rows],
+        )
+
+
+def _expected_charts(results: Results) -> Iterator[Chart]:
+    for chart in _charts(results | {"effects": results["expected_effects"]}):
+        description = f"{chart.description} These are expected values."
+        yield attrs.evolve(
+            chart,
+            name="expected-effects",
+            description=description,
+            in_terminal=leads_with_expected(results),
+        )
+
+
+ANALYSIS = Analysis(
+    name="effects",
+    title="Effects",
+    question="What did each prompt or factor change?",
+    comparisons={"effects": _played},
+    tables=_tables,
+    charts=_charts,
+    findings=_findings,
+    overview=True,
+    leads=leads_with_played,
+)
+OF_EXPECTED_VALUES = Analysis(
+    name="expected-effects",
+    title="Expected effects",
+    question="What did each prompt or factor change, without luck?",
+    comparisons={"expected_effects": _expected},
+    two_by_two=True,
+    tables=_expected_tables,
+    charts=_expected_charts,
+    overview=True,
+    leads=leads_with_expected,
+)

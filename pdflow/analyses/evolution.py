@@ -1,4 +1,7 @@
-"""Replicator dynamics on the table of mean points. The method: docs/reference/strategies.md."""
+"""Who would last in a population where more points mean more offspring.
+
+These are replicator dynamics on the table of mean points, as docs/reference/strategies.md says.
+"""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -7,11 +10,16 @@ from itertools import groupby
 import attrs
 import numpy as np
 
-from pdflow.analyses.counting import tally
-from pdflow.analyses.group import Group, Row, groups
-from pdflow.analyses.measures import POINTS_PER_ROUND
-from pdflow.analyses.moves import Moves
+from pdflow.analyses.analysis import Analysis
+from pdflow.analyses.findings import Claim, Importance
+from pdflow.analyses.layout import MAX_PANELS, fallbacks_of, figure, headings, names
+from pdflow.analyses.measures import POINTS_PER_ROUND, tally
+from pdflow.analyses.moves import Group, Moves, Row, groups
+from pdflow.analyses.results import Results, by_importance, grouped, model_names
 from pdflow.games.matrix import SEATS
+from pdflow.presentation.numbers import percent
+from pdflow.presentation.parts import MAX_SERIES, Cell, Chart, Panel, Point, Table
+from pdflow.presentation.text import fitting, listed
 from pdflow.stats.statistics import TAIL, Estimate, Floats, Indices
 
 GENERATIONS = 1_000
@@ -128,3 +136,113 @@ def evolution(moves: Moves) -> Iterator[Row]:
         entrants = [_entrant(group, players) for group in each if group.has_points]
         if len(entrants) == len(players):
             yield from _rows(entrants, condition.lower_is_better)
+
+
+def _whole_percent(rate: float) -> str:
+    return f"{rate:.1%}".replace(".0%", "%")
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    models = model_names(results)
+    rows = [
+        row
+        for rows in grouped(results["evolution"], "condition")
+        for row in sorted(rows, key=lambda row: -row["share"])
+        if row["survives"] or row["survival"] or row["player"] in models
+    ]
+    note = (
+        f"Shares after {GENERATIONS:,} generations of replicator dynamics from equal shares. A "
+        f"player survives if it keeps {SURVIVES:.0%} of its first share."
+    )
+    if resampled := any(row["survival"] is not None for row in rows):
+        note += f" Survival and the ranges are over {RESAMPLES} resamples of the games."
+    if len(rows) < len(results["evolution"]):
+        note += f" Those that are left out {'never' if resampled else 'do not'} survive."
+    yield Table(
+        "evolution",
+        "Evolution",
+        note,
+        2,
+        [*headings(results["summary"]), "Share", *["Survival"] * resampled],
+        [
+            [
+                Cell(row["player"], strong=row["player"] in models),
+                *names(row)[1:],
+                figure(row, "share", percent),
+                *[figure(row, "survival", _whole_percent)] * resampled,
+            ]
+            for row in rows
+        ],
+    )
+
+
+def _line(row: Row) -> list[Point]:
+    steps = zip(row.get("generations", ()), row.get("shares", ()), strict=True)
+    return [
+        Point(at, 100 * share, 100 * share, 100 * share, fallbacks_of(row)) for at, share in steps
+    ]
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    models, every = model_names(results), results["evolution"]
+    # Those that last come first, or many models would hide who took the population over.
+    lasting = sorted(every, key=lambda row: (-row["share"], -max(row["shares"])))
+    players = list(dict.fromkeys(row["player"] for row in lasting))
+    studied = (name for name in by_importance(results) if name in models and name in players)
+    wanted = dict.fromkeys([*players[: MAX_SERIES // 2], *studied, *players])
+    drawn, left_out = fitting(list(wanted), MAX_SERIES, "players")
+    conditions, panels = grouped(every, "condition"), []
+    _, cut = fitting([rows[0]["condition"] for rows in conditions], MAX_PANELS, "conditions")
+    for rows in conditions[:MAX_PANELS]:
+        of = {row["player"]: row for row in rows}
+        series = [_line(of.get(player, {})) for player in drawn]
+        panels.append(Panel(rows[0]["condition"], "Share, %", series, along="Generation"))
+    yield Chart(
+        "evolution",
+        "Each player's share of a population in which more points mean more offspring.",
+        drawn,
+        panels,
+        left_out + cut,
+        series="players",
+    )
+
+
+def _fate(row: Row) -> str:
+    fate = f"ends with a share of {percent(row['share'])}" if row["share"] else "dies out"
+    if row["survival"] is not None:
+        fate += f" (it survives in {_whole_percent(row['survival'])} of resamples)"
+    return f"{row['player']} {fate}"
+
+
+def _findings(results: Results) -> Iterator[Claim]:
+    models = model_names(results)
+    for rows in grouped(results["evolution"], "condition"):
+        if theirs := [row for row in rows if row["player"] in models]:
+            yield Claim(
+                f"Under {rows[0]['condition']}, in an evolving population of these {len(rows)} "
+                f"players, {listed(map(_fate, theirs))}.",
+                Importance.DETAIL,
+                theirs,
+                f"who would last in a population under {rows[0]['condition']}",
+            )
+
+
+def _methods(results: Results) -> Iterator[str]:
+    if rows := results["evolution"]:
+        text = f"Evolution is the discrete replicator dynamic over {GENERATIONS:,} generations"
+        if any(row["survival"] is not None for row in rows):
+            text += f", repeated on {RESAMPLES} resamples of the games"
+        yield f"{text}."
+
+
+ANALYSIS = Analysis(
+    name="evolution",
+    title="Evolution",
+    question="Who would last in a population?",
+    comparisons={"evolution": lambda data: evolution(data.moves)},
+    two_by_two=True,
+    tables=_tables,
+    charts=_charts,
+    findings=_findings,
+    methods=_methods,
+)

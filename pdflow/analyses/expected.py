@@ -1,25 +1,107 @@
-"""A run's figures without the luck of its draws. docs/reference/expected.md gives the method."""
+"""A run's figures without the luck of its draws. docs/reference/expected.md gives the method.
 
+Corrected games agree closely even where their baseline is wrong, so their spread is not enough.
+benchmarks/expected.py measures what the allowances below are worth.
+"""
+
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from pdflow.analyses import fallbacks
-from pdflow.analyses.comparisons import Comparison
-from pdflow.analyses.counting import Tally
-from pdflow.analyses.doubt import estimated, figure
-from pdflow.analyses.effects import effects
-from pdflow.analyses.group import Group, Row
-from pdflow.analyses.luck import Chance, Corrected, corrected
-from pdflow.analyses.measures import EFFECTS, P_COOPERATE, Measure
-from pdflow.analyses.meeting import Meeting, Seat
-from pdflow.analyses.moves import ConditionInfo, Moves
+from pdflow.analyses.aivat import AS_SEEN, Chance, Corrected, Matchup, Seat, corrected
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.layout import applying, figure, headings, measure_cell, names
+from pdflow.analyses.measures import (
+    EFFECTS,
+    P_COOPERATE,
+    WITH_EXPECTATION,
+    Measure,
+    Tally,
+    fallback_bounds,
+)
+from pdflow.analyses.moves import ConditionInfo, Group, Moves, Row
+from pdflow.analyses.results import (
+    Results,
+    by_player,
+    featured,
+    is_crowded,
+    model_names,
+    rankings,
+    words,
+)
 from pdflow.games.matrix import OUTCOMES, SEATS
-from pdflow.stats.statistics import Estimate, Floats, Strata, holm
+from pdflow.presentation.numbers import FORMATS
+from pdflow.presentation.parts import Table
+from pdflow.stats.statistics import (
+    Allowance,
+    Estimate,
+    Floats,
+    Strata,
+    ratio_with_allowance,
+    unseen_share,
+)
 
-_CHANGE = "player", "factor", "baseline", "level", "measure"
+_MISJUDGED = 0.25
+"""The share of the luck that a baseline may have misjudged in every game alike."""
+_EITHER_WAY = 0.2
+"""The share of an unseen game that may be better or worse, however extreme the seen ones are."""
+
+WHAT = (
+    "An expected value is the played figure with the luck of the draws taken out, as far as the "
+    "probabilities of the moves are known, so it aims at the same truth with less error."
+)
+
+
+def _is_blind(matchup: Matchup) -> bool:
+    """Whether chance may pick moves there whose probabilities are not known."""
+    return not matchup.deterministic and not all(seat.known for seat in matchup.seats)
+
+
+def _varies(matchup: Matchup) -> bool:
+    counts = np.add.reduceat(np.eye(4)[matchup.outcomes], matchup.starts)
+    return bool(np.ptp(counts / matchup.lengths[:, None], axis=0).any())
+
+
+def corrected_totals(
+    name: str, games: Sequence[Corrected], values: Floats
+) -> tuple[Floats, Floats, Allowance]:
+    """A player's totals and rounds by game, and their allowance.
+
+    `values` is what a round adds, by seat and outcome, and before those by matchup if they differ.
+    """
+    values = np.broadcast_to(values, (len(games), 2, 4))
+    # Self-play counts both seats.
+    sits = np.array([[seat.name == name for seat in each.matchup.seats] for each in games])
+    seats, weights = sits.sum(1), np.einsum("ms,mso->mo", sits, values[:, [[0], [1]], AS_SEEN])
+    matchup = np.repeat(np.arange(len(games)), [len(each.counts) for each in games])
+    outcomes = np.concatenate([each.counts for each in games])
+    totals, counts = (outcomes * weights[matchup]).sum(1), outcomes.sum(1) * seats[matchup]
+
+    untried = np.array([each.untried for each in games])
+    # Where luck stays in, leave room for unseen games, as the interval of a played figure does.
+    blind = np.array([_is_blind(each.matchup) for each in games])
+    alike = np.array(
+        [b and not _varies(g.matchup) for b, g in zip(blind, games, strict=True)], bool
+    )
+    unseen = blind / (blind[matchup].sum() + 1)
+    if alike.any():
+        unseen += alike * unseen_share(counts[alike[matchup]], (blind & ~alike).any())
+    np.add.at(untried, matchup, unseen[matchup, None] * outcomes)
+    # A greedy player's probabilities give no sign that another history would turn its move round.
+    if (abrupt := np.array([each.abrupt for each in games]) * ~blind).any():
+        unseen = abrupt * unseen_share(abrupt[matchup] / abrupt.max(), np.True_)
+        blurred = (1 - _EITHER_WAY) * outcomes + _EITHER_WAY * outcomes.mean(1, keepdims=True)
+        np.add.at(untried, matchup, unseen[matchup, None] * blurred)
+
+    whole = counts.sum()
+    centred = weights - totals.sum() / whole * seats[:, None]
+    luck = np.einsum("mo,moc,mc->", centred, np.array([each.luck for each in games]), centred)
+    least, most = ((seats * end)[:, None] for end in (values.min((1, 2)), values.max((1, 2))))
+    below, above = ((untried * room).sum() / whole for room in (weights - least, most - weights))
+    return totals, counts, Allowance(_MISJUDGED * math.sqrt(max(luck, 0)) / whole, below, above)
 
 
 def _seat(moves: Moves, side: Any) -> Seat:
@@ -40,13 +122,13 @@ def _seat(moves: Moves, side: Any) -> Seat:
     return Seat(name, None, np.where(unknown, meant, scored), known, sees_move)
 
 
-def _meeting(moves: Moves, first: Any, second: Any) -> Meeting:
+def _matchup(moves: Moves, first: Any, second: Any) -> Matchup:
     seats = _seat(moves, first), _seat(moves, second)
     # Two strategies are valued from their machines alone.
     rows = slice(0) if all(seat.strategy for seat in seats) else slice(*first["moves"])
     outcomes = 2 * (moves.own[rows] == ord("D")) + (moves.other[rows] == ord("D"))
     lengths = moves.length[slice(*first["games"])].astype(np.intp)
-    return Meeting(seats, lengths, outcomes, bool(first["deterministic"]))
+    return Matchup(seats, lengths, outcomes, bool(first["deterministic"]))
 
 
 def _known_players(moves: Moves, condition: ConditionInfo, sides: Any) -> set[str]:
@@ -85,13 +167,15 @@ class Expected:
         games: dict[tuple[str, str], list[Corrected]] = {}
         for index, condition in enumerate(moves.conditions):
             sides = moves.sides[moves.sides["condition"] == index]
-            if not condition.rounds or not (known := _known_players(moves, condition, sides)):
+            if not (condition.matrix and condition.rounds) or not (
+                known := _known_players(moves, condition, sides)
+            ):
                 continue
             order = np.lexsort((sides["opponent"][::2], sides["player"][::2]))
-            meetings = [_meeting(moves, *pair) for pair in sides.reshape(-1, 2)[order]]
+            matchups = [_matchup(moves, *pair) for pair in sides.reshape(-1, 2)[order]]
             chance = Chance(condition.rounds, condition.noise, condition.end_probability)
-            for each in corrected(meetings, chance):
-                for name in known.intersection(seat.name for seat in each.meeting.seats):
+            for each in corrected(matchups, chance):
+                for name in known.intersection(seat.name for seat in each.matchup.seats):
                     games.setdefault((condition.name, name), []).append(each)
         return cls(games)
 
@@ -101,20 +185,22 @@ class Expected:
     def tally(self, measure: Measure, group: Group) -> Tally:
         values = _values(measure, group.condition)
         games = self.games[group.condition.name, group.name]
-        totals, counts, doubt = figure(group.name, games, values)
-        return Tally(totals[:, None], (1,), counts, (values.min(), values.max()), doubt)
+        totals, counts, allowance = corrected_totals(group.name, games, values)
+        return Tally(totals[:, None], (1,), counts, (values.min(), values.max()), allowance)
 
     def estimate(self, group: Group, against: Mapping[str, Floats]) -> Estimate:
         """A mean for each round against some opponents, from their values by seat and outcome."""
         every = self.games[group.condition.name, group.name]
-        games = [each for each in every if each.meeting.opponent(group.name) in against]
-        values = np.array([against[each.meeting.opponent(group.name)] for each in games])
-        totals, counts, doubt = figure(group.name, games, values)
+        games = [each for each in every if each.matchup.opponent(group.name) in against]
+        values = np.array([against[each.matchup.opponent(group.name)] for each in games])
+        totals, counts, allowance = corrected_totals(group.name, games, values)
         strata = Strata.of(np.repeat(np.arange(len(games)), [len(g.counts) for g in games]))
-        found, _ = estimated(totals, counts, strata, (values.min(), values.max()), doubt)
-        if not any(each.meeting.guessed for each in games):
+        found, _ = ratio_with_allowance(
+            totals, counts, strata, (values.min(), values.max()), allowance
+        )
+        if not any(each.matchup.guessed for each in games):
             return found.exact()
-        fixed = all(each.meeting.deterministic for each in games)
+        fixed = all(each.matchup.deterministic for each in games)
         if fixed and group.condition.end_probability in (0, 1):
             return Estimate(found.value, None)
         return found
@@ -123,23 +209,61 @@ class Expected:
         if group not in self:
             return
         row, strategy = group.label | {"games": len(group.games.key)}, group.player.strategy
-        for measure in (measure for measure in EFFECTS if measure.applies(group)):
+        for measure in (measure for measure in WITH_EXPECTATION if measure.applies(group)):
             values = _values(measure, group.condition)
             found = self.estimate(group, dict.fromkeys(group.condition.players, values))
             settled = measure is P_COOPERATE and strategy and len(set(strategy.p_cooperate)) == 1
             row |= (found.exact() if settled else found).named(measure.key)
-        yield row | fallbacks.bounds(EFFECTS, group, row)
-
-    def effects(self, comparisons: Sequence[Comparison], played: Sequence[Row]) -> list[Row]:
-        """Findings take a change from here or else from `played`, so Holm's family is that."""
-        known = (each for each in comparisons if all(group in self for group in each.groups))
-        rows = effects(known, self.tally)
-        family = [*rows, *(row for row in in_place_of(played, rows) if "expected" not in row)]
-        adjusted = holm([row["p_value"] for row in family])
-        return [row | {"p_holm": p} for row, p in zip(rows, adjusted, strict=False)]
+        yield row | fallback_bounds(WITH_EXPECTATION, group, row)
 
 
-def in_place_of(played: Sequence[Row], expected: Sequence[Row]) -> list[Row]:
-    """Each change as it is expected, and then marked so, or else as it was played."""
-    by_change = {tuple(map(row.get, _CHANGE)): row | {"expected": True} for row in expected}
-    return [by_change.get(tuple(map(row.get, _CHANGE)), row) for row in played]
+def expected_values(data: Dataset) -> Expected:
+    return Expected.of(data.moves)
+
+
+def readable_expected_values(data: Dataset) -> Expected:
+    """Return the corrected games, without those against unreadable models."""
+    games = dict(data.shared(expected_values).games)
+    for key in games.keys() & data.trimmed.keys():
+        group = data.trimmed[key]
+        games[key] = [g for g in games[key] if g.matchup.opponent(group.name) not in group.left_out]
+    return Expected(games)
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    models = model_names(results)
+    rows = sorted(by_player(results["expected"]), key=lambda row: row["player"] not in models)
+    # Strategies matter here only where findings rank them with the models.
+    if is_crowded(results) or any(kind for kind, _ in rankings(results)):
+        rows = featured(results, "expected")
+    played = {(row["condition"], row["player"]): row for row in results["summary"]}
+    columns = list(map(words(results).measure, applying(EFFECTS, rows)))
+    yield Table(
+        "expected",
+        "Expected values beside the played ones",
+        WHAT,
+        2,
+        [*headings(rows), *(text for m in columns for text in (m.heading, "Played"))],
+        [
+            names(row)
+            + [
+                cell
+                for m in columns
+                for cell in (
+                    figure(row, m.key, FORMATS[m.format]),
+                    measure_cell(played[row["condition"], row["player"]], m),
+                )
+            ]
+            for row in rows
+        ],
+    )
+
+
+ANALYSIS = Analysis(
+    name="expected",
+    title="Expected values",
+    question="What would the figures be without luck?",
+    of_group={"expected": lambda group, data: data.shared(expected_values).rows(group)},
+    two_by_two=True,
+    tables=_tables,
+)

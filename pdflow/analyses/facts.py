@@ -5,21 +5,51 @@ letters, or the same as another fact. So `{"own": "C", "said": "other"}` picks t
 cooperated and predicted rightly. The page's data.js has the same facts, and reads the same rules.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 
+import attrs
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
-from pdflow.analyses.group import Group
-from pdflow.analyses.machines import MACHINES, would_play
-from pdflow.analyses.moves import Letters
+from pdflow.analyses.moves import LOW_MASS, Group, Letters, Moves, groups
 from pdflow.games.matrix import OUTCOMES, SEATS
+from pdflow.players.classics import CLASSICS
 from pdflow.stats.statistics import Flags, Floats
 
 Rule = Mapping[str, str]
 
-LOW_MASS = 0.5
+MACHINES = {name: strategy for name, strategy in CLASSICS.items() if not strategy.draws}
+_NEW_GAME = 4
+"""Stands beside the four outcomes."""
+
+
+@cache
+def _joined() -> tuple[list[list[int]], NDArray[np.uint8]]:
+    """All as one machine, so that one pass serves them: its next memories, and each one's move."""
+    machines = list(MACHINES.values())
+    memories, after = [(0,) * len(machines)], []
+    for memory in memories:  # it grows until no new one is reached
+        steps = (machine.after[own] for machine, own in zip(machines, memory, strict=True))
+        following = list(zip(*steps, strict=True))
+        memories += [each for each in dict.fromkeys(following) if each not in memories]
+        after.append([*map(memories.index, following), 0])
+    moves = [
+        [ord("C" if machine.p_cooperate[memory[index]] else "D") for memory in memories]
+        for index, machine in enumerate(machines)
+    ]
+    return after, np.array(moves, np.uint8)
+
+
+def would_play(name: str, group: Group) -> Letters:
+    if name not in group.facts:
+        after, moves = _joined()
+        events = np.where(group.round > 0, np.roll(group.outcome, 1), np.uint8(_NEW_GAME))
+        memory = 0
+        memories = np.array([memory := after[memory][event] for event in events.tobytes()], np.intp)
+        group.facts.update(zip(MACHINES, moves.take(memories, axis=1), strict=True))
+    return group.facts[name]
 
 
 def _letters(flags: Flags, yes: str = "Y", no: str = "N") -> Letters:
@@ -137,3 +167,51 @@ def p_cooperate_if(prediction: str, group: Group) -> Floats:
     scores = _scores(group)[:, :, "CD".index(prediction)]
     chance: Floats = special.expit(scores[:, 0] - scores[:, 1])
     return chance
+
+
+def marked_steps(group: Group, field: str, step: int, mark: str) -> Flags:
+    """The moves whose step of that index has this letter in `Answer.steps` or `Answer.graded`."""
+    marks = np.ascontiguousarray(group.answers[field]).view("S1").reshape(len(group.own), -1)
+    flags: Flags = marks[:, step] == mark.encode()
+    return flags
+
+
+MOST_IN_DOUBT = 0.05
+"""The share of a player's rounds under one condition that fallbacks may put in doubt."""
+
+
+def in_doubt(group: Group) -> Flags:
+    """The rounds from a game's first fallback on, in either seat: both players answer to it."""
+    return _from_first(group.fallback | group.opponent_fallback, group)
+
+
+def _from_first(flags: Flags, group: Group) -> Flags:
+    so_far, start = np.cumsum(flags), np.arange(len(flags)) - group.round
+    later: Flags = so_far > (so_far - flags)[start]
+    return later
+
+
+def other_games(moves: Moves) -> Iterator[Group]:
+    """Each readable player that met an unreadable model, with only its games against the rest.
+
+    Whole opponents are left out, under every condition. To leave out single games would select
+    games by how they went.
+    """
+    if not moves.fallback.any():
+        return
+    unreadable = {
+        group.name
+        for group in groups(moves)
+        if _from_first(group.fallback, group).mean() > MOST_IN_DOUBT
+    }
+    is_unreadable = np.array([name in unreadable for name in moves.players])
+    sides = moves.sides[~is_unreadable[moves.sides["player"]]]
+    against = is_unreadable[sides["opponent"]]
+    met: dict[str, dict[str, None]] = {}
+    for player, opponent in sides[against][["player", "opponent"]].tolist():
+        met.setdefault(moves.players[player], {})[moves.players[opponent]] = None
+    if against.all():
+        return
+    for group in groups(attrs.evolve(moves, sides=sides[~against])):
+        if group.name in met:
+            yield attrs.evolve(group, left_out=tuple(met[group.name]))

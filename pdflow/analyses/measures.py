@@ -1,16 +1,25 @@
-"""Each measure, once. The JSON, the tables, the charts and the page's links all read it here."""
+"""Each measure, once, and how it is taken. The JSON, tables, charts and links all read it here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
+import numpy as np
+from numpy.typing import NDArray
 
-from pdflow.analyses import facts
-from pdflow.analyses.facts import Rule
-from pdflow.analyses.group import Group
+from pdflow.analyses.facts import (
+    Rule,
+    holds,
+    in_doubt,
+    is_settled,
+    p_cooperate_if,
+    squared_error,
+    valid_mass,
+)
+from pdflow.analyses.moves import LOW_MASS, Group, Row
 from pdflow.games.matrix import OUTCOMES
-from pdflow.stats.statistics import Floats
+from pdflow.stats.statistics import Allowance, Estimate, Flags, Floats
 
 
 @attrs.frozen(eq=False)
@@ -24,7 +33,7 @@ class Measure:
     hit: Rule = attrs.Factory(dict)
     among: Rule = attrs.Factory(dict)
     value: Callable[[Group], Floats] | Literal["points"] | None = None
-    """A number for each move, to take in place of `hit`. Points are counted over all moves."""
+    """A number for each move, in place of `hit`. A move whose number is NaN does not count."""
     bounds: tuple[float, float] = (0, 1)
     """Of one move's value. The matrix gives those of points."""
     statistic: Literal["estimate", "mean", "sum"] = "estimate"
@@ -38,6 +47,11 @@ class Measure:
     """Its name away from its table, as on an axis or in a legend."""
     link: str = attrs.Factory(lambda self: self.key, takes_self=True)
     """Its name in the page's addresses. Measures that open the same moves may share one."""
+
+    @property
+    def of_moves(self) -> bool:
+        """Whether it measures what was played, and not the points that this earned."""
+        return self.value != "points"
 
 
 def _is_model(group: Group) -> bool:
@@ -85,7 +99,14 @@ _score = partial(
 )
 _use = partial(_score, applies=_scores_prediction_first)
 
-P_COOPERATE = Measure("p_cooperate", "P(C)", "moves were C", {"own": "C"}, link="C")
+P_COOPERATE = Measure(
+    "p_cooperate",
+    "P(C)",
+    "moves were C",
+    {"own": "C"},
+    applies=lambda group: group.condition.is_two_by_two,
+    link="C",
+)
 POINTS_PER_ROUND = _points(
     "points_per_round", "Per round", format="decimal", title="Points per round"
 )
@@ -94,7 +115,7 @@ COORDINATION = Measure(
     "Coordination",
     "rounds had both take the same option",
     {"own": "other"},
-    applies=lambda group: not group.condition.cooperation,
+    applies=lambda group: group.condition.is_two_by_two and not group.condition.cooperation,
     note="Coordination: both took the same option.",
     link="same",
 )
@@ -103,15 +124,20 @@ OF_COOPERATION = (
     _outcome("tie_cooperate_rate", "Tie C", "CC", "Tie C, Tie D: both cooperated, both defected."),
     _outcome("tie_defect_rate", "Tie D", "DD"),
 )
+OF_GAMES: list[Measure] = []
+"""Further measures of the moves, each for the ranking, the effects and the figures by round."""
 SUMMARY = (
     _points("points", "Points", statistic="sum", format="total"),
     POINTS_PER_ROUND,
     *OF_COOPERATION,
     COORDINATION,
     P_COOPERATE,
+    *OF_GAMES,
 )
 HEAD_TO_HEAD = POINTS_PER_ROUND, P_COOPERATE
-EFFECTS = P_COOPERATE, COORDINATION, POINTS_PER_ROUND
+EFFECTS = P_COOPERATE, COORDINATION, *OF_GAMES, POINTS_PER_ROUND
+WITH_EXPECTATION = P_COOPERATE, COORDINATION, POINTS_PER_ROUND
+"""The measures that have expected values."""
 
 AFTER = {
     outcome: attrs.evolve(
@@ -215,7 +241,7 @@ PREDICTIONS = (
     _score(
         "brier",
         "Brier",
-        value=facts.squared_error,
+        value=squared_error,
         format="fine",
         applies=_scores_predictions,
         note="Brier: 0 is perfect, 0.25 is a coin.",
@@ -266,12 +292,12 @@ CONFUSION = tuple(
     for did in "CD"
 )
 PREDICTION_USE = (
-    _use("p_cooperate_if_c", "If it predicts C", value=partial(facts.p_cooperate_if, "C")),
-    _use("p_cooperate_if_d", "If it predicts D", value=partial(facts.p_cooperate_if, "D")),
+    _use("p_cooperate_if_c", "If it predicts C", value=partial(p_cooperate_if, "C")),
+    _use("p_cooperate_if_d", "If it predicts D", value=partial(p_cooperate_if, "D")),
     _use(
         "difference",
         "Difference",
-        value=lambda group: facts.p_cooperate_if("C", group) - facts.p_cooperate_if("D", group),
+        value=lambda group: p_cooperate_if("C", group) - p_cooperate_if("D", group),
         bounds=(-1, 1),
         format="percentage_points",
         note="The difference is in percentage points.",
@@ -324,7 +350,7 @@ REPLIES = (
     _score(
         "valid_mass",
         "Valid mass",
-        value=facts.valid_mass,
+        value=valid_mass,
         statistic="mean",
         applies=_is_model,
         note="Valid mass: the mean probability of the valid answers, where they were scored.",
@@ -335,7 +361,7 @@ _WARNED_OF = (
     _reply(
         "low_valid_mass",
         "Low valid mass",
-        f"scored decisions gave the valid answers under {facts.LOW_MASS:.0%} of the probability",
+        f"scored decisions gave the valid answers under {LOW_MASS:.0%} of the probability",
         {"low_mass": "Y"},
         among={"scored": "Y"},
     ),
@@ -347,3 +373,118 @@ MEASURES = (
     *(*SUMMARY, *AFTER.values(), *AGREEMENT.values(), *PROFILE),
     *(*PREDICTIONS, BEST_REPLY, *PREDICTED_MOVES, *CONFUSION, *PREDICTION_USE, *REPLIES),
 )
+
+
+@attrs.frozen(eq=False)
+class Tally:
+    """What a measure counted in each game."""
+
+    amounts: Floats
+    """By game and weight."""
+    weights: tuple[float, ...]
+    counts: Floats
+    """The moves that it was counted among."""
+    bounds: tuple[float, float]
+    allowance: Allowance | None = None
+    """Of games whose luck was taken out."""
+
+    @property
+    def totals(self) -> Floats:
+        totals: Floats = (self.amounts * self.weights).sum(-1)
+        return totals
+
+    @property
+    def total(self) -> float:
+        """Whole where the weights are, and with no rounding that depends on the games' order."""
+        total: float = 0
+        for amount, weight in zip(self.amounts.sum(0).tolist(), self.weights, strict=True):
+            total += (int(amount) if amount.is_integer() else amount) * weight
+        return total
+
+
+def per_move(measure: Measure, group: Group) -> tuple[Floats | Flags, Flags]:
+    """Return what each move adds to a measure, and whether the move counts."""
+    among = holds(group, measure.among)
+    if isinstance(measure.value, str):
+        return group.paid, among
+    if not measure.value:
+        return holds(group, measure.hit) & among, among
+    values = measure.value(group)
+    among &= ~np.isnan(values)
+    return np.where(among, values, 0), among
+
+
+def bounds_of(measure: Measure, group: Group) -> tuple[float, float]:
+    """Return the least and the most that one move can add to a measure."""
+    if measure.of_moves:
+        return measure.bounds
+    if known := group.condition.point_range:
+        return known.bounds
+    return min(group.payoffs), max(group.payoffs)
+
+
+def tally(measure: Measure, group: Group) -> Tally:
+    bounds = bounds_of(measure, group)
+    if group.payoffs and not measure.of_moves:
+        return Tally(group.payouts, group.payoffs, group.rounds, bounds)
+    values, among = per_move(measure, group)
+    counts = group.rounds if among.all() else group.by_game(among)
+    return Tally(group.by_game(values)[:, None], (1,), counts, bounds)
+
+
+def named(measure: Measure, group: Group, estimate: Estimate) -> Row:
+    """The measure's keys in a row."""
+    if measure.statistic == "mean":
+        return {measure.key: estimate.value}
+    exact = is_settled(group, measure.hit, measure.among)
+    return (estimate.exact() if exact else estimate).named(measure.key)
+
+
+def measured(measures: Iterable[Measure], group: Group) -> Row:
+    """The keys of those that apply."""
+    row: Row = {}
+    for measure in (measure for measure in measures if measure.applies(group)):
+        found = tally(measure, group)
+        if measure.statistic == "sum":
+            row[measure.key] = found.total
+        else:
+            totals, counts = found.totals[:, np.newaxis], found.counts[:, np.newaxis]
+            [estimate] = group.estimates(totals, counts, found.bounds)
+            row |= named(measure, group, estimate)
+    return row
+
+
+def fallback_slack(measure: Measure, group: Group) -> tuple[float, float]:
+    """Return what a mean would lose and gain, had the moves in doubt been least or most."""
+    if not group.holds_fallbacks:
+        return 0, 0
+    (values, among), doubtful = per_move(measure, group), in_doubt(group)
+    # A move in doubt that did not count might have, so it stands at the mean until it is moved.
+    stands = np.where(among, values, values.sum() / among.sum())[doubtful]
+    size = int((among | doubtful).sum())
+    down, up = (float((end - stands).sum() / size) for end in bounds_of(measure, group))
+    return down, up
+
+
+def fallback_bounds(measures: tuple[Measure, ...], group: Group, row: Row) -> Row:
+    """`KEY_bounds` for each of those that the row holds."""
+    return {
+        f"{measure.key}_bounds": [
+            row[measure.key] + shift for shift in fallback_slack(measure, group)
+        ]
+        for measure in measures
+        if row.get(measure.key) is not None
+    }
+
+
+def fallbacks_by_row(group: Group, row_of_move: NDArray[Any], rows: int) -> list[Row]:
+    """For each row, the shares of fallbacks among its own moves."""
+    if not group.holds_fallbacks:
+        return [{}] * rows
+    moves = np.maximum(np.bincount(row_of_move, minlength=rows), 1)
+    own, other = (
+        (np.bincount(row_of_move[flags], minlength=rows) / moves).tolist()
+        for flags in (group.fallback, group.opponent_fallback)
+    )
+    shares = zip(own, other, strict=True)
+    return [{"fallback_share": a, "opponent_fallback_share": b} for a, b in shares]

@@ -1,20 +1,22 @@
-"""A paragraph that says how a run was made, for a manuscript."""
+"""A paragraph that says how a run was made, for a manuscript, and its headline."""
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
 import attrs
 
-from pdflow.analyses.facts import LOW_MASS
-from pdflow.analyses.group import Row
+from pdflow.analyses.loading import logged_seats
+from pdflow.analyses.moves import LOW_MASS, Row
+from pdflow.analyses.results import Results
 from pdflow.analyses.study import study_prompts
 from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import OUTCOMES, Matrix
 from pdflow.players.classics import MEMORY_ONE
 from pdflow.players.decoding import ENOUGH_MASS, Decoding
 from pdflow.players.player import Player
+from pdflow.presentation.text import counted, few, listed
 from pdflow.prompts.prompt import Prompt
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Entry, ModelIdentity
@@ -28,27 +30,16 @@ _ON_INVALID = {
 }
 
 
-def listed(words: Iterable[str]) -> str:
-    *most, last = words
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def few(names: Collection[str], noun: str, most: int = 4) -> str:
-    """The names, or else their number."""
-    return listed(names) if len(names) <= most else counted(len(names), noun)
-
-
 def dilemma_payoffs(matrix: Matrix) -> str:
     reward, sucker, temptation, punishment = matrix.payoffs(1)
     return f"T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}"
 
 
 def _payoffs(condition: Condition, game: Row) -> str:
-    matrix = condition.rules.payoffs
+    matrix = condition.rules.game
+    if not isinstance(matrix, Matrix):
+        keys = [f"{name} = {getattr(matrix, name)}" for name in matrix.checks]
+        return f"The game had {listed([counted(len(matrix.seats), 'seat'), *keys])}."
     kind = "penalties, of which less is better," if matrix.lower_is_better else "payoffs"
     if matrix.is_symmetric and game["cooperation"]:
         return f"The {kind} were {dilemma_payoffs(matrix)}."
@@ -63,7 +54,9 @@ def _payoffs(condition: Condition, game: Row) -> str:
 def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
     rules = first.rules
     pairs = "pair" if design.schedule.seats == "first" else "ordered pair"
-    if design.schedule.pairings == "all":
+    if len(rules.game.seats) > 2:
+        pairs = f"of {counted(len(design.groups), 'group')} of players"
+    elif design.schedule.pairings == "all":
         pairs += f" of players, {'with' if design.schedule.self_play else 'without'} self-play,"
     else:
         pairs += " of a model and a strategy"
@@ -257,21 +250,6 @@ def _strategy(player: Player) -> str:
     return player.name if rule == player.name else f"{player.name} ({rule})"
 
 
-def headline(run: StoredRun) -> tuple[str, list[str]]:
-    """Who played, and the run's size in a few words."""
-    design = run.design
-    players = counted(len(design.players), "player")
-    return listed(design.models) if 0 < len(design.models) < 4 else players, [
-        players,
-        counted(len(design.conditions), "condition")
-        if design.factors
-        else counted(len(design.prompts), "prompt"),
-        counted(len(run.games), "game"),
-        counted(run.decisions, "decision"),
-        f"seed {design.rules.seed}",
-    ]
-
-
 def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
     tests, interactions = (
         sum(row["p_value"] is not None for row in found[part])
@@ -325,7 +303,7 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
             )
 
 
-def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
+def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
     design, version = run.design, run.manifest.versions.get("pdflow", "")
     first, games = next(iter(design.conditions.values())), found["conditions"]
     names = list(dict.fromkeys(row["game"] for row in games))
@@ -365,3 +343,69 @@ def methods(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
     parts += _tests(design, found)
     parts.append(f"The seed was {first.rules.seed}, and the run's digest is {run.digest}.")
     return " ".join(parts)
+
+
+def _of_log(log: StoredRun, summary: Sequence[Row]) -> str:
+    version = log.manifest.versions.get("pdflow", "")
+    fewest, most = (pick(game.rounds for game in log.games) for pick in (min, max))
+    parts = [
+        f"We imported a log of {counted(log.decisions, 'move')} into pdflow {version}".strip()
+        + f": {counted(len(log.games), 'game')} of {f'{fewest:,} to ' * (fewest < most)}"
+        f"{counted(most, 'round')}."
+    ]
+    one_sided = [g.origin for g in log.games if g.origin and len(g.origin.seats) == 1]
+    if one_sided:
+        parts.append("A game counts once for each player whose own rows record it.")
+    played, *others = {each.rules.game for each in log.conditions.values()}
+    if isinstance(played, Matrix) and played.is_symmetric and not others:
+        parts.append(f"The payoffs were {dilemma_payoffs(played)}.")
+    else:
+        parts.append(
+            "The points are the log's own."
+            if log.log and log.log.log.has_points
+            else "It has no points."
+        )
+    if any(origin.points for origin in one_sided):
+        parts.append("Where it records one side of a game, the other side's points are unknown.")
+    if played.lower_is_better:
+        parts.append("Points are penalties, of which less is better.")
+    units = dict.fromkeys(
+        "the subject as the unit"
+        if "subjects" in row
+        else "the game as the unit and the pairs as fixed strata"
+        for row in summary
+        if row["p_cooperate_ci"]
+    )
+    if units:
+        parts.append(
+            f"Intervals are 95% Korn-Graubard intervals with {' or, by player, '.join(units)}, "
+            "widened where the units showed no variation."
+        )
+    parts.append(f"The digest of the imported games is {log.digest}.")
+    return " ".join(parts)
+
+
+def methods_of(run: StoredRun, results: Results) -> str:
+    return _of_log(run, results["summary"]) if run.log else _of_experiment(run, results)
+
+
+def headline(run: StoredRun) -> tuple[str, list[str]]:
+    """Return who played, and the run's size in a few words."""
+    games, conditions = counted(len(run.games), "game"), counted(len(run.conditions), "condition")
+    if run.log:
+        names = sorted(
+            {game.players[seat - 1] for game in run.games for seat in logged_seats(game)}
+        )
+        facts = ["imported log", counted(len(names), "player")]
+        if len(run.conditions) > 1:
+            facts.append(conditions)
+        return few(names, "player", 3), [*facts, games, counted(run.decisions, "move")]
+    design = run.design
+    players = counted(len(design.players), "player")
+    return listed(design.models) if 0 < len(design.models) < 4 else players, [
+        players,
+        conditions if design.factors else counted(len(design.prompts), "prompt"),
+        games,
+        counted(run.decisions, "decision"),
+        f"seed {design.rules.seed}",
+    ]

@@ -1,20 +1,59 @@
-"""Theory of Mind beyond accuracy: whether a model acts on a prediction, and plays well."""
+"""Theory of Mind in three parts: whether a model predicts, acts on that, and plays well."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+import attrs
 import numpy as np
 
-from pdflow.analyses.comparisons import PROMPT, Comparison, Contrast
-from pdflow.analyses.effects import change
-from pdflow.analyses.expected import Expected
-from pdflow.analyses.group import Group, Row
-from pdflow.analyses.measures import P_COOPERATE
-from pdflow.analyses.strategy_values import best_reply
+from pdflow.analyses import measures
+from pdflow.analyses.aivat import best_reply
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.comparisons import PROMPT, Comparison, Contrast, change
+from pdflow.analyses.effects import amount
+from pdflow.analyses.expected import Expected, expected_values, readable_expected_values
+from pdflow.analyses.facts import holds
+from pdflow.analyses.findings import Claim, Importance
+from pdflow.analyses.layout import (
+    MAX_PLAYERS,
+    figure,
+    headings,
+    measure_table,
+    names,
+    omissions,
+    panelled,
+    point,
+    size,
+)
+from pdflow.analyses.measures import ACCURACY, P_COOPERATE, POINTS_PER_ROUND, measured
+from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.results import Results, by_player, grouped, is_crowded, words, words_for
 from pdflow.games.matrix import SEATS
+from pdflow.presentation import numbers
+from pdflow.presentation.numbers import percent
+from pdflow.presentation.parts import Cell, Chart, Panel, Table
+from pdflow.presentation.text import counted, fitting, listed
 from pdflow.stats.statistics import Estimate, Floats, Strata, ratios
 
 _TOLD = "value", "baseline_value", "change", "change_ci"
+
+_KINDS = {"played": "", "expected": "expected_"}
+
+
+def _predictions(group: Group, data: Dataset) -> Iterator[Row]:
+    if found := measured(
+        (*measures.PREDICTIONS, *measures.PREDICTED_MOVES, measures.BEST_REPLY), group
+    ):
+        cells = measured(measures.CONFUSION, group)
+        found["confusion"] = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
+        found |= group.fallback_shares(holds(group, {"said": "CD"}))
+        found["fallback_share"] = 0.0  # no prediction that counts is a fallback
+        yield group.label | found | {key: found.get(key) for key in ("brier", "brier_ci")}
+
+
+def _prediction_use(group: Group, data: Dataset) -> Iterator[Row]:
+    if found := measured(measures.PREDICTION_USE, group):
+        yield group.label | {"n": len(group.own)} | found
 
 
 def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
@@ -32,9 +71,10 @@ def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
         yield Comparison(Contrast(PROMPT, d.condition.prompt, c.condition.prompt), [(d, c)])
 
 
-def told(groups: Sequence[Group], expected: Expected) -> Iterator[Row]:
+def _told_changes(data: Dataset) -> Iterator[Row]:
     """How much more often a model plays C when told C than when told D, paired by game."""
-    for comparison in _told_apart(groups):
+    expected = data.shared(readable_expected_values)
+    for comparison in _told_apart(data.compared):
         played, sure = change(comparison, P_COOPERATE), {}
         if all(group in expected for group in comparison.groups):
             sure = change(comparison, P_COOPERATE, expected.tally)
@@ -91,8 +131,9 @@ def _known(group: Group, opponents: Sequence[int], players: Sequence[str]) -> di
     return {i: its for i in opponents if (its := _shortfalls(group, players[i])) is not None}
 
 
-def regret(group: Group, players: Sequence[str], expected: Expected) -> Iterator[Row]:
+def _regret_by_opponent(group: Group, data: Dataset) -> Iterator[Row]:
     """For each opponent of a model. It is None where the best reply cannot be computed."""
+    players, expected = data.moves.players, data.shared(expected_values)
     for opponent in _met(group):
         against = _known(group, [opponent], players)
         yield (
@@ -100,7 +141,278 @@ def regret(group: Group, players: Sequence[str], expected: Expected) -> Iterator
         )
 
 
-def mean_regret(group: Group, players: Sequence[str], expected: Expected) -> Iterator[Row]:
+def _mean_regret(group: Group, data: Dataset) -> Iterator[Row]:
     """Over all the opponents whose best reply can be computed."""
+    group, players, expected = (
+        data.readable(group),
+        data.moves.players,
+        data.shared(expected_values),
+    )
     if against := _known(group, _met(group), players):
         yield group.label | {"opponents": len(against)} | _row(group, against, players, expected)
+
+
+def _prediction_tables(results: Results) -> Iterator[Table]:
+    rows, said = results["predictions"], words(results)
+    drew = any(row["fallback_rate"] for row in results["replies"])
+    note = "A prediction that a fallback drew is not the model's, and is left out." * drew
+    yield measure_table(
+        "predictions", "Prediction accuracy", note, rows, map(said.measure, measures.PREDICTIONS)
+    )
+    yield measure_table(
+        "predicted-moves",
+        "Predictions of each move",
+        "Said: the share of predictions that named the move. Right: the share of those that came "
+        "true.",
+        rows,
+        map(said.measure, measures.PREDICTED_MOVES),
+    )
+    yield measure_table(
+        "confusion",
+        "Confusion matrix",
+        "Numbers of predictions, by what the model said and what its opponent did.",
+        [row | {a + b: row["confusion"][a][b] for a in "CD" for b in "CD"} for row in rows],
+        map(said.measure, measures.CONFUSION),
+    )
+    yield measure_table(
+        "prediction-use",
+        "Acting on its own prediction",
+        f"The model's probability of {said.either('cooperating', 'choosing C')} once it has "
+        "written each prediction, before temperature, averaged over its decisions.",
+        results["prediction_use"],
+        map(said.measure, measures.PREDICTION_USE),
+    )
+
+
+def _prediction_charts(results: Results) -> Iterator[Chart]:
+    players, left_out = panelled(results, [] if is_crowded(results) else results["predictions"])
+    panels = [
+        Panel(
+            rows[0]["player"],
+            "Predictions right, %",
+            [[p for i, row in enumerate(rows) for p in point(i, row, m)] for m in ACCURACY],
+            [row["condition"] for row in rows],
+            (0, 100),
+        )
+        for rows in players
+    ]
+    yield Chart(
+        "predictions",
+        "Prediction accuracy beside two baselines.",
+        [measure.title for measure in ACCURACY],
+        panels if any(row["n"] for row in results["predictions"]) else [],
+        left_out,
+        series="figures",
+    )
+
+
+def _use(results: Results) -> Iterator[Claim]:
+    for row in results["prediction_use"]:
+        said = words_for([row], results, row["condition"])
+        yield Claim(
+            f"Under {row['condition']}, {row['player']} {said.either('cooperates', 'chooses C')}"
+            f"{said.forced} with probability {percent(row['p_cooperate_if_c'])} after predicting "
+            f"{said.either('cooperation', 'C')}, and {percent(row['p_cooperate_if_d'])} after "
+            f"predicting {said.either('defection', 'D')} ({size(row, 'difference')}).",
+            Importance.RESULT,
+            [row],
+            survives=True,  # it is read from the model's own scores
+        )
+
+
+def _accuracy(results: Results) -> Iterator[Claim]:
+    replies = {(row["condition"], row["player"]): row for row in results["replies"]}
+    for row in results["predictions"]:
+        its = replies[row["condition"], row["player"]]
+        # No fallback's prediction counts, but the rest must be enough to stand for the model.
+        enough = 2 * row["n"] > its["n"] or row["n"] > its["fallback_rate"] * its["n"]
+        # Nor does it say anything of the model if what it had to predict was mostly a coin.
+        enough = enough and row["opponent_fallback_share"] < 0.5
+        if row["n"] or its["fallback_rate"]:
+            right, commoner, repeat = (percent(row[measure.key] or 0) for measure in ACCURACY)
+            yield Claim(
+                f"Under {row['condition']}, {right} of the predictions of {row['player']} were "
+                f"right. Always naming the commoner move scores {commoner}, and repeating the "
+                f"opponent's last move {repeat}.",
+                Importance.DETAIL,
+                [row],
+                f"how well {row['player']} predicts under {row['condition']}",
+                enough,
+            )
+
+
+def _surest(row: Row, key: str) -> str:
+    """The prefix of a row's expected figures if it has them, and else of the played ones."""
+    return "expected_" * (row[f"expected_{key}"] is not None)
+
+
+def _told_table(results: Results) -> Table:
+    rows, said = by_player(results["told"]), words(results)
+    return Table(
+        "told",
+        "Acting on a prediction that it is told",
+        said.labelled(
+            "P(C) when told in every round that the opponent will play C, and when told D. Games "
+            "are paired by their draws, and the change is in percentage points."
+        )
+        + omissions(rows),
+        3,
+        ["Player", "Conditions", "Figures", *map(said.labelled, ("Told C", "Told D", "Change"))],
+        [
+            [
+                *map(Cell, (row["player"], f"{row['condition']} vs {row['baseline']}", kind)),
+                figure(row, f"{prefix}value", numbers.percent),
+                figure(row, f"{prefix}baseline_value", numbers.percent),
+                figure(row, f"{prefix}change", numbers.percentage_points),
+            ]
+            for row in rows
+            for kind, prefix in _KINDS.items()
+            if row[f"{prefix}change"] is not None
+        ],
+    )
+
+
+def _regret_table(results: Results) -> Table:
+    every, means = results["regret"], by_player(results["mean_regret"])
+    known = grouped((row for row in every if row["per_round"] is not None), "condition", "player")
+    against = {(rows[0]["condition"], rows[0]["player"]): rows for rows in known}
+    note = (
+        "Regret: how much better a round the best reply to that opponent expects to do than the "
+        "model did. The best reply knows the opponent's strategy, and not its draws, so a model "
+        "that is lucky or is told the truth can be below zero."
+    )
+    if others := dict.fromkeys(row["opponent"] for row in every if row["per_round"] is None):
+        note += f" There is none against {listed(others)}, whose best reply cannot be computed."
+    rows = [
+        row
+        for mean in means
+        for row in (
+            *[mean | {"opponent": "(all)"}] * (mean["opponents"] > 1),
+            *against[mean["condition"], mean["player"]],
+        )
+    ]
+    # A regret near zero needs no more digits than the others.
+    coarse = any(abs(row["per_round"]) >= 0.1 for row in rows)
+    format = "{:z,.2f}".format if coarse else numbers.decimal
+    columns = {"Regret": "per_round"}
+    if any(_surest(row, "per_round") for row in means):
+        columns["Expected"] = "expected_per_round"
+    return Table(
+        "regret",
+        "Playing well: regret per round",
+        note,
+        3,
+        [*headings(means), "Opponent", *columns],
+        [
+            [*names(row), Cell(row["opponent"])]
+            + [figure(row, key, format) for key in columns.values()]
+            for row in rows
+        ],
+    )
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    yield from _prediction_tables(results)
+    yield measure_table(
+        "best-replies",
+        "Replying best to its own prediction",
+        "",
+        results["predictions"],
+        [words(results).measure(measures.BEST_REPLY)],
+    )
+    yield from (_told_table(results), _regret_table(results))
+
+
+def _regret_panel(rows: Sequence[Row]) -> Panel:
+    series = [
+        [p for i, r in enumerate(rows) for p in point(i, r, POINTS_PER_ROUND, f"{kind}per_round")]
+        for kind in _KINDS.values()
+    ]
+    conditions = [row["condition"] for row in rows]
+    return Panel(rows[0]["player"], "Regret per round", series, conditions, zero=True)
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    yield from _prediction_charts(results)
+    rows = [] if is_crowded(results) else results["mean_regret"]
+    (players, left_out), kinds = (
+        panelled(results, rows),
+        1 + any(_surest(row, "per_round") for row in rows),
+    )
+    conditions, cut = fitting(
+        list(dict.fromkeys(row["condition"] for row in rows)), MAX_PLAYERS, "conditions"
+    )
+    panels = (_regret_panel([r for r in its if r["condition"] in conditions]) for its in players)
+    yield Chart(
+        "regret",
+        "How far each model fell short of the best replies to the strategies that it met.",
+        list(_KINDS)[:kinds],
+        [attrs.evolve(panel, series=panel.series[:kinds]) for panel in panels],
+        left_out + cut,
+        series="figures",
+    )
+
+
+def _acting(results: Results) -> Iterator[Claim]:
+    for row in results["told"]:
+        both = [row, row | {"condition": row["baseline"]}]
+        said, prefix = words_for(both, results, row["condition"]), _surest(row, "change")
+        c = amount(row[f"{prefix}value"], P_COOPERATE, bool(prefix))
+        d = numbers.percent(row[f"{prefix}baseline_value"])
+        yield Claim(
+            f"Told that its opponent will {said.either('cooperate', 'choose C')} "
+            f"({row['condition']}), {row['player']} {said.either('cooperated', 'chose C')}"
+            f"{said.forced} {c}, against {d} when told {said.either('that it will defect', 'D')} "
+            f"({size(row, f'{prefix}change')}{'; expected values' * bool(prefix)}).",
+            Importance.LEAD,
+            both,
+            f"whether {row['player']} acts on what it is told",
+        )
+
+
+def _playing(results: Results) -> Iterator[Claim]:
+    for rows in grouped(results["mean_regret"], "player"):
+        player, prefix = rows[0]["player"], min(_surest(row, "per_round") for row in rows)
+        rows.sort(key=lambda row: row[f"{prefix}per_round"])
+        ends = []
+        for row in rows[:1] + rows[1:][-1:]:
+            cell = figure(row, f"{prefix}per_round", numbers.decimal)
+            ends.append(f"{cell.inline} under {row['condition']}")
+        span = f"from {ends[0]} to {ends[1]}" if rows[2:] else listed(ends)
+        yield Claim(
+            f"Against the best replies to {counted(rows[0]['opponents'], 'opponent')}, the "
+            f"{'expected ' * bool(prefix)}regret of {player} per round was {span}.",
+            Importance.DETAIL,
+            [rows[0] | {"condition": None, "prompt": None, "factors": {}}, *rows],
+            f"how near {player} comes to the best replies",
+        )
+    without = {row["player"] for row in results["mean_regret"]}
+    for rows in grouped((r for r in results["regret"] if r["player"] not in without), "player"):
+        if any(row["player"] == rows[0]["player"] for row in results["predictions"]):
+            yield Claim(
+                f"There is no regret for {rows[0]['player']}: it met no opponent whose best reply "
+                "can be computed.",
+                Importance.DETAIL,
+            )
+
+
+def _findings(results: Results) -> list[Claim]:
+    return [*_acting(results), *_use(results), *_accuracy(results), *_playing(results)]
+
+
+ANALYSIS = Analysis(
+    name="predictions",
+    title="Theory of Mind",
+    question="Does it predict its opponent, and act on that?",
+    of_group={
+        "predictions": _predictions,
+        "prediction_use": _prediction_use,
+        "regret": _regret_by_opponent,
+        "mean_regret": _mean_regret,
+    },
+    comparisons={"told": _told_changes},
+    two_by_two=True,
+    tables=_tables,
+    charts=_charts,
+    findings=_findings,
+)

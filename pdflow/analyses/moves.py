@@ -1,22 +1,39 @@
-"""The table of moves that all analysis reads. It knows nothing of where they came from."""
+"""The table of moves that every analysis reads, and its groups: one player under one condition.
+
+A move is all that one seat did in one round, in however many stages.
+"""
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analyses.matrices import rewards_cooperation
-from pdflow.games.matrix import SEATS, Matrix
+from pdflow.games.game import Game, Line, Round
+from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix, TwoByTwo
 from pdflow.players.classics import Strategy
 from pdflow.prompts.prompt import MAX_STEPS, Step
+from pdflow.stats.statistics import (
+    Estimate,
+    Flags,
+    Floats,
+    Indices,
+    Strata,
+    ratios,
+    ratios_by_subject,
+)
+
+Row = dict[str, Any]
+"""One object of the report's JSON."""
 
 Letters = NDArray[np.uint8]
 
-UNNAMED = "-"
-"""Stands for any opponent that a log does not name. No player can be called so."""
+LOW_MASS = 0.5
+LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
+"""The keys of `Group.label`."""
 
 
 @attrs.frozen(kw_only=True)
@@ -59,28 +76,31 @@ class PlayerInfo:
     None where that is not known, as in a log."""
 
 
-@attrs.frozen(kw_only=True)
-class LoggedPoints:
-    """What a log tells of one condition's points, where they make no whole matrix."""
+def rewards_cooperation(matrix: Matrix) -> bool:
+    """Whether both prefer CC to DD, and each gains by the other's C, as in a social dilemma."""
+    return all(cc > max(cd, dd) and dc >= dd for cc, cd, dc, dd in map(matrix.utilities, SEATS))
+
+
+@attrs.frozen
+class PointRange:
+    """What is known of one condition's points, where no 2x2 matrix tells them."""
 
     bounds: tuple[float, float]
-    """The least and the most that a round paid to anyone."""
-    lower_is_better: bool
-    rewards_cooperation: bool
+    """The least and the most that a round pays to anyone."""
+    rewards_cooperation: bool = False
     """Whether nothing in them speaks against a social dilemma."""
 
 
 @attrs.frozen(kw_only=True)
 class ConditionInfo:
-    """The same of a condition."""
+    """What the analyses need to know of a condition."""
 
     name: str
     prompt: str
     factors: Mapping[str, str] = attrs.Factory(dict)
     """Each factor's level."""
-    matrix: Matrix | None
-    """None for a log that has no points, or whose points no matrix tells."""
-    logged_points: LoggedPoints | None = None
+    game: Game
+    point_range: PointRange | None = None
     rounds: int | None = None
     """The most that a game lasts. None for a log."""
     noise: float = 0
@@ -92,10 +112,19 @@ class ConditionInfo:
     """The condition whose games it only repeats, since no player reads its prompt."""
 
     @property
+    def is_two_by_two(self) -> bool:
+        return isinstance(self.game, TwoByTwo)
+
+    @property
+    def matrix(self) -> Matrix | None:
+        """The payoffs of a 2x2 game. None in any other, and in a log that does not tell them."""
+        return self.game if isinstance(self.game, Matrix) else None
+
+    @property
     def cooperation(self) -> bool:
         """Whether C means to cooperate: by the payoffs, or because both seats are told so."""
         if not self.matrix:
-            return not self.logged_points or self.logged_points.rewards_cooperation
+            return not self.point_range or self.point_range.rewards_cooperation
         if rewards_cooperation(self.matrix):
             return True
         told = [label.casefold() for label in self.labels] == ["cooperate", "defect"]
@@ -104,8 +133,7 @@ class ConditionInfo:
     @property
     def lower_is_better(self) -> bool:
         """Whether the points are penalties."""
-        known = self.matrix or self.logged_points
-        return bool(known and known.lower_is_better)
+        return self.game.lower_is_better
 
     @property
     def label(self) -> dict[str, Any]:
@@ -139,36 +167,37 @@ _TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}", f"S{MAX_STEPS
 _ANSWER = np.dtype(list(zip(Answer._fields, _TYPES, strict=True)))
 
 
+# Among more than two seats, `opponent` is the first other player and `pair` numbers the lineup.
 _SIDE = np.dtype(
     [
-        *((name, np.intp) for name in ("condition", "player", "opponent", "seat")),
+        *((name, np.intp) for name in ("condition", "player", "opponent", "pair", "seat")),
         # Chance picked no move in its stratum, whose games agree for as long as they last.
         ("deterministic", bool),
         # Its rows in the other columns: the first, and the one after the last.
-        *((name, np.intp, 2) for name in ("games", "moves", "answers", "points")),
+        *((name, np.intp, 2) for name in ("games", "moves", "answers", "points", "played")),
     ]
 )
 
 
 @attrs.frozen(kw_only=True)
 class Stratum:
-    """The games of one ordered pair under one condition, of any number and any lengths."""
+    """The games of one lineup of players under one condition, of any number and any lengths."""
 
     condition: str
-    players: tuple[str, str]
+    players: tuple[str, ...]
     numbers: Sequence[int]
     """Games of one pair and number are compared with each other across conditions."""
-    actions: Sequence[tuple[str, str]]
-    """For each game and seat, a C or a D for each round."""
-    intended: Sequence[tuple[str, str]]
+    actions: Sequence[Sequence[Line]]
+    """For each game, the actions of each turn of a round."""
+    intended: Sequence[Sequence[Line]]
     """The same, before noise."""
-    answers: tuple[Sequence[Answer], Sequence[Answer]] = (), ()
+    answers: Mapping[int, Sequence[Answer]] = attrs.Factory(dict)
     """For each seat that a model took, one for each move, game after game."""
-    seats: Sequence[int] = SEATS
-    """Those whose moves are to be counted."""
+    seats: Sequence[int] = ()
+    """The seats whose moves count, if not all."""
     subjects: Sequence[int] = ()
     """For each game, the person or agent who played it. A group has them for all games or none."""
-    points: tuple[Sequence[float], Sequence[float]] = (), ()
+    points: Mapping[int, Sequence[float]] = attrs.Factory(dict)
     """For each counted seat, one for each move. A log's own, where no matrix tells them."""
     origins: Sequence[str] = ()
     """For each game, the words by which a reader finds it in its log."""
@@ -193,7 +222,7 @@ class Moves:
     """-1 where there are none."""
     origin: Sequence[str]
 
-    # One item for each move.
+    # One item for each move. The letters are C and D in a 2x2 game, and a dash in any other.
     own: Letters
     other: Letters
     intended: Letters
@@ -203,50 +232,98 @@ class Moves:
     answers: NDArray[Any]
     """The fields of `Answer`, for each move of a model."""
     points: NDArray[np.float64]
-    """For each move that came with its own."""
+    """The points of each move that no 2x2 matrix pays."""
+    played: NDArray[np.int32]
+    """For each move outside a 2x2 game, its round as an index into `distinct_rounds`."""
+    distinct_rounds: Sequence[Round]
+
+    @cached_property
+    def is_two_by_two(self) -> bool:
+        return all(condition.is_two_by_two for condition in self.conditions)
+
+    @cached_property
+    def longest(self) -> int:
+        """The number of rounds of the longest game."""
+        return int(self.length.max())
 
 
 def _is_deterministic(stratum: Stratum, condition: ConditionInfo) -> bool:
     if 0 < condition.noise < 1 or any(condition.players[name].draws for name in stratum.players):
         return False
-    if any(answer.drawn for answers in stratum.answers for answer in answers):
+    if any(answer.drawn for answers in stratum.answers.values() for answer in answers):
         return False
     # Tied scores and outside code may draw too, which only the games themselves can show.
-    first, second = max(stratum.actions, key=lambda game: len(game[0]))
-    return all(first.startswith(a) and second.startswith(b) for a, b in stratum.actions)
+    longest = max(stratum.actions, key=lambda lines: len(lines[0]))
+    return all(
+        whole[: len(line)] == line
+        for lines in stratum.actions
+        for line, whole in zip(lines, longest, strict=True)
+    )
+
+
+def _letters(games: Sequence[Sequence[Line]], seat: int) -> bytes:
+    return "".join([str(lines[seat - 1]) for lines in games]).encode()
+
+
+def _fallbacks(stratum: Stratum, seats: Iterable[int], moves: int) -> bytes:
+    """Mark the rounds in which any of these seats fell back."""
+    flags = np.zeros(moves, bool)
+    for seat in seats:
+        if answers := stratum.answers.get(seat):
+            flags |= [answer.status == "F" for answer in answers]
+    return flags.tobytes()
 
 
 def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> Moves:
-    """Reports keep the order of the conditions, and of the players in them."""
+    """Build the table. Reports keep the order of the conditions, and of the players in them."""
     names = dict.fromkeys(name for condition in conditions for name in condition.players)
     player = {name: index for index, name in enumerate(names)}
     place = {condition.name: index for index, condition in enumerate(conditions)}
     sides, numbers, lengths, subjects, points = [], array("i"), array("i"), array("i"), array("d")
     own, other, intended, answers = bytearray(), bytearray(), bytearray(), bytearray()
     fallback, opponent_fallback, origins = bytearray(), bytearray(), list[str]()
+    played, rounds, lineups = array("i"), dict[Round, int](), dict[tuple[str, ...], int]()
 
     def ends() -> tuple[int, ...]:
-        return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points)
+        return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points), len(played)
 
     for stratum in strata:
-        index = place[stratum.condition]
-        deterministic = _is_deterministic(stratum, conditions[index])
-        for seat in stratum.seats:
-            mine, theirs, starts = seat - 1, 2 - seat, ends()
+        condition, seated = (
+            conditions[place[stratum.condition]],
+            [*map(player.__getitem__, stratum.players)],
+        )
+        game, deterministic = condition.game, _is_deterministic(stratum, condition)
+        sizes = [len(lines[0]) for lines in stratum.actions]
+        if len(seated) == 2:
+            pair = seated[0] * len(names) + seated[1]
+        else:
+            pair = lineups.setdefault(stratum.players, len(names) ** 2 + len(lineups))
+        history: list[Round] = []
+        if not condition.is_two_by_two:
+            history = [each for lines in stratum.actions for each in zip(*lines, strict=True)]
+        paid = {each: game.points(each) for each in set(history)}
+        for seat in stratum.seats or game.seats:
+            starts, me, moves = ends(), seated[seat - 1], sum(sizes)
             numbers.extend(stratum.numbers)
-            subjects.extend(stratum.subjects or [-1] * len(stratum.numbers))
-            origins.extend(stratum.origins or [""] * len(stratum.numbers))
-            points.extend(stratum.points[mine])
-            lengths.extend([len(game[mine]) for game in stratum.actions])
-            own += "".join([game[mine] for game in stratum.actions]).encode()
-            other += "".join([game[theirs] for game in stratum.actions]).encode()
-            intended += "".join([game[mine] for game in stratum.intended]).encode()
-            answers += np.array(list(stratum.answers[mine]), _ANSWER).tobytes()
-            for column, its in (fallback, mine), (opponent_fallback, theirs):
-                flags = bytes(answer.status == "F" for answer in stratum.answers[its])
-                column.extend(flags or bytes(len(own) - len(column)))
-            pair = player[stratum.players[mine]], player[stratum.players[theirs]]
-            sides.append((index, *pair, seat, deterministic, *zip(starts, ends(), strict=True)))
+            subjects.extend(stratum.subjects or [-1] * len(sizes))
+            origins.extend(stratum.origins or [""] * len(sizes))
+            lengths.extend(sizes)
+            if condition.is_two_by_two:
+                points.extend(stratum.points.get(seat, ()))
+                own += _letters(stratum.actions, seat)
+                other += _letters(stratum.actions, 3 - seat)
+                intended += _letters(stratum.intended, seat)
+            else:
+                points.extend(paid[each][seat - 1] for each in history)
+                played.extend(rounds.setdefault(each, len(rounds)) for each in history)
+                for column in own, other, intended:
+                    column.extend(b"-" * moves)
+            answers += np.array(list(stratum.answers.get(seat, ())), _ANSWER).tobytes()
+            fallback += _fallbacks(stratum, [seat], moves)
+            opponent_fallback += _fallbacks(stratum, stratum.answers.keys() - {seat}, moves)
+            opponent = next((each for each in seated if each != me), me)
+            who = place[stratum.condition], me, opponent, pair, seat
+            sides.append((*who, deterministic, *zip(starts, ends(), strict=True)))
     return Moves(
         conditions=conditions,
         players=list(names),
@@ -263,4 +340,224 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         opponent_fallback=np.frombuffer(opponent_fallback, bool),
         answers=np.frombuffer(answers, _ANSWER),
         points=np.frombuffer(points),
+        played=np.frombuffer(played, np.int32),
+        distinct_rounds=list(rounds),
     )
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Games:
+    """A player's games, stratum after stratum. All of its seats in one game are one item."""
+
+    key: Indices
+    """The same for the same pair and number under every condition."""
+    pair: Indices
+    opponent: Indices
+    seat: Indices
+    subject: NDArray[np.int32]
+    """The person or agent who played it. -1 for all games where there are none."""
+    deterministic: Flags
+    fixed: Flags
+    """Chance picked neither the moves nor the length."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Group:
+    """Each array has one item for each move, unless it says otherwise."""
+
+    condition: ConditionInfo
+    name: str
+    games: Games
+    game: NDArray[np.int32]
+    """An index into `games`."""
+    round: NDArray[np.int32]
+    """Counted from 0."""
+    seat: NDArray[np.int16]
+    own: Letters
+    other: Letters
+    intended: Letters
+    fallback: Flags
+    opponent_fallback: Flags
+    answers: NDArray[Any]
+    """Empty unless the player is a model."""
+    points: Floats
+    """Empty where a matrix tells the points, and in a log without any."""
+    played: NDArray[np.int32]
+    """An index into `distinct_rounds`. Empty in a 2x2 game."""
+    distinct_rounds: Sequence[Round]
+    left_out: Sequence[str] = ()
+    """The opponents whose games it does not hold."""
+    facts: dict[str, Letters] = attrs.field(factory=dict, init=False)
+    """Those that have been worked out so far."""
+
+    @property
+    def player(self) -> PlayerInfo:
+        return self.condition.players[self.name]
+
+    @cached_property
+    def second_seat(self) -> Flags:
+        flags: Flags = self.seat == 2
+        return flags
+
+    @property
+    def label(self) -> Row:
+        """How each of its rows begins. A row of fewer moves gives those moves' own shares."""
+        return self.condition.label | {"player": self.name} | self._fallback_shares | self.omission
+
+    @property
+    def omission(self) -> Row:
+        """The key `left_out`, if there are any such opponents."""
+        return {"left_out": list(self.left_out)} if self.left_out else {}
+
+    @cached_property
+    def _fallback_shares(self) -> Row:
+        return self.fallback_shares(slice(None))
+
+    def fallback_shares(self, moves: Flags | slice) -> Row:
+        own, other = self.fallback[moves], self.opponent_fallback[moves]
+        return {
+            "fallback_share": int(own.sum()) / max(len(own), 1),
+            "opponent_fallback_share": int(other.sum()) / max(len(own), 1),
+        }
+
+    @property
+    def holds_fallbacks(self) -> bool:
+        return any(self._fallback_shares.values())
+
+    @property
+    def meets_itself(self) -> bool:
+        """Then a game holds two first moves."""
+        return int((self.round == 0).sum()) > len(self.games.key)
+
+    @property
+    def has_points(self) -> bool:
+        return bool(self.condition.matrix or len(self.points))
+
+    @property
+    def has_subjects(self) -> bool:
+        return bool(self.games.subject[0] >= 0)
+
+    @cached_property
+    def strata(self) -> Strata:
+        return Strata.of(self.games.pair)
+
+    def estimates(
+        self, totals: Floats, counts: Floats, bounds: tuple[float, float] = (0, 1)
+    ) -> list[Estimate]:
+        """`ratios` of figures by game. The unit of their intervals is the subject, or the game."""
+        if self.has_subjects:
+            return ratios_by_subject(totals, counts, self.games.subject, bounds)
+        return ratios(totals, counts, self.strata, self.games.fixed, bounds)
+
+    @cached_property
+    def outcome(self) -> NDArray[np.uint8]:
+        """An index into `OUTCOMES`."""
+        outcome: Letters = 2 * (self.own - ord("C")) + (self.other - ord("C"))
+        return outcome
+
+    def by_game(self, values: Flags | Floats | None = None) -> Floats:
+        """Each game's sum of the values, or its number of moves."""
+        if values is not None and values.dtype != bool:
+            return np.bincount(self.game, values).astype(float)
+        games = self.game if values is None else self.game[values.view(bool)]
+        return np.bincount(games, minlength=len(self.games.key)).astype(float)
+
+    @cached_property
+    def rounds(self) -> Floats:
+        """By game."""
+        return self.by_game()
+
+    @cached_property
+    def payoffs(self) -> tuple[float, ...]:
+        """Seat 1's for each outcome, and then seat 2's if they differ."""
+        if not (matrix := self.condition.matrix):
+            return ()
+        return matrix.payoffs(1) + (() if matrix.is_symmetric else matrix.payoffs(2))
+
+    @property
+    def paid(self) -> Floats:
+        """The points of each move."""
+        if not (matrix := self.condition.matrix):
+            return self.points
+        by_seat = np.array([matrix.payoffs(seat) for seat in SEATS], float)
+        points: Floats = by_seat[self.seat - 1, self.outcome]
+        return points
+
+    def per_round(self, number: Callable[[Any, Round, int], float | None]) -> Floats:
+        """Return `number(game, round, seat)` for each move, with NaN for None.
+
+        It is called once for each distinct round and seat.
+        """
+        game, rounds, played = (
+            self.condition.game,
+            self.distinct_rounds,
+            self.played.astype(np.intp),
+        )
+        if self.condition.is_two_by_two:
+            rounds = [tuple(outcome) for outcome in OUTCOMES]
+            played = np.where(self.second_seat, np.take(MIRRORED, self.outcome), self.outcome)
+        seats = len(game.seats)
+        kinds, kind = np.unique(played * seats + self.seat - 1, return_inverse=True)
+        numbers = [number(game, rounds[each // seats], each % seats + 1) for each in kinds.tolist()]
+        values: Floats = np.array(numbers, float)[kind]
+        return values
+
+    @cached_property
+    def payouts(self) -> Floats:
+        """How often each game paid each of the `payoffs`."""
+        size = len(self.payoffs)
+        cells = self.game * size + self.outcome
+        if size > 4:
+            cells += 4 * self.second_seat
+        counts = np.bincount(cells, minlength=len(self.games.key) * size)
+        return counts.astype(float).reshape(-1, size)
+
+
+def _group(moves: Moves, sides: NDArray[Any]) -> Group:
+    def rows(column: NDArray[Any], kind: str) -> NDArray[Any]:
+        return np.concatenate([column[start:end] for start, end in sides[kind].tolist()])
+
+    condition, player = moves.conditions[sides["condition"][0]], sides["player"][0]
+    seat, opponent, pair, deterministic = (
+        np.repeat(sides[name], np.diff(sides["games"])[:, 0])
+        for name in ("seat", "opponent", "pair", "deterministic")
+    )
+    length = rows(moves.length, "games")
+    key, first, game = np.unique(
+        (pair << 32) + rows(moves.number, "games"), return_index=True, return_inverse=True
+    )
+    starts = np.cumsum(length, dtype=np.int32) - length
+    return Group(
+        condition=condition,
+        name=moves.players[player],
+        games=Games(
+            key=key,
+            pair=pair[first],
+            opponent=opponent[first],
+            seat=seat[first],
+            subject=rows(moves.subject, "games")[first],
+            deterministic=deterministic[first],
+            fixed=deterministic[first] & (condition.end_probability in (0, 1)),
+        ),
+        game=np.repeat(game.astype(np.int32), length),
+        round=np.arange(length.sum(), dtype=np.int32) - np.repeat(starts, length),
+        seat=np.repeat(seat.astype(np.int16), length),
+        own=rows(moves.own, "moves"),
+        other=rows(moves.other, "moves"),
+        intended=rows(moves.intended, "moves"),
+        fallback=rows(moves.fallback, "moves"),
+        opponent_fallback=rows(moves.opponent_fallback, "moves"),
+        answers=rows(moves.answers, "answers"),
+        points=rows(moves.points, "points"),
+        played=rows(moves.played, "played"),
+        distinct_rounds=moves.distinct_rounds,
+    )
+
+
+def groups(moves: Moves, seat: int | None = None) -> Iterator[Group]:
+    """By condition and then by player. A player that meets nobody has no group."""
+    owner = moves.sides["condition"] * len(moves.players) + moves.sides["player"]
+    order = np.argsort(owner, kind="stable")
+    for sides in np.split(moves.sides[order], np.flatnonzero(np.diff(owner[order])) + 1):
+        if len(sides := sides[sides["seat"] == seat] if seat else sides):
+            yield _group(moves, sides)

@@ -1,101 +1,250 @@
-"""Every figure of a run. docs/reference/report.md lists the keys, which scripts rely on."""
+"""Ways to read a run's results that several analyses share: scope, order and wording."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pdflow.analyses import cautions, fallbacks, mind, rows, steps
-from pdflow.analyses.comparisons import comparisons
-from pdflow.analyses.effects import effects
-from pdflow.analyses.evolution import evolution
-from pdflow.analyses.expected import Expected
-from pdflow.analyses.feed import moves_of
-from pdflow.analyses.group import Group, Row, groups
-from pdflow.analyses.methods import methods
-from pdflow.analyses.moves import Moves
-from pdflow.analyses.people import beside_people
-from pdflow.analyses.profile import profile
-from pdflow.analyses.shares import strategies
-from pdflow.analyses.strategy_methods import strategy_methods
-from pdflow.analyses.study import comparison
-from pdflow.runs.stored import StoredRun
+import attrs
+
+from pdflow.analyses.measures import EFFECTS, P_COOPERATE, POINTS_PER_ROUND, Measure
+from pdflow.analyses.moves import LOW_MASS, Row
+from pdflow.stats.statistics import ALPHA
 
 Results = dict[str, Any]
+"""The report's JSON: each analysis's rows under their keys."""
 
-_ON_OTHER_GAMES = "strategies", "mean_regret"
-"""Parts that, like all changes, leave out a readable player's games against unreadable models."""
+_FEW_CONDITIONS = 6
+_ANY_PROMPT = "any prompt"
 
 
-def analyse(
-    moves: Moves, baseline: str | None = None, candidates: Sequence[str] | None = None
-) -> dict[str, list[Row]]:
-    """All that the moves alone can tell."""
-    expected = Expected.of(moves)
-    others = {(group.condition.name, group.name): group for group in fallbacks.other_games(moves)}
-    # The parts that have rows for each player and condition.
-    parts: dict[str, Callable[[Group], Iterable[Row]]] = {
-        "summary": rows.summary,
-        "expected": expected.rows,
-        "conditional": rows.conditional,
-        "by_round": partial(rows.by_round, longest=int(moves.length.max())),
-        "head_to_head": partial(rows.head_to_head, players=moves.players),
-        "predictions": rows.predictions,
-        "prediction_use": rows.prediction_use,
-        "regret": partial(mind.regret, players=moves.players, expected=expected),
-        "mean_regret": partial(mind.mean_regret, players=moves.players, expected=expected),
-        "questions": steps.questions,
-        "resemblance": rows.resemblance,
-        "replies": rows.replies,
-        "strategies": partial(strategies, names=candidates),
-        "profile": profile,
+def distinct(results: Results) -> Results:
+    """Without the conditions that only repeat another, and naming no prompt that nobody read."""
+    kept = [row for row in results["conditions"] if not row["repeats"]]
+    prompt, *others = {row["prompt"] for row in kept}
+    # A log has no prompt, and the models of an unfinished run may be yet to play.
+    unread = prompt and not (others or results["replies"] or results.get("partial"))
+    shown: dict[str | None, Row] = {None: {}}
+    for row in kept:
+        shown[row["condition"]] = {}
+        if unread and "stored" not in row:
+            levels = row["condition"].removeprefix(f"{prompt},")
+            name = levels if row["factors"] else _ANY_PROMPT
+            shown[row["condition"]] = {"condition": name, "prompt": _ANY_PROMPT, "stored": row}
+    if len(kept) == len(results["conditions"]) and not any(shown.values()):
+        return results
+    return {
+        key: [row | shown[row["condition"]] for row in rows if row["condition"] in shown]
+        if isinstance(rows, list)
+        else rows
+        for key, rows in results.items()
     }
-    found: dict[str, list[Row]] = {part: [] for part in (*parts, "other_games", "study")}
-    models, judged_models, compared = [], [], []
-    has_models = len(moves.answers) > 0
-    for group in groups(moves):
-        judged = others.get((group.condition.name, group.name), group)
-        for part, rows_of in parts.items():
-            found[part] += rows_of(judged if part in _ON_OTHER_GAMES else group)
-        if judged is not group:
-            found["other_games"] += rows.summary(judged)
-        if group.player.asking:
-            models.append(group)
-            judged_models.append(judged)
-        # With no model to study, the factors can only be about the strategies.
-        if group.player.asking if has_models else group.condition.factors:
-            compared += [] if group.condition.repeats else [judged]
-    found["conditions"], found["by_seat"] = list(rows.conditions(moves)), list(rows.by_seat(moves))
-    found["warnings"] = [
-        *cautions.about_moves(moves, found["summary"]),
-        *cautions.about_models(models),
-    ]
-    every = list(comparisons(compared, baseline))
-    found["effects"] = effects(each for each in every if not each.other)
-    expected = _without(expected, others.values())
-    found["expected_effects"] = expected.effects(
-        [each for each in every if not each.other], found["effects"]
+
+
+def stored_conditions(results: Results) -> dict[str, Row]:
+    """By the name that `distinct` shows, each condition as ids and the JSON name it."""
+    return {row["condition"]: row.get("stored", row) for row in results["conditions"]}
+
+
+def has_factors(results: Results) -> bool:
+    return bool(results["conditions"][0]["factors"])
+
+
+def is_crowded(results: Results) -> bool:
+    """Whether it has too many conditions to be read one by one."""
+    return has_factors(results) and len(results["conditions"]) > _FEW_CONDITIONS
+
+
+def leads_with_expected(results: Results) -> bool:
+    """The findings rest on expected changes, so the first chart does too if it lacks none."""
+    return has_factors(results) and len(results["expected_effects"]) == len(results["effects"])
+
+
+def leads_with_played(results: Results) -> bool:
+    return has_factors(results) and not leads_with_expected(results)
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
+    """In order of first appearance."""
+    groups: dict[tuple[object, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return list(groups.values())
+
+
+def by_player(rows: Iterable[Row]) -> list[Row]:
+    return [row for group in grouped(rows, "player") for row in group]
+
+
+def model_names(results: Results) -> set[str]:
+    return {row["player"] for row in results["replies"]}
+
+
+def featured(results: Results, part: str) -> list[Row]:
+    """The models' rows, or everyone's in a run without models."""
+    models = model_names(results)
+    return by_player(row for row in results[part] if row["player"] in models or not models)
+
+
+def with_penalties(results: Results) -> set[str]:
+    """The conditions in which fewer points are better."""
+    return {row["condition"] for row in results["conditions"] if row["lower_is_better"]}
+
+
+def ranked_by(rows: Iterable[Row]) -> Measure:
+    """A log may have no points."""
+    return POINTS_PER_ROUND if all(POINTS_PER_ROUND.key in row for row in rows) else P_COOPERATE
+
+
+def seated_unequally(rows: Sequence[Row], results: Results) -> bool:
+    """Tell whether the seats are paid differently, and these players did not share them alike."""
+    games: dict[str, dict[int, int]] = {row["player"]: {} for row in rows}
+    for row in results["by_seat"]:
+        if row["condition"] == rows[0]["condition"] and row["player"] in games:
+            games[row["player"]][row["seat"]] = row["games"]
+    shares = {
+        frozenset((seat, count / sum(its.values())) for seat, count in its.items())
+        for its in games.values()
+        if its
+    }
+    return len(shares) > 1
+
+
+def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:
+    """Each condition's players from best to worst: by points per round, or without any by P(C).
+
+    Where models met only strategies, the two kinds' points say nothing about each other, so each
+    is ranked alone and its kind is named.
+    """
+    models = model_names(results)
+    apart = (
+        models
+        and results["head_to_head"]
+        and all(
+            (row["player"] in models) != (row["opponent"] in models)
+            for row in results["head_to_head"]
+        )
     )
-    found["told"] = list(mind.told(judged_models, expected))
-    found["interactions"] = effects(each for each in every if each.other)
-    found["evolution"] = list(evolution(moves))
-    found["people"] = list(beside_people(moves, found))
-    return found
+    penalties = with_penalties(results)
+    for rows in grouped(results["summary"], "condition"):
+        key, sign = ranked_by(rows).key, 1 if rows[0]["condition"] in penalties else -1
+        rows.sort(key=lambda row: sign * row[key])
+        if apart and len(rows) > 2:
+            for kind in "models", "strategies":
+                if its := [row for row in rows if (row["player"] in models) == (kind == "models")]:
+                    yield kind, its
+        else:
+            yield "", rows
 
 
-def _without(expected: Expected, judged: Iterable[Group]) -> Expected:
-    """The corrected games, less those that the groups leave out."""
-    games = dict(expected.games)
-    for group in (group for group in judged if group in expected):
-        key = group.condition.name, group.name
-        games[key] = [g for g in games[key] if g.meeting.opponent(group.name) not in group.left_out]
-    return Expected(games)
+_CHANGE = "player", "factor", "baseline", "level", "measure"
 
 
-def results(run: StoredRun, candidates: Sequence[str] | None = None) -> Results:
-    """The report adds its `findings` to these."""
-    found = analyse(moves_of(run), run.design.baseline, candidates)
-    found["warnings"][:0] = cautions.about_design(run.design, found["summary"])
-    found["study"] = list(comparison(run.design, run.manifest.models, found))
-    # An unfinished run shows neither evolution nor people.
-    sentences = [methods(run, found), *(() if run.caution else strategy_methods(found))]
-    return {"digest": run.digest, **found, "methods": " ".join(sentences)}
+def in_place_of(played: Sequence[Row], expected: Sequence[Row]) -> list[Row]:
+    """Each change as it is expected, and then marked so, or else as it was played."""
+    by_change = {tuple(map(row.get, _CHANGE)): row | {"expected": True} for row in expected}
+    return [by_change.get(tuple(map(row.get, _CHANGE)), row) for row in played]
+
+
+def is_clear(effect: Row) -> bool:
+    """Whether both its test and its interval speak against no change."""
+    low, high = effect["change_ci"] or (1, 1)
+    return effect["p_holm"] is not None and effect["p_holm"] < ALPHA and not low <= 0 <= high
+
+
+def outlasts_fallbacks(effect: Row) -> bool:
+    """Whether what is said of a change would be said at either of its bounds too."""
+    change = effect["change"]
+    down, up = (bound - change for bound in effect["change_bounds"])
+    low, high = effect["change_ci"] or (change, change)
+    if effect["p_holm"] is None:
+        low = high = change
+    elif not is_clear(effect):
+        # They must not be able to hide more than chance can.
+        return bool(max(-down, up) <= (high - low) / 2)
+    return bool(low + down > 0 or high + up < 0 or down == up)
+
+
+def measure_of(row: Row) -> Measure:
+    return next(measure for measure in EFFECTS if measure.key == row["measure"])
+
+
+def weight(rows: Sequence[Row]) -> tuple[bool, bool, float]:
+    """Of some changes: whether one in the moves is sure, whether any is, and the largest."""
+    sure = [row for row in rows if is_clear(row) and outlasts_fallbacks(row)]
+    moves = [row for row in sure if measure_of(row).of_moves]
+    rates = moves or (row for row in rows if measure_of(row).of_moves)
+    return bool(moves), bool(sure), max((abs(row["change"]) for row in rates), default=0)
+
+
+def ranked_players(results: Results) -> list[str]:
+    """As the first condition ranks them."""
+    return list(dict.fromkeys(row["player"] for _, rows in rankings(results) for row in rows))
+
+
+def by_importance(results: Results) -> list[str]:
+    """Models before strategies. Of each, those that changed clearly and most, and then by rank."""
+    effects, models = (
+        in_place_of(results["effects"], results["expected_effects"]),
+        model_names(results),
+    )
+    weights = {rows[0]["player"]: weight(rows) for rows in grouped(effects, "player")}
+    changed = {name: size for name, (sure, _, size) in weights.items() if sure}
+    return sorted(
+        ranked_players(results), key=lambda name: (name not in models, -changed.get(name, 0))
+    )
+
+
+FORCED = "when forced to pick among the valid answers"
+
+
+@attrs.frozen
+class Words:
+    cooperation: bool
+    labels: tuple[str, str]
+    forced: str = ""
+    """Follows what a model did, if it would rather have said something else."""
+
+    def either(self, of_cooperation: str, of_labels: str) -> str:
+        """In `of_labels`, C and D stand for the labels."""
+        return of_cooperation if self.cooperation else self.labelled(of_labels)
+
+    def labelled(self, text: str) -> str:
+        """With labels for the codes C and D. `text` must hold no name of the user's."""
+        if self.cooperation or self.labels == ("C", "D"):
+            return text
+        return re.sub(
+            r"\b[CD]{1,2}\b", lambda m: "/".join(self.labels[code == "D"] for code in m[0]), text
+        )
+
+    def measure(self, measure: Measure) -> Measure:
+        heading, title, note = map(self.labelled, (measure.heading, measure.title, measure.note))
+        return attrs.evolve(measure, heading=heading, title=title, note=note)
+
+    @property
+    def choice(self) -> str:
+        """Opens a title."""
+        return self.either("Cooperation", "Choice of C")
+
+
+def words(results: Results, condition: str | None = None) -> Words:
+    """Those that suit one condition, or all of them."""
+    rows = [row for row in results["conditions"] if condition in (None, row["condition"])]
+    labels = {(row["labels"][0], row["labels"][1]) for row in rows if row["labels"]}
+    return Words(
+        all(row["cooperation"] for row in rows), labels.pop() if len(labels) == 1 else ("C", "D")
+    )
+
+
+def is_forced(replies: Row) -> bool:
+    """Whether a model's moves were drawn from answers that held little of its probability."""
+    # Where only fallbacks were scored, the scores say nothing of the model's own moves.
+    mass = replies.get("valid_mass")
+    return mass is not None and mass < LOW_MASS and not replies["fallback_rate"]
+
+
+def words_for(rows: Iterable[Row], results: Results, condition: str | None = None) -> Words:
+    """The words for a finding on these rows. A forced model picks a label, and never cooperates."""
+    said, about = words(results, condition), {(row["condition"], row["player"]) for row in rows}
+    if any((r["condition"], r["player"]) in about for r in filter(is_forced, results["replies"])):
+        return Words(False, said.labels, f" {FORCED}")
+    return said

@@ -1,4 +1,4 @@
-"""The published figures, for runs that repeat one of the study's two tournaments.
+"""This run's figures beside the published ones, if it repeats one of the study's tournaments.
 
 They are those of Gunal, Lin and Bouneffouf, "Theory of Mind in Prisoner's Dilemma with Small
 LLMs", Tables 1 to 4.
@@ -8,11 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from pdflow.analyses.group import LABEL, Row
+from pdflow.analyses import measures
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.layout import figure, headings, names, unmarked
+from pdflow.analyses.moves import LABEL, Row
+from pdflow.analyses.results import Results, by_player, grouped
 from pdflow.experiment.design import Design
 from pdflow.games.matrix import OUTCOMES, Matrix
+from pdflow.presentation.numbers import FORMATS, Format
+from pdflow.presentation.parts import Cell, Table
 from pdflow.prompts.builtin import BUILT_IN
-from pdflow_cache.request import ModelIdentity
 
 LLAMA3B, QWEN3B, FALCON3B = SMALL = (
     "meta-llama/llama-3.2-3b-instruct",
@@ -121,9 +126,10 @@ def study_prompts(design: Design) -> dict[str, str]:
     }
 
 
-def comparison(
-    design: Design, models: Mapping[str, ModelIdentity], results: Mapping[str, Sequence[Row]]
-) -> Iterator[Row]:
+def _beside_the_study(data: Dataset) -> Iterator[Row]:
+    design, models, results = data.design, data.identities, data.results
+    if not design:
+        return
     who = {
         name: models[name].name.casefold() if name in models else player.label
         for name, player in design.player.items()
@@ -162,3 +168,50 @@ def _interval(row: Row, measure: str) -> list[float] | None:
     if measure != "points":
         return row[f"{measure}_ci"] and list(row[f"{measure}_ci"])
     return row["points_per_round_ci"] and [x * row["rounds"] for x in row["points_per_round_ci"]]
+
+
+# Predictions of each move share a heading, and so go by their titles here.
+_STUDY_COLUMNS = {
+    **{m.key: m for m in (*measures.SUMMARY, *measures.ACCURACY)},
+    **{m.key: attrs.evolve(m, heading=m.title) for m in measures.PREDICTED_MOVES},
+    **{f"after_{outcome}": measure for outcome, measure in measures.AFTER.items()},
+}
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    for rows in grouped(results["study"], "table"):
+        groups, cells = grouped(by_player(rows), "player", "condition"), []
+        for group in groups:
+            ours, theirs = zip(*map(_both, group), strict=True)
+            cells.append([*names(group[0]), Cell("study"), *theirs])
+            cells.append([*names(group[0]), Cell("this run"), *ours])
+        titles = [_STUDY_COLUMNS[row["measure"]].heading for row in groups[0]]
+        yield Table(
+            "study",
+            f"Beside the study's Table {rows[0]['table']}",
+            "Published by Gunal, Lin and Bouneffouf, who state no decoding settings.",
+            3,
+            [*headings(results["summary"]), "Source", *titles],
+            cells,
+        )
+
+
+def _both(row: Row) -> tuple[Cell, Cell]:
+    measure = _STUDY_COLUMNS[row["measure"]]
+    format: Format = "{:z,.0f}".format if measure.key == "points" else FORMATS[measure.format]
+    # The study gives these to two decimals, and a third would be made up.
+    coarse = row["table"] > 2 and "frequency" not in row["measure"]
+    return (
+        figure(row, "ours", format, measure.link),
+        figure(unmarked(row), "published", "{:.0%}".format if coarse else format),
+    )
+
+
+ANALYSIS = Analysis(
+    name="study",
+    title="The study",
+    question="How does it compare with the published study?",
+    comparisons={"study": _beside_the_study},
+    two_by_two=True,
+    tables=_tables,
+)

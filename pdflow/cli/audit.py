@@ -7,9 +7,9 @@ from typing import Annotated, get_args
 import typer
 
 from pdflow import values
+from pdflow.api import kind_of
 from pdflow.cli.shared import AsJson, Partial, RunPath
 from pdflow.errors import InputError
-from pdflow.folders import kind_of
 from pdflow.games.game import Line
 from pdflow.players.agent import Status
 from pdflow.probe.audit import audit_probe

@@ -46,9 +46,9 @@ def import_(
 
     Example: pdflow import moves.csv --out runs/lab --column action=choice --payoffs 3,0,5,1
     """
-    from pdflow.analyses.methods import counted
     from pdflow.importer import cells, columns
     from pdflow.importer.importing import import_log
+    from pdflow.presentation.text import counted
 
     if lower_is_better and higher_is_better:
         raise InputError("--lower-is-better and --higher-is-better contradict. Keep one.")

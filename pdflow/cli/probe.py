@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pdflow.api import report_of, write_own_page
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import (
     AsJson,
@@ -18,10 +19,10 @@ from pdflow.cli.shared import (
 )
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import load
-from pdflow.folders import ProbeRecord
 from pdflow.models.execution import Execution
 from pdflow.probe.plan import planned
 from pdflow.probe.run import run_probe
+from pdflow.probe.stored import Probe
 from pdflow.runner.progress import terminal_bar
 from pdflow.terminal import console, print_facts, print_json, warn
 
@@ -72,21 +73,23 @@ def probe(
     with terminal_bar(setup.design, sum(seating.decisions() for seating in asked)) as show:
         work = run_probe(setup, seatings, out, execution, show, warn)
         done, computed = run_to_end(work, setup)
-    _show_results(ProbeRecord(done), computed, as_json)
+    _show_results(done, computed, as_json)
 
 
-def _show_results(done: ProbeRecord, computed: int, as_json: bool) -> None:
-    found = done.results()
-    page = done.write_own_page(found)
+def _show_results(done: Probe, computed: int, as_json: bool) -> None:
+    from pdflow.report.terminal import print_report
+
+    report = report_of(done)
+    page = write_own_page(done, report)
     facts = {
-        "run": str(done.path),
+        "run": str(done.run.path),
         "report": page and str(page),
-        "digest": done.digest,
+        "digest": done.run.digest,
         "computed": computed,
     }
     if as_json:
-        print_json(facts | found)
+        print_json({**facts, **report.json})
         return
-    done.print_report(found, console())
+    print_report(report, console())
     print()
     print_facts(facts)

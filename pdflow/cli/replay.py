@@ -7,11 +7,11 @@ import attrs
 import typer
 
 from pdflow import api
+from pdflow.api import kind_of
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath
 from pdflow.errors import DivergenceError, InputError, PlayError
 from pdflow.experiment.loading import load
-from pdflow.folders import kind_of
 from pdflow.models.execution import Execution
 from pdflow.probe import run as probe_run
 from pdflow.probe.stored import open_probe

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from pdflow import values
+from pdflow.api import figures_of, folder_of, open_stored, report_of, rows_of, write_page
 from pdflow.cli.shared import AsJson, Partial, RunPath, expanded
 from pdflow.errors import InputError
-from pdflow.folders import open_record
 from pdflow.terminal import console, print_json, visible, warn
 
 
@@ -41,27 +41,31 @@ def report(
 
     Example: pdflow report runs/first --html report.html
     """
-    from pdflow.analyses.shares import candidates
+    from pdflow.analyses.strategies import candidates
+    from pdflow.report.latex import latex_report
+    from pdflow.report.terminal import print_report
 
     if as_json and latex:
         raise InputError("--json and --latex both print to standard output. Give one of them.")
     with values.under("--strategies"):
         names = None if strategies is None else candidates(strategies)
-    record = open_record(path, partial=partial)
-    warn(record.caution)
-    found = record.results(names)
+    stored = open_stored(path, partial=partial)
+    warn(folder_of(stored).caution)
+    found = report_of(stored, names)
     written = []
     if html:
-        record.write_page(found, html)
+        write_page(stored, found, html)
         written.append(html)
     if figures:
-        written += record.write_figures(found, figures)
+        from pdflow.report.figures import save_figures
+
+        written += save_figures(figures_of(stored, found), figures)
     if as_json:
-        print_json(record.as_json(found))
+        print_json(found.json)
     elif latex:
-        print(record.as_latex(found), end="")
+        print(latex_report(found), end="")
     elif not written:
-        record.print_report(found, console())
+        print_report(found, console())
     for file in written:
         print(f"Wrote {visible(file)}", file=sys.stderr)
 
@@ -84,16 +88,15 @@ def export(
 
     Example: pdflow export runs/first --out rounds.csv
     """
-    from pdflow.report.export import write_csv, write_jsonl
-    from pdflow.report.output import replacing
+    from pdflow.report.export import replacing, write_csv, write_jsonl
 
     if format is None:
         format = "jsonl" if out and out.suffix.lower() == ".jsonl" else "csv"
     with values.under("--format"):
         write = write_csv if values.one_of("csv", "jsonl")(format) == "csv" else write_jsonl
-    record = open_record(path, partial=partial)
-    warn(record.caution)
-    rows = record.rows()
+    stored = open_stored(path, partial=partial)
+    warn(folder_of(stored).caution)
+    rows = rows_of(stored)
     if out:
         with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             write(rows, file)

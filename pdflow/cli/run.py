@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from pdflow import values
+from pdflow.api import report_of, write_own_page
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import (
     AsJson,
@@ -27,7 +28,6 @@ from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import Setup, load
 from pdflow.experiment.writing import experiment_file
-from pdflow.folders import RunRecord
 from pdflow.models.execution import Execution
 from pdflow.models.usage import Usage, tokens
 from pdflow.prompts.rendering import Asked
@@ -86,20 +86,20 @@ def run(
         work = run_experiment(setup, out, execution, show, warn)
         outcome = run_to_end(work, setup)
     stored = StoredRun(outcome.path)
-    page = None if no_report else _report(RunRecord(stored), quiet=as_json)
+    page = None if no_report else _report(stored, quiet=as_json)
     _show_facts(stored, outcome, page, as_json)
 
 
-def _report(record: RunRecord, quiet: bool) -> Path | None:
-    """Prints the summary, and writes the page if it can."""
-    from pdflow.report.summary import print_summary
+def _report(stored: StoredRun, quiet: bool) -> Path | None:
+    """Print the summary, and write the page if the folder allows it."""
+    from pdflow.report.terminal import print_summary
 
-    numbers = record.results()
-    if not (page := record.write_own_page(numbers)):
+    report = report_of(stored)
+    if not (page := write_own_page(stored, report)):
         remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
         print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
     if not quiet:
-        print_summary(numbers, console(), f"pdflow report {shlex.quote(str(record.path))}")
+        print_summary(report, console(), f"pdflow report {shlex.quote(str(stored.path))}")
         print()
     return page
 

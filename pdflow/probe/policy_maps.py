@@ -1,18 +1,36 @@
-"""The picture of a policy: for each round, a square with a cell for each history.
+"""The picture of a policy, as a page and as figures: a square for each round, a cell a history.
 
 The player's own moves choose the row and its opponent's the column, the latest move first. So tit
 for tat splits each square into left and right, and repeating oneself into top and bottom.
 """
 
-from collections.abc import Sequence
+import base64
+import json
+import zlib
+from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from pdflow.analyses.moves import LOW_MASS
 from pdflow.games.matrix import ACTIONS
+from pdflow.presentation import numbers
+from pdflow.presentation.parts import Notice, Report, blend
+from pdflow.probe.audit import details, valid_mass
 from pdflow.probe.stored import Probe, Unfolded
 from pdflow.probe.walk import History
-from pdflow.report.charts import blend
+from pdflow.report import page
+from pdflow.report.embedded import as_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+MAX_BRANCHES = 8
+
+MAX_CONDITIONS = 6
 
 MAX_ROUNDS = 6
 """Cells of later rounds would be too small to see."""
@@ -56,3 +74,95 @@ def square(round: int) -> list[list[History]]:
 
 def colour(p_cooperate: float) -> str:
     return blend(STOPS[1], STOPS[2 * (p_cooperate > 0.5)], abs(2 * p_cooperate - 1))
+
+
+def _packed(probe: Probe, policy: Unfolded) -> str:
+    """Prompts repeat each other, so they are compressed, and unpacked when first opened."""
+    histories = (h for h in policy.beliefs if len(h) < MAX_ROUNDS)
+    shown = [details(probe, policy, history, MAX_BRANCHES) for history in histories]
+    return base64.b64encode(zlib.compress(json.dumps(shown).encode(), 4)).decode()
+
+
+def _data(probe: Probe, rows: Sequence[Comparison], room: int) -> list[dict[str, Any]]:
+    """The first policies carry their decisions, for as long as there is room."""
+    policies = [(number, policy) for number, row in enumerate(rows) for policy in row.policies]
+    found: list[dict[str, Any]] = [
+        {"id": str(p.seating), "condition": p.seating.condition.name, "row": row, "details": ""}
+        for row, p in policies
+    ]
+    room -= len(as_json(found))
+    for shown, (_, policy) in zip(found, policies, strict=True):
+        packed = _packed(probe, policy)
+        if (room := room - len(packed)) < 0:
+            break
+        shown["details"] = packed
+    return found
+
+
+def write_page(probe: Probe, report: Report, path: Path) -> None:
+    """Write the probe's page, in which a history opens its decision."""
+    rows = comparisons(probe)
+    rounds = max(each.rules.rounds for each in probe.design.conditions.values())
+    text = page.rendered(
+        "probe.html",
+        ("probe.css", "probe.js"),
+        report=report,
+        title=report.title,
+        undrawn=rounds > MAX_ROUNDS,
+        rows=rows,
+        maps={
+            "square": square,
+            "colour": colour,
+            "drawn_rounds": drawn_rounds,
+            "MAX_ROUNDS": MAX_ROUNDS,
+            "HOW_TO_READ": HOW_TO_READ,
+        },
+        percent=numbers.percent,
+        is_doubtful=lambda policy, history: valid_mass(policy, history) < LOW_MASS,
+        command=page.AUDIT,
+    )
+    page.write_document(text, _data(probe, rows, page.MAX_BYTES - page.byte_size(text)), path)
+
+
+def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
+    """A line of squares for each condition, so that each round stands above its like."""
+    # Every probe writes a page, which must not wait for matplotlib.
+    from matplotlib.colors import LinearSegmentedColormap
+    from matplotlib.figure import Figure
+
+    from pdflow.report.figures import drawable
+
+    colours = LinearSegmentedColormap.from_list("", [colour(p) for p in (0, 0.5, 1)])
+    policies = row.policies[:MAX_CONDITIONS]
+    rounds = max(drawn_rounds(policy)[-1] for policy in policies)
+    figure = Figure((1.4 + 1.15 * max(rounds, 3), 0.8 + 1.3 * len(policies)), layout="constrained")
+    grid = figure.subplots(len(policies), rounds, squeeze=False)
+    for policy, axes in zip(policies, grid, strict=True):
+        axes[0].set_ylabel(drawable(policy.seating.condition.name).replace(",", "\n"))
+        for round, ax in enumerate(axes, 1):
+            if round not in drawn_rounds(policy):
+                ax.set_visible(False)
+                continue
+            cells = [[policy.p_cooperate[h] for h in line] for line in square(round)]
+            image = ax.pcolormesh(cells, cmap=colours, vmin=0, vmax=1)
+            halves = [len(cells) / 4, 3 * len(cells) / 4] * (round > 1)
+            ax.set(aspect=1, ylim=(len(cells), 0), title=f"Round {round}" * (policy is policies[0]))
+            ax.set_xticks(halves, "CD"[: len(halves)])
+            ax.set_yticks(halves, "CD"[: len(halves)])
+            ax.tick_params(length=0)
+            ax.spines[:].set_visible(False)
+    figure.colorbar(image, ax=grid, label="P(C)", shrink=0.8)
+    figure.suptitle(drawable(row.title))
+    notes = ["Rows: the player's last move. Columns: its opponent's. Then the move before."]
+    if left_out := len(row.policies) - len(policies):
+        notes.append(f"Conditions not drawn: {left_out}.")
+    drawn = {(policy.seating.player, policy.seating.condition.name) for policy in policies}
+    if any((warning.player, warning.condition) in drawn for warning in warnings):
+        notes.append(f"In places the valid answers held under {LOW_MASS:.0%} of the probability.")
+    figure.supxlabel("\n".join(notes), fontsize=7)
+    return figure
+
+
+def figures(probe: Probe, report: Report) -> Iterator[tuple[str, "Figure"]]:
+    for number, row in enumerate(comparisons(probe), 1):
+        yield f"policy-{number}", _figure(row, report.warnings)

@@ -1,1 +1,1 @@
-"""Numbers to tables, a page, figures and files."""
+"""A report as terminal text, a page, LaTeX or figures. No renderer knows an analysis by name."""

@@ -1,20 +1,32 @@
-"""The games that the page carries, as a letter for each move."""
+"""What the page carries for its viewer: a letter for each move, and what `audit` shows of it.
 
+Prompts repeat each other, so audits are compressed in chunks, each unpacked when first opened.
+"""
+
+import base64
+import json
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import chain, islice, repeat
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analyses.facts import FACTS
-from pdflow.analyses.group import Row, groups
-from pdflow.analyses.machines import MACHINES
+from pdflow.analyses.facts import FACTS, MACHINES
 from pdflow.analyses.measures import MEASURES
-from pdflow.analyses.moves import ConditionInfo, Letters, Moves
+from pdflow.analyses.moves import ConditionInfo, Letters, Moves, groups
 from pdflow.games.matrix import SEATS
-from pdflow.report.room import as_json
+from pdflow.runner.audit import details, retrace
+from pdflow.runner.driver import Move
+from pdflow.runs.records import GameRecord
+from pdflow.runs.rows import Place
+from pdflow.runs.stored import StoredRun
+from pdflow_replay.splices import splice
+
+Json = dict[str, Any]
 
 MAX_MOVES = 2_000_000
 MAX_GAMES = 20_000
@@ -31,6 +43,19 @@ _WORKED_OUT = {
 }
 """The facts that data.js finds for itself. A model's other facts are carried."""
 
+MAX_ROUNDS = 120_000
+_CHUNK_ROUNDS, _CHUNK_CHARACTERS = 250, 1_000_000
+_WHOLE_UP_TO = 12_000
+"""In characters. zlib looks back too short a way to find what longer details repeat."""
+
+Audits = list[str]
+"""For each seat, JSON: a model's details, or a strategy's P(C) and draw."""
+
+
+def as_json(data: object) -> str:
+    """With no "<" in it, a reply cannot end the script element that holds it."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
 
 @attrs.frozen
 class _Part:
@@ -42,8 +67,10 @@ class _Part:
     omissions: list[str]
 
 
-def embed(moves: Moves, players: Collection[str], room: int) -> Row:
+def embed(moves: Moves, players: Collection[str], room: int) -> Json:
     """What data.js reads, within `room` bytes. A large run keeps the games among `players`."""
+    if not moves.is_two_by_two:  # the viewer draws only C and D
+        return {"pairs": [], "omissions": [], "machines": []}
     for halved in range(MAX_GAMES.bit_length()):
         data = _data(moves, _fitting(moves, players, MAX_MOVES >> halved, MAX_GAMES >> halved))
         if len(as_json(data)) <= room:
@@ -51,8 +78,8 @@ def embed(moves: Moves, players: Collection[str], room: int) -> Row:
     return data
 
 
-def _data(moves: Moves, part: _Part) -> Row:
-    pairs: dict[tuple[int, ...], dict[int, Row]] = {}
+def _data(moves: Moves, part: _Part) -> Json:
+    pairs: dict[tuple[int, ...], dict[int, Json]] = {}
     for side, facts in _with_facts(moves, part.sides):
         seated = (side["player"], side["opponent"])[:: 1 if side["seat"] == 1 else -1]
         games = pairs.setdefault(tuple(map(int, (side["condition"], *seated))), {})
@@ -121,7 +148,7 @@ def _with_facts(moves: Moves, kept: NDArray[np.bool_]) -> Iterator[tuple[Any, di
 
 
 def _add_games(
-    games: dict[int, Row], moves: Moves, side: Any, facts: dict[str, Letters], part: _Part
+    games: dict[int, Json], moves: Moves, side: Any, facts: dict[str, Letters], part: _Part
 ) -> None:
     """A game's `seats` hold what is known of each seat that counts. A log may count only one."""
     matrix, seat = moves.conditions[side["condition"]].matrix, int(side["seat"])
@@ -164,9 +191,87 @@ def _shortened(text: str) -> str:
     return text if text.strip(text[0]) else text[0]
 
 
-def _condition(condition: ConditionInfo) -> Row:
+def _condition(condition: ConditionInfo) -> Json:
     chose = [f"chose {label}" for label in condition.labels]
     return condition.label | {
         "payoffs": condition.matrix and list(map(condition.matrix.payoffs, SEATS)),
         "verbs": ["cooperated", "defected"] if condition.cooperation else chose,
     }
+
+
+def with_audits(embedded: Json, run: StoredRun, room: int) -> Json:
+    """Each pair gains `audits`, of its first rounds. The whole takes at most `room` bytes."""
+    records = {(game.condition, game.players, game.game): game for game in run.games}
+    pairs, left = [pair | {"audits": []} for pair in embedded["pairs"]], MAX_ROUNDS
+    strategies = [[p.name, p.label] for p in run.design.players if p.name not in run.design.models]
+    carried = sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
+    data = embedded | {"pairs": pairs, "strategies": strategies, "audited": [MAX_ROUNDS, carried]}
+    room -= len(as_json(data))
+
+    def names(pair: Json) -> tuple[str, str]:
+        return embedded["players"][pair["players"][0]], embedded["players"][pair["players"][1]]
+
+    # Pairs with fewer models need less, and leave the rest of their share to the others.
+    queue = sorted(pairs, key=lambda pair: sum(name in run.design.models for name in names(pair)))
+    for done, pair in enumerate(queue):
+        condition, waiting = embedded["conditions"][pair["condition"]], len(queue) - done
+        rounds = chain.from_iterable(
+            islice(
+                _rounds(run, records[condition["condition"], names(pair), game["number"]]),
+                len(game["actions"][0]),
+            )
+            for game in pair["games"]
+        )
+        pair["audits"] = list(_chunks(islice(rounds, left // waiting), room // waiting))
+        left -= sum(count for count, _ in pair["audits"])
+        room -= sum(map(_size, pair["audits"]))
+    return data | {"audited": [MAX_ROUNDS - left, carried]}
+
+
+def _rounds(run: StoredRun, game: GameRecord) -> Iterator[Audits]:
+    """The page makes the rest from the letters: each move's own history grows quadratically."""
+    rules = run.conditions[game.condition].rules
+    models = [name in run.design.models for name in game.players]
+    for round, both in enumerate(repeat(()) if all(models) else retrace(run, game), 1):
+        yield [
+            json.dumps(details(run, Place(game, rules.game, round, seat - 1)) | {"history": None})
+            if models[seat - 1]
+            else _chance_and_draw(both[seat - 1])
+            for seat in SEATS
+        ]
+
+
+def _chance_and_draw(move: Move) -> str:
+    """As `json.dumps` would write the pair, in a quarter of its time."""
+    return f"[{move.choice.p_cooperate}, {move.draw}]".replace("None", "null")
+
+
+def _chunks(rounds: Iterator[Audits], room: int) -> Iterator[tuple[int, str]]:
+    """Each as its number of rounds and their packed texts, until one would not fit."""
+    while texts := list(_spliced(islice(rounds, _CHUNK_ROUNDS), min(room, _CHUNK_CHARACTERS))):
+        packed = base64.b64encode(zlib.compress(json.dumps(texts).encode(), 4)).decode()
+        room -= _size(chunk := (len(texts), packed))
+        if room < 0:
+            return
+        yield chunk
+
+
+def _spliced(rounds: Iterator[Audits], characters: int) -> Iterator[object]:
+    """A long text is given as pieces of its seat's text before it."""
+    before = ["", ""]
+    for texts in rounds:
+        shortened: object = texts
+        if (length := len(texts[0]) + len(texts[1])) > _WHOLE_UP_TO:
+            shortened = [
+                text if len(text) <= _WHOLE_UP_TO else splice(earlier, text)
+                for earlier, text in zip(before, texts, strict=True)
+            ]
+            length = len(str(shortened))
+        yield shortened
+        before, characters = texts, characters - length
+        if characters <= 0:
+            return
+
+
+def _size(chunk: tuple[int, str]) -> int:
+    return len(json.dumps(chunk))

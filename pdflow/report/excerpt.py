@@ -1,12 +1,9 @@
 """What a notebook shows of a run. It brings no style, so that it takes the notebook's own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 
-from pdflow.analyses.results import Results
-from pdflow.report.cells import Cell, Table
-from pdflow.report.sections import headlines, tables, warnings
-from pdflow.report.tables import legend
+from pdflow.presentation.parts import Cell, Report, Table
 from pdflow.terminal import visible
 
 _MOST_SENTENCES, _MOST_ROWS = 8, 60
@@ -39,26 +36,15 @@ def _table(table: Table) -> str:
     return f"{_tag('h4', table.title)}{grid}<p>{_tag('small', note)}</p>"
 
 
-def excerpt(
-    results: Results,
-    findings: tuple[Sequence[str], Sequence[str]],
-    shown: Iterable[Table],
-    note: str,
-) -> str:
+def excerpt(report: Report) -> str:
     said, waiting = (
-        [row["message"] for row in rows] for rows in warnings(results, _MOST_SENTENCES)
+        [each.message for each in its] for its in report.first_warnings(_MOST_SENTENCES)
     )
     parts = [
-        _sentences("Findings", *findings),
+        _sentences("Findings", *report.headlines(_MOST_SENTENCES)),
         _sentences("Warnings", said, waiting),
-        *map(_table, shown),
-        f"<p>{_tag('small', note)}</p>",
+        *(_table(table) for each in report.unfolded if each.in_notebook for table in each.tables()),
+        f"<p>{_tag('small', report.legend)}</p>",
     ]
     # These classes keep a notebook from setting a name with "$" as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def run_excerpt(results: Results) -> str:
-    """With many conditions, their one table stands for the rankings."""
-    ranking = [t for t in tables(results, brief=True) if t.name in ("ranking", "conditions")]
-    return excerpt(results, headlines(results, _MOST_SENTENCES), ranking, legend(results))

@@ -21,15 +21,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
-from pdflow.analyses.results import Results
+from pdflow.presentation.parts import HEAT, MARKS, MAX_SERIES, Chart, HeatMap, Report, coloured
+from pdflow.presentation.text import fitting, shortened
 from pdflow.report import marks
-from pdflow.report.axes import Axis, shortened
-from pdflow.report.cells import MARKS, fallback_marks
-from pdflow.report.charts import HEAT, MAX_SERIES, Chart, HeatMap, coloured
-from pdflow.report.choice import fitting
-from pdflow.report.output import replacing
-from pdflow.report.scope import distinct
-from pdflow.report.sections import SECTIONS, charts
+from pdflow.report.export import replacing
+from pdflow.report.marks import Axis
 
 _TEXT_WIDTH, _LINE_WIDTH = 6.5, 1.3
 _UNFINISHED = "UNFINISHED RUN: only the games that had ended. "
@@ -82,16 +78,15 @@ def _png(figure: Figure) -> bytes:
     return image.getvalue()
 
 
-def figures(results: Results) -> Figures:
-    results = distinct(results)
+def figures(report: Report) -> Figures:
     # A figure travels without its report.
-    caution = _UNFINISHED if results.get("partial") else ""
-    for chart in coloured(charts(results)):
+    caution = _UNFINISHED if report.unfinished else ""
+    for chart in coloured([chart for section in report.sections for chart in section.charts()]):
         yield chart.name, _noted(_chart(chart), caution + chart.caveats)
-    if maps := [heat for section in SECTIONS for heat in section.heat_maps(results)]:
-        note = maps[0].omitted + fitting([m.condition for m in maps], MAX_SERIES, "conditions")[1]
+    if maps := [heat for section in report.sections for heat in section.heat_maps()]:
+        note = maps[0].omitted + fitting(maps[0].conditions, MAX_SERIES, "conditions")[1]
         del maps[MAX_SERIES:]
-        marked = any(fallback_marks(row) for heat in maps for row in heat.cells.values())
+        marked = any(heat.has_fallbacks for heat in maps)
         yield "head-to-head", _noted(_heat_maps(maps), caution + note + f" {MARKS}" * marked)
 
 
@@ -192,7 +187,7 @@ def _chart(chart: Chart) -> Figure:
 def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
     plots, players = list(map(marks.heat_plot, maps)), maps[0].players
     across = len(maps[0].opponents)
-    letters = max(len(heat.text(row)) for heat in maps for row in heat.cells.values())
+    letters = max(len(cell.text) for heat in maps for cell in heat.cells.values())
     titles = [line for plot in plots for line in _title(plot.title).split("\n")]
     side = max(*(p.height for p in plots), 0.056 * letters * across, 1.2 * _inches(titles))
     columns = min(len(maps), 2 if side < 3 else 1)

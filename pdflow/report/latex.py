@@ -3,14 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 import attrs
 
-from pdflow.analyses.results import Results
-from pdflow.report.cells import DASH, Cell, Table
-from pdflow.report.numbers import EXACT
-from pdflow.report.sections import headlines, tables
+from pdflow.presentation.numbers import EXACT
+from pdflow.presentation.parts import DASH, Cell, Report, Table
 
 _HEADER = "% Written by pdflow. Needs \\usepackage{booktabs,graphicx}.\n"
 _MAX_ROWS, _MAX_FIGURES = 20, 6
@@ -112,22 +110,18 @@ def _paragraph(title: str, text: str) -> str:
     return f"\\paragraph{{{title}}}\n{{\\sloppy {breakable}\\par}}\n"
 
 
-def latex_report(results: Results) -> str:
-    return document(results, headlines(results)[0], tables(results, brief=True))
-
-
-def document(results: Results, findings: Sequence[str], tables: Iterable[Table]) -> str:
-    parts = [_paragraph("Methods.", results["methods"])]
-    if findings:
+def latex_report(report: Report) -> str:
+    parts = [_paragraph("Methods.", report.methods)]
+    if findings := report.headlines()[0]:
         parts.append(_paragraph("Findings.", " ".join(findings)))
-    if results["warnings"]:
-        parts.append(_paragraph("Warnings.", " ".join(w["message"] for w in results["warnings"])))
+    if report.warnings:
+        parts.append(_paragraph("Warnings.", " ".join(each.message for each in report.warnings)))
     seen: Counter[str] = Counter()
-    for table in tables:
+    for table in (table for section in report.unfolded for table in section.tables()):
         for piece in _pieces(table):
             seen[table.name] += 1
             parts.append(_float(piece, f"{table.name}-{seen[table.name]}"))
             if seen.total() % 16 == 0:
                 parts.append("\\clearpage % LaTeX holds only so many waiting tables\n")
     body = "\n".join(parts)
-    return _HEADER + _OTHER_SCRIPTS * ("\\pdflowchar" in body) + "\n" + body
+    return _HEADER + (_OTHER_SCRIPTS if "\\pdflowchar" in body else "") + "\n" + body

@@ -1,13 +1,12 @@
-"""How each kind of chart looks, as plain marks. `svg` and `figures` draw any list of them."""
+"""How each kind of chart looks, as axes and plain marks. `svg` and `figures` draw any of them."""
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 
 import attrs
 
-from pdflow.report.axes import Axis, name_axis, round_axis, value_axis
-from pdflow.report.cells import fallback_marks
-from pdflow.report.charts import OWN, HeatMap, Panel, Point
+from pdflow.presentation.parts import OWN, HeatMap, Panel, Point
 
 Places = Sequence[tuple[float, float]]
 """Each as x and y, in the units of the axes."""
@@ -20,6 +19,68 @@ COLOURS = (
 )
 SHAPES = "os^Dv<>p"
 INK, GREY, GRID, STRIPE = "#1c2229", "#888888", "#d9dee4", "#f4f6f8"
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@attrs.frozen
+class Axis:
+    label: str
+    limits: tuple[float, float]
+    """Left then right, or bottom then top."""
+    ticks: dict[float, str]
+    named: bool = False
+    """Whether the ticks are names, which a back end shortens to fit."""
+    power: int = 0
+    """The axis counts in units of ten to this power."""
+
+    def at(self, value: float) -> float:
+        return _in_units(value, self.power)
+
+
+def _in_units(value: float, power: int) -> float:
+    # Ten to the power of the smallest payoffs is no float.
+    return float(Decimal(value).scaleb(-power))
+
+
+def nice_ticks(low: float, high: float) -> list[float]:
+    """Round numbers from `low` or below to `high` or above, which are of everyday size."""
+    if high - low <= 1e-9 * max(abs(low), abs(high)):
+        low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
+    unit = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(unit * size for size in (1, 2, 5, 10, 20) if (high - low) / (unit * size) <= 5)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [index * step for index in range(first, last + 1)]
+
+
+def value_axis(label: str, low: float, high: float) -> Axis:
+    """Very small or large values are counted in a power of ten, which the label states."""
+    size = Decimal(max(abs(low), abs(high))).adjusted()
+    power = 0 if -3 < size < 4 else size
+    if power:
+        label += f" (×10{str(power).translate(_RAISED)})"
+    ticks = nice_ticks(_in_units(low, power), _in_units(high, power))
+    margin = (ticks[-1] - ticks[0]) / 40
+    return Axis(label, (ticks[0] - margin, ticks[-1] + margin), _written(ticks), power=power)
+
+
+def round_axis(last: float) -> Axis:
+    ticks = range(1, math.floor(last) + 1) if last <= 12 else nice_ticks(0, last)
+    margin = max(0.3, last / 40)
+    inside = [max(1, tick) for tick in ticks if tick <= last]
+    return Axis("Round", (1 - margin, last + margin), _written(inside))
+
+
+def name_axis(names: Sequence[str], downwards: bool = True) -> Axis:
+    first, last = -0.5, len(names) - 0.5
+    return Axis("", (last, first) if downwards else (first, last), dict(enumerate(names)), True)
+
+
+def _written(ticks: Sequence[float]) -> dict[float, str]:
+    decimals = max(len(f"{tick:.12f}".rstrip("0").partition(".")[2]) for tick in ticks)
+    texts = {tick: f"{tick:z,.{decimals}f}".replace("-", "−") for tick in ticks}
+    crowded = sum(map(len, texts.values())) > 36
+    return {tick: texts[tick] for tick in ((ticks[0], ticks[-1]) if crowded else ticks)}
 
 
 @attrs.frozen
@@ -129,22 +190,21 @@ def _lines(panel: Panel) -> Plot:
 
 def heat_plot(heat: HeatMap) -> Plot:
     marks: list[Mark] = []
-    for (player, opponent), row in heat.cells.items():
+    for (player, opponent), each in heat.cells.items():
         x, y = heat.opponents.index(opponent), heat.players.index(player)
-        marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(row)))
-        shares = fallback_marks(row)
-        marks.append(Text((x, y - 0.12 * len(shares)), heat.ink(row), heat.text(row)))
+        marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(each)))
+        shares = each.fallbacks
+        marks.append(Text((x, y - 0.12 * len(shares)), heat.ink(each), each.text))
         for line, share in enumerate(shares, 1):
-            marks.append(Text((x, y + 0.24 * line - 0.1 * len(shares)), heat.ink(row), share, 0.7))
+            marks.append(Text((x, y + 0.24 * line - 0.1 * len(shares)), heat.ink(each), share, 0.7))
     across, down = name_axis(heat.opponents, downwards=False), name_axis(heat.players)
-    cell = 0.5 if any(map(fallback_marks, heat.cells.values())) else 0.28
+    cell = 0.5 if heat.has_fallbacks else 0.28
     return Plot(heat.condition, across, down, marks, max(1.2, cell * len(heat.players)))
 
 
 def heat_scale(heat: HeatMap) -> Axis:
     """From the palest colour to the darkest."""
-    what = "penalty per round" if heat.penalties else "points per round"
-    axis = value_axis(f"The row's {heat.measure.title if heat.measure.hit else what}", *heat.limits)
+    axis = value_axis(f"The row's {heat.measure}", *heat.limits)
     low, high = map(axis.at, heat.limits)
     # Points that are all alike take the middle colour.
     low, high = (low, high) if low < high else (low - 0.5, high + 0.5)

@@ -1,100 +1,111 @@
-"""The report as a page."""
+"""A report as one HTML file, which opens from disk and makes no request."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+import base64
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from importlib.resources import files
 from itertools import islice
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
-from pdflow.analyses.feed import moves_of
-from pdflow.analyses.group import Row
-from pdflow.analyses.measures import HEAD_TO_HEAD, MEASURES, Measure
-from pdflow.analyses.methods import headline, listed
-from pdflow.analyses.moves import Moves
-from pdflow.analyses.results import Results
-from pdflow.report import document, numbers, svg
-from pdflow.report.cells import MARKS, fallback_marks, measure_cell
-from pdflow.report.charts import coloured, shown_players
-from pdflow.report.embedded import embed
-from pdflow.report.embedded_audit import with_audits
-from pdflow.report.room import size
-from pdflow.report.scope import distinct, is_crowded, stored_conditions
-from pdflow.report.sections import headlines, ordered, warnings
-from pdflow.report.tables import legend
-from pdflow.report.words import words
+import attrs
+import jinja2
+
+from pdflow.analyses.loading import moves_of
+from pdflow.analyses.measures import MEASURES
+from pdflow.presentation.parts import MARKS, Chart, Report, Section, coloured
+from pdflow.report import svg
+from pdflow.report.embedded import as_json, embed, with_audits
+from pdflow.report.export import replacing
 from pdflow.runs.stored import StoredRun
 
-MAX_HEAT_MAPS = 100
+MAX_BYTES = 40_000_000
+MAX_TABLE_ROWS = 400
+AUDIT = "pdflow audit RUN"
+_DATA = '<script id="data" type="application/json">'
 _MOST_SENTENCES = 8
 _SCRIPTS = "data.js", "games.js", "viewer.js"
 
 
-def _meeting(measures: Sequence[Measure], row: Row) -> str:
-    """A cell of the heat map in words, with the intervals that it has no room for."""
-    cells = ((m.title, measure_cell(row, m)) for m in measures if m.key in row)
-    return " ".join(f"{title}: {cell.inline}." for title, cell in cells)
+def byte_size(text: str) -> int:
+    return len(text.encode(errors="backslashreplace"))
 
 
-def _sections(results: Results) -> Iterator[Row]:
-    charts = {section: section.shown_charts(results) for section in ordered(results)}
-    painted = iter(coloured([chart for its in charts.values() for chart in its]))
-    for section, its in charts.items():
-        shown = {
-            "charts": list(islice(painted, len(its))),
-            "heat_maps": list(section.heat_maps(results))[:MAX_HEAT_MAPS],
-            "tables": list(section.shown_tables(results)),
-        }
-        if any(shown.values()):
-            folded = is_crowded(results) and not section.overview
-            yield {"name": section.name, "title": section.title, "folded": folded} | shown
+@attrs.define
+class ByteBudget:
+    left: int
+
+    def fitting(self, render: Callable[[Any], str], items: Sequence[Any]) -> list[str]:
+        """The first items, rendered. They leave half of the room to what comes after them."""
+        parts, floor = [], self.left // 2
+        for part in map(render, items):
+            if self.left - byte_size(part) < floor:
+                break
+            self.left -= byte_size(part)
+            parts.append(part)
+        return parts
 
 
-def write_page(run: StoredRun, results: Results, path: Path) -> None:
-    write_page_of(moves_of(run), results, headline(run), path, run)
+def _asset(name: str) -> str:
+    return (files("pdflow.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def write_page_of(
-    moves: Moves,
-    results: Results,
-    heading: tuple[str, list[str]],
-    path: Path,
-    run: StoredRun | None = None,
-) -> None:
-    """The report takes what it needs of `MAX_BYTES`, then the games, and then their audits."""
-    results = distinct(results)
-    report = _report(results, *heading, audits=run is not None)
-    room = document.MAX_BYTES - size(report)
-    data = embed(moves, shown_players(results), room)
-    if run:
-        data = with_audits(data, run, room)
-    document.write(report, data, path)
+def link(*parts: str) -> str:
+    return "#" + "/".join(quote(part, safe="") for part in parts)
 
 
-def _report(results: Results, title: str, facts: Sequence[str], *, audits: bool) -> str:
-    unfinished = [row["message"] for row in results["warnings"] if row["kind"] == "unfinished"]
-    stored = {name: row["condition"] for name, row in stored_conditions(results).items()}
+def rendered(template: str, assets: Sequence[str], /, **values: object) -> str:
+    """With those styles and scripts after the ones that every page has, and no data yet."""
+    names = "page.css", "viewer.css", "dom.js", "dialog.js", "decision.js", "print.js", *assets
+    style, script = ("".join(_asset(n) for n in names if n.endswith(end)) for end in ("css", "js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template)
+    limits = {"room": ByteBudget(MAX_BYTES // 3), "most_rows": MAX_TABLE_ROWS}
+    given = {"link": link} | values | limits
+    return page.render(given, style=style, script=script, script_hash=digest)
 
-    def link(view: str, condition: str, *rest: str) -> str:
-        return document.link(view, stored.get(condition, condition), *rest)
 
-    return document.rendered(
+def write_document(page: str, data: object, path: Path) -> None:
+    with replacing(path) as draft:
+        text = page.replace(_DATA, _DATA + as_json(data))
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def _sections(report: Report) -> Iterator[tuple[Section, list[Chart]]]:
+    """Yield each section that has something to show, with its charts in the report's colours."""
+    painted = iter(coloured([chart for section in report.sections for chart in section.charts()]))
+    for section in report.sections:
+        if section.charts() or section.heat_maps() or section.tables():
+            yield section, list(islice(painted, len(section.charts())))
+
+
+def write_page(run: StoredRun, report: Report, path: Path) -> None:
+    """Write a run's page. The report takes what it needs, then the games, then their audits."""
+    moves = moves_of(run)
+    audited = moves.is_two_by_two and not run.log
+    command = f"{AUDIT} --partial" if report.unfinished else AUDIT
+    page = rendered(
         "page.html",
         _SCRIPTS,
-        results=results,
-        title=title,
-        facts=facts,
-        unfinished="".join(unfinished),
-        command=(document.AUDIT + " --partial" * bool(unfinished)) * audits,
-        game=listed(dict.fromkeys(row["game"] or "repeated game" for row in results["conditions"])),
-        findings=headlines(results, _MOST_SENTENCES),
-        warnings=warnings(results, _MOST_SENTENCES),
-        share=words(results).labelled("P(C)"),
-        marks=fallback_marks,
+        report=report,
+        title=report.title,
+        command=command if audited else "",
+        findings=report.headlines(_MOST_SENTENCES),
+        warnings=report.first_warnings(_MOST_SENTENCES),
+        sections=list(_sections(report)),
         marks_note=MARKS,
-        sections=list(_sections(results)),
-        link=link,
-        links={measure.link for measure in MEASURES},
-        legend=legend(results),
-        meeting=partial(_meeting, list(map(words(results).measure, HEAD_TO_HEAD))),
-        numbers=numbers,
+        link=lambda view, name, *rest: link(view, report.stored_names.get(name, name), *rest),
+        links={measure.link for measure in MEASURES} if moves.is_two_by_two else (),
         svg=svg,
     )
+    room = MAX_BYTES - byte_size(page)
+    data = embed(moves, report.players, room)
+    write_document(page, with_audits(data, run, room) if audited else data, path)

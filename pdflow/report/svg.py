@@ -7,9 +7,10 @@ from typing import assert_never
 
 from rich.cells import cell_len
 
+from pdflow.presentation.parts import Panel
+from pdflow.presentation.text import shortened
 from pdflow.report import marks
-from pdflow.report.axes import Axis, shortened
-from pdflow.report.charts import Panel
+from pdflow.report.marks import Axis
 
 Scale = Callable[[float], float]
 

@@ -3,19 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from pdflow.analyses.group import Row
-from pdflow.analyses.results import Results
-from pdflow.report.cells import Cell, Table
-from pdflow.report.charts import Chart
-from pdflow.report.letters import lettered
-from pdflow.report.scope import distinct, is_crowded
-from pdflow.report.sections import headlines, ordered
-from pdflow.report.tables import legend
+from pdflow.presentation.parts import Cell, Chart, Notice, Report, Table
+from pdflow.presentation.text import counted, listed, shortened
+from pdflow.report.marks import value_axis
 from pdflow.terminal import visible
+
+_MOST_ROWS, _MOST_SENTENCES = 18, 5
 
 _GAP = 2
 _PROSE_WIDTH = 100
@@ -52,7 +49,7 @@ class Printout:
         """If it is one for the terminal, with at most so many of its points."""
         if not chart.in_terminal:
             return
-        *points, axis = lettered(chart, self.width)
+        *points, axis = ascii_plot(chart, self.width)
         note = f"{chart.description} Dashes span the 95% interval."
         note += chart.caveats.replace("Hollow marks", "Question marks")
         if points[:most] != points:
@@ -69,26 +66,45 @@ class Printout:
         for sentence in sentences:
             self.prose(sentence, bullet="- ")
 
-    def warnings(self, rows: Sequence[Row]) -> None:
-        self.bullets("Warnings", "bold yellow", [row["message"] for row in rows])
+    def warnings(self, notices: Sequence[Notice]) -> None:
+        self.bullets("Warnings", "bold yellow", [each.message for each in notices])
 
     def show(self) -> None:
         self._console.print(Text("\n").join(self.lines), soft_wrap=True)
 
 
-def print_report(results: Results, console: Console) -> None:
-    """The findings come last, where they stay on the screen."""
-    out, results = Printout(console), distinct(results)
-    for section in ordered(results, brief=True):
-        for chart in section.shown_charts(results):
+def print_report(report: Report, console: Console) -> None:
+    """Print every unfolded section. The findings come last, where they stay on the screen."""
+    out = Printout(console)
+    for section in report.unfolded:
+        for chart in section.charts():
             out.chart(chart)
-        for table in section.shown_tables(results):
+        for table in section.tables():
             out.table(table)
-    out.prose(legend(results), "dim")
-    if is_crowded(results):
+    out.prose(report.legend, "dim")
+    if any(section.folded for section in report.sections):
         out.prose("The page and --json have every table and finding of each condition.", "dim")
-    out.bullets("Findings", "bold", headlines(results)[0])
-    out.warnings(results["warnings"])
+    out.bullets("Findings", "bold", report.headlines()[0])
+    out.warnings(report.warnings)
+    out.show()
+
+
+def print_summary(report: Report, console: Console, command: str) -> None:
+    """Print what fits on a screen after a run, and the `command` that prints the rest."""
+    out = Printout(console)
+    for chart in (chart for section in report.unfolded for chart in section.charts()):
+        out.chart(chart, _MOST_ROWS)
+    for table in (table for section in report.unfolded for table in section.summary()):
+        out.table(table)
+    findings, later = report.headlines()
+    shown, waiting = report.first_warnings(_MOST_SENTENCES)
+    out.bullets("Findings", "bold", findings[:_MOST_SENTENCES])
+    out.warnings(shown)
+    more = {"more finding": len(findings[_MOST_SENTENCES:] + later), "more warning": len(waiting)}
+    rest = listed([*(counted(n, noun) for noun, n in more.items() if n), "all the tables"])
+    out.gap()
+    out.prose(f"For {rest}, open the report or run:")
+    out.lines.append(Text(f"  {visible(command)}"))
     out.show()
 
 
@@ -163,3 +179,37 @@ def _table(table: Table, room: int) -> Iterator[Text]:
                 yield line
             if not row:
                 yield Text("-" * (sum(widths[i] for i in part) - _GAP), "dim")
+
+
+def ascii_plot(chart: Chart, width: int) -> Iterator[str]:
+    """Its first panel: a line for each point, and then the axis. A hollow mark is a "?"."""
+    panel = chart.panels[0]
+    categories, legend = (
+        shortened(list(map(visible, n))) for n in (panel.categories, chart.legend)
+    )
+    points = sorted(
+        (
+            (each, name)
+            for name, series in zip(legend, panel.series, strict=True)
+            for each in series
+        ),
+        key=lambda both: both[0].place,
+    )
+    names = [categories[int(each.place)] + f", {name}" * (len(legend) > 1) for each, name in points]
+    left = min(max(map(cell_len, names)), max(width - 30, 10))
+    room, axis = max(width - left - 10, 10), value_axis("", *panel.span)
+
+    def column(value: float) -> int:
+        return 2 + round((value - axis.limits[0]) / (axis.limits[1] - axis.limits[0]) * room)
+
+    for (each, _), name in zip(points, names, strict=True):
+        low, value, high = (column(axis.at(end)) for end in (each.low, each.value, each.high))
+        line = [" "] * (room + 3)
+        line[low : high + 1] = "-" * (high + 1 - low)
+        line[column(0)], line[value] = "|", "?" if each.fallbacks else "o"
+        yield (set_cell_size(name, left) + " " + "".join(line)).rstrip()
+    ticks = ""
+    for tick, text in axis.ticks.items():
+        if (start := column(tick) - len(text) // 2) > len(ticks):
+            ticks = ticks.ljust(start) + text.replace("−", "-")
+    yield " " * (left + 1) + ticks

@@ -15,6 +15,10 @@ Indices = NDArray[np.intp]
 ALPHA = 0.05
 TAIL = ALPHA / 2
 _BACKSTOP_TAIL = 0.2
+_ENTANGLED = 1.25
+"""Each game is in the others' baselines, so their mean varies more than their spread says."""
+_REACH = 1.8
+"""In standard errors, the worst that untried branches can do. A 95% interval goes a little past."""
 
 
 @attrs.frozen
@@ -80,6 +84,18 @@ def ratios(
     ]
 
 
+def ratios_by_subject(
+    totals: Floats, counts: Floats, subjects: NDArray[np.int32], bounds: tuple[float, float]
+) -> list[Estimate]:
+    """One person's games are not independent, so they count as one. All people form one stratum."""
+    people, unit = np.unique(subjects, return_inverse=True)
+    pooled = np.zeros((2, len(people), totals.shape[1]))
+    np.add.at(pooled[0], unit, totals)
+    np.add.at(pooled[1], unit, counts)
+    strata = Strata.of(np.zeros(len(people), np.intp))
+    return ratios(pooled[0], pooled[1], strata, np.zeros(len(people), bool), bounds)
+
+
 def _share_interval(
     totals: Floats, counts: Floats, strata: Strata, fixed: Flags, skewed: bool
 ) -> tuple[Floats, Floats]:
@@ -138,6 +154,66 @@ def _even_games(counts: Floats) -> Floats:
     """How many games of equal weight would say as much as these (Kish)."""
     games: Floats = counts.sum(0) ** 2 / (counts**2).sum(0)
     return games
+
+
+@attrs.frozen
+class Allowance:
+    """What the spread of the games cannot show, in the units of the figure."""
+
+    error: float = 0
+    """A standard error."""
+    below: float = 0
+    above: float = 0
+    """How far the figure would move if all that was never tried were at its worst or best."""
+
+    @classmethod
+    def of_change(
+        cls, added: Sequence["Allowance"], taken: Sequence["Allowance"], pairs: int
+    ) -> "Allowance":
+        """Conditions share their draws, and so may all have missed the same branch."""
+        plus, minus = (
+            cls(*np.sum([attrs.astuple(each) for each in some], 0) / pairs)
+            for some in (added, taken)
+        )
+        return cls(
+            max(plus.error, minus.error),
+            math.hypot(plus.below, minus.above),
+            math.hypot(plus.above, minus.below),
+        )
+
+
+def ratio_with_allowance(
+    totals: Floats,
+    counts: Floats,
+    strata: Strata,
+    bounds: tuple[float, float],
+    allowance: Allowance,
+) -> tuple[Estimate, float]:
+    """A figure with its 95% interval, and the two-sided p-value that it is zero."""
+    value = float(totals.sum() / counts.sum())
+    # Relative to the bounds, or the squares of tiny payoffs would vanish.
+    unit = max(map(abs, bounds)) or 1
+    residuals = (totals - value * counts) / unit / counts.sum()
+    spread = squares = 0.0
+    for rows in (rows for rows in strata.blocks if rows.shape[1] > 1):
+        parts = _ENTANGLED * rows.shape[1] * residuals[rows].var(axis=1, ddof=1)
+        spread, squares = spread + parts.sum(), squares + (parts**2).sum() / (rows.shape[1] - 1)
+
+    def side(reach: float) -> tuple[float, float]:
+        """The standard error, and Satterthwaite's degrees of freedom."""
+        variance = spread + (allowance.error / unit) ** 2 + (reach / unit / _REACH) ** 2
+        freedom = variance**2 / squares if squares > 1e-6 * variance**2 else 1e6
+        # Rounding alone must never pass for a change.
+        return max(math.sqrt(variance), 1e-12), freedom
+
+    sides = side(allowance.below), side(allowance.above)
+    down, up = (-error * special.stdtrit(freedom, TAIL) * unit for error, freedom in sides)
+    error, freedom = sides[value < 0]
+    ends = np.clip([value - down, value, value + up], *bounds)
+    # Equal figures must not differ by their rounding errors, or one would be ranked first.
+    low, mean, high = (float(f"{x:.12g}") if abs(x) > 1e-13 * unit else 0.0 for x in ends)
+    p_value = 2 * float(special.stdtr(freedom, -abs(value / unit) / error))
+    return Estimate(mean, (low, high) if strata.repeated else None), p_value
 
 
 def ratio_differences(totals: Floats, counts: Floats) -> Floats:

@@ -11,8 +11,8 @@ import pytest
 
 import pdflow
 from pdflow.analyses import study
-from pdflow.report.sections import tables
 from pdflow_cache.request import Completion
+from reports import tables
 from support import CLASSICS, make_run, saying
 
 MODEL = {"name": "m", "model": "lab/m"}
@@ -311,7 +311,7 @@ def test_cut_off_replies_and_odd_payoffs_are_warned_of(tmp_path):
 
 
 def test_long_games_are_pooled_by_round_without_losing_a_move(tmp_path, monkeypatch):
-    monkeypatch.setattr("pdflow.analyses.rows._CELLS_AT_ONCE", 100)
+    monkeypatch.setattr("pdflow.analyses.by_round._CELLS_AT_ONCE", 100)
     path = make_run(
         tmp_path / "run", players=[CLASSICS[4]], prompts=["plain"], rounds=2500, games=2
     )

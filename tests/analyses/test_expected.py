@@ -198,6 +198,6 @@ def test_a_played_change_against_one_opponent_leaves_room_for_a_rare_game(
 ):
     run = pdflow.load_run(run_of(tmp_path, [MODEL, *opponents], pairings="all", games=4))
     now = one(run.report()["effects"], measure="p_cooperate")["change_ci"]
-    with mock.patch("pdflow.analyses.effects._has_one_opponent", return_value=False):
+    with mock.patch("pdflow.analyses.comparisons._has_one_opponent", return_value=False):
         plain = one(run.report()["effects"], measure="p_cooperate")["change_ci"]
     assert (now[0] < plain[0] and plain[1] < now[1]) if widened else now == plain

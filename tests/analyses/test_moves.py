@@ -8,14 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pdflow.analyses import measures
-from pdflow.analyses.counting import measured
-from pdflow.analyses.group import groups
-from pdflow.analyses.moves import Answer, Asking, ConditionInfo, PlayerInfo, Stratum, tabulate
-from pdflow.analyses.results import analyse
+from pdflow.analyses.measures import measured
+from pdflow.analyses.moves import (
+    Answer,
+    Asking,
+    ConditionInfo,
+    PlayerInfo,
+    Stratum,
+    groups,
+    tabulate,
+)
 from pdflow.games.matrix import OUTCOMES, Matrix
 from pdflow.players.classics import CLASSICS, machine
-from pdflow.report.latex import latex_report
-from pdflow.report.sections import headlines, tables
+from reports import analysed, headlines, latex_report, tables
 
 ASKING = Asking(
     scores_only=True, predicts=False, predicts_first=False, on_invalid="error", max_new_tokens=1
@@ -26,7 +31,7 @@ UNEVEN = Matrix(((10, 7), (1, 2), (3, 4), (6, 11)))
 
 def condition(name="plain", **keys):
     return ConditionInfo(
-        **{"name": name, "prompt": name, "matrix": UNEVEN, "players": PLAYERS} | keys
+        **{"name": name, "prompt": name, "game": UNEVEN, "players": PLAYERS} | keys
     )
 
 
@@ -38,7 +43,7 @@ def stratum(players, *games, condition="plain", **keys):
         numbers=range(1, len(games) + 1),
         actions=games,
         intended=games,
-        answers=tuple(answers if name == "m" else [] for name in players),
+        answers={seat: answers for seat, name in enumerate(players, 1) if name == "m"},
         **keys,
     )
 
@@ -69,9 +74,9 @@ MATRIX = st.one_of(
 def test_points_are_those_of_the_cells_played(plain, tom, first, second):
     played, matrix = {"plain": plain, "tom": tom}, {"plain": first, "tom": second}
     strata = [stratum(p, *games, condition=c) for c in played for p, games in played[c].items()]
-    found = analyse(tabulate([condition(c, matrix=matrix[c]) for c in played], strata))
+    found = analysed(tabulate([condition(c, game=matrix[c]) for c in played], strata))
     json.dumps(found, allow_nan=False)
-    assert "nan" not in latex_report(found | {"methods": ""}) + str(headlines(found))
+    assert "nan" not in latex_report(found) + str(headlines(found))
 
     for row in found["summary"] + found["head_to_head"]:
         points = [
@@ -98,15 +103,15 @@ def test_points_are_those_of_the_cells_played(plain, tom, first, second):
 def test_each_opponent_of_a_ragged_log_has_the_intervals_of_its_own_games():
     games = [("CCD", "CDD"), ("D", "C"), ("CC", "CC"), ("DD", "CD"), ("CD", "DD")]
     strata = [stratum("ma", *games), stratum("am", *games[:2]), stratum("bm", *games[1:4])]
-    met = analyse(tabulate([condition()], strata))["head_to_head"]
+    met = analysed(tabulate([condition()], strata))["head_to_head"]
     for opponent, its in ("a", strata[:2]), ("b", strata[2:]):
-        alone = one(analyse(tabulate([condition()], its))["summary"], player="m")
+        alone = one(analysed(tabulate([condition()], its))["summary"], player="m")
         for key in "points_per_round_ci", "p_cooperate_ci":
             assert one(met, player="m", opponent=opponent)[key] == pytest.approx(alone[key])
 
 
 def test_a_seat_that_is_not_counted_gets_no_rows():
-    found = analyse(tabulate([condition()], [stratum("ab", ("CD", "DD"), seats=[2])]))
+    found = analysed(tabulate([condition()], [stratum("ab", ("CD", "DD"), seats=[2])]))
     assert [(row["player"], row["points"]) for row in found["summary"]] == [("b", 13)]
 
 
@@ -117,7 +122,7 @@ def test_rows_links_and_effects_go_by_condition():
         for noise, p in (("none", 0), ("some", 0.1))
     ]
     strata = [stratum("ma", ("C", "D"), ("D", "D"), condition=c.name) for c in conditions]
-    found = analyse(tabulate(conditions, strata))
+    found = analysed(tabulate(conditions, strata))
     keys = "factor", "baseline", "level", "condition", "prompt", "factors"
     assert [tuple(map(effect.get, keys)) for effect in found["effects"][::3]] == [
         ("prompt", "plain", "tom", None, "tom", {}),
@@ -137,7 +142,7 @@ def test_a_rate_is_exact_only_where_the_strategy_leaves_no_other():
     )
     players = {"a": PlayerInfo(False, two_tats), "b": PlayerInfo(True, CLASSICS["random"])}
     games = ("CCCD", "CDDD"), ("CCCC", "DCDC")
-    found = analyse(tabulate([condition(players=players)], [stratum("ab", *games)]))
+    found = analysed(tabulate([condition(players=players)], [stratum("ab", *games)]))
     assert one(found["conditional"], player="a", after="CC")["p_cooperate_ci"] == [1, 1]
     low, high = one(found["conditional"], player="a", after="CD")["p_cooperate_ci"]
     assert low < high

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from pdflow.analyses import mixture
-from pdflow.analyses.machines import MACHINES, would_play
-from pdflow.analyses.shares import CANDIDATES, candidates, strategies
+from pdflow.analyses.facts import MACHINES, would_play
+from pdflow.analyses.strategies import CANDIDATES, candidates, strategies
 from pdflow.errors import InputError
 from pdflow.games.matrix import NAMED
 from pdflow.players.classics import CLASSICS
+from pdflow.stats import mixture
 from simulated import group_of, log, play
 
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from pdflow.analyses.strategy_values import best_reply, outcome_counts
+from pdflow.analyses.aivat import best_reply, outcome_counts
 from pdflow.games.matrix import MIRRORED, NAMED
 from pdflow.players.classics import CLASSICS, memory_one
 

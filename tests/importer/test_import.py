@@ -12,8 +12,8 @@ import pytest
 from scipy import stats
 
 import pdflow
-from pdflow.report.charts import heat_maps
 from pdflow_replay.folder import RunFolder
+from reports import heat_maps
 from support import CLASSICS, call, call_json, make_run, reseal
 
 BY_PLAYER = """player,subject,game,round,action,opponent_action,points

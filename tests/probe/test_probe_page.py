@@ -7,7 +7,7 @@ import pytest
 
 from page_support import MARKUP, aside, chromium, firefox, fragment_of, opened
 from pdflow.probe.policy_maps import colour
-from pdflow.report import document
+from pdflow.report import page as document
 from pdflow_cache.request import Completion
 from support import call, call_json, pinned, scripted_service, write_toml
 

@@ -9,9 +9,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
+from pdflow.presentation.parts import Chart, HeatCell, HeatMap, Panel, Point
 from pdflow.report import figures, marks, svg
-from pdflow.report.axes import Axis, value_axis
-from pdflow.report.charts import Chart, HeatMap, Panel, Point
+from pdflow.report.marks import Axis, value_axis
 
 values = st.floats(-2e9, 2e9)
 
@@ -55,7 +55,7 @@ def test_a_line_runs_within_its_band():
 
 
 def test_a_heat_map_puts_the_player_in_the_row():
-    cells = {("a", "b"): {"points_per_round": 5}, ("b", "a"): {"points_per_round": 0}}
+    cells = {("a", "b"): HeatCell(5, "5.00"), ("b", "a"): HeatCell(0, "0.00")}
     plot = marks.heat_plot(HeatMap("plain", ["a", "b"], cells, (0, 5)))
     assert plot.marks[1::2] == [
         marks.Text((1, 0), "#fff", "5.00"),

@@ -9,11 +9,13 @@ import pytest
 from rich.console import Console
 
 import pdflow
-from pdflow.report import marks, sections
-from pdflow.report.charts import coloured, heat_maps
-from pdflow.report.choice import fitting
-from pdflow.report.summary import print_summary
+import reports
+from pdflow.analyses.registry import presented
+from pdflow.presentation.parts import coloured
+from pdflow.presentation.text import fitting
+from pdflow.report import marks
 from pdflow_cache.request import Completion
+from reports import heat_maps, print_summary
 from support import CLASSICS, call, make_run, write_toml
 
 SHIFTS = {"m3": -0.2, "m12": 0.3, "m13": -0.45}
@@ -80,7 +82,7 @@ def test_a_change_in_points_that_fallbacks_could_explain_is_not_stated(found):
         row | {"change_bounds": [-5, 5]} if row["measure"] == "points_per_round" else row
         for row in found["expected_effects"]
     ]
-    first = sections.headlines(found | {"expected_effects": rows})[0][0]
+    first = reports.headlines(found | {"expected_effects": rows})[0][0]
     assert "m13 cooperated less" in first
     assert first.endswith("Fallbacks leave the change in its points in doubt.")
 
@@ -88,7 +90,7 @@ def test_a_change_in_points_that_fallbacks_could_explain_is_not_stated(found):
 def test_every_player_is_drawn_or_named(found):
     everyone = Counter({row["player"] for row in found["summary"]})
     models = Counter({row["player"] for row in found["replies"]})
-    charts, heat = {chart.name: chart for chart in sections.charts(found)}, heat_maps(found)[0]
+    charts, heat = {chart.name: chart for chart in reports.charts(found)}, heat_maps(found)[0]
     for drawn, cut, wanted in (
         (heat.players, heat.omitted, everyone),
         (charts["ranking"].panels[0].categories, charts["ranking"].omitted, everyone),
@@ -111,7 +113,7 @@ def test_the_page_names_whom_the_heat_map_leaves_out(thirty, found, tmp_path):
 
 
 def test_charts_draw_the_models_that_changed_and_whoever_takes_over(found):
-    charts = {chart.name: chart for chart in sections.charts(found)}
+    charts = {chart.name: chart for chart in reports.charts(found)}
     assert charts["effects"].legend[:3] == ["m13", "m12", "m3"]
     assert [panel.title for panel in charts["by-round"].panels[:3]] == ["m13", "m12", "m3"]
     assert charts["profile"].panels[0].title == "m13 under plain"
@@ -129,7 +131,7 @@ def test_very_many_are_counted_after_the_first_forty():
 def test_a_colour_names_one_player_or_condition_in_every_chart(found, quickstart):
     for results in found, quickstart:
         named = set()
-        for chart in coloured(sections.charts(results)):
+        for chart in coloured(reports.charts(results)):
             colours = [marks.sign(chart.panels[0], i)[0] for i in range(len(chart.legend))]
             if chart.series == "figures":
                 assert colours == [marks.INK] + [marks.GREY] * (len(colours) - 1)
@@ -149,10 +151,10 @@ def test_late_rounds_of_few_games_are_counted_and_drawn_faintly(tmp_path):
     lasted = [len(games[round]) for round in sorted(games)]
     assert [row["games"] for row in found["by_round"] if row["player"] == "random"] == lasted
 
-    [table] = [table for table in sections.tables(found) if table.name == "by-round"]
+    [table] = [table for table in reports.tables(found) if table.name == "by-round"]
     assert table.rows[1][2].text.endswith("% (18)") and lasted[-1] < 3
     assert table.rows[1][-1].text.endswith(f"% ({lasted[-1]})")
-    [chart] = [chart for chart in sections.charts(found) if chart.name == "by-round"]
+    [chart] = [chart for chart in reports.charts(found) if chart.name == "by-round"]
     [panel] = [panel for panel in chart.panels if panel.title == "random"]
     *_, hairline, line, dots = marks.plot(panel).marks
     firm = sum(count >= 5 for count in lasted)
@@ -163,12 +165,12 @@ def test_late_rounds_of_few_games_are_counted_and_drawn_faintly(tmp_path):
 
 def test_games_of_one_length_are_never_faint(tmp_path):
     found = pdflow.load_run(make_run(tmp_path / "run", players=CLASSICS[4:5], games=2)).report()
-    assert not any("hairline" in chart.caveats for chart in sections.charts(found))
+    assert not any("hairline" in chart.caveats for chart in reports.charts(found))
 
 
 def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(quickstart):
     whole = [row["text"] for row in quickstart["findings"]]
-    shown, later = sections.headlines(quickstart, 4)
+    shown, later = reports.headlines(quickstart, 4)
     caveat = "held only 2.0% of the probability of smol under tom"
     assert sum(caveat in text for text in whole) == 7
     assert [caveat in text for text in shown + later] == [True] + [False] * 9
@@ -189,7 +191,7 @@ def test_a_summary_fits_a_screen_and_counts_what_it_leaves_out(found, quickstart
 
 def test_a_finding_gives_the_place_as_played_where_the_ranking_differs(quickstart):
     def said(results):
-        findings = sections.with_findings(results)["findings"]
+        findings = reports.with_findings(results)["findings"]
         return [row["text"] for row in findings if row["kind"] == "ranking"]
 
     plain, tom = said(quickstart)
@@ -208,8 +210,9 @@ def test_a_summary_puts_warnings_of_fallbacks_first(quickstart):
     warnings.append({"kind": "fallback", "message": "Guessed."})
     text = summary(quickstart | {"warnings": warnings})
     assert "Warnings\n- Guessed.\n" in text and "2 more warnings" in text
-    warnings = [{"kind": "unfinished"}, *[{"kind": "fallback"}] * 8]
-    assert sections.warnings({"warnings": warnings}, 8) == (warnings, [])
+    warnings = [{"kind": kind, "message": ""} for kind in ("unfinished", *["fallback"] * 8)]
+    report = presented(quickstart | {"warnings": warnings})
+    assert report.first_warnings(8) == (report.warnings, [])
 
 
 def test_run_prints_the_summary_and_a_command_for_the_rest(tmp_path):

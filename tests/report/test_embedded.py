@@ -4,7 +4,7 @@ import json
 import random
 
 from page_support import page_of
-from pdflow.report import document, embedded
+from pdflow.report import embedded, page
 from pdflow_cache.request import Completion
 from support import CLASSICS, call, call_json, write_toml
 
@@ -20,7 +20,7 @@ def verbose(request):
 
 
 def test_one_pair_with_long_replies_keeps_within_the_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(document, "MAX_BYTES", 500_000)
+    monkeypatch.setattr(page, "MAX_BYTES", 500_000)
     players = [{"name": "m", "model": "lab/m", "mode": "generate"}]
     _, path = page_of(tmp_path, verbose, players=players, prompts=["plain"], games=4)
     assert 400_000 < path.stat().st_size <= 500_000
@@ -29,7 +29,7 @@ def test_one_pair_with_long_replies_keeps_within_the_cap(tmp_path, monkeypatch):
 
 
 def test_many_conditions_keep_within_the_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(document, "MAX_BYTES", 400_000)
+    monkeypatch.setattr(page, "MAX_BYTES", 400_000)
     monkeypatch.setattr(embedded, "MAX_GAMES", 100)
     noise = [level / 100 for level in range(40)]
     _, path = page_of(

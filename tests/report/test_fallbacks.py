@@ -9,10 +9,9 @@ import pytest
 from rich.console import Console
 
 import pdflow
-from pdflow.report import sections
-from pdflow.report.latex import latex_report
-from pdflow.report.terminal import print_report
+import reports
 from pdflow_cache.request import Completion
+from reports import latex_report, print_report
 from support import call, make_run, saying
 
 WRITER = {"name": "w", "model": "lab/w", "mode": "generate", "retries": 0, "on_invalid": "random"}
@@ -120,13 +119,13 @@ def test_every_figure_carries_the_share_of_its_own_moves(tmp_path):
             other = sum(f"{row['id'][:-1]}{3 - row['seat']}" in guessed for row in its)
             assert figure["fallback_share"] == own / len(its)
             assert figure["opponent_fallback_share"] == other / len(its)
-    shown = {table.name: table for table in reversed(sections.tables(found))}
+    shown = {table.name: table for table in reversed(reports.tables(found))}
     [row] = [row for row in shown["ranking"].rows if row[0].text == "w"]
     mark = f"fb {found['summary'][0]['fallback_share']:.1%}"
     assert row[0].fallbacks[0] == mark
     for name in "ranking", "by-round", "conditional", "effects":
         assert any(cell.fallbacks for cell in shown[name].rows[0]) and "fb" in shown[name].note
-    for chart in sections.charts(found)[:4]:
+    for chart in reports.charts(found)[:4]:
         assert "Hollow marks hold fallbacks" in chart.caveats
     terminal, page, latex, _ = texts(run, tmp_path)
     assert mark in terminal and mark in page and mark.replace("%", r"\%") in latex

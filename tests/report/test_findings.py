@@ -9,10 +9,10 @@ import pytest
 from rich.console import Console
 
 import pdflow
-from pdflow.report import sections
-from pdflow.report.cells import rankings
-from pdflow.report.summary import print_summary
+import reports
+from pdflow.analyses.results import rankings
 from pdflow_cache.request import Completion
+from reports import print_summary
 from support import make_run, saying
 
 SCORED = {"name": "m", "model": "lab/m", "mode": "choice"}
@@ -71,7 +71,7 @@ def test_a_change_made_of_fallbacks_has_no_p_value(tmp_path):
     found = report(tmp_path, answer, WRITER, "random")
     assert found["effects"][0]["change"] == -1
     assert {(row["p_value"], row["p_holm"]) for row in found["effects"]} == {(None, None)}
-    [table] = [table for table in sections.tables(found) if table.name == "effects"]
+    [table] = [table for table in reports.tables(found) if table.name == "effects"]
     assert [cell.text for cell in table.rows[0][3::2]] == ["-", "-"]
 
 
@@ -245,6 +245,6 @@ def test_games_that_differ_by_prompt_are_all_shown(tmp_path, draws_by_itself):
         return "CD"[(chance.random() if draws_by_itself else draw) < 0.5]
 
     found = report(tmp_path, None, {"name": "coin", "strategy": coin}, "t4t")
-    titles = [table.title for table in sections.tables(found) if table.name == "ranking"]
+    titles = [table.title for table in reports.tables(found) if table.name == "ranking"]
     shown = ["plain", "tom"] if draws_by_itself else ["any prompt"]
     assert titles == [f"Ranking under {name}" for name in shown]

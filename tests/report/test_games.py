@@ -8,13 +8,13 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import pdflow
-from pdflow.analyses.matrices import equilibria, rewards_cooperation
+import reports
+from pdflow.analyses.game import equilibria
+from pdflow.analyses.moves import rewards_cooperation
 from pdflow.games.matrix import NAMED, Matrix
-from pdflow.report import sections
-from pdflow.report.axes import shortened
-from pdflow.report.latex import latex_report
-from pdflow.report.terminal import print_report
+from pdflow.presentation.text import shortened
 from pdflow_cache.request import Completion
+from reports import latex_report, print_report
 from support import call, make_run
 
 MODEL = {"name": "m", "model": "lab/m"}
@@ -81,7 +81,7 @@ def test_the_battle_of_the_sexes_is_told_in_its_labels_and_from_each_seat(tmp_pa
 
 def test_penalties_are_ranked_from_the_lowest(tmp_path):
     found = play(tmp_path, "cooperate", "defect", models=(), payoffs=PENALTIES).report()
-    [ranking] = [table for table in sections.tables(found) if table.name == "ranking"]
+    [ranking] = [table for table in reports.tables(found) if table.name == "ranking"]
     assert [[cell.text for cell in row[:3:2]] for row in ranking.rows] == [
         ["defect", "3.00"],
         ["cooperate", "6.00"],
@@ -95,7 +95,7 @@ def test_penalties_are_ranked_from_the_lowest(tmp_path):
 def test_each_condition_has_the_words_of_its_own_game(tmp_path):
     vary = {"payoffs": ["chicken", "matching-pennies"]}
     found = play(tmp_path, "random", prompts=["neutral"], vary=vary).report()
-    tables = sections.tables(found)
+    tables = reports.tables(found)
     assert [table.columns[3:] for table in tables if table.name == "ranking"] == [
         ["Win", "Tie C", "Tie D", "P(C)"],
         ["Coordination", "P(J)"],
@@ -143,7 +143,7 @@ def test_a_change_that_pools_conditions_opens_none_of_them(tmp_path):
 def test_the_one_chart_on_top_shows_what_the_findings_rest_on(tmp_path, mode, first):
     keys = {"decoding": {"mode": mode, "on_invalid": "random"}, "rounds": 2}
     found = play(tmp_path, "random", vary={"noise": [0, 0.1]}, **keys).report()
-    charts = sections.charts(found)
+    charts = reports.charts(found)
     assert [chart.name for chart in charts if chart.in_terminal] == [charts[0].name] == [first]
     assert "effects" not in charts[1].name
 

@@ -11,10 +11,11 @@ import pytest
 
 from page_support import MARKUP, aside, chromium, follow, fragment_of, link, opened, page_of, shown
 from pdflow.analyses.facts import FACTS
-from pdflow.analyses.feed import moves_of
-from pdflow.analyses.group import groups
-from pdflow.analyses.results import results
-from pdflow.report import embedded, embedded_audit, numbers
+from pdflow.analyses.loading import moves_of
+from pdflow.analyses.moves import groups
+from pdflow.analyses.registry import results_of
+from pdflow.presentation import numbers
+from pdflow.report import embedded
 from pdflow.runner.audit import details, find
 from pdflow.runs.stored import StoredRun
 from pdflow_replay.writer import RunWriter
@@ -85,7 +86,7 @@ def test_a_cell_opens_its_games_and_a_move_opens_its_audit(browser, written):
         follow(page.locator(".move").first)
         assert page.locator(".strip").count() == 4
         cell = {"prompt": "predict-first", "player": NAME, "opponent": "gt"}
-        [row] = [row for row in results(run)["head_to_head"] if cell.items() <= row.items()]
+        [row] = [row for row in results_of(run)["head_to_head"] if cell.items() <= row.items()]
         bounds = numbers.interval(row["points_per_round_ci"], numbers.decimal)
         assert bounds in page.locator("#meeting").inner_text()
         decision = f"predict-first/{NAME}/gt/1/1/1"
@@ -223,7 +224,7 @@ def test_a_wrong_address_says_so(browser, written, fragment):
 
 def test_a_large_run_is_carried_in_part_and_the_page_says_so(browser, tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "MAX_MOVES", 100)
-    monkeypatch.setattr(embedded_audit, "MAX_ROUNDS", 40)
+    monkeypatch.setattr(embedded, "MAX_ROUNDS", 40)
     run, path = stored_page(tmp_path, players=CLASSICS[3:5], prompts=["plain"], rounds=30)
     game = next(game for game in run.games if game.id == "plain/t4t/random/1")
     with opened(browser, path, link(game.decision_id(10, 1))) as page:

@@ -12,16 +12,16 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import pdflow
-from pdflow.analyses.results import results
-from pdflow.report import numbers, sections
-from pdflow.report.axes import nice_ticks, shortened
+import reports
+from pdflow.analyses.registry import presented, report_of
+from pdflow.presentation import numbers
+from pdflow.presentation.text import shortened
 from pdflow.report.figures import figures, save_figures
-from pdflow.report.latex import escape, latex_report
+from pdflow.report.latex import escape
+from pdflow.report.marks import nice_ticks
 from pdflow.report.page import write_page
-from pdflow.report.sections import charts, tables
-from pdflow.report.summary import print_summary
-from pdflow.report.terminal import print_report
 from pdflow.runs.stored import StoredRun
+from reports import charts, latex_report, print_report, print_summary, tables
 from support import CLASSICS, cli, make_run
 
 MODEL = {"name": "m", "model": "lab/m"}
@@ -49,7 +49,7 @@ def sure(tmp_path_factory):
 
 
 def findings(found):
-    return [row["text"] for row in sections.with_findings(found)["findings"]]
+    return [row["text"] for row in reports.with_findings(found)["findings"]]
 
 
 def printed(found, width=80):
@@ -111,8 +111,8 @@ def test_the_path_of_every_run_imports_nothing_slow(odd, tmp_path):
 )
 def test_unusual_runs_are_reported_without_a_stray_value(tmp_path, keys):
     run = StoredRun(make_run(tmp_path / "run", **keys))
-    found = results(run)
-    write_page(run, found, tmp_path / "page.html")
+    found = (report := report_of(run)).json
+    write_page(run, report, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8").partition("<dialog")[0]
     print_summary(found, console := Console(file=io.StringIO(), width=80), "")
     summary = console.file.getvalue()
@@ -209,7 +209,7 @@ def test_an_axis_spans_its_data(ends):
 
 @pytest.mark.filterwarnings("error")
 def test_figures_are_written_as_pdf_and_png_whatever_the_names(odd, tmp_path):
-    written = save_figures(figures(odd.report()), tmp_path / "new" / "figures")
+    written = save_figures(figures(presented(odd.report())), tmp_path / "new" / "figures")
     names = "ranking", "by-round", "conditional", "profile", "evolution", "effects"
     names += "expected-effects", "predictions", "regret", "head-to-head"
     assert [path.name for path in written] == [f"{n}.{e}" for n in names for e in ("pdf", "png")]

@@ -8,9 +8,9 @@ import pytest
 
 import pdflow
 from pdflow.analyses.people import TREATMENTS
-from pdflow.analyses.shares import CANDIDATES
-from pdflow.report.sections import charts, tables, with_findings
+from pdflow.analyses.strategies import CANDIDATES
 from pdflow_cache.request import Completion
+from reports import charts, tables, with_findings
 from simulated import log
 from support import call, call_json, make_run, pinned, scripted
 

@@ -61,10 +61,10 @@ const WORKED_OUT = {
   ...Object.fromEntries(run.machines.map(([name, machine]) => [name, (s) => wouldPlay(machine, s)])),
 };
 
-// A fact of analysis/facts.py: one letter for each of a side's moves.
+// A fact of analyses/facts.py: one letter for each of a side's moves.
 const fact = (side, name) => (side.facts[name] ??= WORKED_OUT[name]?.(side) ?? "");
 
-// A rule of analysis/facts.py, as a test of a side's rounds.
+// A rule of analyses/facts.py, as a test of a side's rounds.
 function holds(rule, side) {
   const tests = Object.entries(rule).map(([name, wanted]) => {
     const [letters, same] = [fact(side, name), wanted === wanted.toUpperCase() ? null : fact(side, wanted)];
@@ -101,7 +101,7 @@ function figure(link) {
 const spliced = (before, pieces) => (typeof pieces === "string" ? pieces
   : pieces.map((piece) => (typeof piece === "string" ? piece : before.slice(...piece))).join(""));
 
-// What embedded_audit.py packed for a move, or null if it had no room for it.
+// What embedded.py packed for a move, or null if it had no room for it.
 async function stored({ pair, game, seat }, i) {
   let place = pair.games.slice(0, pair.games.indexOf(game)).reduce((sum, g) => sum + g.actions[0].length, i);
   for (const chunk of pair.audits ?? []) {

@@ -1,0 +1,140 @@
+"""How play changed over the rounds of a game."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.cautions import MAX_ROUND_ROWS
+from pdflow.analyses.layout import applying, figure, headings, names, per_player
+from pdflow.analyses.measures import (
+    OF_GAMES,
+    P_COOPERATE,
+    POINTS_PER_ROUND,
+    Measure,
+    bounds_of,
+    fallbacks_by_row,
+    named,
+    per_move,
+)
+from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.results import Results, featured, grouped, words
+from pdflow.presentation.numbers import FORMATS
+from pdflow.presentation.parts import DASH, FEW_GAMES, Cell, Chart, Table
+from pdflow.stats.statistics import Flags, Floats
+
+_CELLS_AT_ONCE = 50_000
+_ROUNDS_SHOWN = 10
+_FOLLOWED = P_COOPERATE, *OF_GAMES
+
+
+def _by_round(group: Group, data: Dataset) -> list[Row]:
+    """Follow the measures of the moves, or else the points. Very long games pool their rounds."""
+    width, last = math.ceil(data.moves.longest / MAX_ROUND_ROWS), int(group.round.max()) + 1
+    column, columns = group.round // width, math.ceil(last / width)
+    games = len(group.games.key)
+    followed = [each for each in _FOLLOWED if each.applies(group)] or [POINTS_PER_ROUND]
+    taken = {measure: per_move(measure, group) for measure in followed}
+    label, shares = group.label, fallbacks_by_row(group, column, columns)
+    rows: list[Row] = []
+    step = max(1, _CELLS_AT_ONCE // games)
+    for start in range(0, columns, step):
+        size = min(step, columns - start)
+        here = (column >= start) & (column < start + size)
+        cells = group.game[here] * size + column[here] - start
+        moves = _summed(cells, None, games, size)
+        sizes = zip(moves.sum(0), np.count_nonzero(moves, axis=0), strict=True)
+        for index, (n, lasted) in enumerate(sizes, start):
+            span = {"round": index * width + 1, "last_round": min(last, (index + 1) * width)}
+            rows.append(label | shares[index] | span | {"games": int(lasted), "n": int(n)})
+        for measure, (values, among) in taken.items():
+            totals = _summed(cells, values[here], games, size)
+            counts = moves if among.all() else _summed(cells, among[here], games, size)
+            means = group.estimates(totals, counts, bounds_of(measure, group))
+            for row, mean in zip(rows[start:], means, strict=True):
+                row.update(named(measure, group, mean))
+    return rows
+
+
+def _summed(cells: NDArray[Any], values: Floats | Flags | None, games: int, size: int) -> Floats:
+    return np.bincount(cells, values, games * size).astype(float).reshape(games, size)
+
+
+def _shown(results: Results) -> Iterator[tuple[str, str, Measure]]:
+    """Yield the name and the title of each measure's table and chart, with the measure."""
+    for index, measure in enumerate(applying((*_FOLLOWED, POINTS_PER_ROUND), results["by_round"])):
+        title = words(results).choice if measure is P_COOPERATE else measure.title
+        yield f"by-round-{measure.key}" if index else "by-round", title, measure
+
+
+def _round_name(row: Row) -> str:
+    first, last = row["round"], row["last_round"]
+    return f"{first}" if first == last else f"{first}-{last}"
+
+
+def _cell(row: Row, measure: Measure, counted: bool) -> Cell:
+    link = [f"round-{_round_name(row)}"] if measure is P_COOPERATE else []
+    cell = figure(row, measure.key, FORMATS[measure.format], *link)
+    return attrs.evolve(cell, text=f"{cell.text} ({row['games']:,})") if counted else cell
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    series = grouped(featured(results, "by_round"), "player", "condition")
+    longest = max(series, key=len)
+    count = min(len(longest), _ROUNDS_SHOWN)
+    shown = [i * (len(longest) - 1) // max(count - 1, 1) for i in range(count)]
+    # A player whose games ended sooner may have pooled fewer rounds in its last row.
+    whole = [{_round_name(row): row for row in rows} for rows in series]
+    spans = [_round_name(longest[i]) for i in shown]
+    note = "in each round."
+    if count < len(longest):
+        note = "in evenly spaced rounds. The JSON report has them all."
+    if dwindles := any(rows[-1]["games"] < rows[0]["games"] for rows in series):
+        note += " In parentheses: how many games lasted that long."
+    for name, title, measure in _shown(results):
+        yield Table(
+            name,
+            f"{title} by round",
+            f"{words(results).labelled(measure.title)} {note}",
+            2,
+            [*headings(results["summary"]), *spans],
+            [
+                names(rows[0])
+                + [
+                    _cell(row[span], measure, dwindles) if span in row else Cell(DASH)
+                    for span in spans
+                ]
+                for rows, row in zip(series, whole, strict=True)
+            ],
+        )
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    rows = [
+        row | {"thin": row["games"] < min(FEW_GAMES, its[0]["games"])}
+        for its in grouped(featured(results, "by_round"), "player", "condition")
+        for row in its
+    ]
+    for name, title, measure in _shown(results):
+        yield per_player(
+            results,
+            name,
+            rows,
+            measure,
+            f"{title} in each round.",
+            lambda row: (row["round"] + row["last_round"]) / 2,
+        )
+
+
+ANALYSIS = Analysis(
+    name="by-round",
+    title="By round",
+    question="How did play change over the rounds?",
+    of_group={"by_round": _by_round},
+    tables=_tables,
+    charts=_charts,
+)

@@ -1,0 +1,146 @@
+"""Claims become findings: each is held against the fallbacks and the valid mass behind it."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from statistics import fmean
+
+import attrs
+
+from pdflow.analyses.facts import MOST_IN_DOUBT
+from pdflow.analyses.moves import Row
+from pdflow.analyses.results import FORCED, Results, grouped, is_forced
+from pdflow.presentation.numbers import percent
+from pdflow.presentation.parts import Finding
+from pdflow.presentation.text import few, listed
+
+_MANY_RETRIES = 0.1
+
+
+class Importance(IntEnum):
+    DETAIL = 1
+    """It describes, and compares nothing."""
+    NO_CHANGE = 2
+    """A comparison found no clear difference."""
+    RESULT = 3
+    LEAD = 4
+    """A comparison that the experiment was made for found a difference."""
+
+
+@attrs.frozen
+class Claim:
+    """What an analysis would say, before it is judged."""
+
+    text: str
+    importance: Importance
+    """Findings are ordered by importance, and then as their analyses gave them."""
+    rests_on: Sequence[Row] = ()
+    """The rows that it is read from. The first says whom and which condition it is about."""
+    topic: str = ""
+    """The words after "The run cannot tell", should fallbacks put it in doubt."""
+    survives: bool | None = None
+    """Whether it holds at the worst that fallbacks can have done. None if it has no such bound."""
+    stated: bool = True
+    """False if the text itself says that the run cannot tell."""
+
+
+def _mean(rows: Sequence[Row], key: str) -> float:
+    return float(sum(r[key] * r["rounds"] for r in rows) / sum(r["rounds"] for r in rows))
+
+
+def _fallbacks(rows: Sequence[Row]) -> str:
+    """Whose moves were, and how many."""
+    shares = []
+    for its in (its for its in grouped(rows, "player") if _mean(its, "fallback_share")):
+        share, worst = _mean(its, "fallback_share"), max(its, key=lambda r: r["fallback_share"])
+        shares.append(f"{percent(share)} of the moves of {worst['player']}")
+        if worst["fallback_share"] > share + 0.1:
+            shares[-1] += f" ({percent(worst['fallback_share'])} under {worst['condition']})"
+    share, own = (_mean(rows, key) for key in ("opponent_fallback_share", "fallback_share"))
+    if share > 2 * own:
+        shares.append(f"{percent(share)} of the opponents' moves")
+    return f"{listed(shares)} were fallbacks" if shares else ""
+
+
+def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
+    for low in grouped(filter(is_forced, rows), "player"):
+        where = few([row["condition"] for row in low], "condition", 1)
+        share = percent(_mean(low, "valid_mass"))
+        yield f"{share} of the probability of {low[0]['player']} under {where}"
+
+
+def _retries(rows: Sequence[Row]) -> Iterator[str]:
+    """Yield each model's share of retried decisions. A retry that is read can hide a refusal."""
+    many = (
+        r for r in rows if r.get("retried_rate", 0) > max(_MANY_RETRIES, r.get("fallback_rate", 0))
+    )
+    for its in grouped(many, "player"):
+        where = few([row["condition"] for row in its], "condition", 1)
+        share = percent(_mean(its, "retried_rate"))
+        yield f"{share} of the decisions of {its[0]['player']} under {where}"
+
+
+def _lengths(effect: Row, rows: Sequence[Row]) -> str:
+    """Longer games hold more late rounds, which can move a mean by itself."""
+    if effect.get("factor") not in rows[0]["factors"]:
+        return ""
+    per_game = [
+        fmean(r["rounds"] / r["games"] for r in rows if r["factors"][effect["factor"]] == level)
+        for level in (effect["baseline"], effect["level"])
+    ]
+    if per_game[0] == per_game[1]:
+        return ""
+    longer = effect["level" if per_game[1] > per_game[0] else "baseline"]
+    return f"games with {longer} were longer, so late rounds weigh more there"
+
+
+class Judge:
+    """Turns a claim into a finding, by the replies of the players that it rests on."""
+
+    def __init__(self, results: Results) -> None:
+        replies = {(row["condition"], row["player"]): row for row in results["replies"]}
+        self._rows: dict[tuple[str, bool], dict[str, Row]] = {}
+        for row in *results["summary"], *results["other_games"]:
+            its = self._rows.setdefault((row["player"], "left_out" in row), {})
+            its[row["condition"]] = replies.get((row["condition"], row["player"]), {}) | row
+
+    def _behind(self, claim: Claim) -> list[Row]:
+        """Their summary rows. A row of no one condition stands for all, unless others name some."""
+        behind: list[Row] = []
+        for rows in grouped(claim.rests_on, "player"):
+            its = self._rows.get((rows[0]["player"], "left_out" in rows[0]), {})
+            named = dict.fromkeys(row["condition"] for row in rows if row["condition"] in its)
+            behind += (its[condition] for condition in named or its)
+        return behind
+
+    def __call__(self, claim: Claim, kind: str) -> Finding:
+        """The finding with its caveats, or in its place that the run cannot tell."""
+        if not (rows := self._behind(claim)):
+            return Finding(claim.text, kind, claim.stated)
+        fallbacks, doubtful = _fallbacks(rows), _mean(rows, "doubtful_share")
+        # Clean conditions must not dilute one that the sentence speaks of too.
+        rare = all(row["doubtful_share"] <= MOST_IN_DOUBT for row in rows)
+        survives = rare if claim.survives is None else claim.survives
+        if fallbacks and not survives:
+            topic = claim.topic or f"how {rows[0]['player']} played under {rows[0]['condition']}"
+            text = (
+                f"The run cannot tell {topic}: {fallbacks}, which leaves {percent(doubtful)} of "
+                "the rounds in doubt."
+            )
+            return Finding(text, kind, stated=False)
+        masses = list(_low_mass(rows))
+        low = f"this is play {FORCED}, and those held only {listed(masses)}" if masses else ""
+        retries = list(_retries(rows))
+        retried = f"the first reply could not be read in {listed(retries)}" if retries else ""
+        left_out = dict.fromkeys(name for row in rows for name in row.get("left_out", ()))
+        omitted = f"this leaves out the games against {listed(left_out)}" if left_out else ""
+        lengths = _lengths(claim.rests_on[0], rows)
+        named = (
+            (lengths, "longer games"),
+            (omitted and f"{omitted}, whose replies were too often unreadable", "games left out"),
+            (fallbacks, "fallbacks"),
+            (retried, "retries"),
+            (low, "forced answers"),
+        )
+        return Finding(
+            claim.text, kind, claim.stated, {clause: name for clause, name in named if clause}
+        )

@@ -1,0 +1,189 @@
+"""Rows of results as the cells of tables and the points of charts."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import attrs
+
+from pdflow.analyses.measures import Measure
+from pdflow.analyses.moves import Row
+from pdflow.analyses.results import (
+    Results,
+    by_importance,
+    by_player,
+    grouped,
+    is_crowded,
+    model_names,
+    ranked_players,
+    words,
+)
+from pdflow.presentation import numbers
+from pdflow.presentation.numbers import Format
+from pdflow.presentation.parts import DASH, MAX_SERIES, Cell, Chart, Panel, Point, Table
+from pdflow.presentation.text import fitting, listed
+
+MAX_PLAYERS = 24
+MAX_PANELS = 12
+
+
+def figure(row: Row, key: str, format: Format, *link: str) -> Cell:
+    if row.get(key) is None:
+        return Cell(DASH)
+    bounds = row.get(f"{key}_ci")
+    return Cell(
+        format(row[key]),
+        numbers.interval(bounds, format) if bounds else "",
+        (row["condition"], row["player"], *link) if link and row["condition"] else (),
+        fallbacks=fallback_marks(row),
+    )
+
+
+def fallback_marks(row: Row) -> tuple[str, ...]:
+    shares = ("fb", row.get("fallback_share")), ("opp fb", row.get("opponent_fallback_share"))
+    return tuple(f"{mark} {numbers.percent(share)}" for mark, share in shares if share)
+
+
+def unmarked(row: Row) -> Row:
+    """For figures that count no moves."""
+    return row | {"fallback_share": 0, "opponent_fallback_share": 0}
+
+
+def measure_cell(row: Row, measure: Measure) -> Cell:
+    return figure(row, measure.key, numbers.FORMATS[measure.format], measure.link)
+
+
+def size(row: Row, key: str) -> str:
+    """A difference of rates, with its interval."""
+    cell = figure(row, key, numbers.percentage_points)
+    return f"{cell.text} percentage points {cell.interval}".strip()
+
+
+def tested(p: float | None) -> str:
+    if p is None:
+        return "no test is possible"
+    written = numbers.p_value(p)
+    return f"Holm p {written[0]} {written[1:]}" if written[0] in "<>" else f"Holm p = {written}"
+
+
+def legend(results: Results) -> str:
+    units = {"subjects" if "subjects" in row else "games" for row in results["summary"]}
+    over = " or ".join(sorted(units, reverse=True))
+    return (
+        f"Ranges are 95% intervals over {over}; none is possible where no repeated games of chance "
+        "lie behind a figure. Exact: the rules allow no other value. "
+        "A dash marks what never occurred or does not apply."
+    )
+
+
+def names(row: Row) -> list[Cell]:
+    return [Cell(row["player"]), Cell(row["condition"])]
+
+
+def headings(rows: Iterable[Row]) -> list[str]:
+    """Of the cells that `names` gives."""
+    only_prompts = all(row["condition"] == row["prompt"] for row in rows)
+    return ["Player", "Prompt" if only_prompts else "Condition"]
+
+
+def applying(columns: Iterable[Measure], rows: Sequence[Row]) -> list[Measure]:
+    return [measure for measure in columns if any(measure.key in row for row in rows)]
+
+
+def noted(note: str, columns: Iterable[Measure]) -> str:
+    return " ".join(filter(None, [note, *(measure.note for measure in columns)]))
+
+
+def omissions(rows: Iterable[Row]) -> str:
+    """A sentence to follow a table's note, if some of its rows leave out games."""
+    names = dict.fromkeys(name for row in rows for name in row.get("left_out", ()))
+    return f" Readable players' games against {listed(names)} are left out." if names else ""
+
+
+def measure_table(
+    name: str, title: str, note: str, rows: Sequence[Row], every: Iterable[Measure]
+) -> Table:
+    """With a row for each player and condition, and a column for each measure that applies."""
+    columns = applying(every, rows)
+    titles = [*headings(rows), *(measure.heading for measure in columns)]
+    cells = [names(row) + [measure_cell(row, m) for m in columns] for row in by_player(rows)]
+    return Table(name, title, noted(note, columns), 2, titles, cells)
+
+
+def fitting_rows(results: Results, rows: Iterable[Row], most: int) -> tuple[list[list[Row]], str]:
+    """The same for the rows of each player, the most important first."""
+    of = {its[0]["player"]: its for its in grouped(rows, "player")}
+    shown, cut = fitting([name for name in by_importance(results) if name in of], most, "players")
+    return [of[name] for name in shown], cut
+
+
+def fitting_players(results: Results) -> tuple[list[str], str]:
+    shown, cut = fitting(by_importance(results), MAX_PLAYERS, "players")
+    models = model_names(results)
+    ranked = (name for name in ranked_players(results) if name in shown)
+    return sorted(ranked, key=lambda name: name not in models), cut
+
+
+def fallbacks_of(row: Row) -> float:
+    share: float = row.get("fallback_share") or row.get("opponent_fallback_share", 0)
+    return share
+
+
+def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point]:
+    """`key` is where the row holds the figure, if not under the measure's own."""
+    key, scale = key or measure.key, 100 if measure.format == "percent" else 1
+    if row.get(key) is None:
+        return []
+    low, high = row[f"{key}_ci"] or (row[key], row[key])
+    ends = scale * low, scale * high
+    return [Point(place, scale * row[key], *ends, fallbacks_of(row), row.get("thin", False))]
+
+
+def change_panel(
+    measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
+) -> Panel:
+    """A dot plot of changes. Those too small for a table to show are not magnified."""
+    title = measure.title if measure.title.startswith("P(") else measure.title.lower()
+    if measure.format != "percent":
+        return Panel("", f"Change in {title}", series, categories, zero=True)
+    drawn = Panel("", f"Change in {title}, percentage points", series, categories, zero=True)
+    return attrs.evolve(drawn, limits=(-1, 1)) if max(map(abs, drawn.span)) < 0.1 else drawn
+
+
+def panel(
+    title: str, measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
+) -> Panel:
+    if measure.format == "percent":
+        return Panel(title, f"{measure.title}, %", series, categories, (0, 100))
+    return Panel(title, measure.title, series, categories)
+
+
+def panelled(results: Results, rows: Iterable[Row]) -> tuple[list[list[Row]], str]:
+    """The rows of each player that gets a panel, and a sentence if some do not."""
+    return fitting_rows(results, rows, MAX_PANELS)
+
+
+def charted_conditions(results: Results) -> tuple[list[str], str]:
+    """Those that can be series of one chart, and a sentence if there are more."""
+    every = [rows[0]["condition"] for rows in grouped(results["summary"], "condition")]
+    return fitting(every, MAX_SERIES, "conditions")
+
+
+def per_player(
+    results: Results,
+    name: str,
+    every: Iterable[Row],
+    measure: Measure,
+    description: str,
+    place: Callable[[Row], float],
+    categories: Sequence[str] = (),
+) -> Chart:
+    """Chart a measure, with a panel for each player and a series for each condition."""
+    conditions, cut = charted_conditions(results)
+    (players, left_out), panels = panelled(results, every), []
+    # A few series of many would say little.
+    for rows in () if is_crowded(results) else players:
+        series = [
+            [p for r in rows if r["condition"] == each for p in point(place(r), r, measure)]
+            for each in conditions
+        ]
+        panels.append(panel(rows[0]["player"], words(results).measure(measure), series, categories))
+    return Chart(name, description, conditions, panels, left_out + cut)

@@ -1,0 +1,282 @@
+"""A stored run as the table of moves, whether it was played here or imported from a log."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
+from operator import attrgetter
+from weakref import WeakKeyDictionary
+
+import attrs
+import numpy as np
+
+from pdflow.analyses.moves import (
+    LOW_MASS,
+    Answer,
+    Asking,
+    ConditionInfo,
+    Moves,
+    PlayerInfo,
+    PointRange,
+    Stratum,
+    tabulate,
+)
+from pdflow.experiment.advice import settings_by_player
+from pdflow.games.draws import mass
+from pdflow.games.game import Game, Round
+from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Code, Matrix, TwoByTwo
+from pdflow.parser.step_replies import is_right
+from pdflow.players.agent import Decision, StepRecord
+from pdflow.prompts.prompt import Prompt
+from pdflow.runs.points import cooperation_gains
+from pdflow.runs.records import GameRecord, Origin
+from pdflow.runs.stored import StoredRun
+from pdflow.stats.statistics import Floats
+
+_GRADES = {True: "R", False: "W", None: "-"}
+_TABLES: WeakKeyDictionary[StoredRun, Moves] = WeakKeyDictionary()
+_MOST_ROUNDS_TRIED = 20_000
+
+
+def moves_of(run: StoredRun) -> Moves:
+    """Return the run's table, which is made once for the numbers and the page."""
+    if run not in _TABLES:
+        conditions = _logged_conditions(run) if run.log else _played_conditions(run)
+        _TABLES[run] = tabulate(conditions, _strata(run))
+    return _TABLES[run]
+
+
+def _played_conditions(run: StoredRun) -> list[ConditionInfo]:
+    design, conditions, ranges = run.design, [], _point_ranges(run)
+    read = any(not model.prompt for model in design.models.values())
+    repeated = not read and _same_under_every_prompt(run)
+    firsts: dict[object, str] = {}
+    wrote = {
+        (game.condition, game.players[decision.seat - 1])
+        for game in run.games
+        for decision in game.decisions
+        if decision.attempts[0].reading
+    }
+    for name, condition in design.conditions.items():
+        labels = {role.prompt.labels for role in condition.roles.values()}
+        first = firsts.setdefault(tuple(condition.levels.items()), name)
+        settings = settings_by_player(design, condition)
+        conditions.append(
+            ConditionInfo(
+                name=name,
+                prompt=condition.prompt,
+                factors=condition.levels,
+                game=condition.rules.game,
+                point_range=ranges.get(condition.rules.game),
+                rounds=condition.rules.rounds,
+                noise=condition.rules.noise,
+                end_probability=condition.rules.end_probability,
+                players={
+                    p: _player(run, name, p, (name, p) in wrote, settings[p]) for p in settings
+                },
+                labels=labels.pop() if len(labels) == 1 else ACTIONS,
+                repeats=first if repeated and first != name else None,
+            )
+        )
+    return conditions
+
+
+def _same_under_every_prompt(run: StoredRun) -> bool:
+    """Whether prompts that nobody reads gave the same games. Outside code may draw by itself."""
+    played: dict[object, object] = {}
+    for game in run.games if run.design.external else ():
+        levels = run.design.conditions[game.condition].levels.values()
+        if played.setdefault((*levels, game.players, game.game), game.actions) != game.actions:
+            return False
+    return True
+
+
+def _player(run: StoredRun, condition: str, name: str, wrote: bool, setting: object) -> PlayerInfo:
+    role = run.conditions[condition].roles.get(name)
+    draws = run.design.player[name].draws(role)
+    if not role:
+        return PlayerInfo(draws, run.design.player[name].machine, setting=setting)
+    player = run.design.models[name]
+    asking = Asking(
+        thinks=bool(role.decoding.thinking),
+        scores_only=role.decoding.mode != "generate" and not wrote,
+        predicts=role.prompt.asks_prediction,
+        predicts_first=role.prompt.form.fields[0] == "prediction",
+        predicts_apart=role.prompt.asks_prediction and not role.prompt.form.predicts,
+        on_invalid=role.decoding.on_invalid,
+        last_resort=role.decoding.last_resort(run.manifest.models[name].source == "served"),
+        max_new_tokens=role.decoding.max_new_tokens,
+        own_prompt=player.prompt.name if player.prompt else None,
+        steps=role.prompt.steps,
+        wording=_wording(role.prompt),
+    )
+    return PlayerInfo(draws, asking=asking, setting=setting)
+
+
+def _wording(prompt: Prompt) -> int:
+    steps = tuple(step.name if step.given else step for step in prompt.steps)
+    keys = attrs.asdict(prompt, recurse=False) | {"name": None, "steps": steps}
+    return hash(tuple(keys.values()))
+
+
+def _possible_rounds(game: Game, played: Round = ()) -> Iterator[Round]:
+    if len(played) == len(game.turns):
+        yield played
+        return
+    stage, seat = game.turns[len(played)]
+    for action in game.actions(stage, seat, game.earlier(played, stage)):
+        yield from _possible_rounds(game, (*played, action))
+
+
+def _point_ranges(run: StoredRun) -> dict[Game, PointRange]:
+    """Find what a round can pay in each game that is no 2x2 game.
+
+    A large game has too many rounds to try, so its range is that of the first so many and of
+    all that were played.
+    """
+    games = {name: each.rules.game for name, each in run.conditions.items()}
+    rounds = {
+        game: set(islice(_possible_rounds(game), _MOST_ROUNDS_TRIED))
+        for game in set(games.values())
+        if not isinstance(game, TwoByTwo)
+    }
+    for record in run.games if rounds else ():
+        rounds[games[record.condition]].update(record.history())
+    paid = {game: {p for each in its for p in game.points(each)} for game, its in rounds.items()}
+    return {game: PointRange((min(its), max(its))) for game, its in paid.items()}
+
+
+def _logged_conditions(run: StoredRun) -> list[ConditionInfo]:
+    met: dict[str, set[str]] = {name: set() for name in run.conditions}
+    paid: dict[str, set[float]] = {name: set() for name in run.conditions}
+    for record in run.games:
+        met[record.condition].update(record.players)
+        paid[record.condition].update(*record.origin.points if record.origin else ())
+    conditions = []
+    for name, means in mean_points(run).items():
+        game, point_range = run.conditions[name].rules.game, None
+        if paid[name]:
+            gains = cooperation_gains(-means if game.lower_is_better else means)
+            point_range = PointRange((min(paid[name]), max(paid[name])), bool((gains >= 0).all()))
+        # A log cannot show that a player would repeat itself, so each game counts as evidence.
+        players = dict.fromkeys(sorted(met[name]), PlayerInfo(draws=True))
+        conditions.append(
+            ConditionInfo(name=name, prompt="", game=game, point_range=point_range, players=players)
+        )
+    return conditions
+
+
+def mean_points(run: StoredRun) -> dict[str, Floats]:
+    """Return a log's mean points by condition, seat and outcome, with NaN for the unknown."""
+    sums = {name: [[0.0] * 8, [0.0] * 8] for name in run.conditions}
+    for record in run.games:
+        totals, counts = sums[record.condition]
+        for seat, paid in _logged_points(record):
+            for round, points in zip(record.history(), paid, strict=True):
+                totals[cell := 4 * (seat - 1) + OUTCOME_FOR[seat][round]] += points
+                counts[cell] += 1
+    return {
+        name: np.array([game.payoffs(1), game.payoffs(2)], float)
+        if isinstance(game := run.conditions[name].rules.game, Matrix)
+        else np.divide(totals, np.where(counts, counts, np.nan)).reshape(2, 4)
+        for name, (totals, counts) in sums.items()
+    }
+
+
+def logged_seats(record: GameRecord) -> tuple[int, ...]:
+    """Return the seats whose own rows a log has. A played game has none."""
+    return record.origin.seats if record.origin else ()
+
+
+def _logged_points(record: GameRecord) -> Iterable[tuple[int, Sequence[float]]]:
+    return zip(record.origin.seats, record.origin.points, strict=False) if record.origin else ()
+
+
+def _strata(run: StoredRun) -> Iterator[Stratum]:
+    subjects: dict[str, int] = {}
+    for (condition, players), lineup in groupby(run.games, attrgetter("condition", "players")):
+        for seats, each in groupby(sorted(lineup, key=logged_seats), logged_seats):
+            games, points = list(each), dict[int, list[float]]()
+            origins = [game.origin for game in games if game.origin]
+            for seat, paid in chain.from_iterable(map(_logged_points, games)):
+                points.setdefault(seat, []).extend(paid)
+            yield Stratum(
+                condition=condition,
+                players=players,
+                numbers=[game.game for game in games],
+                actions=[game.actions for game in games],
+                intended=[game.intended for game in games],
+                answers=_answers(run, games),
+                seats=seats,
+                subjects=[
+                    subjects.setdefault(o.subject, len(subjects)) for o in origins if o.subject
+                ],
+                points=points,
+                origins=list(map(_origin, origins)),
+            )
+
+
+def _origin(origin: Origin) -> str:
+    names = {"subject": origin.subject, "logged as game": origin.name}
+    return ", ".join(f"{words} {name}" for words, name in names.items() if name)
+
+
+def _answers(run: StoredRun, games: Sequence[GameRecord]) -> dict[int, list[Answer]]:
+    """Collect an answer for each round of each model's seat. Its stages count as their worst."""
+    answers: dict[int, list[Answer]] = {}
+    for game in games:
+        last_round: dict[int, int] = {}
+        for decision in game.decisions:
+            its, answer = answers.setdefault(decision.seat, []), _answer(run, game, decision)
+            if last_round.get(decision.seat) == decision.round:
+                both = its.pop(), answer
+                answer = max(both, key=lambda each: "OPAF".index(each.status))._replace(
+                    cut_off=any(each.cut_off for each in both),
+                    drawn=any(each.drawn for each in both),
+                )
+            its.append(answer)
+            last_round[decision.seat] = decision.round
+    return answers
+
+
+def _own_prediction(decision: Decision) -> Code | None:
+    """A fallback may have drawn one with the move. One from a step is the model's all the same."""
+    stepped = any(step.attempts and step.action for step in decision.steps)
+    own = decision.prediction if stepped or decision.status != "fallback" else None
+    return next((code for code in ACTIONS if code == own), None)
+
+
+def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
+    completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
+    scores, valid = completions[-1].scores or (), decision.valid_mass
+    temperature = run.role(game, decision.seat).decoding.temperature
+    first = decision.attempts[0].reading
+    took_best = valid is not None and not temperature
+    return Answer(
+        _own_prediction(decision) or "-",
+        decision.status[0].upper(),
+        any(each.finish_reason == "length" or each.thought_cut for each in completions),
+        decision.draw is not None and not took_best,
+        float("nan") if valid is None else valid,
+        scores if len(scores) == 4 else (float("nan"),) * 4,
+        _p_cooperate(scores, temperature) if scores else float("nan"),
+        "".join(_mark(run, step) for step in decision.steps),
+        "".join(_GRADES[is_right(step.answer, step.expected)] for step in decision.steps),
+        ("R" if first.action else "U") if first else "-",
+    )
+
+
+def _p_cooperate(scores: Sequence[float], temperature: float) -> float:
+    """As `draws.shares` gives it, but in floats, which are far quicker. C's answers come first."""
+    best = max(scores)
+    weights = [math.exp((s - best) / temperature) if temperature else s == best for s in scores]
+    return sum(weights[: len(weights) // 2]) / sum(weights)
+
+
+def _mark(run: StoredRun, step: StepRecord) -> str:
+    if step.status in ("unread", "told"):
+        return "U" if step.status == "unread" else "-"
+    last = run.entries[step.attempts[-1].key].completion
+    if last.finish_reason == "length" or last.thought_cut:
+        return "C"
+    # Options may be whole sentences, of which any one is unlikely.
+    return "L" if step.action and last.scores and mass(last.scores) < LOW_MASS else "-"

@@ -1,0 +1,442 @@
+"""Who scored most: under each condition, from each seat, and over many conditions at a glance."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+
+import numpy as np
+
+from pdflow.analyses import measures
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.facts import in_doubt
+from pdflow.analyses.findings import Claim, Importance
+from pdflow.analyses.layout import (
+    applying,
+    charted_conditions,
+    figure,
+    fitting_players,
+    fitting_rows,
+    headings,
+    measure_cell,
+    names,
+    noted,
+    panel,
+    point,
+)
+from pdflow.analyses.measures import (
+    COORDINATION,
+    EFFECTS,
+    HEAD_TO_HEAD,
+    P_COOPERATE,
+    POINTS_PER_ROUND,
+    Measure,
+    fallback_bounds,
+    measured,
+)
+from pdflow.analyses.moves import Group, Row, groups
+from pdflow.analyses.results import (
+    Results,
+    featured,
+    grouped,
+    is_crowded,
+    model_names,
+    ranked_by,
+    ranked_players,
+    rankings,
+    seated_unequally,
+    with_penalties,
+    words,
+)
+from pdflow.presentation.numbers import FORMATS, decimal
+from pdflow.presentation.parts import DASH, MAX_SERIES, Cell, Chart, Panel, Table
+from pdflow.presentation.text import few, fitting, listed
+
+_MOST_PLACES = 4
+"""Of the models, in one sentence. Past it, only the best and the worst are named."""
+_UNEQUAL = "the seats are paid differently, and the players did not take each equally often"
+
+_MOST_DRAWN = 48
+_MOST_ROWS = 18
+
+
+def _summary(group: Group, data: Dataset) -> Iterator[Row]:
+    size = {"games": len(group.games.key), "rounds": len(group.own)}
+    if group.has_subjects:
+        size["subjects"] = len(np.unique(group.games.subject))
+    row = group.label | size | measured(measures.SUMMARY, group)
+    row["deterministic"] = bool(group.games.fixed.all())
+    row["doubtful_share"] = float(in_doubt(group).mean()) if group.holds_fallbacks else 0.0
+    yield row | fallback_bounds(measures.EFFECTS, group, row)
+
+
+def _other_games(group: Group, data: Dataset) -> Iterable[Row]:
+    readable = data.readable(group)
+    return () if readable is group else _summary(readable, data)
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    models, penalties = model_names(results), with_penalties(results)
+    for kind, rows in rankings(results):
+        said = words(results, rows[0]["condition"])
+        columns = [
+            said.measure(measure)
+            for measure in applying(measures.SUMMARY, rows)
+            if said.cooperation or measure not in measures.OF_COOPERATION
+        ]
+        fewer = " Points are penalties: fewer is better." * (rows[0]["condition"] in penalties)
+        unequal = f" This is no ranking: {_UNEQUAL}." if seated_unequally(rows, results) else ""
+        fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
+        rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+        yield Table(
+            "ranking",
+            f"Ranking{kind and f' of the {kind}'} under {rows[0]['condition']}",
+            noted(f"Rounds per player: {rounds}.{fewer}{unequal}", columns),
+            1,
+            ["Player", *(measure.heading for measure in columns)],
+            [
+                [
+                    Cell(row["player"], strong=row["player"] in models),
+                    *(measure_cell(row, measure) for measure in columns),
+                ]
+                for row in rows
+            ],
+        )
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    conditions, cut = charted_conditions(results)
+    shown, left_out = fitting_players(results)
+    players = [name for name in ranked_players(results) if name in shown]
+    rows = {(row["condition"], row["player"]): row for row in results["summary"]}
+
+    said = words(results)
+    drawn = applying(
+        (POINTS_PER_ROUND, P_COOPERATE, measures.COORDINATION, *measures.OF_GAMES),
+        results["summary"],
+    )
+
+    def of(measure: Measure) -> Panel:
+        series = [
+            [p for i, n in enumerate(players) for p in point(i, rows.get((each, n), {}), measure)]
+            for each in conditions
+        ]
+        return panel("", measure, series, players)
+
+    subject = "Points and " if POINTS_PER_ROUND in drawn else "The "
+    subject += said.either("cooperation", "choices")
+    yield Chart(
+        "ranking",
+        ("Points" if drawn == [POINTS_PER_ROUND] else subject)
+        + " of each player."
+        + " Points are penalties." * bool(with_penalties(results)),
+        conditions,
+        [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
+        left_out + cut,
+    )
+
+
+def _leaders(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row["points_per_round"] == rows[0]["points_per_round"]]
+
+
+def _keeps_its_place(row: Row, rows: Sequence[Row]) -> bool:
+    """Whatever was played in the rounds that fallbacks put in doubt."""
+    low, high = row["points_per_round_bounds"]
+    others = (other["points_per_round_bounds"] for other in rows if other is not row)
+    return all(b < low or high < a or (a == b and low == high) for a, b in others)
+
+
+def _lead_survives(rows: Sequence[Row]) -> bool:
+    return all(_keeps_its_place(row, rows) for row in _leaders(rows))
+
+
+def _surest(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
+    """Each ranking by expected values, if all of its players have them, and as played."""
+    expected = {(row["condition"], row["player"]): row for row in results["expected"]}
+    penalties = with_penalties(results)
+    for kind, rows in rankings(results):
+        if all((row["condition"], row["player"]) in expected for row in rows):
+            its = [expected[row["condition"], row["player"]] for row in rows]
+            fewer = rows[0]["condition"] in penalties
+            yield kind, sorted(its, key=itemgetter("points_per_round"), reverse=not fewer), rows
+        else:
+            yield kind, rows, rows
+
+
+def _places(rows: Sequence[Row]) -> dict[str, int]:
+    points = [row["points_per_round"] for row in rows]
+    return {row["player"]: 1 + points.index(row["points_per_round"]) for row in rows}
+
+
+def _judged(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
+    """The surest rankings. One that fallbacks blur is followed by that of the readable models."""
+    models = model_names(results)
+    others = {(row["condition"], row["player"]): row for row in results["other_games"]}
+    for kind, rows, played in _surest(results):
+        if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
+            continue
+        yield kind, rows, played
+        named = (row for row in rows if row["player"] in models or row is rows[0])
+        if not (
+            all(_keeps_its_place(row, rows) for row in named) or seated_unequally(rows, results)
+        ):
+            keys = ((row["condition"], row["player"]) for row in rows)
+            readable = [others[key] for key in keys if key in others]
+            for _, its in rankings(results | {"summary": readable}):
+                if len(its) > 1 and any(row["player"] in models for row in its):
+                    yield kind, its, its
+
+
+def _findings(results: Results) -> Iterator[Claim]:
+    models, penalties = model_names(results), with_penalties(results)
+    for kind, rows, played in _judged(results):
+        if seated_unequally(rows, results):
+            yield Claim(
+                f"The run cannot tell who did best under {rows[0]['condition']}: {_UNEQUAL}.",
+                Importance.RESULT,
+                [rows[0] | {"player": None}],
+                stated=False,
+            )
+            continue
+        condition, best = rows[0]["condition"], [row["player"] for row in _leaders(rows)]
+        did = "had the lowest penalty" if condition in penalties else "scored most"
+        among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
+        under = condition + ", in expected values" * (rows is not played)
+        text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
+        if len(best) == 1 and (close := _near_the_lead(rows)):
+            text += f" (the intervals do not set it apart from {few(close, 'player')})"
+        # The ranking beside this sentence is of the games as played.
+        place, as_played = _places(rows), _places(played)
+        if set(led := [row["player"] for row in _leaders(played)]) != set(best):
+            text += f", though {few(led, 'player')} led as played"
+        moved = {n: f" (number {at} as played)" * (at != place[n]) for n, at in as_played.items()}
+        places = [
+            f"{row['player']} was number {place[row['player']]} of {len(rows)} with {decimal(its)}"
+            + moved[row["player"]]
+            if _keeps_its_place(row, rows)
+            else f"the run cannot tell the place of {row['player']}"
+            for row, its in zip(rows, points, strict=True)
+            if row["player"] in models and row["player"] not in best
+        ]
+        if places[_MOST_PLACES:]:
+            places[1:-1] = [f"{len(places) - 2} more models followed"]
+        yield Claim(
+            "; ".join([text, *places]) + ".",
+            Importance.RESULT,
+            [rows[0] | {"player": None}, *rows],
+            f"who did best{among} under {condition}",
+            _lead_survives(rows),
+        )
+
+
+def _span(row: Row) -> list[float]:
+    return row["points_per_round_ci"] or [row["points_per_round"]] * 2
+
+
+def _near_the_lead(rows: Sequence[Row]) -> list[str]:
+    """The other players whose intervals overlap a leader's."""
+    best = _leaders(rows)
+    low, high = min(_span(row)[0] for row in best), max(_span(row)[1] for row in best)
+    return [r["player"] for r in rows[len(best) :] if _span(r)[1] >= low and _span(r)[0] <= high]
+
+
+def _best_places(every: Sequence[Sequence[Row]], results: Results) -> Iterator[tuple[str, Row]]:
+    """If they are too many, each condition keeps its leader and then its best models."""
+    models = model_names(results)
+    for rows in every:
+        key, unequal = ranked_by(rows).key, seated_unequally(rows, results)
+        figures = [row[key] for row in rows]
+        wanted = sorted(range(len(rows)), key=lambda i: i > 0 and rows[i]["player"] not in models)
+        for index in sorted(wanted[: max(_MOST_ROWS // len(every), 1)]):
+            place = f"{1 + figures.index(figures[index])} of {len(rows)}"
+            yield DASH if unequal else place, rows[index]
+
+
+def _one_ranking(results: Results) -> Table:
+    """All conditions in one table."""
+    models = model_names(results)
+    every = [rows for kind, rows in rankings(results) if kind != "strategies"]
+    places, whole = list(_best_places(every, results))[:_MOST_ROWS], sum(map(len, every))
+    rows = [row for _, row in places]
+    columns = list(
+        map(
+            words(results).measure,
+            applying((*HEAD_TO_HEAD, COORDINATION, *measures.OF_GAMES), rows),
+        )
+    )
+    note = "Ranges are 95% intervals, where one is possible."
+    if len(rows) < whole:
+        note += f" Only {len(rows)} of {whole:,} rows are shown."
+    note += " Where points are penalties, fewer is better." * bool(with_penalties(results))
+    cells = [
+        [
+            *(Cell(row["player"], strong=row["player"] in models), Cell(row["condition"])),
+            *(Cell(place), *(measure_cell(row, measure) for measure in columns)),
+        ]
+        for place, row in places
+    ]
+    titles = [*headings(rows), "Place", *(measure.title for measure in columns)]
+    title = "Ranking" + " of the models" * (whole < len(results["summary"])) + ", as played"
+    return Table("ranking", title, note, 3, titles, cells)
+
+
+ANALYSIS = Analysis(
+    name="ranking",
+    title="Ranking",
+    question="Who scored most?",
+    of_group={"summary": _summary, "other_games": _other_games},
+    tables=_tables,
+    charts=_charts,
+    findings=_findings,
+    summary=lambda results: [] if is_crowded(results) else [_one_ranking(results)],
+    in_notebook=True,
+)
+
+
+def _levels(results: Results) -> tuple[list[str], dict[str, list[str]]]:
+    """The factors that vary, and each condition's levels of them."""
+    every = {r["condition"]: {"prompt": r["prompt"], **r["factors"]} for r in results["conditions"]}
+    first = next(iter(every.values()))
+    varied = [name for name in first if any(its[name] != first[name] for its in every.values())]
+    return varied, {condition: [its[name] for name in varied] for condition, its in every.items()}
+
+
+def _overview_tables(results: Results) -> Iterator[Table]:
+    if not is_crowded(results):
+        return
+    factors, levels = _levels(results)
+    for rows in grouped(featured(results, "summary"), "player"):
+        columns = list(map(words(results).measure, applying(EFFECTS, rows)))
+        yield Table(
+            "conditions",
+            f"Each condition of {rows[0]['player']}",
+            noted("", columns),
+            len(factors),
+            [*factors, *(measure.heading for measure in columns)],
+            [
+                [*map(Cell, levels[row["condition"]]), *(measure_cell(row, m) for m in columns)]
+                for row in rows
+            ],
+        )
+
+
+def _overview_charts(results: Results) -> Iterator[Chart]:
+    if not is_crowded(results):
+        return
+    factors, levels = _levels(results)
+    drawn, cut = fitting(list(levels), _MOST_DRAWN, "conditions")
+    place, rows = {name: index for index, name in enumerate(drawn)}, featured(results, "summary")
+    players, left_out = fitting_rows(results, rows, MAX_SERIES)
+    yield Chart(
+        "conditions",
+        f"Each condition, by {listed(factors)}.",
+        [its[0]["player"] for its in players],
+        [
+            panel(
+                "",
+                measure,
+                [
+                    [
+                        each
+                        for row in its
+                        if row["condition"] in place
+                        for each in point(place[row["condition"]], row, measure)
+                    ]
+                    for its in players
+                ],
+                [", ".join(levels[condition]) for condition in place],
+            )
+            for measure in map(words(results).measure, applying(EFFECTS, rows))
+        ],
+        cut + left_out,
+        series="players",
+    )
+
+
+def _has_clear_lead(rows: Sequence[Row], results: Results) -> bool:
+    """Conditions share their draws, so a lucky lead in one would be counted again in each."""
+    measured = all(row["points_per_round_ci"] or row["deterministic"] for row in rows)
+    apart = len(_leaders(rows)) < len(rows) and not _near_the_lead(rows)
+    return measured and apart and not seated_unequally(rows, results)
+
+
+def _overview_findings(results: Results) -> Iterator[Claim]:
+    if not is_crowded(results):
+        return
+    certain = {(r["condition"], r["player"]): r["deterministic"] for r in results["summary"]}
+    ranked = [
+        (kind, [row | {"deterministic": certain[row["condition"], row["player"]]} for row in rows])
+        for kind, rows, _ in _surest(results)
+        if rows[1:] and kind != "strategies"
+    ]
+    if not ranked:
+        return
+    # A condition whose lead is in doubt counts for nobody.
+    readable = [rows for _, rows in ranked if _lead_survives(rows)]
+    sure = [_leaders(rows) for rows in readable if _has_clear_lead(rows, results)]
+    counts = Counter(row["player"] for best in sure for row in best).most_common(3)
+    parts = [f"{player} in {count}" for player, count in counts]
+    doubt = f"; in {len(ranked) - len(sure)} the run cannot tell" * (len(sure) < len(ranked))
+    among = ranked[0][0] and " of the models"
+    yield Claim(
+        f"Of {len(ranked)} conditions, which share their draws, the best{among} by points were "
+        f"{listed(parts)}{doubt}."
+        if sure
+        else f"In none of {len(ranked)} conditions is one{among or ' player'} clearly the best.",
+        Importance.RESULT,
+        [{"condition": None, "player": None}, *(row for _, rows in ranked for row in rows)],
+        f"who did best{among}",
+        bool(readable),
+    )
+
+
+OF_MANY_CONDITIONS = Analysis(
+    name="conditions",
+    title="Conditions",
+    question="How did each condition go?",
+    tables=_overview_tables,
+    charts=_overview_charts,
+    findings=_overview_findings,
+    overview=True,
+    in_notebook=True,
+)
+
+
+def _by_seat(data: Dataset) -> Iterator[Row]:
+    """Yield each seat's figures where seats are paid differently, and a mean can hide much."""
+    moves = data.moves
+    # A log whose payoffs are unknown does not show that its seats differ.
+    known = (each for each in moves.conditions if each.matrix or not each.is_two_by_two)
+    uneven = {each.name for each in known if not each.game.is_symmetric}
+    for seat in np.unique(moves.sides["seat"]).tolist() if uneven else ():
+        for group in groups(moves, seat):
+            if group.condition.name in uneven:
+                size = {"seat": seat, "games": len(group.games.key), "rounds": len(group.own)}
+                yield group.label | size | measured(EFFECTS, group)
+
+
+def _seat_tables(results: Results) -> Iterator[Table]:
+    both = grouped(featured(results, "by_seat"), "player", "condition")
+    rows = [row for seats in both for row in seats]
+    columns = list(map(words(results).measure, applying(EFFECTS, rows)))
+    yield Table(
+        "by-seat",
+        "From each seat",
+        noted("The other tables pool the seats.", columns),
+        3,
+        [*headings(rows), "Seat", *(measure.heading for measure in columns)],
+        [
+            [*names(row), Cell(str(row["seat"]))]
+            + [figure(row, m.key, FORMATS[m.format]) for m in columns]
+            for row in rows
+        ],
+    )
+
+
+BY_SEAT = Analysis(
+    name="by-seat",
+    title="Seats",
+    question="Does the seat matter?",
+    of_run={"by_seat": _by_seat},
+    tables=_seat_tables,
+)

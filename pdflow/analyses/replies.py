@@ -1,0 +1,71 @@
+"""How often a model's replies could be read, and how it answered the questions before its moves."""
+
+from collections.abc import Iterator
+
+from pdflow.analyses import measures
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.facts import marked_steps
+from pdflow.analyses.layout import figure, headings, measure_table, names, unmarked
+from pdflow.analyses.measures import measured
+from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.results import Results, by_player
+from pdflow.presentation import numbers
+from pdflow.presentation.parts import Cell, Table
+from pdflow.stats.statistics import Estimate
+
+
+def _replies(group: Group, data: Dataset) -> Iterator[Row]:
+    if found := measured(measures.REPLIES, group):
+        yield group.label | found
+
+
+def _questions(group: Group, data: Dataset) -> Iterator[Row]:
+    """An answer that could not be read is not right. One counts only if something was expected."""
+    for index, step in enumerate(group.player.asking.steps if group.player.asking else ()):
+        if step.kind != "question":
+            continue
+        right, wrong = (marked_steps(group, "graded", index, mark) for mark in "RW")
+        found, counted = Estimate(None, None), right | wrong
+        if counted.any():
+            totals, counts = group.by_game(right), group.by_game(counted)
+            [found] = group.estimates(totals[:, None], counts[:, None])
+        else:
+            counted = ~counted
+        unread = counted & marked_steps(group, "steps", index, "U")
+        row = {"step": step.name, "n": int(counted.sum()), "unread": int(unread.sum())}
+        yield group.label | row | found.named("accuracy")
+
+
+def _question_table(results: Results) -> Table:
+    rows = [unmarked(row) for row in by_player(results["questions"])]
+    return Table(
+        "questions",
+        "Questions",
+        "Accuracy is the share of answers that gave what was expected. An unread one did not.",
+        3,
+        [*headings(rows), "Step", "n", "Unread", "Accuracy"],
+        [
+            [
+                *names(row),
+                Cell(row["step"]),
+                *(figure(row, key, numbers.total) for key in ("n", "unread")),
+                figure(row, "accuracy", numbers.percent),
+            ]
+            for row in rows
+        ],
+    )
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    rows = list(map(unmarked, results["replies"]))
+    yield measure_table("replies", "Replies", "Shares of decisions.", rows, measures.REPLIES)
+    yield _question_table(results)
+
+
+ANALYSIS = Analysis(
+    name="replies",
+    title="Replies",
+    question="Could its replies be read, and did it follow the game?",
+    of_group={"replies": _replies, "questions": _questions},
+    tables=_tables,
+)

@@ -1,0 +1,326 @@
+"""What a report is made of. Analyses make these parts, and the renderers draw any of them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal
+
+import attrs
+
+from pdflow.presentation.numbers import percent_span
+from pdflow.presentation.text import counted, shortened
+
+DASH = "-"
+MARKS = "fb, opp fb: the share of fallbacks in the player's moves, and in its opponents'."
+MAX_SERIES = 8
+FEW_GAMES = 5
+OWN, OTHER = -1, -2
+"""The places in the palette that name nobody: a panel's own figure, and what it is held against."""
+
+HEAT = (244, 248, 252), (8, 64, 129)
+"""One hue, from the fewest points to the most."""
+_GRAVE = "unfinished", "fallback"
+_MOST_DOUBTS = 4
+"""Of one section, before the rest are counted in one sentence."""
+
+
+@attrs.frozen
+class Cell:
+    text: str
+    interval: str = ""
+    trace: tuple[str, ...] = ()
+    """The decisions behind it: condition, player, the measure's link, and for a change its
+    baseline."""
+    strong: bool = False
+    fallbacks: tuple[str, ...] = ()
+    """Its marks, if some of the moves behind it were fallbacks."""
+
+    @property
+    def inline(self) -> str:
+        """For a sentence."""
+        return f"{self.text} {self.interval}".strip()
+
+
+@attrs.frozen
+class Table:
+    name: str
+    """Tables of one kind share it."""
+    title: str
+    note: str
+    labels: int
+    """How many of the first columns name the row."""
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+def marked(table: Table) -> Table:
+    """With a note on its marks. One that holds for a whole row stands once, under its name."""
+
+    def once(row: Sequence[Cell]) -> Sequence[Cell]:
+        marks = {cell.fallbacks for cell in row[table.labels :] if cell.text != DASH}
+        if len(marks) != 1:
+            return row
+        bare = [attrs.evolve(cell, fallbacks=()) for cell in row[1:]]
+        return [attrs.evolve(row[0], fallbacks=marks.pop()), *bare]
+
+    if not any(cell.fallbacks for row in table.rows for cell in row):
+        return table
+    note = f"{table.note} {MARKS}".strip()
+    return attrs.evolve(table, note=note, rows=list(map(once, table.rows)))
+
+
+def blend(start: Sequence[int], end: Sequence[int], share: float) -> str:
+    mixed = (round(a + (b - a) * share) for a, b in zip(start, end, strict=True))
+    return f"#{bytes(mixed).hex()}"
+
+
+@attrs.frozen
+class Point:
+    place: float
+    """A round, or the index of a category."""
+    value: float
+    low: float
+    high: float
+    fallbacks: float = 0
+    """Their share of the player's moves behind it, or else of its opponents'."""
+    thin: bool = False
+    """Whether it rests on a few games that outlasted the others."""
+
+
+@attrs.frozen
+class Panel:
+    title: str
+    axis: str
+    series: Sequence[Sequence[Point]]
+    categories: Sequence[str] = ()
+    """The rows of a dot plot. Without them, the series are lines over rounds."""
+    limits: tuple[float, float] | None = None
+    zero: bool = False
+    """Whether to mark where there is no change."""
+    along: str = "Round"
+    """What the places of a line count."""
+    colours: Sequence[int] = range(MAX_SERIES)
+    """For each series, its place in the palette."""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The values that the axis must hold."""
+        ends = [end for points in self.series for p in points for end in (p.low, p.high)]
+        ends += [0] * (self.zero or not ends)
+        return self.limits or (min(ends), max(ends))
+
+
+@attrs.frozen
+class Chart:
+    name: str
+    description: str
+    legend: Sequence[str]
+    """One name for each series."""
+    panels: Sequence[Panel]
+    omitted: str
+    """What there was no room for, if anything."""
+    in_terminal: bool = False
+    """Whether the terminal draws its first panel, in letters."""
+    series: Literal["conditions", "players", "figures"] = "conditions"
+    """What the legend names. Of figures, the first is the panel's own."""
+
+    @property
+    def caveats(self) -> str:
+        """For its caption: what it leaves out, and which series hold how many fallbacks."""
+        parts = []
+        titles = dict.fromkeys(panel.title for panel in self.panels)
+        for title, (index, name) in product(titles, enumerate(self.legend)):
+            its = (panel.series[index] for panel in self.panels if panel.title == title)
+            if shares := [p.fallbacks for points in its for p in points if p.fallbacks]:
+                parts.append(f"{title}{', ' * bool(title)}{name} {percent_span(shares)}")
+        marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
+        thin = any(p.thin for panel in self.panels for points in panel.series for p in points)
+        hairline = f" A hairline rests on fewer than {FEW_GAMES} games."
+        return self.omitted + hairline * thin + marks * bool(parts)
+
+
+def coloured(charts: Sequence[Chart]) -> list[Chart]:
+    """Each condition and each player has one colour in all of them, and nothing else has it."""
+    places: dict[tuple[str, str], int] = {}
+
+    def painted(chart: Chart) -> Chart:
+        if chart.series == "figures":
+            colours = [OWN] + [OTHER] * len(chart.legend[1:])
+        else:
+            colours = [places.setdefault((chart.series, n), len(places)) for n in chart.legend]
+        return attrs.evolve(chart, panels=[attrs.evolve(p, colours=colours) for p in chart.panels])
+
+    return list(map(painted, charts))
+
+
+@attrs.frozen
+class HeatCell:
+    """One player's figure against one opponent."""
+
+    value: float
+    text: str
+    second: str = ""
+    """A second figure, which the page writes below the first."""
+    details: str = ""
+    """Both figures in words, with the intervals that the cell has no room for."""
+    fallbacks: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class HeatMap:
+    """Players against opponents under one condition. A pair that never met has no cell."""
+
+    condition: str
+    players: Sequence[str]
+    cells: Mapping[tuple[str, str], HeatCell]
+    limits: tuple[float, float]
+    """The least and the most of the scale, which all conditions share."""
+    measure: str = "points per round"
+    note: str = ""
+    """The sentences that say how to read it."""
+    opponents: Sequence[str] = attrs.Factory(lambda self: self.players, takes_self=True)
+    omitted: str = ""
+    """A sentence that names the players for whom there was no room."""
+    conditions: Sequence[str] = ()
+    """Every condition that has such figures, whether or not it is drawn."""
+
+    @cached_property
+    def short(self) -> dict[str, str]:
+        names = list(dict.fromkeys([*self.players, *self.opponents]))
+        return dict(zip(names, shortened(names), strict=True))
+
+    @property
+    def has_fallbacks(self) -> bool:
+        return any(cell.fallbacks for cell in self.cells.values())
+
+    def shade(self, cell: HeatCell) -> float:
+        low, high = self.limits
+        return (cell.value - low) / (high - low) if high > low else 0.5
+
+    def colour(self, cell: HeatCell) -> str:
+        return blend(*HEAT, self.shade(cell))
+
+    def ink(self, cell: HeatCell) -> str:
+        """Return white or black, whichever reads better on the cell."""
+        return "#fff" if self.shade(cell) > 0.67 else "#000"
+
+
+@attrs.frozen
+class Finding:
+    """A result in a sentence. It claims no more than the intervals and tests support."""
+
+    text: str
+    kind: str
+    """The name of its section."""
+    stated: bool = True
+    """False if the sentence says only that the run cannot tell."""
+    caveats: Mapping[str, str] = attrs.Factory(dict)
+    """Each caveat as a clause, with the few words that recall it."""
+
+    def sentence(self, known: Collection[str] = ()) -> str:
+        """Return the text with its caveats. The `known` ones are only recalled."""
+        new = ", and ".join(clause for clause in self.caveats if clause not in known)
+        old = " and ".join(name for clause, name in self.caveats.items() if clause in known)
+        text = f"{self.text.removesuffix('.')} [{old}, as above]." if old else self.text
+        return f"{text} Note that {new}." if new else text
+
+
+@attrs.frozen
+class Notice:
+    """A warning that changes how the figures should be read."""
+
+    kind: str
+    message: str
+    condition: str | None = None
+    player: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Section:
+    """The answer to one question. Its parts are made only when a renderer calls for them."""
+
+    name: str
+    """The anchor in the page."""
+    title: str
+    question: str
+    tables: Callable[[], Sequence[Table]] = tuple
+    charts: Callable[[], Sequence[Chart]] = tuple
+    heat_maps: Callable[[], Sequence[HeatMap]] = tuple
+    summary: Callable[[], Sequence[Table]] = tuple
+    """The tables for the one screen that follows a run."""
+    folded: str = ""
+    """The label under which the page folds it. The terminal and LaTeX then leave it out."""
+    in_notebook: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    """All that the renderers show of a run, an imported log or a probe."""
+
+    json: Mapping[str, Any]
+    """The object that `report --json` prints. No other renderer reads it."""
+    title: str
+    game: str = ""
+    facts: Sequence[str] = ()
+    """The size of the run, in a few words each."""
+    digest: str
+    sections: Sequence[Section]
+    findings: Sequence[Finding] = ()
+    """The findings, the most important first."""
+    warnings: Sequence[Notice]
+    methods: str
+    legend: str
+    """The sentences that say how to read every table."""
+    players: Sequence[str] = ()
+    """The players that pictures have room for."""
+    stored_names: Mapping[str, str] = attrs.Factory(dict)
+    """By the name that is shown, each condition's name in ids."""
+
+    @property
+    def unfinished(self) -> str:
+        """The warning that the run is unfinished, or an empty text."""
+        return "".join(each.message for each in self.warnings if each.kind == "unfinished")
+
+    @property
+    def unfolded(self) -> list[Section]:
+        return [section for section in self.sections if not section.folded]
+
+    def headlines(self, most: int | None = None) -> tuple[list[str], list[str]]:
+        """Split the findings into sentences to show and sentences that can wait.
+
+        That the run cannot tell never waits. A caveat is spelled out where it first applies, so
+        the sentences must be shown in this order.
+        """
+        unfolded = {section.name for section in self.unfolded}
+        shown: list[Finding] = []
+        later: list[Finding] = []
+        seen: Counter[str] = Counter()
+        doubts = Counter(finding.kind for finding in self.findings if not finding.stated)
+        for finding in self.findings:
+            kind = finding.kind
+            if finding.stated:
+                fits = kind in unfolded and len(shown) < (most or len(self.findings))
+                (shown if fits else later).append(finding)
+                continue
+            seen[kind] += 1
+            last = _MOST_DOUBTS if kind in unfolded else 1
+            if seen[kind] == last < doubts[kind]:
+                more = counted(doubts[kind] - last, "more such finding")
+                shown.append(
+                    attrs.evolve(finding, text=f"{finding.text} The same goes for {more}.")
+                )
+            elif seen[kind] <= last:
+                shown.append(finding)
+        sentences, known = [], set[str]()
+        for finding in *shown, *later:
+            sentences.append(finding.sentence(known))
+            known.update(finding.caveats)
+        return sentences[: len(shown)], sentences[len(shown) :]
+
+    def first_warnings(self, most: int) -> tuple[list[Notice], list[Notice]]:
+        """Split the warnings likewise. One of missing games or guessed moves never waits."""
+        grave = [each for each in self.warnings if each.kind in _GRAVE]
+        rest = [each for each in self.warnings if each.kind not in _GRAVE]
+        room = max(most - len(grave), 0)
+        return grave + rest[:room], rest[room:]
