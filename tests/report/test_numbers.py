@@ -1,6 +1,4 @@
-from pdflow.report.numbers import change
-
-from pdflow.presentation.numbers import decimal, interval
+from pdflow.presentation.numbers import change, decimal, interval
 
 
 def test_a_tiny_bound_keeps_its_digits_only_where_they_say_something():
