@@ -20,7 +20,7 @@ from pdflow.analyses.aivat import Chance, Matchup, Seat, corrected
 from pdflow.analyses.expected import corrected_totals
 from pdflow.games.matrix import OUTCOMES
 from pdflow.players.classics import CLASSICS
-from pdflow.stats.statistics import Allowance, Strata, ratios
+from pdflow.stats.statistics import Allowance, Strata, ratio_with_allowance, ratios
 
 ROUNDS = 10
 SWAPPED = np.array([0, 2, 1, 3])  # an outcome as the other seat sees it

@@ -12,7 +12,7 @@ from pdflow.analyses import aivat
 from pdflow.analyses.aivat import Chance, Matchup, Seat, corrected
 from pdflow.analyses.expected import corrected_totals
 from pdflow.players.classics import CLASSICS, memory_one
-from pdflow.stats.statistics import Strata
+from pdflow.stats.statistics import Strata, ratio_with_allowance
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "expected.py"))
 STRATEGY = memory_one([0.6, 0.9, 0.2, 0.7, 0.4])
