@@ -99,7 +99,7 @@ def test_presets_give_each_model_the_studys_rounds(preset, rounds):
 
 def test_the_large_models_meet_only_classics_and_from_seat_1():
     design = load("paper-large").design
-    assert {(a in design.models, b in design.models) for a, b in design.pairs} == {(True, False)}
+    assert {(a in design.models, b in design.models) for a, b in design.groups} == {(True, False)}
 
 
 @pytest.mark.parametrize("preset", PRESETS)
