@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from pdflow.models.local import packing
+from pdflow.models.local import hardware
 
 
 def timed(work, device):
@@ -55,8 +55,8 @@ def matmul_peak(model):
         plain = torch.nn.Linear(width, height, bias=False, device=model.device, dtype=model.dtype)
         # The peak must include pdflow's own kernel, or its share of the peak is flattered.
         products = [plain]
-        if model.device.type == "cpu" and packing.is_available(model.dtype):
-            products.append(packing.PackedLinear(plain.weight, None))
+        if model.device.type == "cpu" and hardware.has_onednn(model.dtype):
+            products.append(hardware.PackedLinear(plain.weight, None))
         for product in products:
             best = min(timed(lambda: product(x), model.device)[0] for _ in range(8))  # noqa: B023
             rates.append(2 * side * width * height / best)

@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 
 import pdflow
 from pdflow.models.local.chat import Reply
-from pdflow.models.local.engine import Engine
+from pdflow.models.local.host import Engine
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CLASSICS = ("cooperate", "defect", "gt", "t4t", "random", "more-cooperate", "more-defect")

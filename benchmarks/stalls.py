@@ -9,8 +9,7 @@ import torch
 from playing import FREE, RANDOM_WEIGHTS, SMOL
 from transformers import AutoTokenizer
 
-from pdflow.models.local.engine import Engine
-from pdflow.models.local.host import Host
+from pdflow.models.local.host import Engine, Host
 
 READS = {"tolist", "item", "cpu", "numpy", "nonzero", "__bool__", "__int__", "__float__"}
 

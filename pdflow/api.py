@@ -24,8 +24,7 @@ from pdflow.errors import (
     RecordError,
 )
 from pdflow.experiment.loading import Experiment
-from pdflow.models.execution import Execution, optional_folder, switch
-from pdflow.models.usage import tokens
+from pdflow.models.execution import Execution, optional_folder, switch, tokens
 from pdflow.parser.parser import Reading, parse_reply
 from pdflow.probe import audit as probe_audit
 from pdflow.probe.stored import Probe, open_probe

@@ -4,7 +4,6 @@ import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache
 from itertools import takewhile
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
@@ -121,17 +120,10 @@ def added(default: Any) -> Any:
     return attrs.field(default=default, metadata={"added": True})
 
 
-@cache
-def _added_fields(kind: Any) -> dict[str, object]:
-    """With their defaults."""
+def _added_fields(kind: Any) -> list[str]:
+    """List the fields of a class that are `added`."""
     fields = attrs.fields(kind) if attrs.has(kind) else ()
-    return {field.name: field.default for field in fields if "added" in field.metadata}
-
-
-def uses_added_field(value: object) -> bool:
-    """Whether a release from before some field of this value would fail to read it."""
-    kind: Any = type(value)
-    return any(getattr(value, name) != usual for name, usual in _added_fields(kind).items())
+    return [field.name for field in fields if "added" in field.metadata]
 
 
 def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:
@@ -177,9 +169,8 @@ class Difference:
         start = max(0, shared_length(left, right) - 40)
 
         def cut(text: str) -> str:
-            return (
-                "..." * (start > 0) + text[start : start + 100] + "..." * (len(text) > start + 100)
-            )
+            before, after = "..." if start else "", "..." if len(text) > start + 100 else ""
+            return before + text[start : start + 100] + after
 
         return cut(left), cut(right)
 

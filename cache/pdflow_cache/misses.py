@@ -35,13 +35,14 @@ async def explain(store: Store, request: Request) -> str:
 
 
 def _changed_code(store: Store, request: Request) -> str:
-    """What has had a new version since this request was answered, if it ever was."""
+    """Name the code that has a new version since this request was answered, if it ever was."""
     now = request.model
     for renderer, sampler in product(range(now.renderer, 0, -1), range(now.sampler, 0, -1)):
         then = attrs.evolve(now, renderer=renderer, sampler=sampler)
         if store.get(attrs.evolve(request, model=then)):
-            changed = ["renders a chat"] * (renderer != now.renderer)
-            return " and ".join(changed + ["samples a token"] * (sampler != now.sampler))
+            codes = {"renders a chat": renderer != now.renderer}
+            codes["samples a token"] = sampler != now.sampler
+            return " and ".join(code for code, has_changed in codes.items() if has_changed)
     return ""
 
 

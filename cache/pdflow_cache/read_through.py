@@ -74,7 +74,7 @@ class ReadThrough:
         return await filling.outcome()
 
     async def _refuse(self, request: Request) -> NoReturn:
-        """Only the first miss is explained, since that reads much of the store."""
+        """Raise for a miss. Only the first is explained, since that reads much of the store."""
         first = self._explaining is None
         self._explaining = self._explaining or _Shared(explain(self._store, request))
         why = await self._explaining.outcome()
@@ -105,7 +105,7 @@ class ReadThrough:
         try:
             while True:
                 try:
-                    kept = self._store.add(self._unsaved, patience=0.5 * self._closing)
+                    kept = self._store.add(self._unsaved, patience=0.5 if self._closing else 0)
                     return {entry.request.key: entry.completion for entry in kept}
                 except LockedError:
                     if self._closing or time.monotonic() > deadline:

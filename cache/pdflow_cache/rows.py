@@ -10,20 +10,12 @@ from typing import Any
 import attrs
 
 from pdflow_cache import wire
-from pdflow_cache.canonical import (
-    dumps,
-    from_json,
-    loads,
-    sha256,
-    text_sha256,
-    to_json,
-    uses_added_field,
-)
+from pdflow_cache.canonical import dumps, from_json, loads, sha256, text_sha256, to_json
 from pdflow_cache.frames import filled, frame_of
 from pdflow_cache.request import Completion, Entry, ModelIdentity, Request, StoredEntry
 
 _LONG = 2500
-"""In characters of the messages, as stored. The prompts of a ten-round game stay below it."""
+"""The stored characters of messages that make a request long. A ten-round game stays below."""
 _PER_MESSAGE = len('{"content":"","role":"user"},')
 _ENDS = 100
 
@@ -48,21 +40,10 @@ class RequestSummary:
 class Row:
     request: RequestSummary
     size: int
-    format: int
 
 
 def is_long(request: Request) -> bool:
     return sum(len(message.content) + _PER_MESSAGE for message in request.messages) > _LONG
-
-
-def format_of(entry: Entry) -> int:
-    """The oldest format of cache that can hold this entry's row."""
-    return 2 if is_long(entry.request) else _format_of_whole(entry)
-
-
-def _format_of_whole(entry: Entry) -> int:
-    parts = (entry.request, entry.request.model, entry.request.sampling, entry.completion)
-    return 2 if any(map(uses_added_field, parts)) else 1
 
 
 def abridged(request: Request) -> wire.Request:
@@ -126,13 +107,13 @@ def checked(key: str, text: str) -> Row:
     if not text.startswith(_ABRIDGED):
         entry = _whole(key, text)
         summary = RequestSummary(key, entry.request.model, entry.request.answers)
-        return Row(summary, len(text), _format_of_whole(entry))
+        return Row(summary, len(text))
     row = from_json(loads(_unsealed(key, text)), wire.Abridged)
     model = from_json(to_json(row.request.model), ModelIdentity)
     answer = Completion(scores=row.completion.scores, text=row.completion.text)
     if not answer.fits(Request(model, (), "", row.request.answers, None)):
         raise ValueError("its completion does not answer its request")
-    return Row(RequestSummary(key, model, row.request.answers), len(text), 2)
+    return Row(RequestSummary(key, model, row.request.answers), len(text))
 
 
 def unchecked_request(text: str) -> tuple[Any, bool]:

@@ -16,7 +16,8 @@ from pdflow_cache.database import FILE_NAME, PATIENCE, TEXT, Reader, Writer, may
 from pdflow_cache.errors import CacheError, InputError, LockedError, ReadOnlyError
 from pdflow_cache.request import Completion, Entry, Request
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""The format of any cache that this release writes to. Older ones are read as they are."""
 _NOTE = "note/"
 _BY_KEY = f"SELECT {TEXT} FROM Cache WHERE key = ? AND raw = 1"
 _PAGE = f"SELECT rowid, key, {TEXT} FROM Cache WHERE rowid < ? AND raw = 1 ORDER BY 1 DESC LIMIT 50"
@@ -38,7 +39,7 @@ class Store:
     """
 
     def __init__(self, folder: Path, *, create: bool = True, checked: bool = True) -> None:
-        """Without `checked`, it opens even if the note of its format is damaged."""
+        """Open a cache. Without `checked`, it opens even if the note of its format is damaged."""
         self.folder = folder
         self._file = _database(folder)
         self._reader = Reader(self._file)
@@ -135,7 +136,7 @@ class Store:
         return note[0]
 
     def entries(self) -> Iterator[rows.Row]:
-        """Newest first."""
+        """Check and yield every row, newest first."""
         for key, text in self._texts():
             if not str(key).startswith(_NOTE):
                 with self._reading(key):
@@ -143,7 +144,7 @@ class Store:
                 yield row
 
     def unchecked_requests(self) -> Iterator[tuple[Any, bool]]:
-        """Newest first, as `rows.unchecked_request` gives them. Good only for explaining a miss."""
+        """Yield each row's `rows.unchecked_request`, newest first, for explaining a miss."""
         for _, text in self._texts():
             with suppress(ValueError, LookupError, TypeError):  # a note, or a damaged entry
                 yield rows.unchecked_request(text)
@@ -183,8 +184,9 @@ class Store:
                         "it writable, or give --cache a copy that is."
                     )
                 writer = Writer(self._file.parent)
-                if self._text(_NOTE + "format") is None:
-                    writer.add(_NOTE + "format", _note_text("format", 1), retry=True)
+                older = [_note_text("format", version) for version in range(1, FORMAT_VERSION)]
+                if self._text(_NOTE + "format") in (None, *older):
+                    writer.set(_NOTE + "format", _note_text("format", FORMAT_VERSION), retry=True)
                 writer.close()  # only this thread's connection, which may not be used again
             self._writer = writer
         return self._writer
@@ -209,17 +211,13 @@ class Store:
         """Store in one commit. Returns what the store now holds: the first writer's entry wins."""
         with self._transaction(patience) as writer:
             won = [(e, writer.add_text(e.request.key, rows.encode(e))) for e in entries]
-            # Raised only when it must be, since older releases then ask for an upgrade.
-            needed = max((rows.format_of(entry) for entry, first in won if first), default=1)
-            if needed > 1 and needed > (self.note("format") or 1):
-                writer.set(_NOTE + "format", _note_text("format", needed))
         return [
             entry if first else Entry(entry.request, self.get(entry.request) or entry.completion)
             for entry, first in won
         ]
 
     def add_note(self, name: str, value: object, *, replace: bool = False) -> Any:
-        """Returns what the note now says, which without `replace` is its first value."""
+        """Write a note, and give what it now says, which without `replace` is its first value."""
         with self._transaction() as writer:
             (writer.set if replace else writer.add)(_NOTE + name, _note_text(name, value))
         return self.note(name)
@@ -240,6 +238,4 @@ class Store:
                 writer.delete(key)
             if _NOTE + "format" in dropped:
                 # Without its note, an older release would take newer rows for damaged ones.
-                kept = (pair for pair in self._texts() if pair[0] not in dropped)
-                formats = (rows.checked(k, t).format for k, t in kept if not k.startswith(_NOTE))
-                writer.set(_NOTE + "format", _note_text("format", max(formats, default=1)))
+                writer.set(_NOTE + "format", _note_text("format", FORMAT_VERSION))

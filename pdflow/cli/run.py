@@ -28,8 +28,7 @@ from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import Setup, load
 from pdflow.experiment.writing import experiment_file
-from pdflow.models.execution import Execution
-from pdflow.models.usage import Usage, tokens
+from pdflow.models.execution import Execution, Usage, tokens
 from pdflow.prompts.rendering import Asked
 from pdflow.runner.estimate import Estimate, estimate
 from pdflow.runner.progress import terminal_bar

@@ -9,7 +9,7 @@ import tomli_w
 from pdflow.experiment.design import Design
 from pdflow.experiment.factors import Factor
 from pdflow.games.matrix import Matrix
-from pdflow.models.served.shaping import has_stand_ins
+from pdflow.models.source import has_stand_ins
 from pdflow.players.decoding import Decoding
 from pdflow.players.model import SERVED_DECODING, ModelPlayer
 from pdflow.players.strategy import PYTHON

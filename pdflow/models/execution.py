@@ -1,7 +1,8 @@
-"""How a run is carried out. None of it changes what the experiment is."""
+"""How a run is carried out, and what it spends. None of it changes what the experiment is."""
 
 import os
 import re
+from collections.abc import Mapping
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ import platformdirs
 from pdflow import values
 from pdflow.errors import InputError
 from pdflow.values import user_path
+from pdflow_cache.request import Completion
 
 
 def cache_folder(given: str | PathLike[str] | None) -> Path:
@@ -33,7 +35,7 @@ def _cache(value: Any) -> Path:
 
 
 def switch(value: Any) -> bool:
-    """Any text is true to Python, so only one that also reads as true is taken."""
+    """Read an on/off option. Any text is true to Python, so only one that reads as true passes."""
     if isinstance(value, str):
         if value.lower() in ("", "1", "true", "yes", "on"):
             return bool(value)
@@ -67,6 +69,8 @@ def _whole_or_none(low: int, high: int) -> values.Check:
 
 @attrs.frozen(kw_only=True)
 class Execution:
+    """The options that say where and how fast a run is computed."""
+
     cache: Path = attrs.field(default=None, converter=_cache)
     cache_only: bool = _option("cache_only", False, switch)
     device: str = _option("device", "auto", str)
@@ -86,3 +90,22 @@ class Execution:
     @property
     def devices(self) -> list[str]:
         return [device.strip().lower() for device in self.device.split(",")]
+
+
+@attrs.define
+class Usage:
+    """What one model was asked, for whoever pays."""
+
+    requests: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    """The tokens written, reasoning included."""
+
+    def add(self, completion: Completion) -> None:
+        self.requests += 1
+        self.prompt_tokens += completion.prompt_tokens or 0
+        self.reply_tokens += completion.reply_tokens or 0
+
+
+def tokens(usage: Mapping[str, Usage]) -> int:
+    return sum(each.prompt_tokens + each.reply_tokens for each in usage.values())

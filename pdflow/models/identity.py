@@ -6,18 +6,41 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.models import versions
-from pdflow.models.served.shaping import recorded
-from pdflow.models.source import Source
+from pdflow.models.source import Source, recorded
 from pdflow_cache.canonical import sha256
 from pdflow_cache.errors import ReadOnlyError
-from pdflow_cache.request import ModelIdentity, TemplateOptions
+from pdflow_cache.request import ModelIdentity, Request, TemplateOptions
 from pdflow_cache.store import Store
+
+# These versions are part of a model's identity, and so of its keys. Raise one with any change that
+# gives some request another answer: tests/models/local/test_versions.py pins what each one does.
+RENDERER = 1
+"""The version of the code that turns messages into the tokens that a model reads and scores."""
+SAMPLER = 1
+"""The version of the code that draws a free reply and ends it. Scores do not depend on it."""
+SERVED_SAMPLER = 2
+"""A served model's `sampler`. Version 1 leaves a server's own samplers on, and 2 turns them off."""
+
+
+def require_versions(request: Request) -> None:
+    """Refuse a request of a stored run that other versions of the code played."""
+    checks = [("renders a chat", request.model.renderer, RENDERER)]
+    if request.sampling or request.thought:
+        checks.append(("samples a token", request.model.sampler, SAMPLER))
+    for code, theirs, ours in checks:
+        if theirs != ours:
+            remedy = "Upgrade pdflow" if theirs > ours else "Use the pdflow that its manifest names"
+            raise InputError(
+                f"{request.model} played this run with version {theirs} of the code that {code}. "
+                f"This pdflow has only version {ours}, which answers otherwise. {remedy}, or run "
+                "the experiment again."
+            )
+
 
 # No pickled weights and no code: a model that a run names must be safe to load.
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
@@ -29,6 +52,8 @@ COMMIT = re.compile("[0-9a-f]{40}")
 
 @attrs.frozen
 class Model:
+    """A model's identity, and where this user keeps it."""
+
     identity: ModelIdentity
     source: Source
 
@@ -44,14 +69,13 @@ def place_note(digest: str) -> str:
 
 
 def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIdentity:
-    """It may ask the Hub or hash gigabytes, so a coroutine calls it through `off_loop`."""
+    """Find a source's identity. This may ask the Hub or hash gigabytes, so use `off_loop`."""
     if source.base_url:
         revision = source.revision or "sha256:" + sha256(source.base_url)
-        served = ModelIdentity(
-            "served", source.model, revision, None, None, sampler=versions.SERVED_SAMPLER
-        )
+        served = ModelIdentity("served", source.model, revision, None, None, sampler=SERVED_SAMPLER)
         return attrs.evolve(served, omit=source.omit, extra_body=recorded(source.extra_body))
     adapter = _identify_adapter(source, store, offline)
+    settings = source.dtype, TemplateOptions(), RENDERER, SAMPLER, adapter
     if source.folder:
         digest = source.revision
         if source.folder.is_dir():
@@ -61,9 +85,9 @@ def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIde
                 f"revision: the files in {source.folder} have the digest {digest}. "
                 "Write that, or remove the key."
             )
-        return _local("folder", "", str(digest), source, adapter)
+        return ModelIdentity("folder", "", str(digest), *settings)
     commit = _commit(source.model, source.revision, "model", store, offline)
-    return _local("hub", source.model, commit, source, adapter)
+    return ModelIdentity("hub", source.model, commit, *settings)
 
 
 def _identify_adapter(source: Source, store: Store, offline: bool) -> str | None:
@@ -85,17 +109,8 @@ def _commit(hub_id: str, revision: str | None, key: str, store: Store, offline: 
     return "unknown" if offline else _pin(note, _hub_commit(hub_id, revision, key), store)
 
 
-def _local(
-    kind: Literal["hub", "folder"], name: str, revision: str, source: Source, adapter: str | None
-) -> ModelIdentity:
-    options = TemplateOptions()
-    return ModelIdentity(
-        kind, name, revision, source.dtype, options, versions.RENDERER, versions.SAMPLER, adapter
-    )
-
-
 def _pin(note: str, commit: str, store: Store) -> str:
-    """A read-only cache may hold every answer all the same. If not, the first miss says so."""
+    """Note a branch's commit if the cache is writable. A read-only one may hold every answer."""
     try:
         return str(store.add_note(note, commit))
     except ReadOnlyError:
@@ -103,7 +118,7 @@ def _pin(note: str, commit: str, store: Store) -> str:
 
 
 def _refuse_an_adapter(folder: Path, name: object) -> None:
-    """transformers plays it on some base or ignores it, by what else is installed."""
+    """Refuse an adapter as a model: transformers would play it on some base, or ignore it."""
     if not (folder / ADAPTER_CONFIG).is_file():
         return
     base = "its base model"
@@ -140,7 +155,7 @@ def _digest(files: list[Path]) -> str:
 
 
 def folder_digest(folder: Path) -> str:
-    """Of a model's files or of an adapter's."""
+    """Hash the files of a model or of an adapter."""
     return _digest(_files(folder))
 
 
@@ -155,7 +170,7 @@ def adapter_digest(folder: Path, store: Store) -> str:
 
 
 def _known_digest(files: list[Path], store: Store) -> str:
-    """Gigabytes are hashed again only when a file has been touched."""
+    """Hash the files, unless none has been touched since they were last hashed."""
     stats = ((str(file), file.stat()) for file in files)
     note = "files/" + sha256([(f, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in stats])
     digest: str = store.note(note) or _digest(files)
@@ -220,9 +235,8 @@ def fetch(model: Model, *, weights: bool) -> Path:
         if not folder.is_dir():
             raise InputError(f"model: the cache lacks an answer, and there is no folder {folder}.")
     else:
-        folder = _download(
-            model.identity.name, model.identity.revision, "model", [WEIGHTS] * weights
-        )
+        patterns = [WEIGHTS] if weights else []
+        folder = _download(model.identity.name, model.identity.revision, "model", patterns)
     _refuse_an_adapter(folder, model.identity.name or folder)
     return folder
 
@@ -239,7 +253,7 @@ def _download(hub_id: str, commit: str, key: str, weights: list[str]) -> Path:
     from huggingface_hub.utils.tqdm import tqdm
 
     class Bar(tqdm):
-        """Shown only on a terminal, and only while a download really takes time."""
+        """A bar that shows only on a terminal, and only while a download takes time."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
             options |= {"disable": None, "delay": 1, "leave": False}

@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import InputError, PlayError, TooLongError
-from pdflow.models.device import Device
-from pdflow.models.execution import Execution
-from pdflow.models.identity import Model
-from pdflow.models.throttle import Throttle
-from pdflow.models.usage import Usage
-from pdflow.models.versions import require_versions
+from pdflow.models.execution import Execution, Usage
+from pdflow.models.identity import Model, require_versions
+from pdflow.models.worker import Device, Throttle
 from pdflow.values import under
 from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.threads import off_loop
@@ -26,7 +23,11 @@ GRACE = 5
 
 
 class Backend(Protocol):
-    """Runs the models that are not served. It is started at the first miss, if there is one."""
+    """A runner of the models that are not served: one device, or a cluster.
+
+    A new one is a class with these methods, which `Service._new_backend` picks. It is started at
+    the first miss, if there is one.
+    """
 
     async def start(self) -> None: ...
 
@@ -39,6 +40,8 @@ class Backend(Protocol):
 
 
 class Service:
+    """Answers the requests that the cache lacks, each by its model's back end."""
+
     def __init__(
         self,
         models: Mapping[str, Model],
@@ -47,7 +50,7 @@ class Service:
         longest: Mapping[str, Sequence[Request]] = {},
         usage: dict[str, Usage] | None = None,
     ) -> None:
-        """`models`, `longest` and `usage`, which this fills, go by player.
+        """Take `models`, their `longest` requests and the `usage` to fill, each by player.
 
         Players that share a model share its lowest rate, and are counted under the first.
         """
@@ -146,7 +149,7 @@ class Service:
             return
         notice = (
             f"Waiting for the replies on their way ({len(paid)}), so that none is paid for twice. "
-            f"Ctrl-C {'again ' * hurry}gives them up."
+            f"Ctrl-C {'again ' if hurry else ''}gives them up."
         )
         self._log.info("draining", replies=len(paid), notice=notice)
         try:

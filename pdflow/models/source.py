@@ -1,8 +1,12 @@
-"""Where a model is kept. This is never part of a key or a run."""
+"""Where a model is kept, and how its server is asked.
+
+A source is never part of a key or a run. Its `omit` and `extra_body` are, with secrets taken out.
+"""
 
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,9 +14,128 @@ from urllib.parse import urlsplit
 import attrs
 
 from pdflow import values
-from pdflow.errors import InputError
-from pdflow.models.served import shaping
+from pdflow.errors import InputError, suggest
 from pdflow.values import key
+from pdflow_cache.canonical import depth, sha256
+
+Names = tuple[str, ...]
+"""The names of the tables that lead to a value, and the value's own."""
+
+HIDDEN = "[key]"
+NEUTRAL: dict[str, Any] = {"temperature": 1.0, "top_p": 1.0, "top_k": 0}
+"""The decoding keys that can be left out, each with the value that asks for nothing."""
+
+_OPTIONAL = (*NEUTRAL, "n", "seed", "max_tokens", "max_completion_tokens")
+_OWN = {
+    **dict.fromkeys(("model", "temperature", "top_p"), "Set it as a key of the player instead."),
+    **dict.fromkeys(("seed", "random_seed"), "One seed would make every game the same sample."),
+    "max_tokens": "Set the player's max_new_tokens instead.",
+    **dict.fromkeys(
+        ("messages", "n", "stream", "continue_final_message", "prompt_logprobs"), "Remove it."
+    ),
+}
+_KEY_NAME = re.compile(
+    r"(?i).*((api|access|secret|subscription).?key|client.?secret|passw(or)?d|credential"
+    r"|authorization|(access|api|auth|bearer|hf|refresh|session).?token)s?"
+)
+"""A value directly under such a name only lets the request in, and cannot change its answer."""
+_DOUBTFUL_NAME = re.compile(
+    r"(?i).*(key|token|auth|secret|pwd|pass|passphrase|bearer|jwt|signature|cookie|header)s?"
+)
+"""A name whose value may be a key, or a setting such as a token to favour."""
+_SHORT = 15
+"""The characters of a text that is recorded as it is. A longer one could be a key."""
+_DIGEST = re.compile("sha256:[0-9a-f]{64}")
+_MOST = 20_000
+
+
+def _omit(given: Any) -> tuple[str, ...]:
+    names = values.several(values.line, 0, 20)([given] if isinstance(given, str) else given)
+    for name in names:
+        if name not in _OPTIONAL:
+            raise InputError(f"{name[:40]!r} is no optional field. {suggest(name, _OPTIONAL)}")
+    return tuple(sorted({name.replace("_completion", "") for name in names}))
+
+
+def _extra_body(given: Any) -> str:
+    """Check an `extra_body`, and give it as JSON. No error repeats a value, which may be a key."""
+    if not isinstance(given, dict):
+        raise InputError('write a table, such as { reasoning_effort = "low" }.')
+    try:
+        text = json.dumps(given, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        raise InputError("it holds a value that JSON lacks. Put a date in quotes.") from None
+    if len(text) > _MOST or depth(given) > 20:
+        raise InputError(f"it may have {_MOST:,} characters and 20 levels. Shorten it.")
+    for name in given.keys() & _OWN.keys():
+        raise InputError(f"{name} is pdflow's to set. {_OWN[name]}")
+    return text
+
+
+def recorded(body: str) -> str | None:
+    """Give an `extra_body` as keys and runs hold it, so that a new secret makes no new model."""
+
+    def shown(names: Names, value: Any) -> Any:
+        if isinstance(value, dict):
+            # A model writes a schema's properties in their order, so there the order counts.
+            order = list(value) if names[-1:] == ("properties",) else sorted(value)
+            return {name: shown((*names, name), value[name]) for name in order}
+        if isinstance(value, list):
+            return [shown(names, each) for each in value]
+        return _stand_in(names, value) or value
+
+    fields = shown((), json.loads(body))
+    return json.dumps(fields, separators=(",", ":")) if fields else None
+
+
+def has_stand_ins(body: str) -> bool:
+    """Tell whether a body was copied from a run: it finds cached answers, but cannot be sent."""
+    return any(_is_stand_in(value) for _, value in _leaves(json.loads(body)))
+
+
+def keys_in(body: str) -> list[str]:
+    """The values that are surely keys, and no words that a model may be meant to say."""
+    return [
+        str(value)
+        for names, value in _leaves(json.loads(body))
+        if _stand_in(names, value)
+        and (_under(_KEY_NAME, names) or (_under(_DOUBTFUL_NAME, names) and len(value) > _SHORT))
+    ]
+
+
+def unrecorded(body: str) -> list[str]:
+    """List every value of an `extra_body` that could be a key."""
+    return [str(value) for names, value in _leaves(json.loads(body)) if _stand_in(names, value)]
+
+
+def _stand_in(names: Names, value: Any) -> str | None:
+    """A digest wherever the value could change an answer, so that two values share no cache."""
+    if isinstance(value, bool | None) or _is_stand_in(value):
+        return None
+    if _under(_KEY_NAME, names[-1:]):
+        return HIDDEN
+    is_doubtful = isinstance(value, str) and (len(value) > _SHORT or _under(_DOUBTFUL_NAME, names))
+    return f"sha256:{sha256(value)}" if is_doubtful or _under(_KEY_NAME, names) else None
+
+
+def _is_stand_in(value: Any) -> bool:
+    return isinstance(value, str) and (value == HIDDEN or bool(_DIGEST.fullmatch(value)))
+
+
+def _under(pattern: re.Pattern[str], names: Names) -> bool:
+    return any(map(pattern.fullmatch, names))
+
+
+def _leaves(value: Any, names: Names = ()) -> Iterator[tuple[Names, Any]]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _leaves(each, names)
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            yield from _leaves(each, (*names, name))
+    else:
+        yield names, value
+
 
 HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
 DTYPES = ("float32", "bfloat16", "float16")
@@ -63,6 +186,8 @@ def _model(value: Any) -> str:
 
 @attrs.frozen(kw_only=True)
 class Source:
+    """A player's keys that say where its model is, and how to reach it."""
+
     model: str = key(_model)
     """A Hub id, a served model's name, or the folder as it was written."""
     folder: Path | None = None
@@ -75,9 +200,9 @@ class Source:
     """A Hub id, with `@revision` or without, or the folder as it was written."""
     adapter_folder: Path | None = None
     rate_limit: float | None = key(values.number(0.001, 1_000_000), None)
-    omit: tuple[str, ...] = key(shaping.omit, ())
-    extra_body: str = attrs.field(default="{}", repr=False, metadata={"check": shaping.extra_body})
-    """As JSON. It may hold a key."""
+    omit: tuple[str, ...] = key(_omit, ())
+    extra_body: str = attrs.field(default="{}", repr=False, metadata={"check": _extra_body})
+    """More fields for each request, as JSON. They may hold a key."""
     timeout: float = key(values.number(0.001, 86_400), 300)
     """Seconds for a whole reply, which includes its time in the server's queue."""
     patience: float = key(values.number(0, 604_800), 600)
@@ -91,7 +216,7 @@ class Source:
 
     @property
     def address(self) -> str | None:
-        """`base_url` as it may be printed."""
+        """The `base_url` as it may be printed."""
         url, hidden = urlsplit(self.base_url or ""), self.hidden_path
         path = "/".join("..." if part in hidden else part for part in url.path.split("/"))
         return self.base_url and url._replace(path=path).geturl()
@@ -101,7 +226,7 @@ SOURCE_KEYS = values.keys(Source)
 
 
 def _folder(name: str, path: str, base: Path) -> tuple[Path, bool]:
-    """Where the key `name` points, and whether a folder is there."""
+    """Resolve the path under the key `name`, and tell whether a folder is there."""
     try:
         folder = (base / Path(path).expanduser()).resolve()
         return folder, folder.is_dir()
@@ -133,7 +258,7 @@ def locate(keys: dict[str, Any], base: Path) -> Source:
             )
         secret = os.environ.get(source.api_key_env or "", "").strip()
         # A shorter one is a stand-in such as "EMPTY", and could be any word.
-        if len(secret) >= 8 and secret in (shaping.recorded(source.extra_body) or ""):
+        if len(secret) >= 8 and secret in (recorded(source.extra_body) or ""):
             raise InputError("extra_body: it holds the key, which the run would record. Remove it.")
         return source
     for name in ("api_key_env", "omit", "extra_body", "timeout", "patience"):

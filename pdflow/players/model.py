@@ -13,8 +13,7 @@ from pdflow.errors import InputError
 from pdflow.games.game import Game, Round
 from pdflow.games.matrix import Matrix
 from pdflow.games.view import Setting
-from pdflow.models.served.shaping import NEUTRAL
-from pdflow.models.source import SOURCE_KEYS, Source, locate
+from pdflow.models.source import NEUTRAL, SOURCE_KEYS, Source, locate
 from pdflow.players.agent import Decision, StepRecord
 from pdflow.players.context import Agent
 from pdflow.players.decoding import Decoding, Role

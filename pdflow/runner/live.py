@@ -13,11 +13,9 @@ from structlog.typing import FilteringBoundLogger
 from pdflow.errors import InputError
 from pdflow.experiment.design import Design
 from pdflow.experiment.loading import Setup
-from pdflow.models.execution import Execution
-from pdflow.models.identity import Model, identify
+from pdflow.models.execution import Execution, Usage
+from pdflow.models.identity import SERVED_SAMPLER, Model, identify
 from pdflow.models.service import Service
-from pdflow.models.usage import Usage
-from pdflow.models.versions import SERVED_SAMPLER
 from pdflow.runner.output import Out
 from pdflow.runner.samplers import keep_earlier_samplers
 from pdflow.runner.worst_case import longest_requests

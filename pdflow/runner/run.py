@@ -9,9 +9,8 @@ import attrs
 from pdflow.concurrency import Pace
 from pdflow.errors import CacheError, FallbackError, InputError
 from pdflow.experiment.loading import Setup
-from pdflow.models.execution import Execution
+from pdflow.models.execution import Execution, Usage, tokens
 from pdflow.models.identity import Model
-from pdflow.models.usage import Usage, tokens
 from pdflow.runner.driver import Lineup, Match, Move, Transcript, play
 from pdflow.runner.fallbacks import FallbackMonitor, opening_rounds, trial_games
 from pdflow.runner.live import Warn, live, logger, opened, quiet

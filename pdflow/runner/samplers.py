@@ -16,7 +16,7 @@ from pdflow.experiment.design import GameId
 from pdflow.experiment.loading import Setup
 from pdflow.models.execution import Execution
 from pdflow.models.identity import Model
-from pdflow.models.served.servers import NEUTRAL
+from pdflow.models.served.protocol import NEUTRAL
 from pdflow.models.source import Source
 from pdflow.runner.driver import Lineup, play
 from pdflow.runner.output import Out, place
@@ -27,7 +27,7 @@ from pdflow_cache.threads import off_loop
 from pdflow_replay.writer import holds
 
 if TYPE_CHECKING:
-    from pdflow.models.served.endpoint import Endpoint
+    from pdflow.models.served.model import Endpoint
 
 
 async def keep_earlier_samplers(
@@ -79,7 +79,7 @@ async def _has_own_samplers(source: Source) -> bool:
     """Ask the server what it is. A warm cache must still serve with no key, client or server."""
 
     def connect() -> "Endpoint":
-        from pdflow.models.served.endpoint import Endpoint
+        from pdflow.models.served.model import Endpoint
 
         return Endpoint(source)
 

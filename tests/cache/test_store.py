@@ -154,7 +154,7 @@ def test_a_batch_is_stored_whole_or_not_at_all(folder):
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
     with Store(folder) as store:
-        store.add_note("format", 3, replace=True)
+        store.add_note("format", 4, replace=True)
     with pytest.raises(CacheError, match="Upgrade pdflow"):
         Store(folder)
 
@@ -188,27 +188,22 @@ def test_a_cache_whose_creation_was_cut_short_is_empty(tmp_path):
         assert store.add([ENTRY]) == [ENTRY]
 
 
-@pytest.mark.parametrize(
-    "newer",
-    [
-        entry("Long. " * 500),
-        Entry(
-            attrs.evolve(ENTRY.request, model=attrs.evolve(ENTRY.request.model, renderer=2)),
-            ENTRY.completion,
-        ),
-    ],
-    ids=["abridged", "with a later field"],
-)
-def test_the_format_rises_with_the_first_row_that_needs_it_and_outlasts_a_repair(folder, newer):
-    def repaired():
-        sql(folder, "UPDATE Cache SET value = '' WHERE key = 'note/format'")
-        with Store(folder, checked=False) as store:
-            store.drop(store.damaged()[1])
-            return store.note("format")
-
-    assert sql(folder, "SELECT value FROM Cache WHERE key = ?", KEY) == [(ENTRY.encode(),)]
+@pytest.mark.parametrize("older", [1, 2])
+def test_an_older_cache_keeps_its_format_until_it_is_written_to(folder, older):
     with Store(folder) as store:
-        assert store.note("format") == repaired() == 1
-        store.add([newer])
+        assert store.note("format") == 3
+        store.add_note("format", older, replace=True)
+    with Store(folder) as store:
+        assert store.get(ENTRY.request) == ENTRY.completion
+    with Store(folder) as store:
+        assert store.note("format") == older
         store.add([entry("Short")])
-        assert store.note("format") == repaired() == 2
+        assert store.note("format") == 3
+        assert store.get(ENTRY.request) == ENTRY.completion
+
+
+def test_a_repair_puts_back_the_note_of_the_format(folder):
+    sql(folder, "UPDATE Cache SET value = '' WHERE key = 'note/format'")
+    with Store(folder, checked=False) as store:
+        store.drop(store.damaged()[1])
+        assert store.note("format") == 3

@@ -9,7 +9,7 @@ import pytest
 import structlog
 
 import pdflow
-from pdflow.models import versions
+from pdflow.models import identity as versions
 from pdflow.models.execution import Execution
 from pdflow.models.service import Service
 from pdflow_cache.request import Sampling

@@ -4,8 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from pdflow.models.throttle import Throttle
-from pdflow.models.worker import Worker
+from pdflow.models.worker import Throttle, Worker
 from pdflow_cache.request import Completion, Message, Request
 from support import identity, make_run, scripted
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def _version() -> str:
-    """Two checkouts can share a version number, so the code that answers is hashed too."""
+    """Give the version, with a hash of the code that answers: checkouts can share a number."""
     here = Path(__file__)
     files = [here, Path(request.__file__), *sorted(here.parents[1].glob("local/*.py"))]
     code = sha256([file.read_text(encoding="utf-8") for file in files])
@@ -36,7 +36,7 @@ VERSION = _version()
 
 @attrs.frozen
 class Order:
-    """Without a model, this only opens the device."""
+    """A batch for a worker to answer or check. Without a model, it only opens the device."""
 
     device: str
     pool_mb: int | None
@@ -51,11 +51,11 @@ class Outcome:
     batch_size: int
     loaded: set[ModelIdentity]
     events: list[dict[str, Any]]
-    """What the host logged, for the run's log."""
+    """The host's log events, for the run's log."""
 
 
 def pack(value: Order | Outcome) -> bytes:
-    """Dask would walk through every object in an argument. Prompts mostly repeat each other."""
+    """Pickle and compress, since Dask would walk through every object and prompts repeat."""
     return zlib.compress(pickle.dumps(value), 1)
 
 
@@ -113,7 +113,7 @@ def open_host(device: str, pool_mb: int | None) -> "Host":
 
 
 def _require_weights(model: Model) -> None:
-    """A Hub model is fetched by its commit. A folder is only a path, and may hold anything here."""
+    """Check that a folder model is the driver's. A Hub model is fetched by its commit."""
     if folder := model.source.folder:
         _require_folder("model", folder, model.identity.revision)
     if folder := model.source.adapter_folder:

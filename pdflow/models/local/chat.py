@@ -1,4 +1,4 @@
-"""Between text and tokens: the chat template, the answers' tokens, and where a reply ends."""
+"""Between text and tokens: the prompt, a thought, the answers' tokens, and where a reply ends."""
 
 import re
 from collections.abc import Sequence
@@ -10,16 +10,74 @@ import jinja2
 
 from pdflow.errors import InputError, TooLongError
 from pdflow.models.local import checkpoint
-from pdflow.models.local.template import ChatTemplate
-from pdflow.models.local.thinking import HARMONY, Marks, Thought, marks_of
-from pdflow.models.local.tokens import Encoder
+from pdflow.models.local.tokenizer import ChatTemplate, Encoder
 from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
+
+
+@attrs.frozen
+class Thought:
+    written: str
+    """The text between the opening mark and the answer."""
+    text: str
+    is_cut: bool
+
+
+@attrs.frozen
+class Marks:
+    """The texts that a model writes around the thought before its answer."""
+
+    start: str
+    end: str
+    sign: str
+    """A text in the template or the vocabulary of any model that uses these marks."""
+    gap: str = ""
+    """The usual white space after the end."""
+
+    def opened(self, prompt: str) -> str:
+        """Add the opening mark to a prompt, unless its template has written it."""
+        return prompt if prompt.rstrip().endswith(self.start.strip()) else prompt + self.start
+
+    def is_over(self, tail: str) -> bool:
+        """Tell whether the answer has begun. The white space before it is the model's choice."""
+        return bool(tail.partition(self.end)[2].strip())
+
+    def closed(self, written: str, at_limit: bool) -> Thought:
+        """Read a thought, and end it for a model that ran out of tokens or ended its turn."""
+        text, end, after = written.partition(self.end)
+        gap = after.removesuffix(after.lstrip()) if after.strip() else self.gap
+        last = "" if end else self.gap[:1]
+        return Thought(text + last + self.end + gap, text.strip(), at_limit and not end)
+
+
+HARMONY = Marks(
+    "<|channel|>analysis<|message|>",
+    "<|end|><|start|>assistant<|channel|>final<|message|>",
+    "<|channel|>",
+)
+"""The marks of gpt-oss, which writes a channel's name before anything else."""
+_KNOWN = (
+    HARMONY,
+    Marks("<|channel>thought\n", "<channel|>", "<|channel>"),  # Gemma 4
+    Marks("<think>", "</think>", "</think>", "\n\n"),  # Qwen3, SmolLM3, DeepSeek-R1
+    Marks("[THINK]", "[/THINK]", "[THINK]"),  # Magistral, Ministral 3
+)
+
+
+def marks_of(tokenizer: Any, prompt: str) -> Marks | None:
+    """Find a model's marks. An empty thought at the end of a plain `prompt` shows their gap."""
+    added = " ".join(token.content for token in tokenizer.added_tokens_decoder.values())
+    places = (str(tokenizer.chat_template), added)
+    found = next((marks for place in places for marks in _KNOWN if marks.sign in place), None)
+    if found and prompt.rstrip().endswith(found.end):
+        return attrs.evolve(found, gap=prompt.rpartition(found.end)[2])
+    return found
+
 
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
 _SAMPLE_REPLY = "Quite so"
 _THINK_TAGS = ("<think>", "</think>")
 _AFTER_A_THOUGHT = 32
-"""Tokens for its closing mark and for an answer to score."""
+"""Tokens for a thought's closing mark and for an answer to score."""
 _SPEAKERS = {"system": "", "user": "User: ", "assistant": "Assistant: "}
 
 
@@ -30,11 +88,11 @@ class Job:
     rendered: str
     tokens: list[int]
     reusable: int
-    """How many of the tokens later prompts may begin with."""
+    """The number of first tokens that later prompts may begin with."""
     answers: list[list[int]]
     sampling: Sampling | None
     marks: Marks | None = None
-    """Of the thought that it is to write."""
+    """The marks of the thought, if that is what this job writes."""
 
     @property
     def length(self) -> int:
@@ -50,6 +108,8 @@ class Reply:
 
 
 class Chat:
+    """Turns one model's requests into jobs, and what it computes into completions."""
+
     def __init__(self, tokenizer: Any, context: int | None, end_tokens: set[int]) -> None:
         self._tokenizer = tokenizer
         self._template = ChatTemplate(tokenizer).render
@@ -135,7 +195,7 @@ class Chat:
         return self._marks.opened(prompt)
 
     def _as_text(self, text: str, request: Request, role: str = "user") -> str:
-        """Where a model's words may be among them, every control token is broken by a space."""
+        """Break every control token by a space, in text that may quote a model."""
         if role == "assistant":
             return self._control.sub(_broken, text)
         if not request.literal:
@@ -146,7 +206,7 @@ class Chat:
         )
 
     def jobs(self, requests: Sequence[Request]) -> list[Job]:
-        """The job of a request with a thought writes only that. `after_thought` gives the rest."""
+        """Tokenise requests. For one with a thought, `after_thought` gives the second job."""
         return self._jobs(requests, [self.render(request) for request in requests], self._gap)
 
     def after_thought(self, request: Request, job: Job, reply: Reply) -> tuple[Job, Thought]:
@@ -173,7 +233,7 @@ class Chat:
         ]
 
     def _job(self, request: Request, rendered: str, start: list[int], *rest: list[int]) -> Job:
-        """After the prompt's `start` come its end, its tail, and its end with each answer."""
+        """Make a job from the tokens of a prompt's start, end, tail, and end with each answer."""
         end, tail, *answered = rest
         # An answer's first token may swallow the prompt's last, which is then scored with it.
         shared = len(end)
@@ -187,9 +247,11 @@ class Chat:
             job = attrs.evolve(job, sampling=request.thought, marks=self._marks)
             later = _AFTER_A_THOUGHT + (request.sampling.max_new_tokens if request.sampling else 0)
         if self._context and job.length + later > self._context:
-            what = "conversation: the chat" if _is_chat(request) else "rounds: the last round"
+            what, also = "rounds: the last round", ""
+            if _is_chat(request):
+                what = "conversation: the chat"
+                also = ' With on_invalid = "ask", a chat holds two replies.'
             limit = "the tokens for thinking" if request.thought else "max_new_tokens"
-            also = ' With on_invalid = "ask", a chat holds two replies.' * _is_chat(request)
             raise TooLongError(
                 f"{what} takes up to {job.length + later:,} tokens, and the model's context "
                 f"holds {self._context:,}. Lower rounds or {limit}, or set history_window.{also}"
@@ -233,7 +295,7 @@ class Chat:
 
 
 def _control_tokens(tokenizer: Any) -> re.Pattern[str]:
-    """Finds the first character of each. Group 1 has it unless it is the whole token.
+    """Match the first character of each control token, in group 1 unless it is the whole token.
 
     `<think>` is added without being special, and so are plain words and runs of white space.
     """
@@ -253,13 +315,13 @@ def _is_chat(request: Request) -> bool:
 
 
 def _without_system(messages: Sequence[Message]) -> list[Message]:
-    """The system message leads the first turn, where it stays as the chat grows."""
+    """Move the system message into the first turn, where it stays as the chat grows."""
     lead = 2 if messages[0].role == "system" else 1
     return [Message("user", "\n\n".join(m.content for m in messages[:lead])), *messages[lead:]]
 
 
 def _holds(rendered: str, messages: Sequence[Message]) -> bool:
-    """Whether every message is there. Templates are free to change white space."""
+    """Tell whether every message is in the text. Templates are free to change white space."""
     return bool(rendered) and all(
         message.content in rendered or "".join(message.content.split()) in "".join(rendered.split())
         for message in messages
@@ -267,6 +329,6 @@ def _holds(rendered: str, messages: Sequence[Message]) -> bool:
 
 
 def _joined(text: str, more: str, gap: str) -> str:
-    """A model would write the `gap` first, and likewise a space after a colon."""
-    gap = gap or " " * text.endswith(":")
+    """Append text as a model would write it: after the `gap`, or after a space behind a colon."""
+    gap = gap or (" " if text.endswith(":") else "")
     return text + gap + more if more[:1].strip() else text + more

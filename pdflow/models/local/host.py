@@ -1,28 +1,134 @@
-"""The models on one device: loading them, making room, and going on when memory runs out."""
+"""The models on one device: loading them, answering batches, and going on when memory runs out."""
 
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from functools import cached_property
+from typing import Any
 
+import attrs
 import torch
 from structlog.typing import FilteringBoundLogger
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pdflow.errors import InputError, PdflowError, PlayError
 from pdflow.models.identity import WEIGHTS, Model, fetch, fetch_adapter
-from pdflow.models.local import adapter, checkpoint, hardware
-from pdflow.models.local.chat import Chat
-from pdflow.models.local.engine import Engine
+from pdflow.models.local import checkpoint, hardware
+from pdflow.models.local.chat import Chat, Job, Reply
+from pdflow.models.local.forward import CannotShareError
+from pdflow.models.local.reference import Reference
+from pdflow.models.local.tree import Tree
 from pdflow_cache.request import Completion, ModelIdentity, Request
 
+# Not cuDNN's, which plans anew for every shape, and a tournament has hundreds.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class Engine:
+    """One loaded model: on the tree where it can, with up to `budget` bytes, or else plain."""
+
+    def __init__(self, model: Any, chat: Chat, budget: int, log: FilteringBoundLogger) -> None:
+        self.model = model
+        self._chat = chat
+        self._log = log
+        on_cpu = model.device.type == "cpu"
+        # bitsandbytes leaves a column unrounded in all rows if it is large in one, so in 8 bits
+        # each request gets its own pass. On a GPU, rounding depends on the batch anyway.
+        self._mixes_rows = on_cpu and getattr(model, "is_loaded_in_8bit", False)
+        self._pass_tokens = 1 if self._mixes_rows else 1024 if on_cpu else 8192
+        self._reference = Reference(model, chat.extend, self._pass_tokens)
+        self._budget = budget
+        self._has_cut = False
+        self.halvings = 0
+
+    @cached_property
+    @torch.inference_mode()
+    def tree(self) -> Tree | None:
+        """The tree, made at first use so that a pool too large to allocate can shrink."""
+        try:
+            if not self._budget:
+                raise CannotShareError("the pool has no memory")
+            if self._mixes_rows:
+                raise CannotShareError("in 8 bits, prompts in one pass change each other's answers")
+            return Tree(self.model, self._chat.extend, self._pass_tokens, self._budget)
+        except CannotShareError as reason:
+            kind = self.model.config.model_type
+            notice = f"The {kind} model shares no prefixes, and so is slower: {reason}."
+            self._log.info("reference_path", reason=str(reason), notice=notice)
+            return None
+
+    def shrink(self) -> bool:
+        """Make do with half the memory. False if there is nothing left to give up."""
+        if self._pass_tokens == 1:
+            return False
+        self._reference.pass_tokens = self._pass_tokens = self._pass_tokens // 2
+        self._budget //= 2
+        self.halvings += 1
+        vars(self).pop("tree", None)
+        return True
+
+    def unfilled_bytes(self) -> int:
+        """Count what the pool may yet take. Only a CPU takes no memory until it is written."""
+        tree = vars(self).get("tree")
+        if self.model.device.type != "cpu" or not (tree and tree.trie.capacity):
+            return 0
+        return int(self._budget * (1 - len(tree.trie) / tree.trie.capacity))
+
+    @torch.inference_mode()
+    def answer(self, requests: Sequence[Request]) -> list[Completion]:
+        jobs = self._chat.jobs(requests)
+        with sdpa_kernel(_KERNELS):
+            results = self.run(jobs)
+            completions = list(map(self._chat.completion, jobs, results))
+            thinkers = {
+                index: self._chat.after_thought(requests[index], jobs[index], result)
+                for index, result in enumerate(results)
+                if requests[index].thought and isinstance(result, Reply)
+            }
+            answers = self.run([job for job, _ in thinkers.values()])
+        for (index, (job, thought)), answer in zip(thinkers.items(), answers, strict=True):
+            first, rest = completions[index], self._chat.completion(job, answer)
+            completions[index] = attrs.evolve(
+                rest,
+                prompt_tokens=first.prompt_tokens,
+                reply_tokens=(first.reply_tokens or 0) + (rest.reply_tokens or 0),
+                reasoning=thought.text,
+                thought_cut=thought.is_cut,
+            )
+            if thought.is_cut and not self._has_cut:
+                self._has_cut = True
+                notice = f"{requests[index].model} had a thought cut off at the limit for thinking."
+                self._log.info("thought_cut", notice=notice)
+        return completions
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply | list[float]]:
+        kinds: dict[tuple[Tree | Reference, bool], list[int]] = {}
+        for index, job in enumerate(jobs):
+            path = self.tree if self.tree and self.tree.holds(job) else self._reference
+            kinds.setdefault((path, job.sampling is None), []).append(index)
+        results: dict[int, Reply | list[float]] = {}
+        for (path, scored), indexes in kinds.items():
+            if self.tree and path is self._reference:
+                self._log.info("reference_path", reason="a prompt is larger than the pool")
+            try:
+                found = (path.score if scored else path.generate)([jobs[i] for i in indexes])
+            except BaseException:
+                if self.tree:
+                    self.tree.forget()
+                raise
+            results.update(zip(indexes, found, strict=True))
+        return [results[index] for index in range(len(jobs))]
+
+
 _HEADROOM = 1.3
-"""Weights need this multiple of their size, for the pool and for a forward pass."""
+"""The multiple of their size that weights need, with the pool and a forward pass."""
 LONG_RUN = 180
 """Seconds of work in float32, after which a faster dtype is worth a word."""
 
 
 class Host:
-    """Blocking, and for one thread. Setting `stop` ends the running batch at its next pass."""
+    """One device's models, for one thread. Setting `stop` ends a batch at its next pass."""
 
     def __init__(
         self, device: str, pool_mb: int | None, log: FilteringBoundLogger, stop: threading.Event
@@ -34,14 +140,14 @@ class Host:
         self._stop = stop
         self._chats: dict[ModelIdentity, Chat] = {}
         self.engines: dict[ModelIdentity, Engine] = {}
-        """The most recently used is last."""
+        """The loaded models, the most recently used last."""
         self._float32_seconds = 0.0
         self._may_advise = self.device.type == "cpu" and hardware.cpu_has_bfloat16()
 
     def _chat(self, model: Model) -> Chat:
         if model.identity not in self._chats:
             if lora := fetch_adapter(model):
-                adapter.read_config(lora)
+                checkpoint.read_adapter_config(lora)
             self._chats[model.identity] = Chat.load(fetch(model, weights=False), lora)
         return self._chats[model.identity]
 
@@ -79,7 +185,7 @@ class Host:
         return completions
 
     def _advise(self, identity: ModelIdentity, seconds: float) -> None:
-        self._float32_seconds += seconds * (identity.dtype == "float32")
+        self._float32_seconds += seconds if identity.dtype == "float32" else 0
         if self._may_advise and self._float32_seconds > LONG_RUN:
             self._may_advise = False
             notice = (
@@ -126,7 +232,7 @@ class Host:
 
         network = checkpoint.read_weights(folder, dtype, self.device)
         if lora := fetch_adapter(model):
-            network = adapter.adapted(network, lora)
+            network = checkpoint.adapted(network, lora)
         stop = self._stop
 
         def end_if_stopped(*_: object) -> None:

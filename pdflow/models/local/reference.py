@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from pdflow.models.local.chat import Job, Reply
@@ -64,8 +65,8 @@ class Reference:
         prompts = torch.tensor([job.tokens for job in jobs], device=self._model.device)
         samplings = [job.sampling for job in jobs if job.sampling]
 
-        def choose(so_far: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-            """Leaves greedy search no token but the one that was drawn."""
+        def choose(so_far: Tensor, logits: Tensor) -> Tensor:
+            """Leave greedy search no token but the one that was drawn."""
             tokens = next_tokens(logits, samplings, so_far.shape[1] - prompts.shape[1])
             for job, reply, token in zip(jobs, replies, tokens, strict=True):
                 if not reply.finish_reason:
@@ -74,7 +75,7 @@ class Reference:
             forced[range(len(jobs)), tokens] = 0
             return forced
 
-        def finished(so_far: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+        def finished(so_far: Tensor, *_: object, **__: object) -> Tensor:
             return so_far.new_tensor([bool(reply.finish_reason) for reply in replies]).bool()
 
         self._model.generate(

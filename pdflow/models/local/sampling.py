@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import pad
 
 from pdflow.errors import PlayError
@@ -16,13 +17,13 @@ from pdflow_cache.request import Sampling
 _BLOCK = 256
 
 
-def next_tokens(logits: torch.Tensor, samplings: Sequence[Sampling], step: int) -> list[int]:
-    """One token for each row of `logits`, as the `step`th of its reply."""
+def next_tokens(logits: Tensor, samplings: Sequence[Sampling], step: int) -> list[int]:
+    """Draw one token for each row of `logits`, as the `step`th of its reply."""
     return fetched([drawn(logits, samplings, step)])
 
 
-def drawn(logits: torch.Tensor, samplings: Sequence[Sampling], step: int) -> torch.Tensor:
-    """`next_tokens`, left on the device, so that the host need not wait for them yet."""
+def drawn(logits: Tensor, samplings: Sequence[Sampling], step: int) -> Tensor:
+    """Draw the next tokens and leave them on the device, so that the host need not wait yet."""
     alike = defaultdict(list)
     for row, sampling in enumerate(samplings):
         alike[sampling.temperature, sampling.top_k, sampling.top_p].append(row)
@@ -40,14 +41,14 @@ def drawn(logits: torch.Tensor, samplings: Sequence[Sampling], step: int) -> tor
     return tokens
 
 
-def fetched(parts: list[torch.Tensor]) -> list[int]:
+def fetched(parts: list[Tensor]) -> list[int]:
     found: list[int] = torch.cat(parts).tolist()
     if -1 in found:
         raise PlayError('the model\'s output is not finite. Try dtype = "float32" or "bfloat16".')
     return found
 
 
-def _truncated(logits: torch.Tensor, top_k: int, top_p: float) -> torch.Tensor:
+def _truncated(logits: Tensor, top_k: int, top_p: float) -> Tensor:
     if 0 < top_k < logits.shape[1]:
         logits = logits.masked_fill(logits < logits.topk(top_k).values[:, -1:], -math.inf)
     if top_p < 1:
@@ -57,7 +58,7 @@ def _truncated(logits: torch.Tensor, top_k: int, top_p: float) -> torch.Tensor:
     return logits
 
 
-def _draw(logits: torch.Tensor, seeds: Sequence[int | None], step: int) -> torch.Tensor:
+def _draw(logits: Tensor, seeds: Sequence[int | None], step: int) -> Tensor:
     """Gumbel-max, first among blocks of the vocabulary and then within one.
 
     Rounding changes its outcome only at a near tie, whereas it moves every bound of a cumulative

@@ -1,26 +1,62 @@
 """Getting one request through to a server: when to send, when to try again, when to give up."""
 
 import asyncio
+import heapq
+import itertools
 import math
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, TypeVar
 
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PdflowError, PlayError
-from pdflow.models.served.failures import Failure
-from pdflow.models.throttle import Throttle
+from pdflow.models.served.responses import Failure
+from pdflow.models.worker import Throttle
+
+
+class Slots:
+    """A semaphore that serves the oldest game first.
+
+    Served in turn, all games would end together, and a run that stops would have finished none.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._ages: dict[str, int] = {}
+        self._tickets = itertools.count()
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+
+    @asynccontextmanager
+    async def hold(self, game: str) -> AsyncIterator[None]:
+        turn = asyncio.get_running_loop().create_future()
+        age = self._ages.setdefault(game, len(self._ages))
+        heapq.heappush(self._waiting, (age, next(self._tickets), turn))
+        self._hand_out()
+        try:
+            await turn
+            yield
+        finally:
+            if not turn.cancelled():
+                self._free += 1
+                self._hand_out()
+
+    def _hand_out(self) -> None:
+        while self._free and self._waiting:
+            if not (turn := heapq.heappop(self._waiting)[2]).cancelled():
+                self._free -= 1
+                turn.set_result(None)
+
 
 T = TypeVar("T")
 
 TRIES = {"passing": 7, "crowded": 7, "slow": 3}
-"""By kind of failure. A reply that comes too late may still be billed."""
+"""The most tries, by kind of failure. A reply that comes too late may still be billed."""
 FIRST_PAUSE = 0.5
-"""In seconds. It doubles with each try."""
+"""The seconds before the second try. They double with each further one."""
 LONGEST_PAUSE = 30
 _BETWEEN_NOTICES = 60
 
@@ -40,7 +76,7 @@ class Delivery:
         """The tasks whose reply is on its way, or not yet stored."""
 
     def stop(self, cause: PdflowError) -> None:
-        """From now on, only a task that is paid for goes on."""
+        """Let only the tasks that are paid for go on."""
         self._stopped = self._stopped or cause
 
     def _go_on(self) -> None:
@@ -48,7 +84,7 @@ class Delivery:
             raise type(self._stopped)(*self._stopped.args)
 
     async def send(self, post: Callable[[], Awaitable[T | Failure]], *, kept: bool) -> T | Failure:
-        """Returns a failure only if it is a refusal. `kept`: whether the answer will be stored."""
+        """Post until there is an answer or a refusal. `kept`: whether the answer will be stored."""
         task, tries, busy_since = asyncio.current_task(), Counter[str](), math.inf
         assert task
         follows_a_reply = task in self.paid

@@ -2,23 +2,166 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import attrs
 from structlog.typing import FilteringBoundLogger
 
-from pdflow.errors import InputError, PdflowError, PlayError
-from pdflow.models.served import fields, scoring
-from pdflow.models.served.delivery import Delivery
-from pdflow.models.served.endpoint import Endpoint
-from pdflow.models.served.failures import Failure
-from pdflow.models.served.servers import TRANSFORMERS
-from pdflow.models.served.slots import Slots
+from pdflow.errors import InputError, PdflowError, PlayError, missing_package
+from pdflow.models.identity import SERVED_SAMPLER
+from pdflow.models.served import protocol
+from pdflow.models.served.delivery import Delivery, Slots
+from pdflow.models.served.protocol import TRANSFORMERS
+from pdflow.models.served.responses import Failure, Keys, complaint, read_answer, read_error
 from pdflow.models.served.truncation import TruncationCheck
 from pdflow.models.source import Source
-from pdflow.models.throttle import Throttle
+from pdflow.models.worker import Throttle
 from pdflow_cache.request import Completion, Request, Sampling
+
+try:
+    import openai
+except ImportError:
+    raise missing_package("openai", "A served model") from None
+
+Tokens = list[protocol.Token]
+
+_CHAT = "/chat/completions"
+_SHORT_ANSWER = 8
+"""The limit in tokens up to which an answer may well end at the limit by itself."""
+
+
+class Endpoint:
+    """Single requests to a server. Failures are returned: the client's exceptions hold the key."""
+
+    def __init__(self, source: Source) -> None:
+        assert source.base_url
+        self._source = source
+        self._keys = Keys.of(source)
+        self.server: str | None = None
+        """The known server that answers here, once an answer has shown it."""
+        try:
+            http = openai.DefaultAsyncHttpxClient(
+                follow_redirects=False,
+                # A proxy could read plain HTTP, key and all. HTTPS it can only pass on.
+                trust_env=source.base_url.startswith("https:"),
+                event_hooks={"request": [self._set_headers]},
+            )
+        except (ImportError, ValueError):
+            # The client's words are left out, since a proxy's address may hold a password.
+            raise InputError(
+                "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. For a SOCKS "
+                "proxy, run `pip install socksio` and write it as socks5://. Or unset the "
+                "variable, in lower case too."
+            ) from None
+        self._client = openai.AsyncOpenAI(
+            base_url=source.base_url,
+            api_key="set by _set_headers",
+            # The client's own retries would not pass the throttle.
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=10),
+            http_client=http,
+        )
+
+    async def _set_headers(self, request: Any) -> None:
+        """Replace all headers, since the client adds what it finds in OPENAI_* variables."""
+        request.headers.clear()
+        request.headers.update(
+            {
+                "Host": request.url.netloc.decode(),
+                "User-Agent": "pdflow",
+                "Accept": "application/json",
+                "Content-Type": "application/json",
+                "Content-Length": str(len(request.content)),
+            }
+        )
+        if self._keys.bearer:
+            request.headers["Authorization"] = f"Bearer {self._keys.bearer}"
+
+    async def ask_who(self) -> str | None:
+        """Name the server by its list of models, which costs nothing. None if it does not say."""
+        with suppress(TimeoutError, openai.APIError):
+            async with asyncio.timeout(10):
+                listed = await self._client.get("/models", cast_to=openai.AsyncAPIResponse[str])
+                return protocol.recognise(await listed.text(), listed.headers)
+        return None
+
+    async def _post(
+        self, body: dict[str, Any], server: str | None = None
+    ) -> tuple[Completion | Failure, str, str | None]:
+        """Post a body. Give what the response says, its text, and the known server that sent it."""
+        keys, seconds, path = self._keys, self._source.timeout, _CHAT
+        if is_ollama := server == protocol.OLLAMA:
+            path = f"{str(self._source.base_url).removesuffix('/v1')}/api/chat"
+            body = protocol.to_ollama(body)
+        try:
+            async with asyncio.timeout(seconds):
+                # As text, since the client's types would accept any shape without a word.
+                response = await self._client.post(
+                    path, body=body, cast_to=openai.AsyncAPIResponse[str]
+                )
+                text = await response.text()
+        except TimeoutError:
+            remedy = "Raise timeout, lower --batch-size, or check the server."
+            return Failure(f"gave no answer in {seconds:g} seconds", remedy, "slow"), "", None
+        except openai.APIConnectionError as error:
+            words = keys.quoted(str(error.__cause__ or "") or error.message)
+            cause = f"could not be reached, or hung up ({words})"
+            remedy = "Check base_url, and that the server is running."
+            return Failure(cause, remedy, "passing"), "", None
+        except openai.APIStatusError as error:
+            said = error.response
+            outcome = read_error(said.status_code, said.text, said.headers, keys)
+            if is_ollama and isinstance(outcome, Failure) and said.status_code in (403, 404, 405):
+                outcome = Failure(f"{outcome.cause} at /api/chat", protocol.unreached(server))
+            strict = "top_k" in body and "Unexpected fields in the request" in said.text
+            return outcome, said.text, protocol.TRANSFORMERS if strict else None
+        text = protocol.from_ollama(text) if is_ollama else text
+        return read_answer(text, keys), text, protocol.recognise(text, response.headers)
+
+    def _addressed(self, request: Request) -> str | None:
+        """The server whose own settings this request is to state, if any."""
+        leaves_them = request.model.sampler < SERVED_SAMPLER or "top_k" in self._source.omit
+        return None if leaves_them and self.server != protocol.TRANSFORMERS else self.server
+
+    async def write(self, request: Request, refused: set[str]) -> Completion | Failure:
+        """A free reply. A field that the server refuses, and that is spare, joins `refused`."""
+        server = self._addressed(request)
+        body, omitted = protocol.reply_body(self._source, request, refused, server)
+        outcome, text, sender = await self._post(body, server)
+        self.server = self.server or sender
+        if sender and self._addressed(request) != server:
+            return Failure(f"needs the settings of {self.server}", "", "mended")
+        if isinstance(outcome, Completion):
+            # Some servers say "stop" at the limit too.
+            limit = body.get("max_tokens") or body.get("max_completion_tokens")
+            at_limit = outcome.reply_tokens == limit and (outcome.reply_tokens or 0) > _SHORT_ANSWER
+            if at_limit and sender not in protocol.NEUTRAL and not outcome.refusal:
+                outcome = attrs.evolve(outcome, finish_reason="length")
+            return attrs.evolve(
+                outcome, omitted=omitted, server=server if sender == server else None
+            )
+        if outcome.kind != "refused":
+            return outcome
+        if field := protocol.to_leave_out(body, words := complaint(text)):
+            refused.add(field)
+            return attrs.evolve(outcome, kind="mended")
+        remedy = protocol.remedy_for(body, words, server)
+        return attrs.evolve(outcome, remedy=remedy or outcome.remedy)
+
+    async def score(self, request: Request, answer: str) -> tuple[Completion, Tokens] | Failure:
+        """The prompt's tokens, with `answer` at its end."""
+        outcome, text, _ = await self._post(protocol.score_body(self._source, request, answer))
+        if isinstance(outcome, Failure):
+            refused = outcome.kind == "refused"
+            return attrs.evolve(outcome, remedy=protocol.INSTEAD) if refused else outcome
+        tokens = protocol.read_tokens(text)
+        return tokens if isinstance(tokens, Failure) else (outcome, tokens)
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
 
 IN_FLIGHT = 16
 _ONLY_REASONING = (
@@ -92,7 +235,7 @@ class ServedModel:
             self._log.warning(event, notice=f"{self._where} {words}", **details)
 
     async def _require_sampling(self, request: Request) -> None:
-        """With continuous batching, that server can ignore all that a request says of sampling."""
+        """Refuse a `transformers serve` that ignores sampling, as with continuous batching."""
         async with self._probing:
             if self._samples is None:
                 wild = (Sampling(100, 1, 0, 8, seed, 1) for seed in (1, 2))
@@ -113,7 +256,7 @@ class ServedModel:
         # Only an answer shows that a field was the cause: an error may name it for any reason.
         self._refused.update(done.omitted)
         for field in done.omitted:
-            self._say("field_omitted", fields.notice(field), field)
+            self._say("field_omitted", protocol.omission_notice(field), field)
         return done
 
     async def _score(self, request: Request, *, kept: bool = False) -> Completion:
@@ -125,7 +268,7 @@ class ServedModel:
             done, tokens = scored
             self._spend(done)
             prompts.append(tokens)
-        if isinstance(scores := scoring.scores(answers, prompts), Failure):
+        if isinstance(scores := protocol.scores(answers, prompts), Failure):
             raise self._cannot_score(scores)
         counted = done.prompt_tokens
         return Completion(scores=scores, prompt_tokens=counted, served_model=done.served_model)

@@ -10,22 +10,22 @@ import attrs
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PlayError
-from pdflow.models.served.failures import SHORTEN
+from pdflow.models.served.responses import SHORTEN
 from pdflow_cache.request import Complete, Completion, Message, Request
 
 _LONG = 1500
-"""In bytes. A shorter prompt fits a context of 512, so it is tested only if its count looks cut."""
+"""The bytes below which a prompt fits a context of 512, and is tested only if it looks cut."""
 _PER_TURN = 30
 """The bytes that stand for the tokens which a template adds to each earlier turn of a chat."""
 _FEWEST = 64
-"""No context is smaller. A lower count is a placeholder, or leaves out a cached prefix."""
+"""The smallest context. A lower count is a placeholder, or leaves out a cached prefix."""
 _PADDING = " more" * 16
 _GROWTH = 8
 """The fewest tokens that the padding can add."""
 _AT_THE_START = 4
-"""How many of the longest prompts are tested. Bytes say only roughly which has the most tokens."""
+"""The number of longest prompts to test. Bytes say only roughly which has the most tokens."""
 _PADDED_OR_NOT = True, True, False, False, True
-"""A router's providers count differently, so a count that did not grow is taken again."""
+"""The tries. A router's providers count differently, so a count that did not grow is retaken."""
 
 
 def _turns(messages: Sequence[Message]) -> list[int]:
@@ -59,9 +59,9 @@ class TruncationCheck:
         self._log = log
         self._untested = tested_first(longest)
         self._whole: dict[str | None, int] = {}
-        """By served model and provider, the size up to which prompts are known to be read whole."""
+        """The size up to which prompts are known to be read whole, by served model and provider."""
         self._sizes: dict[int, int] = {}
-        """By token count, the size of the first prompt that had it."""
+        """The size of the first prompt that had each token count."""
         self._blind = self._logged = False
         self._lock = asyncio.Lock()
 

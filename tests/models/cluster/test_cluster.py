@@ -20,8 +20,8 @@ from support import command
 pytest.importorskip("distributed")
 
 from cluster_support import Dask, events, wait_until
-from pdflow.models.cluster import backend, link
-from pdflow.models.cluster.machine import environment
+from pdflow.models.cluster import backend, connection
+from pdflow.models.cluster.connection import environment
 
 # A host without torch, for faults that need no model. It starts seconds sooner.
 STAND_IN = """
@@ -157,7 +157,7 @@ def test_no_workers_is_an_error(experiment, empty, out, monkeypatch):
 
 
 def test_no_scheduler_is_an_error(experiment, out, monkeypatch):
-    monkeypatch.setattr(link, "CONNECT_TIMEOUT", 0.5)
+    monkeypatch.setattr(connection, "CONNECT_TIMEOUT", 0.5)
     with pytest.raises(PlayError, match="no Dask scheduler answers"):
         pdflow.run(experiment, out=out, cluster=f"tcp://127.0.0.1:{free_port()}")
     with pytest.raises(InputError, match="--cluster: Dask cannot use"):
@@ -253,7 +253,7 @@ def test_a_cluster_takes_one_device(experiment, out):
 
 def test_only_a_miss_needs_the_extra(experiment, local, out, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    for module in (backend, link):
+    for module in (backend, connection):
         monkeypatch.delitem(sys.modules, module.__name__)
     options = {"cluster": f"tcp://127.0.0.1:{free_port()}"}
     with pytest.raises(InputError, match="pip install distributed"):

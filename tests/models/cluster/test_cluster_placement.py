@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pdflow.models.cluster.placement import PATIENCE, Placement
+from pdflow.models.cluster.backend import PATIENCE, Placement
 from pdflow.models.cluster.remote import Order, pack, unpack
 from pdflow_cache.request import Hint, Message, Request
 from support import identity

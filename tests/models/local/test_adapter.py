@@ -14,11 +14,11 @@ import pdflow
 import tiny
 from pdflow.models.cluster import remote
 from pdflow.models.identity import Model
-from pdflow.models.local import adapter, checkpoint, quantised
+from pdflow.models.local import checkpoint
 from pdflow.runs.stored import StoredRun
 from support import call
 
-quantised.import_bitsandbytes()
+checkpoint.import_bitsandbytes()
 peft = pytest.importorskip("peft")
 
 
@@ -57,7 +57,7 @@ def test_an_adapter_and_its_base_each_score_as_themselves(play_as, base, tuned):
 
 
 def test_in_bfloat16_nothing_of_it_is_rounded_away(tuned):
-    found = adapter.adapted(tiny.network().bfloat16(), tuned)
+    found = checkpoint.adapted(tiny.network().bfloat16(), tuned)
     expected = peft.PeftModel.from_pretrained(tiny.network().bfloat16(), tuned)
     tokens = torch.arange(3, 30)[None]
     assert torch.equal(found(tokens).logits, expected(tokens).logits)
@@ -69,7 +69,7 @@ def test_one_for_a_whole_multimodal_model_fits_its_text_model(tmp_path):
     expected.save_pretrained(tmp_path / "tuned")
     folder = tiny.save(tmp_path / "base", kind, **changes)
     text_model = checkpoint.read_weights(folder, torch.float32, torch.device("cpu"))
-    found = adapter.adapted(text_model, tmp_path / "tuned")
+    found = checkpoint.adapted(text_model, tmp_path / "tuned")
     torch.testing.assert_close(found(tokens).logits, expected(tokens).logits, atol=1e-4, rtol=0)
 
 

@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast
 
 import pdflow
 import tiny
-from pdflow.models.local import template as templates
+from pdflow.models.local import tokenizer as templates
 from pdflow.models.local.chat import Chat, Reply
 from pdflow_cache.request import Hint, Message, Request, Sampling
 from support import identity

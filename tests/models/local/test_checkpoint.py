@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig, LlamaTokenize
 
 import pdflow
 import tiny
-from pdflow.models.local import checkpoint, quantised
+from pdflow.models.local import checkpoint
 from pdflow.models.local.chat import Chat, Job
-from pdflow.models.local.engine import Engine
+from pdflow.models.local.host import Engine
 from pdflow.runner.live import logger
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Sampling
@@ -93,7 +93,7 @@ def test_weights_go_straight_to_a_gpu(tmp_path, monkeypatch):
 
 
 def test_a_bitsandbytes_checkpoint_equals_its_own_forward_passes(tmp_path):
-    quantised.import_bitsandbytes()
+    checkpoint.import_bitsandbytes()
     pytest.importorskip("bitsandbytes")
     settings = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     whole = tiny.save(tmp_path / "whole")
@@ -106,7 +106,7 @@ def test_a_bitsandbytes_checkpoint_equals_its_own_forward_passes(tmp_path):
 @pytest.mark.filterwarnings("ignore:MatMul8bitLt")
 @torch.inference_mode()
 def test_in_8_bits_a_score_does_not_depend_on_the_other_prompts(tmp_path):
-    quantised.import_bitsandbytes()
+    checkpoint.import_bitsandbytes()
     pytest.importorskip("bitsandbytes")
     settings = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=3.0)
     whole = tiny.save(tmp_path / "whole")
@@ -126,7 +126,7 @@ def test_bitsandbytes_finds_no_way_to_the_hubs_kernels(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "bitsandbytes", raising=False)
     monkeypatch.setitem(sys.modules, "kernels", json)
     with pytest.raises(ImportError, match="kernels"):
-        quantised.import_bitsandbytes()
+        checkpoint.import_bitsandbytes()
     assert sys.modules["kernels"] is json
 
 
@@ -201,7 +201,7 @@ def test_an_mxfp4_checkpoint_is_unpacked(tmp_path, dtype):
     ],
 )
 def test_a_quantised_checkpoint_names_what_it_needs(tmp_path, monkeypatch, settings, message):
-    monkeypatch.setattr(quantised, "find_spec", lambda module: None)
+    monkeypatch.setattr(checkpoint, "find_spec", lambda module: None)
     change_config(tiny.save(tmp_path), quantization_config=settings)
     with pytest.raises(pdflow.InputError, match=message):
         checkpoint.read_weights(tmp_path, torch.float32, CPU)

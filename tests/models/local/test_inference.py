@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny
-from pdflow.models.local import architectures, kernels, lanes, packing
+from pdflow.models.local import attention, forward, hardware
 from pdflow.models.local.chat import Chat, Job
-from pdflow.models.local.engine import Engine
+from pdflow.models.local.host import Engine
 from pdflow.runner.live import logger
 from pdflow_cache.request import Sampling
 
@@ -83,7 +83,7 @@ def test_every_sharing_architecture_is_tested():
     """The newer ones are in test_checkpoint.py."""
     tested = (tiny.SHARING | tiny.NEWER_SHARING).values()
     kinds = {kind for kind, _ in tested} | {changes.get("inside") for _, changes in tested}
-    assert kinds - {None} == set(architectures.SHARING)
+    assert kinds - {None} == set(forward.SHARING)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -101,7 +101,7 @@ def test_the_tree_equals_the_reference(name, device, batches, slots, pass_tokens
 
 
 def in_lanes(made):
-    made.tree.forward.lanes, made.tree.forward.fewest_for_lanes = lanes.Lanes(), 0
+    made.tree.forward.lanes, made.tree.forward.fewest_for_lanes = hardware.Lanes(), 0
     return made
 
 
@@ -133,7 +133,7 @@ def test_a_pass_waits_for_the_keys_of_the_one_before():
             order.append(("read", layer))
 
     threads = torch.get_num_threads()
-    lanes.Lanes().run([first, second], 3)
+    hardware.Lanes().run([first, second], 3)
     assert all(order.index(("written", n)) < order.index(("read", n)) for n in range(3))
     assert torch.get_num_threads() == threads
 
@@ -141,7 +141,7 @@ def test_a_pass_waits_for_the_keys_of_the_one_before():
 def test_a_failed_pass_stops_those_that_would_read_its_keys():
     read = []
     with pytest.raises(ZeroDivisionError):
-        lanes.Lanes().run([lambda _: 1 / 0, *[lambda turn: read.append(turn())] * 3], 2)
+        hardware.Lanes().run([lambda _: 1 / 0, *[lambda turn: read.append(turn())] * 3], 2)
     assert not read
 
 
@@ -157,7 +157,7 @@ def test_a_lane_does_not_wait_for_one_that_cannot_start(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", only_one)
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     with pytest.raises(RuntimeError, match="new thread"):
-        lanes.Lanes()
+        hardware.Lanes()
     gc.collect()
     started[0].join(60)
     assert not started[0].is_alive()
@@ -179,13 +179,15 @@ def test_padding_all_runs_to_one_shape_as_on_a_gpu_changes_no_result(name, batch
 @pytest.mark.parametrize("kernel", ["fused", "by_products", "in_place", "head_by_head"])
 @pytest.mark.parametrize("name", ["llama", "gemma3"])
 def test_each_kernel_equals_the_reference_whichever_this_cpu_prefers(name, kernel, monkeypatch):
-    if kernel == "head_by_head" and not packing.is_available(torch.float32):
+    if kernel == "head_by_head" and not hardware.has_onednn(torch.float32):
         pytest.skip("needs oneDNN")
 
     def choose(dtype, height, width, **_):
-        return kernels.fused if kernel == "in_place" and height > 1 else getattr(kernels, kernel)
+        return (
+            attention.fused if kernel == "in_place" and height > 1 else getattr(attention, kernel)
+        )
 
-    monkeypatch.setattr(kernels, "choose", choose)
+    monkeypatch.setattr(attention, "choose_kernel", choose)
     written = [Job("", job.tokens, 70, [], Sampling(1.0, 1, 0, 6, 1, 1)) for job in _many(5)]
     jobs = [_many(5), written]
     assert_same(run(engine(network(name), PLENTY), jobs), run(engine(network(name), 0), jobs))
@@ -193,8 +195,8 @@ def test_each_kernel_equals_the_reference_whichever_this_cpu_prefers(name, kerne
 
 @pytest.mark.parametrize("broken", [lambda *_: torch.ops.mkldnn.gone(), lambda rows, *_: rows])
 def test_private_operations_that_are_gone_or_wrong_are_not_used(broken, monkeypatch):
-    monkeypatch.setattr(packing, "product", broken)
-    monkeypatch.setattr(packing, "is_available", packing.is_available.__wrapped__)
+    monkeypatch.setattr(hardware, "product", broken)
+    monkeypatch.setattr(hardware, "has_onednn", hardware.has_onednn.__wrapped__)
     jobs = [[Job("", [3 + i % 13 for i in range(600)], 590, [[4, 5], [6]], None)]]
     fast = engine(network("llama"), PLENTY)
     assert fast.tree
@@ -299,7 +301,7 @@ def test_in_bf16_the_tree_is_as_near_to_fp32_as_the_reference_is(device):
 @pytest.mark.parametrize("sampled", [False, True])
 def test_in_bf16_large_biases_do_not_drown_the_attention_scores(sampled, monkeypatch):
     """As in Qwen 2, they add to each score thousands that the softmax takes away again."""
-    monkeypatch.setattr(kernels, "cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr(attention, "cpu_has_bfloat16", lambda: True)
     monkeypatch.setattr("pdflow.models.local.tree.fetched", lambda _: [4])
     logits, prompt = [], list(range(10, 30))
     job = Job("", prompt, 0, [], Sampling(0, 1, 0, 2, None, None))

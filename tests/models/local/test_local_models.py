@@ -13,10 +13,10 @@ from safetensors.torch import load_file, save_file
 
 import pdflow
 import tiny
-from pdflow.models.local import checkpoint, hardware, host, packing
+from pdflow.models.local import checkpoint, hardware, host
 from pdflow.models.local.attention import TreeAttention
-from pdflow.models.local.engine import Engine
-from pdflow.models.throttle import Throttle
+from pdflow.models.local.host import Engine
+from pdflow.models.worker import Throttle
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +121,7 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(play, folders, monkeypatch)
 @pytest.fixture
 def two_threads(monkeypatch):
     """So that a run takes two lanes, even where the tests are held to one thread."""
-    if not packing.is_available(torch.float32):
+    if not hardware.has_onednn(torch.float32):
         pytest.skip("needs oneDNN")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)

@@ -8,7 +8,7 @@ import pdflow
 import tiny
 from pdflow.models.local import tree
 from pdflow.models.local.chat import Chat
-from pdflow.models.local.engine import Engine
+from pdflow.models.local.host import Engine
 from pdflow.players import player as players
 from pdflow.runner.live import logger
 from pdflow.runs.stored import StoredRun

@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, traine
 from tokenizers import pre_tokenizers as pre
 from transformers import PreTrainedTokenizerFast
 
-from pdflow.models.local.tokens import SPLITS, Encoder, may_cut
+from pdflow.models.local.tokenizer import SPLITS, Encoder, may_cut
 
 PIECES = [
     *("Round", "round", "Defect", "a", "b", "I", "1", "23", "4567", "'s", "'", "<s>", "[x]"),

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pdflow.models.local.trie import Trie
+from pdflow.models.local.tree import Trie
 
 pieces = st.lists(st.sampled_from([[1] * 31, [2] * 32, [1], [3, 4]]), min_size=1, max_size=5)
 prompts = st.tuples(pieces.map(lambda ps: [t for p in ps for t in p]), st.integers(1, 40))

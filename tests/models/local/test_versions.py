@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import tiny
+from pdflow.models.identity import RENDERER, SAMPLER
 from pdflow.models.local.chat import Chat, Reply
 from pdflow.models.local.sampling import next_tokens
-from pdflow.models.versions import RENDERER, SAMPLER
 from pdflow_cache.canonical import sha256
 from pdflow_cache.request import Message, Request, Sampling
 from support import identity

@@ -11,8 +11,7 @@ from email.utils import formatdate
 import pytest
 
 from pdflow.errors import InputError, PlayError
-from pdflow.models.served.failures import read_error
-from pdflow.models.served.keys import Keys
+from pdflow.models.served.responses import Keys, read_error
 from served_support import (
     HANG_UP,
     KEY,

@@ -123,7 +123,7 @@ def test_the_methods_claim_nothing_of_an_unknown_server(server):
 @pytest.mark.filterwarnings("ignore:lab goes on from an earlier release")
 def test_answers_drawn_with_a_servers_own_samplers_are_asked_again(server, owner, options, move):
     server.script = llama_cpp
-    with mock.patch("pdflow.models.versions.SERVED_SAMPLER", 1):
+    with mock.patch("pdflow.models.identity.SERVED_SAMPLER", 1):
         old = play(server)
     assert moves(old) == [("C", "ok")]
     server.owner, server.seen = owner, []

@@ -1,0 +1,265 @@
+"""What is sent to each kind of server, for a free reply and for the scores of answers."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from pdflow.models.served.responses import Failure, parsed
+from pdflow.models.source import Source
+from pdflow_cache.request import Message, Request
+
+LLAMA_CPP, OLLAMA, VLLM, TRANSFORMERS = "llama.cpp", "Ollama", "vLLM", "transformers serve"
+
+_NO_PENALTY = {"presence_penalty": 0, "frequency_penalty": 0}
+_GGML = {"top_k": 0, "min_p": 0, "typical_p": 1, "repeat_penalty": 1, **_NO_PENALTY}
+NEUTRAL: dict[str, dict[str, Any]] = {
+    LLAMA_CPP: {
+        **_GGML,
+        "dry_multiplier": 0,
+        "dynatemp_range": 0,
+        "mirostat": 0,
+        "top_n_sigma": -1,
+        "xtc_probability": 0,
+        # Its own order has the temperature last, so that top-p keeps other tokens than elsewhere.
+        "samplers": [
+            *("penalties", "dry", "top_n_sigma", "temperature"),
+            *("top_k", "typ_p", "top_p", "min_p", "xtc"),
+        ],
+    },
+    OLLAMA: _GGML,
+    VLLM: {"top_k": -1, "min_p": 0, "repetition_penalty": 1, **_NO_PENALTY},
+}
+"""The values that turn off each known server's own samplers."""
+_OWNERS = {"llamacpp": LLAMA_CPP, "library": OLLAMA, "vllm": VLLM}
+
+
+def recognise(body: str, headers: Mapping[str, str]) -> str | None:
+    """Name the server that sent a chat completion or a list of models, if it is a known one."""
+    if headers.get("server") == LLAMA_CPP:
+        return LLAMA_CPP
+    match parsed(body):
+        case {"timings": {"predicted_n": _}}:
+            return LLAMA_CPP
+        case {"system_fingerprint": "fp_ollama"}:
+            return OLLAMA
+        case {"choices": [{"stop_reason": _}], "prompt_logprobs": _}:
+            return VLLM
+        # It gives an answer its request's id, and a Hub model's name its branch.
+        case {"id": str(number), "model": str(name)}:
+            is_it = number == headers.get("x-request-id") or name.endswith("@main")
+            return TRANSFORMERS if is_it else None
+        case {"data": list(models)}:
+            owners = {str(each.get("owned_by")) for each in models if isinstance(each, dict)}
+            return next((_OWNERS[owner] for owner in _OWNERS if owner in owners), None)
+    return None
+
+
+def to_ollama(body: Mapping[str, Any]) -> dict[str, Any]:
+    """Translate a request for Ollama's own API. Its OpenAI endpoint ignores top-k, and cuts."""
+    fields = dict(body)
+    options = {
+        name: fields.pop(name)
+        for name in (*_GGML, "temperature", "top_p", "seed", "stop")
+        if name in fields
+    }
+    if isinstance(options.get("stop"), str):
+        options["stop"] = [options["stop"]]
+    if "max_tokens" in fields:
+        options["num_predict"] = fields.pop("max_tokens")
+    match fields:
+        case {"reasoning_effort": effort} | {"reasoning": {"effort": effort}}:
+            fields["think"] = effort != "none" and effort
+    match fields.get("response_format"):
+        case {"json_schema": {"schema": schema}}:
+            fields["format"] = schema
+        case {"type": "json_object"}:
+            fields["format"] = "json"
+    if isinstance(own := fields.get("options"), dict):
+        options = own | options | {name: own[name] for name in own.keys() & _GGML.keys()}
+    return fields | {"options": options, "stream": False, "truncate": False, "shift": False}
+
+
+def from_ollama(body: str) -> str:
+    """Translate an answer of Ollama's own API into a chat completion."""
+    match answer := parsed(body):
+        case {"message": dict(message), "done": True}:
+            choice = {
+                "message": message | {"reasoning": message.get("thinking")},
+                "finish_reason": answer.get("done_reason"),
+            }
+            usage = {
+                "prompt_tokens": answer.get("prompt_eval_count"),
+                "completion_tokens": answer.get("eval_count"),
+            }
+            chat = {"model": answer.get("model"), "choices": [choice], "usage": usage}
+            return json.dumps(chat | {"system_fingerprint": "fp_ollama"})
+    return body
+
+
+_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
+_UNKNOWN = re.compile(r"(?i)unsupported|not supported|unknown|unrecognized|not permitted")
+_ECHOED = re.compile(r"""\w+\\*['"]: ?[\d.]+(?=[,}])""")
+"""A field with its number, as in an error that repeats the whole request."""
+
+
+def _spare(body: dict[str, Any]) -> list[str]:
+    """The fields that ask for nothing, the least telling first."""
+    at_one = [name for name in ("n", "top_p", "temperature") if body.get(name) == 1]
+    return ["seed", *at_one] if "seed" in body else at_one
+
+
+def reply_body(
+    source: Source, request: Request, refused: Collection[str], server: str | None
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Write the request for a free reply, and list the `refused` fields that it goes without."""
+    sampling, extra = request.sampling, json.loads(source.extra_body)
+    assert sampling
+    body: dict[str, Any] = {
+        "model": source.model,
+        "messages": [attrs.asdict(message) for message in request.messages],
+        # Each server has its own default for what is left out.
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+        "n": 1,
+        "seed": sampling.seed or 0,
+        _LIMIT: sampling.max_new_tokens,
+    }
+    # Beyond the protocol, only what is needed: strict servers refuse what they do not know.
+    if server == TRANSFORMERS:
+        # Without this, `transformers serve` ignores the temperature for most small models.
+        top_k = extra.pop("top_k", sampling.top_k)
+        own = {"do_sample": True, "top_k": top_k, "repetition_penalty": 1.0}
+        body["generation_config"] = json.dumps(own)
+    else:
+        body |= NEUTRAL.get(server or "", {})
+        if sampling.top_k:
+            body["top_k"] = sampling.top_k
+    for name in source.omit:
+        body.pop(name, None)
+    omitted = sorted({*_spare(body), *body.keys() & {_LIMIT}} & {*refused})
+    if _LIMIT in omitted:
+        body[_NEW_LIMIT] = body[_LIMIT]
+    return {name: body[name] for name in body if name not in omitted} | extra, tuple(omitted)
+
+
+def _names(words: str, field: str) -> bool:
+    if re.search(r"""messages\\*['"]: """, words):
+        words = _ECHOED.sub("", words)
+    quoted = rf"""(['"`]|: ){field}(\\*['"`)]|$)|\b{field} (is|must)\b"""
+    return bool(re.search(quoted if field == "n" else rf"(?<![\w-]){field}\b", words))
+
+
+def to_leave_out(body: dict[str, Any], words: str) -> str | None:
+    """A field that the server's `words` name, and that the request means the same without."""
+    # Ollama knows only the limit's old name, and some hosted models only the new one.
+    unknown = _names(words, _LIMIT) and _UNKNOWN.search(words)
+    if _LIMIT in body and (unknown or _names(words, _NEW_LIMIT)):
+        return _LIMIT
+    return next((name for name in _spare(body) if _names(words, name)), None)
+
+
+def remedy_for(body: dict[str, Any], words: str, server: str | None) -> str | None:
+    """Say what to do about a refused field that cannot be left out."""
+    for name in body:
+        if name in ("model", "messages") or not _names(words, name):
+            continue
+        if (name, body[name]) in NEUTRAL.get(server or "", {}).items():
+            return unreached(server)
+        if name in ("temperature", "top_p", "top_k"):
+            return (
+                f"It does not take {name} = {body[name]}. Give this player another value, or "
+                f'omit = ["{name}"] for the server\'s own.'
+            )
+        if name in (_LIMIT, _NEW_LIMIT):
+            return "Change max_new_tokens."
+        return f"Change {name} in extra_body, or remove it."
+    return None
+
+
+def unreached(server: str | None) -> str:
+    """Say what to do when a proxy keeps pdflow from turning off a server's samplers."""
+    return (
+        f"pdflow cannot turn off the samplers of {server} there. Point base_url at {server} "
+        'itself, or set omit = ["top_k"] to play with them.'
+    )
+
+
+def omission_notice(field: str) -> str:
+    if field == _LIMIT:
+        return f"refuses {_LIMIT}, so the limit is sent as {_NEW_LIMIT}."
+    then = {"seed": "Each game is still a sample of its own.", "n": ""}
+    own = "It was 1, and the server's own value now applies."
+    return f"refuses {field}, so requests go without it. {then.get(field, own)}".strip()
+
+
+INSTEAD = (
+    '"choice" needs the exact probability of each answer, which vLLM gives and most servers do '
+    'not. Set mode = "generate" for this player, with an on_invalid other than "choice".'
+)
+
+
+@attrs.frozen
+class Token:
+    id: str
+    text: str
+    logprob: float
+
+
+def score_body(source: Source, request: Request, answer: str) -> dict[str, Any]:
+    """Write the request that has vLLM score a prompt which ends in `answer`."""
+    messages = (*request.messages, Message("assistant", request.opening + answer))
+    return {
+        **json.loads(source.extra_body),
+        "model": source.model,
+        "messages": [attrs.asdict(message) for message in messages],
+        "add_generation_prompt": False,
+        "continue_final_message": True,
+        "prompt_logprobs": 0,
+        "max_tokens": 1,
+    }
+
+
+def read_tokens(body: str) -> list[Token] | Failure:
+    """Read every token of a scored prompt but the first, which has no probability."""
+    answer = parsed(body)
+    match answer.get("prompt_logprobs") if isinstance(answer, dict) else None:
+        case [_, *places] if places and all(tokens := list(map(_token, places))):
+            return [token for token in tokens if token]
+    return Failure("gives no prompt_logprobs", INSTEAD, "refused")
+
+
+def _token(place: Any) -> Token | None:
+    """Read the prompt's own token, which comes before any that the model found likelier."""
+    match list(place.items()) if isinstance(place, dict) else None:
+        case [(id, {"logprob": int(p) | float(p), "decoded_token": str(text)}), *_]:
+            return Token(id, text, p) if -1e9 < p <= 0 else None
+    return None
+
+
+def scores(answers: Sequence[str], prompts: Sequence[list[Token]]) -> tuple[float, ...] | Failure:
+    """Sum each answer's score from one place, up to which all prompts have the same tokens."""
+    starts = list(map(_start, answers, prompts))
+    if None in starts:
+        cause = "scored a prompt that does not end in the answer"
+        return Failure(cause, INSTEAD, "refused")
+    shared = min(start or 0 for start in starts)
+    while len({tuple(token.id for token in prompt[:shared]) for prompt in prompts}) > 1:
+        shared -= 1
+    return tuple(math.fsum(token.logprob for token in prompt[shared:]) for prompt in prompts)
+
+
+def _start(answer: str, prompt: list[Token]) -> int | None:
+    """The token in which the answer begins. Some tokenizers decode a token without its space."""
+    for spelled in (str, lambda text: "".join(text.split())):
+        start, end, wanted = len(prompt), "", spelled(answer)
+        # A token that holds part of a character decodes to nothing.
+        while start and (len(end) < len(wanted) or not prompt[start - 1].text):
+            start -= 1
+            end = spelled(prompt[start].text) + end
+        if end.endswith(wanted):
+            return start
+    return None
