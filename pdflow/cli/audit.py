@@ -1,5 +1,6 @@
 """`pdflow audit`."""
 
+import json
 import sys
 from collections.abc import Iterable
 from typing import Annotated, get_args
@@ -128,8 +129,15 @@ def _show(shown: Details) -> None:
         chance = strategy["p_cooperate"]
         rule = "" if chance is None else f": P(C) = {chance:g} after this history"
         print_field("strategy", strategy["name"] + rule)
-    if shown["p_cooperate"] is not None:
-        print_field("P(C)", f"{shown['p_cooperate']:.4f}, valid mass {shown['valid_mass']:.4g}")
+    if "agent" in shown:
+        print_field("agent", shown["agent"])
+    if chances := shown.get("chances"):
+        print_field("chances", ", ".join(f"{action} {p:.4f}" for action, p in chances.items()))
+    if shown["valid_mass"] is not None:
+        valid, p = f"{shown['valid_mass']:.4g}", shown["p_cooperate"]
+        print_field(
+            *(("valid mass", valid) if p is None else ("P(C)", f"{p:.4f}, valid mass {valid}"))
+        )
     if shown["draw"] is not None:
         print_field("draw", f"{shown['draw']:.6f}")
     if model := shown["model"]:
@@ -144,17 +152,26 @@ def _show(shown: Details) -> None:
         )
     for call in shown["calls"]:
         _show_step(call)
-    if shown["calls"]:
+    if shown.get("memory") is not None:
+        quote(
+            "memory after the move", json.dumps(shown.get("memory"), indent=2, ensure_ascii=False)
+        )
+    if shown["calls"] and shown["attempts"]:
         print("\n== the move")
     _show_asked(shown)
 
 
 def _show_step(call: StepDetails) -> None:
-    print(f"\n== step {call['step']}: {call['kind']} ({call['status']})")
+    is_call = call["kind"] in ("ask", "score")
+    title = f"{call['step']}: {call['kind']}"
+    print(
+        visible(f"\n== {title}" if is_call else f"\n== step {title} ({call['status']})", lines=True)
+    )
     _show_asked(call)
     if call["draw"] is not None:
         print_field("draw", f"{call['draw']:.6f}")
-    print_field("answer", "(none could be read)" if call["answer"] is None else call["answer"])
+    if not is_call:
+        print_field("answer", "(none could be read)" if call["answer"] is None else call["answer"])
     if call["expected"] is not None:
         print_field("expected", f"{call['expected']} ({'right' if call['right'] else 'wrong'})")
 
@@ -193,7 +210,7 @@ def _show_attempt(number: int, attempt: AttemptDetails, *, is_move: bool) -> Non
             print_field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
         elif attempt["prediction"] and not is_move:
             print_field("read", f"{attempt['prediction']}, by the rule: {attempt['rule']}")
-        else:
+        elif attempt["rule"]:
             print_field("abstained", attempt["rule"])
     if attempt["refusal"]:
         print_field("filter", attempt["refusal"])

@@ -1,26 +1,35 @@
 """`pdflow replay` and `pdflow whatif`."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated
 
 import attrs
 import typer
 
-from pdflow import api
+from pdflow import api, values
 from pdflow.api import kind_of
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath
 from pdflow.errors import DivergenceError, InputError, PlayError
+from pdflow.experiment.design import Design
 from pdflow.experiment.loading import load
 from pdflow.models.execution import Execution
+from pdflow.players.context import Agent
+from pdflow.players.custom import import_agent
 from pdflow.probe import run as probe_run
 from pdflow.probe.stored import open_probe
 from pdflow.runner import regenerate as regeneration
+from pdflow.runner.replay import check_agents
 from pdflow.runner.whatif import WhatIf, explore
 from pdflow.runs.stored import IMPORTED, PROBE, RUN, StoredRun
 from pdflow.terminal import print_json, visible, warn
 from pdflow_cache.canonical import to_json
 
+Agents = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=module:function", help="The code of an agent. Repeatable."),
+]
 _VERIFIED = {
     RUN: "Replayed {games:,} games and {decisions:,} decisions exactly.",
     IMPORTED: "Checked {games:,} imported games and {decisions:,} moves against their digest.",
@@ -86,7 +95,8 @@ def replay(
 def whatif(
     run: RunPath,
     decision: Annotated[str, typer.Argument(help="A decision id, as `audit` lists them.")],
-    play: Annotated[str, typer.Option(metavar="C|D", help="The action to force.")],
+    play: Annotated[str, typer.Option(metavar="ACTION", help="The action to force, such as D.")],
+    agent: Agents = None,
     experiment: ExperimentFile = None,
     cache: CacheFolder = None,
     device: Device = "auto",
@@ -98,12 +108,23 @@ def whatif(
     """
     own = load(experiment) if experiment else None
     execution = Execution(cache=cache, device=device)
-    work = explore(StoredRun(run), decision, play, own, execution, warn)
+    stored = StoredRun(run)
+    work = explore(
+        stored, decision, play, own, execution, warn, _agents(stored.design, agent or [])
+    )
     courses = run_to_end(work, own)
     if as_json:
         print_json(to_json(courses))
     else:
         _show_courses(courses)
+
+
+def _agents(design: Design, flags: list[str]) -> dict[str, Agent]:
+    """Import the functions that the user names, and never those that the run does."""
+    given = dict(flag.partition("=")[::2] for flag in flags)
+    with values.under("--agent"):
+        check_agents(design, given)
+        return {name: import_agent(reference, Path.cwd()) for name, reference in given.items()}
 
 
 def _show_courses(found: WhatIf) -> None:

@@ -73,6 +73,8 @@ def settings_by_player(design: Design, condition: Condition) -> dict[str, list[o
     if not hides and "history_window" not in used:
         rules = attrs.evolve(rules, history_window=None)
     settings: dict[str, list[object]] = {name: [rules, roles.get(name)] for name in design.player}
+    for player in (player for player in design.players if player.is_custom):
+        settings[player.name] += condition.levels, condition.variables, condition.rules
     for reader, opponent in model_matchups(design):
         # A variable counts only where the model reads it.
         given = condition.variables_of(design.player[reader], design.player[opponent])
@@ -86,10 +88,10 @@ def _role_as_played(role: Role) -> Role:
     if decoding.mode == "choice" and not role.writes:
         idle |= {"max_new_tokens", "retries", "on_invalid"}
         idle |= set() if decoding.thinking else {"top_p", "top_k"}
-    if not decoding.temperature:
+    if not (decoding.temperature or role.is_free):
         idle |= {"top_p", "top_k", "retries"}
     usual = {name: getattr(Decoding(), name) for name in idle}
-    return Role(_prompt_as_read(role.prompt), attrs.evolve(decoding, **usual))
+    return Role(_prompt_as_read(role.prompt), attrs.evolve(decoding, **usual), role.is_free)
 
 
 @lru_cache(maxsize=256)
@@ -102,10 +104,8 @@ def _prompt_as_read(prompt: Prompt) -> Prompt:
 
 def _check_prompts_differ(design: Design) -> None:
     """Prompts are compared at each level, for each model that has no prompt of its own."""
-    reader = next(
-        (name for name, _ in model_matchups(design) if not design.models[name].prompt), None
-    )
-    if reader is None:
+    readers = (name for name, _ in model_matchups(design) if design.models[name].reads_prompts)
+    if (reader := next(readers, None)) is None:
         return
     seen: dict[object, str] = {}
     for condition in design.conditions.values():
@@ -149,8 +149,9 @@ def _check_levels_differ(design: Design, factor: str) -> None:
 def _check_variables_are_used(design: Design) -> None:
     prompts = {r.prompt for each in design.conditions.values() for r in each.roles.values()}
     used = {name.removeprefix(OPPONENT) for prompt in prompts for name in prompt.placeholders}
+    has_agents = any(player.is_custom for player in design.players)
     for name in variable_names(design):
-        if name not in used:
+        if name not in used and not has_agents:
             varied = any(name in factor.variables for factor in design.factors)
             unused = "used by no prompt that a model plays. "
             remedy = f"Write {{{name}}} in a template, or remove it."

@@ -1,6 +1,6 @@
 """From the keys that a user writes to a checked experiment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,16 @@ class Setup:
     name: str = "experiment"
     origin: str = "Experiment"
     """What error messages call it."""
+    load_code: dict[str, Callable[[], Agent]] = attrs.Factory(dict)
+    """By player, what imports an agent that the file names."""
+
+    def with_agents(self) -> "Setup":
+        """Import the agents that the file names. Loading a file alone runs no code."""
+        code = dict(self.code)
+        for name, load_agent in self.load_code.items():
+            with values.under(f"{self.origin}: player {name}: agent"):
+                code[name] = load_agent()
+        return attrs.evolve(self, code=code, load_code={})
 
 
 class Experiment:
@@ -158,6 +168,7 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
         {each.player.name: each.code for each in entrants if each.code},
         [*design_warnings(design), *unused, *(text for each in entrants for text in each.warnings)],
         tuple(each.player.name for each in entrants if each.flips_unasked),
+        load_code={each.player.name: each.load_code for each in entrants if each.load_code},
     )
 
 

@@ -39,11 +39,13 @@ class StepRecord:
     """A question's right answer."""
     low_scores: str | None = added(None)
     """The key of scores that held too little probability, so that `auto` had the model write."""
+    said: tuple[str, ...] = added(())
+    """Each of the seat's messages, where the seats spoke in turn."""
 
 
 @attrs.frozen
 class Decision:
-    """How a player that asks a model came to a move. A strategy's move needs no such record."""
+    """How a model or a user's agent came to a move. A strategy's move needs no such record."""
 
     round: int
     seat: int
@@ -60,6 +62,10 @@ class Decision:
     """The key of scores that held too little probability, so that `auto` had the model write."""
     stage: int = added(0)
     """The index of the stage within its round."""
+    chances: tuple[tuple[Action, float], ...] = added(())
+    """The probabilities that a reply stated or an agent returned, from which the move was drawn."""
+    memory: str | None = added(None)
+    """An agent's memory after the move, as JSON."""
 
     @property
     def told(self) -> Action | None:

@@ -1,26 +1,42 @@
 """An agent's only way out: asking its model, talking to the other seats, and drawing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+import inspect
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import attrs
 
-from pdflow.errors import CacheError, DivergenceError, PdflowError, PlayError
-from pdflow.games.draws import Draws, pick
+from pdflow import values
+from pdflow.errors import CacheError, DivergenceError, InputError, PdflowError, PlayError
+from pdflow.games.draws import Draws, pick, shares
 from pdflow.games.game import Action
 from pdflow.games.view import View
 from pdflow.parser.parser import Reading, Reply
 from pdflow.players.agent import Attempt, Choice, Decision
-from pdflow.players.decoding import Role
+from pdflow.players.channel import Channel, Heard
+from pdflow.players.decoding import Decoding, Role
 from pdflow.prompts.rendering import Rendered
-from pdflow_cache.request import Complete, Entry, Hint, ModelIdentity, Request, Sampling
+from pdflow_cache.request import Complete, Entry, Hint, Message, ModelIdentity, Request, Sampling
 
 Agent = Callable[[View, "Context"], Awaitable[Choice]]
 """The one signature of everything that moves."""
 Read = Callable[[Reply], Reading]
 Reread = Callable[[Reading, View, str, str], Reading]
 """Gives the reading to play, from the parser's own and the reply's view, step and key."""
+Prompt = str | Sequence[Mapping[str, str]]
+Number = tuple[int, ...]
+K = TypeVar("K")
+MAX_CALLS = 1_000
+"""The most calls and draws of one decision."""
+_PER_CALL = {
+    n: values.keys(Decoding)[n] for n in ("temperature", "top_p", "top_k", "max_new_tokens")
+}
+_POSITION: ContextVar[tuple[object, Number]] = ContextVar("position")
+"""The task that made the last call, and that call's number. A new task starts from a copy."""
 FILTERED = "content filter"
 """The rule of a reading whose reply a content filter withheld."""
 
@@ -46,6 +62,8 @@ class Call:
     """The name of the step that asked. Empty for the move."""
     phase: int
     """The number of times that the seat had waited for the others in this decision."""
+    number: Number = ()
+    """The place of a user's agent's call among those of its decision."""
     reading: Reading | None = None
     set_aside: bool = False
     """True of scores that held too little probability for `auto`. Such a call is no attempt."""
@@ -63,62 +81,32 @@ class Call:
         return tuple(self.entry.completion.scores or ())
 
 
-Heard = tuple[dict[int, dict[str, str]], dict[int, Action]]
-"""By seat, all that has been said in a stage, and the moves that have been made."""
+class Stop(BaseException):
+    """Carries pdflow's error through an agent's code, past any `except Exception` in it.
 
-
-class Channel:
-    """Carries messages and moves between the seats of one stage, which advance in lockstep.
-
-    No seat hears anything until every seat has either stopped to listen or moved. They then go on
-    in seat order. So what a seat hears never depends on whose model answered first.
+    An agent that played on after a failed call would make a move that no model gave.
     """
 
-    def __init__(self, standing: Mapping[int, str]) -> None:
-        self.standing = standing
-        """For each seat, what is heard in place of a message that it does not write."""
-        self._said: dict[int, dict[str, str]] = {seat: {} for seat in standing}
-        self._moves: dict[int, Action] = {}
-        self._listening: dict[int, asyncio.Future[Heard]] = {}
-        self._has_news = False
 
-    def say(self, seat: int, name: str, text: str) -> None:
-        self._said[seat] = {**self._said[seat], name: text}
-        self._has_news = True
+@attrs.define(eq=False)
+class _Tally:
+    """What the calls of a user's agent have come to in one decision."""
 
-    def moved(self, seat: int, action: Action) -> None:
-        self._moves[seat], self._has_news = action, True
-        self._release_if_all_stopped()
-
-    async def listen(self, seat: int) -> Heard:
-        """Wait until every other seat listens too, or has moved."""
-        if len(self._moves) == len(self.standing) - 1:
-            return self._said, self._moves
-        heard: asyncio.Future[Heard] = asyncio.get_running_loop().create_future()
-        self._listening[seat] = heard
-        self._release_if_all_stopped()
-        return await heard
-
-    def _release_if_all_stopped(self) -> None:
-        if self._listening and len(self._listening) + len(self._moves) == len(self.standing):
-            # Later, or the seat that stopped last would go on first.
-            asyncio.get_running_loop().call_soon(self._release)
-
-    def _release(self) -> None:
-        listening, self._listening = self._listening, {}
-        for _, heard in sorted(listening.items()):
-            if heard.done():
-                continue  # its game was cancelled
-            if self._has_news:
-                heard.set_result((dict(self._said), dict(self._moves)))
-            else:
-                heard.set_exception(PlayError("the seats wait for each other's move."))
-        self._has_news = False
+    started: int = 0
+    under_way: int = 0
+    is_listening: bool = False
+    failure: PdflowError | None = None
+    forks: Counter[Number] = attrs.Factory(Counter)
+    """For each call's number, how many tasks were started after it and have made a call."""
 
 
 @attrs.define(eq=False)
 class Context:
-    """Serves one seat of one game, and records each call of the decision under way."""
+    """Serves one seat of one game, and records each call of the decision under way.
+
+    `ask`, `score`, `exchange`, `listen`, `draw` and `memory` are for every agent. The other
+    methods serve those that render and read with pdflow's own prompts and parser.
+    """
 
     draws: Draws
     view: View
@@ -127,12 +115,145 @@ class Context:
     memory: dict[str, Any] = attrs.Factory(dict)
     """The agent's own. It lasts for the game, and no other seat sees it."""
     calls: list[Call] = attrs.Factory(list)
+    sent: list[tuple[str, str, int]] = attrs.Factory(list)
+    """The name and text of each message of this decision, and the phase in which it was sent."""
     _channel: Channel = Channel({})
     _phase: int = 0
+    _tally: _Tally | None = None
 
     def begin(self, view: View, channel: Channel) -> None:
         """Start a decision."""
-        self.view, self.calls, self._channel, self._phase = view, [], channel, 0
+        self.view, self._channel, self._phase = view, channel, 0
+        self.calls, self.sent, self._tally = [], [], None
+
+    async def ask(self, prompt: Prompt, **decoding: Any) -> str:
+        """Return the model's reply to a text, or to messages such as `{"role": ..., "content": ...}`.
+
+        `temperature`, `top_p`, `top_k` and `max_new_tokens` replace the player's own for this call.
+        """
+        with self._counted() as number:
+            changes = values.table(decoding, _PER_CALL)
+            settings, use = attrs.evolve(self.model.role.decoding, **changes), _use("ask", number)
+            sampling = self._sampling(settings, settings.max_new_tokens, "", use, 1)
+            call = await self._call(_rendered(prompt), None, sampling, "", use, 1, number)
+        return call.reply
+
+    async def score(self, prompt: Prompt, options: Mapping[K, str] | Sequence[K]) -> dict[K, float]:
+        """Return the model's probability of each option as its whole reply, among these alone.
+
+        `options` gives each key's text. In a list, each is its own text. The probabilities are at
+        the player's temperature, so an agent that returns them draws as a prompted model does.
+        """
+        with self._counted() as number:
+            named = dict(options) if isinstance(options, Mapping) else {k: str(k) for k in options}
+            texts = tuple(map(values.text, named.values()))
+            if isinstance(options, str) or not all(texts) or not 2 <= len(set(texts)) == len(texts):
+                raise InputError("give two or more options, each with a text of its own.")
+            call = await self._call(
+                _rendered(prompt), texts, None, "", _use("score", number), 1, number
+            )
+        chances = shares(call.scores, self.model.role.decoding.temperature)
+        return dict(zip(named, chances, strict=True))
+
+    def draw(self) -> float:
+        """Return a new number in [0, 1). The run's seed and the place fix it, in every condition."""
+        with self._counted() as number:
+            return self.uniform(_use("draw", number))
+
+    async def exchange(self, name: str, text: str) -> list[str]:
+        """Send a message, and return the other seats' messages of that name, in seat order.
+
+        Each is written before its seat hears this one, unless that seat used `listen`.
+        """
+        seat, channel = self.view.seat, self._channel
+        if not (isinstance(name, str) and isinstance(text, str)):
+            raise PlayError("exchange takes the name of a message and its text.")
+        channel.say(seat, name, text)
+        self.sent.append((name, text, self._phase))
+        return await self._hear(
+            name, channel.count(seat, name), [n for n in channel.standing if n != seat]
+        )
+
+    async def listen(self, name: str) -> list[str]:
+        """Wait for this seat's turn to speak, and return what the seats before it have just said."""
+        seat = self.view.seat
+        return await self._hear(name, self._channel.count(seat, name) + 1, range(1, seat))
+
+    async def _hear(self, name: str, count: int, seats: Sequence[int]) -> list[str]:
+        """Wait until each of some seats has sent `count` messages of a name, or never will."""
+        channel = self._channel
+        while seats:
+            heard = await self._listen()
+            sent = {seat: heard.said.get((seat, name), ())[count - 1 : count] for seat in seats}
+            awaited = (n for n in seats if n in channel.seats and n not in heard.moves)
+            if heard.is_stuck or all(sent[seat] for seat in awaited):
+                return [sent[seat][0] if sent[seat] else channel.standing[seat] for seat in seats]
+        return []
+
+    async def moves_of_others(self) -> list[Action]:
+        """Wait for the moves that the other seats play in this stage, as an oracle would."""
+        while len((heard := await self._listen()).moves) < len(self._channel.seats) - 1:
+            if heard.is_stuck:
+                raise PlayError("the seats wait for each other's move.")
+        return [heard.moves[seat] for seat in sorted(heard.moves)]
+
+    async def _listen(self) -> Heard:
+        self._phase += 1
+        tally = self._tally or _Tally()
+        if self._phase > MAX_CALLS or tally.is_listening:
+            raise Stop(
+                PlayError(f"a seat may wait for messages {MAX_CALLS:,} times, one at a time.")
+            )
+        tally.is_listening = True
+        try:
+            return await self._channel.listen(self.view.seat)
+        finally:
+            tally.is_listening = False
+
+    async def run(self, function: Callable[[View, "Context"], object]) -> object:
+        """Return what a user's function gives for this decision, once its calls have all ended."""
+        self._tally = tally = _Tally()
+        _POSITION.set((asyncio.current_task(), (0,)))
+        try:
+            result = function(self.view, self)
+            result = await result if inspect.isawaitable(result) else result
+        except Stop as stop:
+            raise stop.args[0] from None
+        if tally.failure:
+            raise tally.failure
+        if tally.under_way:
+            raise PlayError("it returned before all its calls had ended. Await each of them.")
+        self.calls.sort(key=lambda call: (call.phase, call.number))
+        return result
+
+    @contextmanager
+    def _counted(self) -> Iterator[Number]:
+        """Number a call by its place in its task, and not by when it happened to start.
+
+        A task's calls are 1, 2 and so on. The tasks started after call 2 have 2.1.1, 2.1.2, then
+        2.2.1, and so on. Seeds and the record go by these, so no schedule can change them.
+        """
+        tally = self._tally = self._tally or _Tally()
+        task = asyncio.current_task()
+        owner, number = _POSITION.get((task, (0,)))
+        if owner is not task:
+            tally.forks[number] += 1
+            number = (*number, tally.forks[number], 0)
+        _POSITION.set((task, number := (*number[:-1], number[-1] + 1)))
+        tally.started += 1
+        tally.under_way += 1
+        try:
+            if tally.started > MAX_CALLS:
+                raise PlayError(
+                    f"it made over {MAX_CALLS:,} calls in one decision. Is it in a loop?"
+                )
+            yield number
+        except PdflowError as error:
+            is_ours = isinstance(error, CacheError | PlayError | DivergenceError)
+            tally.failure = error if is_ours else PlayError(f"call {_use('', number)[1:]}: {error}")
+            raise Stop(tally.failure) from None
+        finally:
+            tally.under_way -= 1
 
     @property
     def model(self) -> Model:
@@ -154,37 +275,19 @@ class Context:
         stage = view.setting.rules.game.suffixes[view.stage]
         return view.round, view.seat, (f"step-{step}-{use}" if step else use) + stage
 
-    def draw(self, use: str = "move") -> float:
+    def uniform(self, use: str) -> float:
         """Return this decision's number in [0, 1) for some use. All conditions share it."""
         view, setting = self.view, self.view.setting
-        return self.draws.uniform(
-            view.round, setting.seat, use + setting.rules.game.suffixes[view.stage]
-        )
+        stage = setting.rules.game.suffixes[view.stage]
+        return self.draws.uniform(view.round, setting.seat, use + stage)
 
     def happens(self, probability: float, use: str) -> bool:
-        return self.draw(use) < probability
+        return self.uniform(use) < probability
 
     def pick(self, chances: tuple[float, ...], step: str) -> tuple[int, float]:
         """Draw one of a step's answers. Return its index, and the draw."""
         draw = self.draws.uniform(*self._place("answer", step))
         return pick(chances, draw), draw
-
-    async def exchange(self, name: str, text: str) -> list[str]:
-        """Send a message, and return the other seats' messages of that name, in seat order."""
-        seat, channel = self.view.seat, self._channel
-        channel.say(seat, name, text)
-        said, _ = await self._listen()
-        return [said[n].get(name, usual) for n, usual in channel.standing.items() if n != seat]
-
-    async def moves_of_others(self) -> list[Action]:
-        """Wait for the moves that the other seats play in this stage, as an oracle would."""
-        while len(moves := (await self._listen())[1]) < len(self._channel.standing) - 1:
-            pass
-        return [moves[seat] for seat in sorted(moves)]
-
-    async def _listen(self) -> Heard:
-        self._phase += 1
-        return await self._channel.listen(self.view.seat)
 
     async def score_answers(self, text: Rendered, answers: tuple[str, ...], step: str = "") -> Call:
         """Ask the model for the log-probability of each answer."""
@@ -194,12 +297,13 @@ class Context:
         self, text: Rendered, read: Read, limit: int, step: str, use: str, attempt: int
     ) -> Call:
         """Ask the model for a free reply of at most `limit` tokens, and read it."""
-        sampling = self._sampling(limit, step, use, attempt)
+        model = self.model
+        sampling = self._sampling(model.role.decoding, limit, step, use, attempt)
         call = await self._call(text, None, sampling, step, use, attempt)
-        done, model = call.entry.completion, self.model
+        done = call.entry.completion
         at_limit = done.finish_reason == "length"
         # A server's template may have opened a thought, which a cut reply then never closes.
-        cut = at_limit and model.identity.source == "served"
+        cut = at_limit and model.identity.source == "served" and not model.role.prompt.raw
         before = done.rendered_prompt or text.opening
         reading = read(Reply(call.reply, before, self.view.round, at_limit, cut))
         if done.refusal or (done.finish_reason or "").startswith("content_filter"):
@@ -218,31 +322,59 @@ class Context:
         step: str,
         use: str,
         attempt: int,
+        number: Number = (),
     ) -> Call:
-        model = self.model
-        identity, decoding = model.identity, model.role.decoding
-        # Where a prompt may quote a model, a local tokenizer must take it for plain text.
-        literal = identity.source != "served" and model.role.prompt.quotes_models
-        limit = decoding.thought_tokens
-        thought = self._sampling(limit, step, f"thought-{use}", attempt) if limit else None
+        model, calls, phase = self.model, self.calls, self._phase
+        identity, role = model.identity, model.role
+        limit, thought = role.decoding.thought_tokens, None
+        if limit:
+            thought = self._sampling(role.decoding, limit, step, f"thought-{use}", attempt)
         request = Request(
-            identity, text.messages, text.opening, answers, sampling, literal, thought
+            identity,
+            text.messages,
+            text.opening,
+            answers,
+            sampling,
+            # Where a prompt may quote a model, a local tokenizer must take it for plain text.
+            literal=identity.source != "served" and (role.is_free or role.prompt.quotes_models),
+            thought=thought,
         ).hinted(Hint(model.game, text.tail))
         completion = await model.complete(request)
-        if completion.thought_cut and decoding.thinking is True:
+        if completion.thought_cut and role.decoding.thinking is True:
             raise PlayError(
                 f"the model was still thinking after {limit:,} tokens. Set thinking = {limit} to "
                 "end such thoughts there and keep all that is cached, or set a higher number."
             )
-        self.calls.append(call := Call(Entry(request, completion), step, self._phase))
+        calls.append(call := Call(Entry(request, completion), step, phase, number))
         return call
 
-    def _sampling(self, limit: int, step: str, use: str, attempt: int) -> Sampling:
-        decoding = self.model.role.decoding
-        if decoding.temperature == 0:
+    def _sampling(self, how: Decoding, limit: int, step: str, use: str, attempt: int) -> Sampling:
+        if how.temperature == 0:
             return Sampling(0, 1, 0, limit, seed=None, attempt=None)
         seed = self.draws.seed(*self._place(f"{use}-{attempt}", step))
-        return Sampling(decoding.temperature, decoding.top_p, decoding.top_k, limit, seed, attempt)
+        return Sampling(how.temperature, how.top_p, how.top_k, limit, seed, attempt)
+
+
+def _use(kind: str, number: Number) -> str:
+    return f"{kind}-{'.'.join(map(str, number))}"
+
+
+def _rendered(prompt: Prompt) -> Rendered:
+    """Turn an agent's text or list of messages into what a model is sent."""
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    if not (isinstance(messages, list | tuple) and messages and all(map(_is_message, messages))):
+        raise InputError(
+            'give a text, or a list of messages such as {"role": "user", "content": "Well?"}.'
+        )
+    return Rendered(tuple(Message(each["role"], each["content"]) for each in messages), "", "")
+
+
+def _is_message(given: object) -> bool:
+    return (
+        isinstance(given, Mapping)
+        and given.get("role") in ("system", "user", "assistant")
+        and isinstance(given.get("content"), str)
+    )
 
 
 def at_decision(error: PdflowError, id: str) -> PdflowError:

@@ -61,8 +61,11 @@ class Role:
 
     prompt: Prompt
     decoding: Decoding
+    is_free: bool = False
+    """Whether a user's agent writes the prompts, and `prompt` only stands in for them."""
 
     @property
     def writes(self) -> bool:
         """Whether the model may give a free reply."""
-        return self.decoding.mode != "choice" or any(s.is_free_text for s in self.prompt.steps)
+        by_steps = any(step.is_free_text for step in self.prompt.steps)
+        return self.is_free or self.decoding.mode != "choice" or by_steps

@@ -4,19 +4,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pdflow.errors import InputError
+from pdflow.players.custom import AgentPlayer
 from pdflow.players.model import ModelPlayer
 from pdflow.players.player import Entrant, Player, Surroundings
 from pdflow.players.strategy import StrategyPlayer
 
-KINDS: list[type[Player]] = [ModelPlayer, StrategyPlayer]
+KINDS: list[type[Player]] = [AgentPlayer, ModelPlayer, StrategyPlayer]
 
 
 def enter(table: Mapping[str, Any], around: Surroundings) -> Entrant:
     """Read one `[[players]]` table of an experiment file."""
     kinds = [kind for kind in KINDS if kind.KEY in table]
-    if len(kinds) > 1:
-        both = " and ".join(kind.KEY for kind in kinds[:2])
-        raise InputError(f"it has both {both}. Put [[players]] between them.")
+    if other := next((k for k in kinds[1:] if k.KEY not in kinds[0].GOES_WITH), None):
+        raise InputError(
+            f"it has both {kinds[0].KEY} and {other.KEY}. Put [[players]] between them."
+        )
     # A table with no such key is read as a strategy's, whose error says what is missing.
     return (kinds[0] if kinds else StrategyPlayer).enter(table, around)
 

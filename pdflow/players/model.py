@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 
@@ -35,6 +35,9 @@ class ModelPlayer(Player):
     """A model that is prompted for each move."""
 
     KEY = "model"
+    KEYS: ClassVar = (*SOURCE_KEYS, *DECODING_KEYS, "prompt")
+    """The keys that only a player with a model has."""
+    deliberates = True
 
     decoding: Decoding
     prompt: Prompt | None = added(None)
@@ -86,6 +89,11 @@ class ModelPlayer(Player):
     def agent(self) -> Agent | None:
         return prompted
 
+    @property
+    def reads_prompts(self) -> bool:
+        """Whether the tournament's prompts reach it."""
+        return not (self.prompt or self.is_custom)
+
     def role(self, prompt: Prompt, varied: Mapping[str, Any]) -> Role:
         """Return its prompt and decoding. What it sets for itself stands, whatever is varied."""
         wording = tuple((key, varied[key]) for key in values.keys(Prompt) if key in varied)
@@ -108,7 +116,8 @@ class ModelPlayer(Player):
     def preview(role: Role, setting: Setting, history: Sequence[Round]) -> Asked:
         return preview(role.prompt, setting, history)
 
-    def could_make(self, decision: Decision, role: Role) -> bool:
+    def could_make(self, decision: Decision, role: Role | None) -> bool:
+        assert role
         d, prompt = decision, role.prompt
         if not d.attempts or not all(attempt.reading for attempt in d.attempts[:-1]):
             return False

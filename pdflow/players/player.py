@@ -1,9 +1,9 @@
 """What every kind of player is to the rest of pdflow, which never asks for the kind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import attrs
 
@@ -63,6 +63,8 @@ class Entrant:
     """The place of its model."""
     code: Agent | None = None
     """The agent of a player whose code is not pdflow's."""
+    load_code: Callable[[], Agent] | None = None
+    """Imports that agent, where a file names it. Only a command that plays may call this."""
     warnings: Sequence[str] = ()
     flips_unasked: bool = False
     """Whether a coin flip replaces an unreadable reply, though nobody chose that."""
@@ -77,6 +79,12 @@ class Player:
 
     KEY: ClassVar[str]
     """The key that marks a table as one of this kind."""
+    GOES_WITH: ClassVar[tuple[str, ...]] = ()
+    """The keys of other kinds that such a table may have too."""
+    deliberates: ClassVar[bool] = False
+    """Whether it may ask a model or talk, so that each of its moves has a `Decision`."""
+    is_custom: ClassVar[bool] = False
+    """Whether it is a user's agent, which sees all factors and variables and may ask anything."""
 
     name: str = key(values.name)
     variables: Mapping[str, str] = key(variables, attrs.Factory(dict), added=True)
@@ -88,7 +96,7 @@ class Player:
         return Entrant(cls(**{"name": cls.KEY, **keys}))
 
     @classmethod
-    def restore(cls, stored: Mapping[str, Any]) -> Self | None:
+    def restore(cls, stored: Mapping[str, Any]) -> "Player | None":
         """Read a player as a run stores it. Return None if it is of another kind."""
         return values.build(cls, stored) if cls.KEY in stored else None
 
@@ -132,9 +140,11 @@ class Player:
         """Return what its model would be asked after a history, as far as that can be known."""
         return []
 
-    def could_make(self, decision: Decision, role: Role) -> bool:
+    def could_make(self, decision: Decision, role: Role | None) -> bool:
         """Tell whether a stored decision has the shape that audit and the statistics rely on."""
-        return True
+        figures = decision.p_cooperate, *(chance for _, chance in decision.chances)
+        asks = any(asked.attempts for _, asked in decision.asked)
+        return all(0 <= (each or 0) <= 1 for each in figures) and (bool(role) or not asks)
 
     def could_ask(self, decision: Decision, role: Role, entries: Mapping[str, Entry]) -> bool:
         """Tell whether the stored requests of a decision are of the sorts that it records."""

@@ -13,20 +13,18 @@ from pdflow.games.game import Game
 from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Matrix
 from pdflow.games.rules import Rules
 from pdflow.games.view import View
-from pdflow.models.source import SOURCE_KEYS
 from pdflow.players.agent import Choice, just
 from pdflow.players.classics import ALIASES, CLASSICS, MEMORY_ONE, Strategy, memory_one
 from pdflow.players.context import Agent, Context
-from pdflow.players.decoding import Decoding, Role
+from pdflow.players.decoding import Role
+from pdflow.players.model import ModelPlayer
 from pdflow.players.player import Entrant, Player, Surroundings
 from pdflow.values import key
 
 AXELROD = "axelrod:"
 PYTHON = "python"
 """What a run stores in place of a user's function."""
-_FOR_MODELS = dict.fromkeys(
-    [*SOURCE_KEYS, *values.keys(Decoding), "prompt"], "Only a player with `model` has it."
-)
+_FOR_MODELS = dict.fromkeys(ModelPlayer.KEYS, "Only a player with `model` has it.")
 
 
 def _strategy(value: Any) -> str:
@@ -35,7 +33,8 @@ def _strategy(value: Any) -> str:
             inspect.signature(value).bind("", "", 0.0)
         except (TypeError, ValueError):
             raise InputError(
-                'a function must take (own, opponent, draw). For Axelrod\'s, write "axelrod:Name".'
+                "a function must take (own, opponent, draw). One of (view, context) goes under "
+                '`agent`. For Axelrod\'s, write "axelrod:Name".'
             ) from None
         return PYTHON
     if values.line(value).casefold().startswith(AXELROD):
@@ -63,7 +62,7 @@ class StrategyPlayer(Player):
         checks = values.keys(cls) | {"strategy": _strategy, "model": values.line}
         keys = values.table(table, checks, {**around.misplaced, **_FOR_MODELS})
         if "strategy" not in keys:
-            raise InputError('it needs strategy = "..." or model = "...".')
+            raise InputError('it needs strategy = "...", model = "..." or agent = "...".')
         strategy, written = keys["strategy"], table["strategy"]
         if (strategy == MEMORY_ONE) != ("probabilities" in keys):
             raise InputError(
@@ -75,7 +74,7 @@ class StrategyPlayer(Player):
         player, code = cls(**keys), None
         if strategy == PYTHON:
             code = _outside(
-                player.name, lambda v, context: written(v.own, v.opponent, context.draw())
+                player.name, lambda v, context: written(v.own, v.opponent, context.uniform("move"))
             )
         elif strategy.startswith(AXELROD):
             from pdflow.players.axelrod import move
@@ -85,7 +84,7 @@ class StrategyPlayer(Player):
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self | None:
-        player = super().restore(stored)
+        player = values.build(cls, stored) if cls.KEY in stored else None
         if player and not (player.agent or player.strategy.startswith((PYTHON, AXELROD))):
             raise InputError(f"strategy: {player.strategy!r} is unknown")
         return player

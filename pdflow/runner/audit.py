@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from itertools import islice
+from itertools import count, islice
 from operator import eq
 from typing import Any, NotRequired, TypedDict, TypeVar
 
@@ -20,8 +20,9 @@ from pdflow.runner.driver import Lineup, Move, play, recorded
 from pdflow.runs.records import GameRecord
 from pdflow.runs.rows import MoveRow, Place, row, rows
 from pdflow.runs.stored import StoredRun
-from pdflow_cache.canonical import to_json
+from pdflow_cache.canonical import loads, to_json
 from pdflow_cache.request import Entry
+from pdflow_replay.folder import GAMES
 
 
 class ScoredAnswer(TypedDict):
@@ -100,6 +101,11 @@ class Details(MoveRow, Exchange):
     model: dict[str, Any] | None
     decoding: dict[str, Any] | None
     calls: list[StepDetails]
+    agent: NotRequired[str]
+    """The function of a user's agent, as `module:function`."""
+    memory: NotRequired[Any]
+    chances: NotRequired[dict[str, float]]
+    """The probabilities that a reply stated or an agent returned."""
 
 
 def known_name(word: str, names: Iterable[str]) -> str | None:
@@ -213,7 +219,7 @@ def retrace(run: StoredRun, record: GameRecord, start: int = 0) -> Iterator[list
     """
     match = Lineup(run.design, run.manifest.models, run.complete).match(record, record)
     seats = tuple(
-        attrs.evolve(seat, agent=recorded(record), waits=False) if seat.waits else seat
+        attrs.evolve(seat, agent=recorded(record, talks=False), waits=False) if seat.waits else seat
         for seat in match.seats
     )
     rounds = play(
@@ -230,7 +236,8 @@ def details(run: StoredRun, place: Place) -> Details:
     record, decision = place.record, place.decision
     own = record.actions[place.turn][: place.round - 1]
     others = [record.actions[turn][: place.round - 1] for turn in place.game.facing[place.turn]]
-    role = run.role(record, place.seat) if decision else None
+    player = run.design.player[record.players[place.seat - 1]]
+    role = run.conditions[record.condition].roles.get(player.name)
     temperature = role.decoding.temperature if role else 0
     shown: Details = {
         **row(run, place),
@@ -240,31 +247,60 @@ def details(run: StoredRun, place: Place) -> Details:
         "strategy": None,
         "model": None,
         "decoding": None,
-        **_exchange(run, decision, temperature),
+        **_exchange(run, None if player.is_custom else decision, temperature),
         "calls": [],
     }
-    player = run.design.player[shown["player"]]
-    if not (decision and role):
+    if not decision:
         move = next(retrace(run, record, place.round - 1))[place.turn]
         shown["strategy"] = {"name": player.label, "p_cooperate": move.choice.p_cooperate}
         shown["draw"] = move.draw
         return shown
-    kinds = {step.name: step.kind for step in role.prompt.steps}
-    shown["model"] = to_json(run.manifest.models[player.name])
-    shown["decoding"] = to_json(role.decoding)
-    shown["calls"] = [
-        {
-            "step": step.name,
-            "kind": kinds[step.name],
-            "status": step.status,
-            "answer": step.answer,
-            "expected": (step.expected or "").strip() or None,
-            "right": is_right(step.answer, step.expected),
-            **_exchange(run, step, temperature),
-        }
-        for step in decision.steps
-    ]
+    if role:
+        shown["model"] = to_json(run.manifest.models[player.name])
+        shown["decoding"] = to_json(role.decoding)
+    if decision.chances:
+        shown["chances"] = {str(action): chance for action, chance in decision.chances}
+    if role and not player.is_custom:
+        kinds = {step.name: step.kind for step in role.prompt.steps}
+        shown["calls"] = [
+            _step(run, each, kinds[each.name], temperature) for each in decision.steps
+        ]
+    else:
+        shown["agent"], shown["draw"] = player.label, decision.draw
+        shown["memory"] = _memory(run, decision)
+        shown["calls"] = list(_agents_calls(run, decision, temperature))
     return shown
+
+
+def _step(run: StoredRun, step: StepRecord, kind: str, temperature: float) -> StepDetails:
+    return {
+        "step": step.name,
+        "kind": kind,
+        "status": step.status,
+        "answer": "\n".join(step.said) if step.said else step.answer,
+        "expected": (step.expected or "").strip() or None,
+        "right": is_right(step.answer, step.expected),
+        **_exchange(run, step, temperature),
+    }
+
+
+def _agents_calls(run: StoredRun, decision: Decision, temperature: float) -> Iterator[StepDetails]:
+    """Yield each call and message of a user's agent, in order, as a step of its own."""
+    numbers = count(1)
+    for _, asked in decision.asked:
+        for attempt in asked.attempts:
+            reply = run.entries[attempt.key].completion.text
+            call = StepRecord(f"call {next(numbers)}", "ok", reply, attempts=(attempt,))
+            yield _step(run, call, "score" if reply is None else "ask", temperature)
+        if isinstance(asked, StepRecord):
+            yield _step(run, attrs.evolve(asked, attempts=()), "message", temperature)
+
+
+def _memory(run: StoredRun, decision: Decision) -> Any:
+    try:
+        return loads(decision.memory or "null", parse_constant=str)
+    except ValueError as error:
+        raise run.folder.damaged(GAMES, f"an agent's memory: {error}") from None
 
 
 def _exchange(run: StoredRun, asked: Decision | StepRecord | None, temperature: float) -> Exchange:

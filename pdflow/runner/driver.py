@@ -14,7 +14,8 @@ from pdflow.games.game import Action, Round
 from pdflow.games.rules import Rules
 from pdflow.games.view import Setting, View
 from pdflow.players.agent import Choice, Decision, just
-from pdflow.players.context import Agent, Call, Channel, Context, Model, Reread, at_decision
+from pdflow.players.channel import Channel
+from pdflow.players.context import Agent, Call, Context, Model, Reread, at_decision
 from pdflow.runs.records import GameRecord
 from pdflow_cache.request import Complete, ModelIdentity
 from pdflow_replay.entries import Entries
@@ -91,19 +92,31 @@ class Lineup:
             agent = self.code.get(name) or player.agent or recorded(record)
             setting = condition.setting(players, number, game.game)
             seats.append(
-                Seat(agent, setting, model, player.draws(role), player.message, bool(role))
+                Seat(agent, setting, model, player.draws(role), player.message, player.deliberates)
             )
         return Match(game, condition.rules, tuple(seats))
 
 
-def recorded(record: GameRecord | None) -> Agent:
-    """Return an agent that repeats the moves of a player which is not asked again."""
+def recorded(record: GameRecord | None, *, talks: bool = True) -> Agent:
+    """Return an agent that repeats the moves of a player which is not asked again.
+
+    One that `talks` also sends its recorded messages, and returns its recorded probabilities.
+    """
 
     async def agent(view: View, context: Context) -> Choice:
         legal = view.actions
         action = record.at(record.intended, view.round, view.turn) if record else None
         # In place of an illegal action it plays another, which a replay reports as a difference.
-        return just(action if action is not None and action in legal else legal[0])
+        choice = just(action if action is not None and action in legal else legal[0])
+        place = view.round, view.seat, view.setting.rules.game.index(view.stage)
+        if not (record and talks and (decision := record.decision_at.get(place))):
+            return choice
+        for step in decision.steps:
+            await context.exchange(step.name, step.answer or "")
+        actions, chances = choice.actions, tuple[float, ...]()
+        if sum(p for _, p in decision.chances) and all(a in legal for a, _ in decision.chances):
+            actions, chances = zip(*decision.chances, strict=True)
+        return Choice(actions, chances, lambda _, draw: attrs.evolve(decision, draw=draw))
 
     return agent
 
@@ -132,15 +145,17 @@ class _Table:
         contexts = [Context(self.draws, View.after([], s.setting), s.model) for s in match.seats]
         places = list(zip(match.seats, contexts, self._notes, strict=True))
         self._stages = [(s.name, [places[n - 1] for n in s.seats]) for s in self._game.stages]
+        self._standing = {seat.setting.seat: seat.message for seat in match.seats}
         self._waits = any(seat.waits for seat in match.seats)
 
     async def play_round(self, round: int) -> list[Move]:
         moves: list[Move] = []
         played: Round = ()
         history = self._history
+        channel = Channel(self._standing) if self._waits else None
         for stage, places in self._stages:
-            if self._waits:
-                moves += await self._play_together(round, stage, played, places)
+            if channel:
+                moves += await self._play_together(round, stage, played, places, channel)
             else:
                 # The fast path: with nobody waiting, the seats need no channel and no tasks.
                 for seat, context, notes in places:
@@ -155,10 +170,15 @@ class _Table:
         return moves
 
     async def _play_together(
-        self, round: int, stage: str, earlier: Round, places: list[tuple[Seat, Context, Any]]
+        self,
+        round: int,
+        stage: str,
+        earlier: Round,
+        places: list[tuple[Seat, Context, Any]],
+        channel: Channel,
     ) -> list[Move]:
         """Play a stage whose seats ask their models side by side, and may talk."""
-        channel = Channel({seat.setting.seat: seat.message for seat, _, _ in places})
+        channel.begin_stage([seat.setting.seat for seat, _, _ in places])
         moves: dict[int, Move] = {}
 
         async def decide(seat: Seat, context: Context, notes: Any) -> None:
@@ -175,15 +195,15 @@ class _Table:
             if not place[0].waits:
                 await decide(*place)
         await together(*(decide(*place) for place in places if place[0].waits))
-        return [moves[seat] for seat in channel.standing]
+        return [moves[seat] for seat in channel.seats]
 
     def _move(self, choice: Choice, context: Context) -> Move:
         """Draw among a choice's answers, and apply noise and any forced action."""
         answer, draw = 0, None
         if len(choice.actions) > 1:
-            answer = pick(choice.chances, draw := context.draw())
+            answer = pick(choice.chances, draw := context.uniform("move"))
         own = played = intended = choice.actions[answer]
-        if self._noise and context.draw("noise") < self._noise:
+        if self._noise and context.uniform("noise") < self._noise:
             played = _slip(intended, context)
         if self._forced:
             forced = self._forced(context.view.round, context.view.turn)
@@ -195,7 +215,7 @@ class _Table:
             self._notes[view.seat - 1][view.round, view.stage] = choice.notes(answer, own)
         if choice.record:
             return Move(choice, draw, intended, played, choice.record(answer, draw), context.calls)
-        if context.calls:
+        if self._waits and self._match.seats[context.view.seat - 1].waits:
             return Move(choice, draw, intended, played, context.decision(draw=draw), context.calls)
         return Move(choice, draw, intended, played)
 
@@ -207,7 +227,7 @@ class _Table:
 def _slip(intended: Action, context: Context) -> Action:
     """Return what noise plays in place of an action: any other legal one, each as likely."""
     others = [action for action in context.view.actions if action != intended] or [intended]
-    return others[int(context.draw("slip") * len(others)) if len(others) > 1 else 0]
+    return others[int(context.uniform("slip") * len(others)) if len(others) > 1 else 0]
 
 
 @attrs.frozen

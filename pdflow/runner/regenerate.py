@@ -78,7 +78,12 @@ def sample_decisions(run: StoredRun, count: int) -> Asked:
         return draws.uniform(decision.round, decision.seat, f"{run.digest}/{game.condition}")
 
     suffixes = {n: list(each.rules.game.suffixes.values()) for n, each in run.conditions.items()}
-    places = ((game, decision) for game in run.games for decision in game.decisions)
+    places = (
+        (game, decision)
+        for game in run.games
+        for decision in game.decisions
+        if any(decision.keys())
+    )
     return {
         game.decision_id(d.round, d.seat, suffixes[game.condition][d.stage]): [
             check

@@ -1,13 +1,13 @@
 """Playing a stored run again through the live game code, and holding its record against that."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
 
 import attrs
 
 from pdflow.concurrency import Pace
-from pdflow.errors import DivergenceError, PlayError
-from pdflow.experiment.design import GameId
+from pdflow.errors import DivergenceError, InputError, PlayError, suggest
+from pdflow.experiment.design import Design, GameId
 from pdflow.games.game import Game
 from pdflow.games.view import View
 from pdflow.parser.parser import PARSER_VERSION, Reading
@@ -18,7 +18,8 @@ from pdflow.runs.records import GameRecord
 from pdflow.runs.rows import Place
 from pdflow.runs.stored import IMPORTED, StoredRun, stored_design
 from pdflow_cache.canonical import differences, to_json
-from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
+from pdflow_cache.request import Complete, Completion, ModelIdentity, Request
+from pdflow_replay.folder import COMPLETIONS, GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
 
 
@@ -44,7 +45,8 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
     folder.require("run")
     manifest, design, pace, code = folder.manifest, stored_design(folder), Pace(), code or {}
     notices = [
-        f"The moves of {name} ({player.label}) were taken as recorded: its code was not run."
+        f"The {'calls, messages and choices' if player.deliberates else 'moves'} of {name} "
+        f"({player.label}) were taken as recorded: its code was not run."
         for name, player in design.external.items()
         if name not in code
     ]
@@ -59,9 +61,10 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
         if record.id != game.id:
             raise DivergenceError(GAMES, game.id, "game", record.id, game.id)
         reread = recorded_readings(record, notices) if manifest.parser != PARSER_VERSION else None
-        match = Lineup(design, manifest.models, recording.complete, code).match(
-            game, record, reread
-        )
+        complete = recording.complete
+        if any(design.player[name].is_custom for name in game.players):
+            complete = _read_ahead(recording, record, manifest.models)
+        match = Lineup(design, manifest.models, complete, code).match(game, record, reread)
         try:
             course = _compared(play(match), record, match.rules.game)
             expected = (await transcribe(match, course, pace)).record
@@ -75,6 +78,34 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
 
     digest = await verify(folder, design.plan(), play_again)
     return Verification(digest, design.game_count, moves, tuple(notices))
+
+
+def check_agents(design: Design, names: Iterable[str]) -> None:
+    """Refuse code that is given for a player which is no user's agent."""
+    known = [player.name for player in design.players if player.is_custom]
+    for name in (name for name in names if name not in known):
+        remedy = suggest(str(name), known) if known else "It has none."
+        raise InputError(f"the run has no agent {name!r}. {remedy}")
+
+
+def _read_ahead(
+    recording: Recording, record: GameRecord, models: Mapping[str, ModelIdentity]
+) -> Complete:
+    """Take a game's completions before it is played, since agents may ask in any order."""
+    seats = {key: each.seat for each in record.decisions for key in each.keys()}  # noqa: SIM118
+    for entry in recording.read_ahead(seats):
+        asked = dict(enumerate(record.players, 1)).get(seats.get(entry.request.key, 0), "")
+        if entry.request.key in seats and entry.request.model != models.get(asked):
+            found = str(entry.request.model), str(models.get(asked))
+            raise DivergenceError(COMPLETIONS, record.id, "request.model", *found)
+
+    async def complete(request: Request) -> Completion:
+        if request.key not in seats:
+            said = request.messages[-1].content
+            raise DivergenceError(COMPLETIONS, None, "a call", "(no such call)", said)
+        return await recording.complete(request)
+
+    return complete
 
 
 def _check_log(run: StoredRun) -> Verification:

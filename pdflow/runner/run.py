@@ -43,6 +43,7 @@ async def run_experiment(
     setup: Setup, out: Out, execution: Execution, show: Show = quiet, warn: Warn = quiet
 ) -> Outcome:
     """Play an experiment into its folder, resume it there, or verify that it is there already."""
+    setup = setup.with_agents()
     async with opened(setup, out, execution) as (store, found):
         path, subject, models = place(setup, found, out)
         # Offline, a model's commit may be unknown, and the next attempt then another experiment.

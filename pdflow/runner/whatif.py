@@ -1,5 +1,6 @@
 """The course that a stored game would have taken after another move."""
 
+from collections.abc import Mapping
 from contextlib import aclosing
 
 import attrs
@@ -10,6 +11,7 @@ from pdflow.errors import DivergenceError, InputError
 from pdflow.experiment.loading import Setup
 from pdflow.games.game import Action, Line
 from pdflow.models.execution import Execution
+from pdflow.players.context import Agent
 from pdflow.runner.audit import find
 from pdflow.runner.driver import Forced, Lineup, play, transcribe
 from pdflow.runner.live import Warn, draining, quiet
@@ -52,27 +54,28 @@ async def explore(
     own: Setup | None,
     execution: Execution,
     warn: Warn = quiet,
+    agents: Mapping[str, Agent] = {},
 ) -> WhatIf:
     """Force the action that `word` names, and play on with the same draws.
 
-    `own` is the user's experiment, which says where models are kept and holds any outside code.
+    `own` is the user's experiment, which says where models are kept and holds any Axelrod player.
+    `agents` are the user's own, by player.
     """
     place = find(run, decision)
     record = place.record
     with values.under("--play"):
         action = place.game.action_named(word, place.actions)
-    for name in run.design.external.keys() & record.players:
+    code = dict(agents)
+    for name in sorted(run.design.external.keys() & set(record.players) - code.keys()):
         player = run.design.player[name]
-        if not (own and own.design.player.get(name) == player):
+        if not (own and name in own.code and own.design.player[name] == player):
+            remedy = "For an Axelrod strategy, give --experiment a file that has this player."
+            if player.is_custom:
+                remedy = f"If you trust that code, give --agent {name}=module:function."
             raise InputError(
-                f"{name} plays by outside code ({player.label}), which a run cannot call up. "
-                "For an Axelrod strategy, give --experiment a file that has this player."
+                f"{name} plays by outside code ({player.label}), which a run cannot call up. {remedy}"
             )
-    code = {
-        name: agent
-        for name, agent in (own.code if own else {}).items()
-        if name in run.design.external
-    }
+        code[name] = own.code[name]
     with Store(execution.cache) as store:
         async with (
             aclosing(await RunModels.locate(run, own, store, execution, warn)) as models,

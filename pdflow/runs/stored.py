@@ -141,8 +141,8 @@ class StoredRun:
             is_whole = self._has_entries(game)
             for decision in game.decisions:
                 player = self.design.player[game.players[decision.seat - 1]]
-                role = self.role(game, decision.seat)
-                if not (is_whole and player.could_ask(decision, role, entries)):
+                role = self.conditions[game.condition].roles.get(player.name)
+                if not is_whole or (role and not player.could_ask(decision, role, entries)):
                     raise self._damaged(COMPLETIONS, f"a request of {game} is missing")
         return entries
 
@@ -182,7 +182,7 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
         (seat, index)
         for index, stage in enumerate(game.stages)
         for seat in stage.seats
-        if record.players[seat - 1] in condition.roles
+        if design.player[record.players[seat - 1]].deliberates
     ]
     places = (
         [(round, *turn) for round in range(1, record.rounds + 1) for turn in turns] if turns else []
@@ -194,7 +194,7 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
     for d in record.decisions:
         name = record.players[d.seat - 1]
         if not (
-            0 <= (d.draw or 0) < 1 and design.player[name].could_make(d, condition.roles[name])
+            0 <= (d.draw or 0) < 1 and design.player[name].could_make(d, condition.roles.get(name))
         ):
             place = record.decision_id(d.round, d.seat)
             raise ValueError(f"the fields of {place} contradict each other")

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any, TypeVar
 
 from pdflow_cache.canonical import differences, dumps, loads, to_json
-from pdflow_cache.request import Completion, Request, StoredEntry
+from pdflow_cache.request import Completion, Entry, Request, StoredEntry
 from pdflow_replay.entries import Entries
 from pdflow_replay.errors import DivergenceError
 from pdflow_replay.folder import COMPLETIONS, GAMES, RunFolder
@@ -25,14 +25,27 @@ class Recording:
     async def complete(self, request: Request) -> Completion:
         if request.key in self._used_long:
             return self._used_long[request.key].completion
-        return self._used.get(request.key) or self._next(request)
+        return self._used.get(request.key) or self._next(request.key, request).completion
 
-    def _next(self, request: Request) -> Completion:
+    def __contains__(self, key: str) -> bool:
+        return key in self._used or key in self._used_long
+
+    def read_ahead(self, keys: Iterable[str]) -> Iterator[Entry]:
+        """Take the next lines, which must be those of the new ones among `keys`, in any order."""
+        wanted = {key for key in keys if key not in self}
+        while wanted:
+            yield (entry := self._next(next(iter(wanted)), None))
+            if entry.request.key not in wanted:
+                raise DivergenceError(COMPLETIONS, None, "key", entry.request.key, min(wanted))
+            wanted.remove(entry.request.key)
+
+    def _next(self, key: str, request: Request | None) -> Entry:
         number, line, thread = next(self._lines, (0, None, 0))
         if line is None:
-            raise DivergenceError(COMPLETIONS, None, "key", "(end of file)", request.key)
+            raise DivergenceError(COMPLETIONS, None, "key", "(end of file)", key)
         try:
             stored = StoredEntry.decode(line)
+            request = request or stored.request
             if stored.request != request:
                 found = next(differences(to_json(stored.request), to_json(request), "request"))
                 field = f"{found.field} (line {number})"
@@ -51,7 +64,7 @@ class Recording:
             self._used_long.add(entry, thread)
         else:
             self._used[request.key] = entry.completion
-        return entry.completion
+        return entry
 
     def check_used_up(self) -> None:
         for number, line, _ in self._lines:
