@@ -3,6 +3,8 @@
 import re
 import reprlib
 import unicodedata
+from decimal import Decimal
+from functools import lru_cache
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Real
@@ -220,3 +222,13 @@ def user_path(path: str | PathLike[str]) -> Path:
         reason = getattr(error, "strerror", error)
         raise InputError(f"{path!r:.100} is no usable path: {reason}.") from None
     return expanded
+
+
+@lru_cache(maxsize=1024, typed=True)
+def plain(number: float | Decimal, shift: int = 0) -> str:
+    """Write a number with no exponent, trailing zero or binary rounding: 0.07 is 7 percent."""
+    sign, digits, exponent = Decimal(str(number)).as_tuple()
+    text = f"{Decimal((sign, digits, int(exponent) + shift)):f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+

@@ -31,6 +31,10 @@ class Schedule:
     pairings: str = key(values.one_of("all", "models-vs-classics"), "all")
     seats: str = key(values.one_of("both", "first"), "both")
     self_play: bool = key(values.flag, True)
+    groups: tuple[tuple[str, ...], ...] | None = key(
+        values.several(values.several(values.name, 1, 1_000), 1, 100_000), None, added=True
+    )
+    """Who sits together, by name and in seat order. It replaces the three keys above."""
 
 
 @attrs.frozen
@@ -104,13 +108,18 @@ class Design:
         names = {f.name: level.name for f, level in zip(self.factors, levels, strict=True)}
         keys = {name: value for level in levels for name, value in level.keys.items()}
         texts = {name: text for level in levels for name, text in level.variables.items()}
+        shared = {**self.variables, **texts}
         return Condition(
             ",".join([prompt.name, *map("=".join, names.items())]),
             prompt.name,
             names,
             self.rules.changed(keys),
-            {each.name: role for each in self.players if (role := each.role(prompt, keys))},
-            {**self.variables, **texts},
+            {
+                each.name: role.with_variables({**shared, **each.variables})
+                for each in self.players
+                if (role := each.role(prompt, keys))
+            },
+            shared,
         )
 
     @cached_property
@@ -139,6 +148,8 @@ class Design:
         each player in turn. Where no model plays, every player does so.
         """
         schedule, size = self.schedule, len(self.rules.game.seats)
+        if schedule.groups:
+            return list(schedule.groups)
         leaders = self.player if size == 2 or not self.models else self.models
         return [
             (first, *[second] * (size - 1))

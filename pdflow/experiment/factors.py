@@ -20,7 +20,7 @@ MAX_LEVELS = 100
 
 _WHO_MEETS = "It decides which games are played, and conditions are compared on the same games."
 _FIXED = {
-    **dict.fromkeys(("games", "pairings", "seats", "self_play"), _WHO_MEETS),
+    **dict.fromkeys(("games", "pairings", "seats", "self_play", "groups"), _WHO_MEETS),
     **dict.fromkeys(
         ("prompt", "prompts", "extends"), "Define each as [prompt.NAME], and list it in `prompts`."
     ),
@@ -56,6 +56,8 @@ class Level:
         variables = {}
         for key, value in values.mapping(table).items():
             _check_can_vary(key)
+            if key == "size" and key in known:
+                raise InputError(f"size cannot be varied. {_WHO_MEETS}")
             if key == "history_window" and value in (None, "all"):
                 keys[key] = None
             elif key in known:

@@ -17,6 +17,38 @@ Round = tuple[Action, ...]
 """The actions of one round, in the order of `Game.turns`."""
 Line = str | tuple[Action, ...]
 """The actions of one turn, round after round. A 2x2 game's are one text, such as "CCD"."""
+Facts = dict[str, str | float]
+"""What a prompt may say of a game, by placeholder."""
+MAX_SEATS = 32
+MAX_ACTIONS = 2_001
+
+
+@attrs.frozen
+class Wording:
+    """The templates of a game's built-in prompt."""
+
+    rules: str
+    questions: tuple[str, ...]
+    """The question of the first stage, and then of each of `later_stages`."""
+    history_line: str
+    later_stages: tuple[str, ...] = ()
+    """The `kind` of each stage that a round may have after its first."""
+
+
+@attrs.frozen
+class Figure:
+    """One of a game's own measures: a number for a seat in a round."""
+
+    key: str
+    title: str
+    value: Callable[[Round, int], float | None]
+    """Gives the number from the round and the seat, or None where the seat has none."""
+    bounds: tuple[float, float] = (0, 1)
+    """The least and the most of that number. From 0 to 1, it is a share."""
+    part: str | None = None
+    """Tells apart the figures that share a key, such as each action's share."""
+    marks: tuple[tuple[str, float], ...] = ()
+    """Values from theory to show beside it, each with its name."""
 
 
 @attrs.frozen
@@ -26,6 +58,13 @@ class Stage:
     name: str
     seats: tuple[int, ...]
     """The seats that move, counted from 1."""
+    blind: bool = False
+    """Whether it is decided at once with the stage before, and so without seeing that one."""
+
+    @property
+    def kind(self) -> str:
+        """The name without a number, which stages that ask the same question share."""
+        return self.name.partition("-")[0]
 
 
 class Game(ABC):
@@ -33,6 +72,7 @@ class Game(ABC):
 
     NAME: ClassVar[str]
     """The `name` that chooses it in a `[game]` table."""
+    WORDING: ClassVar = Wording("", ("What do you choose: {options}?",), "{action}; {others}.")
     lower_is_better: bool = False
 
     @property
@@ -41,11 +81,11 @@ class Game(ABC):
         """The stages of every round, in order."""
 
     @abstractmethod
-    def actions(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
+    def legal(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
         """Return a seat's legal actions, given those of this round's earlier stages."""
 
     @abstractmethod
-    def points(self, round: Round) -> tuple[float, ...]:
+    def pay(self, round: Round) -> tuple[float, ...]:
         """Return each seat's points for a whole round."""
 
     @property
@@ -63,6 +103,16 @@ class Game(ABC):
         return range(1, max(seat for _, seat in self.turns) + 1)
 
     @cached_property
+    def turn_at(self) -> dict[tuple[str, int], int]:
+        """By stage and seat, the index of that turn."""
+        return {place: turn for turn, place in enumerate(self.turns)}
+
+    @cached_property
+    def first_turns(self) -> dict[int, int]:
+        """For each seat, the index of its first turn in a round."""
+        return {seat: turn for turn, (_, seat) in reversed(list(enumerate(self.turns)))}
+
+    @cached_property
     def last_turns(self) -> dict[int, int]:
         """For each seat, the index of its last turn in a round."""
         return {seat: turn for turn, (_, seat) in enumerate(self.turns)}
@@ -70,8 +120,7 @@ class Game(ABC):
     @cached_property
     def facing(self) -> list[list[int]]:
         """For each turn, each other seat's turn in the same stage, or else that seat's first."""
-        first = {seat: turn for turn, (_, seat) in reversed(list(enumerate(self.turns)))}
-        index = {place: turn for turn, place in enumerate(self.turns)}
+        first, index = self.first_turns, self.turn_at
         return [
             [index.get((stage, other), first[other]) for other in self.seats if other != seat]
             for stage, seat in self.turns
@@ -79,16 +128,25 @@ class Game(ABC):
 
     def index(self, stage: str) -> int:
         """Return a stage's place in a round, counted from 0."""
-        return [each.name for each in self.stages].index(stage)
+        return list(self.suffixes).index(stage)
 
     @cached_property
     def suffixes(self) -> dict[str, str]:
         """By stage, what ids and draws add to name it: nothing, if a round has only one."""
         return {each.name: f"/{each.name}" if len(self.stages) > 1 else "" for each in self.stages}
 
+    @cached_property
+    def _seen(self) -> dict[str, int]:
+        """By stage, the number of turns that its seats have seen."""
+        seen, start = {}, 0
+        for stage in self.stages:
+            start = start if stage.blind else self.turn_at[stage.name, stage.seats[0]]
+            seen[stage.name] = start
+        return seen
+
     def earlier(self, round: Round, stage: str) -> Round:
-        """Return the actions of a round that were played before a stage."""
-        return round[: [name for name, _ in self.turns].index(stage)]
+        """Return the actions of a round that a stage's seats see when they move."""
+        return round[: self._seen[stage]]
 
     def made_up(self, rounds: int, index: Callable[[int, int], int]) -> list[Round]:
         """Return a history in which `index(round, seat)`, with round from 0, picks each action."""
@@ -96,7 +154,7 @@ class Game(ABC):
         for round in range(rounds):
             played: Round = ()
             for stage in self.stages:
-                legal = {seat: self.actions(stage.name, seat, played) for seat in stage.seats}
+                legal = {seat: self.legal(stage.name, seat, self.earlier(played, stage.name)) for seat in stage.seats}
                 played += tuple(its[index(round, seat)] for seat, its in legal.items())
             history.append(played)
         return history
@@ -106,7 +164,7 @@ class Game(ABC):
         if len(lines) != len(self.turns) or len(set(map(len, lines))) != 1:
             return False
         return all(
-            action in self.actions(stage, seat, self.earlier(round, stage))
+            action in self.legal(stage, seat, self.earlier(round, stage))
             for round in set(zip(*lines, strict=True))
             for action, (stage, seat) in zip(round, self.turns, strict=True)
         )
@@ -119,8 +177,32 @@ class Game(ABC):
         """Return each seat's points over some rounds. Their order does not change the rounding."""
         totals: list[float] = [0] * len(self.seats)
         for round, count in sorted(Counter(rounds).items()):
-            totals = [t + count * p for t, p in zip(totals, self.points(round), strict=True)]
-        return tuple(totals)
+            totals = [t + count * p for t, p in zip(totals, self.pay(round), strict=True)]
+        return tuple(map(tidy, totals))
+
+    def preference(self, round: Round, seat: int) -> tuple[float, ...]:
+        """Return what a best reply makes as large as it can."""
+        points = self.pay(round)[seat - 1]
+        return (-points if self.lower_is_better else points,)
+
+    def predictable(self, turn: int) -> Sequence[Action]:
+        """Return every action that a turn's seat could predict of the others."""
+        stage, seat = self.turns[self.facing[turn][0]]
+        [widest] = self.made_up(1, lambda round, seat: -1)
+        return self.legal(stage, seat, self.earlier(widest, stage))
+
+    def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
+        """Return what a question may tell a seat, beside the game's keys and its legal actions."""
+        return {}
+
+    def round_facts(self, seat: int, round: Round) -> Facts:
+        """Return what a seat's history may say of a round, beside its actions and its own points."""
+        return {}
+
+    @property
+    def figures(self) -> tuple[Figure, ...]:
+        """The game's own measures. The report leads with the first."""
+        return ()
 
     def action_named(self, word: str, legal: Sequence[Action]) -> Action:
         """Return the legal action that a user typed, whatever its case."""
@@ -144,3 +226,20 @@ class Game(ABC):
     def table(self) -> dict[str, Any]:
         """The keys of an experiment that give this game."""
         return {"game": {"name": self.NAME, **{name: getattr(self, name) for name in self.checks}}}
+
+
+def amounts(actions: Iterable[Action]) -> list[int]:
+    return [int(action) for action in actions]
+
+
+def tidy(points: float, digits: int = 9) -> float:
+    """Round off the error of binary fractions. A whole number is `int`, and so prints as one."""
+    rounded = round(points, digits)
+    return int(rounded) if rounded == int(rounded) else rounded
+
+
+def consensus(actions: Sequence[Action]) -> Action:
+    """Return several seats' actions as one: the rounded mean amount, or the commonest label."""
+    if isinstance(actions[0], str):
+        return Counter(actions).most_common(1)[0][0]
+    return (2 * sum(amounts(actions)) + len(actions)) // (2 * len(actions))

@@ -46,10 +46,10 @@ class TwoByTwo(Game):
     lower_is_better: bool = attrs.field(default=False, kw_only=True)
     stages = (Stage("move", SEATS),)
 
-    def actions(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
+    def legal(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
         return ACTIONS
 
-    def points(self, round: Round) -> tuple[float, ...]:
+    def pay(self, round: Round) -> tuple[float, ...]:
         return math.nan, math.nan
 
     def is_legal(self, lines: Sequence[Line]) -> bool:
@@ -116,7 +116,7 @@ class Matrix(TwoByTwo):
         """Return a seat's payoffs, signed so that more is better."""
         return tuple(-points if self.lower_is_better else points for points in self.payoffs(seat))
 
-    def points(self, round: Round) -> tuple[float, ...]:
+    def pay(self, round: Round) -> tuple[float, ...]:
         return self.cells[OUTCOME_FOR[1][round]]
 
     def totals(self, rounds: Iterable[Round]) -> tuple[float, ...]:

@@ -1,5 +1,10 @@
 """The rules of a repeated game: which game, for how long, and with what noise."""
 
+from pdflow.games.normal_form import MatrixGame, RockPaperScissors
+from pdflow.games.public_goods import PublicGoods
+from pdflow.games.trust import Trust
+from pdflow.games.ultimatum import Ultimatum
+from pdflow.games.beauty_contest import BeautyContest
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,16 +16,18 @@ from pdflow.games.game import Game
 from pdflow.games.matrix import Matrix, payoff_keys
 from pdflow.values import key
 
-GAMES: list[type[Game]] = []
+GAMES: list[type[Game]] = [MatrixGame, RockPaperScissors, PublicGoods, Trust, Ultimatum, BeautyContest]
 """The games that a `[game]` table can name."""
 
 
 def _named_game(given: Any) -> Game:
     table = {"name": given} if isinstance(given, str) else dict(values.mapping(given))
     known = {kind.NAME: kind for kind in GAMES}
+    if "name" not in table:
+        raise InputError(f"name: it is missing. Use one of: {', '.join(known)}.")
     with values.under("name"):
-        kind = known[values.one_of(*known)(table.pop("name", ""))]
-    return kind(**values.table(table, values.keys(kind)))
+        kind = known[values.one_of(*known)(table.pop("name"))]
+    return values.build(kind, table)
 
 
 GAME_KEYS: dict[str, values.Check] = {

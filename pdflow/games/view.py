@@ -34,8 +34,8 @@ class View:
     stage: str
     """The name of the stage being decided."""
     earlier: Round = ()
-    """The actions of this round's earlier stages."""
-    _notes: Mapping[tuple[int, str], Any] = attrs.Factory(dict)
+    """The actions of the stages of this round that the seat has seen."""
+    _notes: Mapping[int, Any] = attrs.Factory(dict)
 
     @classmethod
     def after(cls, history: Sequence[Round], setting: Setting, notes: Any = None) -> "View":
@@ -71,7 +71,7 @@ class View:
     @property
     def actions(self) -> Sequence[Action]:
         """The legal actions."""
-        return self.setting.rules.game.actions(self.stage, self.seat, self.earlier)
+        return self.setting.rules.game.legal(self.stage, self.seat, self.earlier)
 
     def past(self, start: int = 0) -> Sequence[Round]:
         """Return the finished rounds, without the first `start` of them."""
@@ -80,7 +80,7 @@ class View:
     @property
     def turn(self) -> int:
         """The index of this decision among the moves of a round."""
-        return self.setting.rules.game.turns.index((self.stage, self.seat))
+        return self.setting.rules.game.turn_at[self.stage, self.seat]
 
     def _line(self, turn: int) -> Line:
         return self.setting.rules.game.line([round[turn] for round in self.past()])
@@ -107,6 +107,6 @@ class View:
         """This seat's total so far."""
         return self.setting.rules.game.totals(self.past())[self.seat - 1]
 
-    def notes(self, round: int, stage: str | None = None) -> Any:
-        """Return what this seat's choice noted in a past round. No other seat can read it."""
-        return self._notes.get((round, stage or self.stage))
+    def notes(self, round: int) -> Any:
+        """Return what this seat's choice noted last in a round. No other seat can read it."""
+        return self._notes.get(round)

@@ -1,5 +1,6 @@
 """How a model is asked: its prompt, and the settings that turn its output into an answer."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -64,8 +65,11 @@ class Role:
     is_free: bool = False
     """Whether a user's agent writes the prompts, and `prompt` only stands in for them."""
 
+    def with_variables(self, variables: Mapping[str, str]) -> "Role":
+        return attrs.evolve(self, prompt=self.prompt.with_variables(variables))
+
     @property
     def writes(self) -> bool:
         """Whether the model may give a free reply."""
         by_steps = any(step.is_free_text for step in self.prompt.steps)
-        return self.is_free or self.decoding.mode != "choice" or by_steps
+        return self.is_free or self.prompt.mixed or self.decoding.mode != "choice" or by_steps

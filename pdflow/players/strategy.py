@@ -1,4 +1,4 @@
-"""A strategy as a kind of player: a classic, one of Axelrod's, or a user's function."""
+"""A strategy as a kind of player: one of pdflow's, one of Axelrod's, or a user's function."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,7 +9,8 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, PlayError
-from pdflow.games.game import Game
+from pdflow.games.game import Action, Game
+from pdflow.players.generic import CONSTANT, GENERIC, check_constant, constant
 from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Matrix
 from pdflow.games.rules import Rules
 from pdflow.games.view import View
@@ -42,8 +43,17 @@ def _strategy(value: Any) -> str:
         from pdflow.players.axelrod import find
 
         return AXELROD + str(find(values.line(value)[len(AXELROD) :]).__name__)
-    word = values.one_of(*CLASSICS, MEMORY_ONE, *ALIASES)(value)
+    word = values.one_of(*CLASSICS, MEMORY_ONE, *ALIASES, CONSTANT, *GENERIC)(value)
     return ALIASES.get(word, word)
+
+
+def _action(given: Any) -> Action | dict[str, Action]:
+    def single(value: Any) -> Action:
+        return values.label(value) if isinstance(value, str) else values.whole(0, 10**9)(value)
+
+    if isinstance(given, Mapping):
+        return {stage: single(value) for stage, value in values.mapping(given).items()}
+    return single(given)
 
 
 @attrs.frozen(kw_only=True)
@@ -56,6 +66,8 @@ class StrategyPlayer(Player):
     probabilities: tuple[float, ...] | None = key(values.several(values.probability, 5, 5), None)
     says: str = key(values.prose, "", added=True)
     """The answer that it gives to every step that is a message."""
+    action: Any = key(_action, None, added=True)
+    """The action of `constant`, or a table with one for each kind of stage."""
 
     @classmethod
     def enter(cls, table: Mapping[str, Any], around: Surroundings) -> Entrant:
@@ -69,6 +81,8 @@ class StrategyPlayer(Player):
                 'probabilities: they go with strategy = "memory-one", which needs five: P(C) at '
                 "first, then after CC, CD, DC and DD."
             )
+        if (strategy == CONSTANT) != ("action" in keys):
+            raise InputError('action: it goes with strategy = "constant", which needs one.')
         if "name" not in keys:
             keys["name"] = values.name(getattr(written, "__name__", strategy))
         player, code = cls(**keys), None
@@ -97,7 +111,9 @@ class StrategyPlayer(Player):
 
     @cached_property
     def agent(self) -> Agent | None:
-        return machine_agent(self.machine) if self.machine else None
+        if self.strategy == CONSTANT and self.action is not None:
+            return constant(self.action)
+        return machine_agent(self.machine) if self.machine else GENERIC.get(self.strategy)
 
     @property
     def label(self) -> str:
@@ -108,7 +124,9 @@ class StrategyPlayer(Player):
         return self.says
 
     def draws(self, role: Role | None) -> bool | None:
-        return self.machine.draws if self.machine else None
+        if self.machine:
+            return self.machine.draws
+        return self.strategy == "uniform" if self.agent else None
 
     def may_draw(self, rules: Rules, seat: int) -> bool:
         if not self.strategy.startswith(AXELROD):
@@ -118,9 +136,19 @@ class StrategyPlayer(Player):
         return is_stochastic(self.strategy.removeprefix(AXELROD), rules, seat)
 
     def check(self, game: Game) -> None:
-        fits = len(game.seats) == 2 if self.strategy == PYTHON else isinstance(game, Matrix)
-        if not fits:
-            raise InputError(f"the strategy {self.strategy} cannot play {game.NAME}.")
+        if self.strategy == CONSTANT:
+            check_constant(self.action, game)
+        elif self.strategy == PYTHON:
+            if len(game.seats) > 2:
+                raise InputError(
+                    "a function of (own, opponent, draw) plays games of two seats. For a group, "
+                    "write an `agent`."
+                )
+        elif self.strategy not in GENERIC and not isinstance(game, Matrix):
+            raise InputError(
+                f"the strategy {self.strategy} plays 2x2 games, and not {game.NAME}. Use one of: "
+                f"{', '.join([CONSTANT, *GENERIC])}."
+            )
 
 
 def machine_agent(strategy: Strategy) -> Agent:

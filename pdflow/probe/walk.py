@@ -26,7 +26,7 @@ from pdflow.players.context import Agent, Call, Context, Model, at_decision
 
 History = tuple[str, ...]
 """A seat's outcomes so far, as in `OUTCOMES`."""
-_Notes = Mapping[tuple[int, str], object]
+_Notes = Mapping[int, object]
 
 
 @attrs.frozen
@@ -124,7 +124,7 @@ class Walk:
 
     def _children(self, node: Node, earlier: _Notes) -> list[tuple[Node, _Notes]]:
         rules = self.setting.rules
-        place = len(node.history) + 1, rules.game.stages[0].name
+        place = len(node.history) + 1
         children: dict[tuple[str, Hashable], tuple[Node, _Notes]] = {}
         for branch in node.branches:
             for answer, taken in product(range(len(branch.choice.actions)), ACTIONS):

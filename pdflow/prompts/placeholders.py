@@ -1,5 +1,6 @@
 """The placeholders of a template, and the value of each at a moment of a game."""
 
+from pdflow.values import plain
 from collections.abc import Callable
 from decimal import Context, Decimal, localcontext
 from functools import lru_cache
@@ -56,14 +57,6 @@ class Scene:
 
 
 Placeholders = dict[str, Callable[[Scene], object]]
-
-
-@lru_cache(maxsize=1024, typed=True)
-def plain(number: float | Decimal, shift: int = 0) -> str:
-    """Write a number with no exponent, trailing zero or binary rounding: 0.07 is 7 percent."""
-    sign, digits, exponent = Decimal(str(number)).as_tuple()
-    text = f"{Decimal((sign, digits, int(exponent) + shift)):f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _both_sides(name: str, value: Callable[[Scene, int], object]) -> Placeholders:

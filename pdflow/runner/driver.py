@@ -141,7 +141,7 @@ class _Table:
         self._match, self._forced, self._history = match, forced, history
         self._game, self._noise = match.rules.game, match.rules.noise
         self.draws = Draws(match.rules.seed, match.game.players, match.game.game)
-        self._notes: list[dict[tuple[int, str], Any]] = [{} for _ in match.seats]
+        self._notes: list[dict[int, Any]] = [{} for _ in match.seats]
         contexts = [Context(self.draws, View.after([], s.setting), s.model) for s in match.seats]
         places = list(zip(match.seats, contexts, self._notes, strict=True))
         self._stages = [(s.name, [places[n - 1] for n in s.seats]) for s in self._game.stages]
@@ -154,6 +154,8 @@ class _Table:
         history = self._history
         channel = Channel(self._standing) if self._waits else None
         for stage, places in self._stages:
+            if played:
+                played = self._game.earlier(played, stage)
             if channel:
                 moves += await self._play_together(round, stage, played, places, channel)
             else:
@@ -212,7 +214,7 @@ class _Table:
                 own = played = forced
         if choice.notes:
             view = context.view
-            self._notes[view.seat - 1][view.round, view.stage] = choice.notes(answer, own)
+            self._notes[view.seat - 1][view.round] = choice.notes(answer, own)
         if choice.record:
             return Move(choice, draw, intended, played, choice.record(answer, draw), context.calls)
         if self._waits and self._match.seats[context.view.seat - 1].waits:

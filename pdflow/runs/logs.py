@@ -115,7 +115,7 @@ def _shown(stored: Mapping[str, Matrix], games: Iterable[LoggedGame]) -> dict[st
 def _record(game: LoggedGame, assumed: Mapping[str, Matrix]) -> GameRecord:
     points = game.points
     if matrix := assumed.get(game.condition):
-        paid = list(map(matrix.points, zip(*game.actions, strict=True)))
+        paid = list(map(matrix.pay, zip(*game.actions, strict=True)))
         points = tuple(tuple(each[seat - 1] for each in paid) for seat in game.seats)
     players = game.players[0] or UNNAMED, game.players[1] or UNNAMED
     origin = Origin(game.seats, game.subject, game.logged_game, points)

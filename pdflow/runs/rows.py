@@ -66,7 +66,7 @@ class Place(NamedTuple):
     def actions(self) -> Sequence[Action]:
         """The actions that were legal."""
         played = tuple(line[self.round - 1] for line in self.record.actions)
-        return self.game.actions(self.stage, self.seat, self.game.earlier(played, self.stage))
+        return self.game.legal(self.stage, self.seat, self.game.earlier(played, self.stage))
 
     @property
     def decision(self) -> Decision | None:
@@ -143,5 +143,5 @@ def _points(place: Place, played: tuple[Action, ...]) -> float | None:
         return origin.points[origin.seats.index(seat)][round - 1]
     if turn != game.last_turns[seat]:
         return None
-    points = game.points(played)[seat - 1]
+    points = game.pay(played)[seat - 1]
     return None if math.isnan(points) else points

@@ -206,7 +206,7 @@ def _could_mean(record: GameRecord, game: Game) -> bool:
         return True
     rounds = set(zip(record.history(), zip(*record.intended, strict=True), strict=True))
     return all(
-        action in game.actions(stage, seat, game.earlier(played, stage))
+        action in game.legal(stage, seat, game.earlier(played, stage))
         for played, meant in rounds
         for action, (stage, seat) in zip(meant, game.turns, strict=True)
     )

@@ -27,10 +27,10 @@ class OddOneOut(Game):
 
     prize: int = values.key(values.whole(1, 10), 1)
 
-    def actions(self, stage, seat, earlier):
+    def legal(self, stage, seat, earlier):
         return COLOURS if stage == "colour" else range(1, len(set(earlier)) + 1)
 
-    def points(self, round):
+    def pay(self, round):
         *colours, stake = round
         return tuple(self.prize * stake * (colours.count(own) == 1) for own in colours)
 
