@@ -61,3 +61,22 @@ def parse(text: str) -> Template:
             position += 1
     literals[-1] += text[position:]
     return Template(tuple(literals), tuple(names))
+
+
+def escaped(text: str) -> str:
+    """Return the template that gives a text as it stands."""
+    is_literal = parse(text).literals == (text,)
+    return text if is_literal else text.replace("{", "{{").replace("}", "}}")
+
+
+def nested(text: str, inner: Mapping[str, str]) -> str:
+    """Return a template with other templates in place of some of its placeholders."""
+
+    def written(template: Template, inner: Mapping[str, str]) -> str:
+        literals = (each.replace("{", "{{").replace("}", "}}") for each in template.literals)
+        pieces = {
+            n: written(parse(inner[n]), {}) if n in inner else f"{{{n}}}" for n in template.names
+        }
+        return Template(tuple(literals), template.names).fill(pieces)
+
+    return text if inner.keys().isdisjoint(parse(text).names) else written(parse(text), inner)

@@ -3,10 +3,10 @@
 import re
 import reprlib
 import unicodedata
-from decimal import Decimal
-from functools import lru_cache
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import attrs
 
 from pdflow.errors import InputError, suggest
+from pdflow_cache.canonical import ADDED
 
 T = TypeVar("T")
 Check = Callable[[Any], Any]
@@ -26,7 +27,7 @@ def key(check: Check, default: Any = attrs.NOTHING, *, added: bool = False) -> A
     An `added` key came after a release. A run leaves it out at its default, so that released
     digests hold, and that default can then never change.
     """
-    metadata = {"check": check, "added": True} if added else {"check": check}
+    metadata = {"check": check, **ADDED} if added else {"check": check}
     return attrs.field(default=default, metadata=metadata)
 
 
@@ -230,5 +231,3 @@ def plain(number: float | Decimal, shift: int = 0) -> str:
     sign, digits, exponent = Decimal(str(number)).as_tuple()
     text = f"{Decimal((sign, digits, int(exponent) + shift)):f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
-
-

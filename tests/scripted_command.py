@@ -23,7 +23,7 @@ from unittest import mock
 
 import attrs
 
-from pdflow.cli import main
+from pdflow.__main__ import main
 from support import confident, scripted_service
 
 options = json.loads(sys.argv.pop(1))

@@ -13,6 +13,8 @@ import cattrs
 from cattrs.gen import make_dict_unstructure_fn, override
 
 T = TypeVar("T")
+ADDED = {"added": True}
+"""The metadata of a field that `added` makes."""
 _ENCODER = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
 )
@@ -117,7 +119,7 @@ def _by_type(kind: Any) -> Callable[[object, Any], object]:
 
 def added(default: Any) -> Any:
     """A field that came after a release. It is left out at its default, so released hashes hold."""
-    return attrs.field(default=default, metadata={"added": True})
+    return attrs.field(default=default, metadata=ADDED)
 
 
 def _added_fields(kind: Any) -> list[str]:

@@ -11,7 +11,8 @@ from pdflow import values
 from pdflow.api import kind_of
 from pdflow.cli.shared import AsJson, Partial, RunPath
 from pdflow.errors import InputError
-from pdflow.games.game import Line
+from pdflow.folders import kind_of
+from pdflow.games.game import Action, Line
 from pdflow.players.agent import Status
 from pdflow.probe.audit import audit_probe
 from pdflow.runner.audit import (
@@ -44,7 +45,7 @@ def audit(
     opponent: Name = None,
     game: Number = None,
     round: Number = None,
-    action: Annotated[str | None, typer.Option(metavar="C|D")] = None,
+    action: Annotated[str | None, typer.Option(metavar="ACTION")] = None,
     status: Annotated[str | None, typer.Option(metavar="ok|partial|asked|fallback")] = None,
     wrong_prediction: Annotated[
         bool, typer.Option("--wrong-prediction", help="Only where the opponent did otherwise.")
@@ -97,10 +98,14 @@ def _list(run: StoredRun, rows: Iterable[MoveRow]) -> None:
         probability = "-" if row["p_cooperate"] is None else f"{row['p_cooperate']:.3f}"
         print(
             f"{row['id']:<{width}}  {row['action']:<6}  {_others(row):<8}  "
-            f"{row['prediction'] or '-':<9}  {probability:<5}  {row['status']:<8}  "
+            f"{_dash(row['prediction']):<9}  {probability:<5}  {row['status']:<8}  "
             f"{visible((row['reply'] or '')[:40])}".rstrip()
         )
     print(f"{count:,} decisions", file=sys.stderr)
+
+
+def _dash(action: Action | None) -> Action:
+    return "-" if action is None else action
 
 
 def _others(row: MoveRow) -> str:
@@ -122,7 +127,7 @@ def _show(shown: Details) -> None:
     is_flipped = shown["intended"] != shown["action"]
     flipped = f", flipped by noise from {shown['intended']}" if is_flipped else ""
     print_field("action", f"{shown['action']} ({shown['status']}){flipped}")
-    predicted = f", predicted {shown['prediction']}" if shown["prediction"] else ""
+    predicted = f", predicted {shown['prediction']}" if shown["prediction"] is not None else ""
     print_field("opponent", f"played {_others(shown)}{predicted}")
     print_field("points", shown["points"])
     if strategy := shown["strategy"]:
@@ -193,7 +198,7 @@ def _show_attempt(number: int, attempt: AttemptDetails, *, is_move: bool) -> Non
     for message in attempt["follow_up"] or ():
         quote(f"then, {message['role']} message", message["content"])
     if attempt["reasoning"]:
-        cut = ", ended at its limit" * attempt["thought_cut"]
+        cut = ", ended at its limit" if attempt["thought_cut"] else ""
         quote(f"attempt {number}: reasoning{cut}, never read as the answer", attempt["reasoning"])
     if attempt["answers"]:
         print_scores(f"attempt {number}", attempt["answers"])
@@ -205,8 +210,8 @@ def _show_attempt(number: int, attempt: AttemptDetails, *, is_move: bool) -> Non
         )
         if attempt["action"] or attempt["span"]:
             reply, (start, end) = attempt["reply"] or "", attempt["span"] or (0, 0)
-            named = attempt["action"] or attempt["prediction"]
-            read = f'{named} from "{reply[start:end]}"' if named else "the text"
+            named = attempt["prediction"] if attempt["action"] is None else attempt["action"]
+            read = f'{named} from "{reply[start:end]}"' if named is not None else "the text"
             print_field("read", f"{read} at {start}-{end}, by the rule: {attempt['rule']}")
         elif attempt["prediction"] and not is_move:
             print_field("read", f"{attempt['prediction']}, by the rule: {attempt['rule']}")

@@ -79,7 +79,7 @@ def run(
     for warning in setup.warnings:
         warn(warning)
     if dry_run:
-        _show_plan(setup, asyncio.run(estimate(setup, execution.cache)), as_json)
+        _show_plan(setup, asyncio.run(estimate(setup.with_agents(), execution.cache)), as_json)
         return
     with terminal_bar(setup.design) as show:
         work = run_experiment(setup, out, execution, show, warn)
@@ -139,12 +139,14 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         for name, source in setup.sources.items()
     ]
     decisions = design.decision_count
-    cost = {
+    cost: dict[str, int | None] = {
         "cached": sum(each.cached for each in costs.values()),
         "requests_at_most": sum(each.requests_at_most for each in costs.values()),
         "tokens": sum(each.prompt_tokens + each.reply_tokens for each in costs.values()),
     }
     if as_json:
+        if any(player.is_custom for player in design.models.values()):
+            cost |= dict.fromkeys(("requests_at_most", "tokens"))  # an agent's calls are not known
         counts = {"decisions": decisions, "model_decisions": design.model_decisions}
         plan = {"conditions": list(design.conditions), "games": design.game_count}
         print_json({**plan, **counts, "models": models, **cost, "usage": to_json(costs)})
@@ -164,6 +166,8 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
         print(visible(f"model      {each['player']}: {each['model']}, {each['mode']} mode{served}"))
+    for name in (name for name, player in design.models.items() if player.is_custom):
+        print(f"{'':<10} {visible(name)} is an agent: only its cached calls can be counted below")
     if costs:
         print(f"requests   {cost['cached']:,} cached, at most {cost['requests_at_most']:,} to send")
         print(f"tokens     about {cost['tokens']:,}, with no retry and each reply at its limit")
@@ -250,7 +254,7 @@ def _readers(design: Design) -> Iterator[tuple[Condition, tuple[str, ...], int]]
 
 def _print_round(asked: Asked) -> None:
     earlier: tuple[Message, ...] = ()
-    for step, text in asked:
+    for _, step, text in asked:
         if len(asked) > 1:
             print(f"\n-- {f'{step.kind} {visible(step.name)}' if step else 'move'}")
         same = len(list(takewhile(bool, map(eq, earlier, text.messages[:-1]))))

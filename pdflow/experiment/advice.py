@@ -15,11 +15,13 @@ from pdflow.errors import InputError
 from pdflow.experiment.checks import check_playable, model_matchups, variable_names
 from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.factors import level_keys, nearest_key
+from pdflow.games.game import Game
 from pdflow.games.matrix import Matrix
 from pdflow.players.decoding import Decoding, Role
 from pdflow.prompts.builtin import states_the_dilemma
 from pdflow.prompts.placeholders import CELLS, OPPONENT, SYMMETRIC
 from pdflow.prompts.prompt import Prompt
+from pdflow.template import parse
 
 
 def check_new(design: Design) -> Design:
@@ -29,15 +31,27 @@ def check_new(design: Design) -> Design:
         _check_factors(design)
     for condition in design.conditions.values():
         under = f", under {condition.name}" if design.factors else ""
-        for role in condition.roles.values() if isinstance(condition.rules.game, Matrix) else ():
+        for role in (role for role in condition.roles.values() if not role.is_free):
             with values.under(f"prompt.{role.prompt.name}{under}"):
-                _check_states(role.prompt, condition.rules.payoffs)
+                _check_role(role, condition.rules.game)
+    seated = {name for group in design.groups for name in group}
+    for name in (name for name in design.player if design.schedule.groups and name not in seated):
+        raise InputError(f"groups: {name} is in none of them. Give it a seat, or remove it.")
     _check_variables_are_used(design)
     _check_prompts_differ(design)
     for factor in design.factors:
         with values.under(f"vary: {factor.name}"):
             _check_levels_differ(design, factor.name)
     return design
+
+
+def _check_role(role: Role, game: Game) -> None:
+    if role.prompt.mixed and role.decoding.mode == "choice":
+        raise InputError('mixed: the model must write its probabilities. Remove mode = "choice".')
+    if isinstance(game, Matrix):
+        _check_states(role.prompt, game)
+    elif role.decoding.on_invalid in ("cooperate", "defect"):
+        raise InputError(f'on_invalid: {game.NAME} has no such action. Use "random", or another.')
 
 
 def _check_states(prompt: Prompt, payoffs: Matrix) -> None:
@@ -148,7 +162,16 @@ def _check_levels_differ(design: Design, factor: str) -> None:
 
 def _check_variables_are_used(design: Design) -> None:
     prompts = {r.prompt for each in design.conditions.values() for r in each.roles.values()}
+    # A variable that holds placeholders is no longer named in the prompts that it is written into.
+    prompts |= {
+        model.prompt or prompt for model in design.models.values() for prompt in design.prompts
+    }
     used = {name.removeprefix(OPPONENT) for prompt in prompts for name in prompt.placeholders}
+    levels = (level for factor in design.factors for level in factor.levels)
+    varied_texts = (
+        text for level in levels for text in level.keys.values() if isinstance(text, str)
+    )
+    used |= {name for text in varied_texts for name in parse(text).names}
     has_agents = any(player.is_custom for player in design.players)
     for name in variable_names(design):
         if name not in used and not has_agents:

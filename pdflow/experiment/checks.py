@@ -1,17 +1,18 @@
 """The checks that a design must pass to be played, in a new file and in a stored run alike."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import permutations
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
 from pdflow.experiment.design import Condition, Design
-from pdflow.games.matrix import Matrix
 from pdflow.games.rules import Rules
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import Prompt
 from pdflow.prompts.rendering import longest_prompt
+from pdflow.template import parse
 
 MAX_CONDITIONS = 1_000
 MAX_GAMES = 1_000_000
@@ -25,6 +26,8 @@ def check_playable(design: Design) -> Design:
     for kind, named in ("players", design.players), ("prompts", design.prompts):
         if twice := repeated(each.name.casefold() for each in named):
             raise InputError(f"{kind}: two are named {twice!r}. Give each a name of its own.")
+    with values.under("groups"):
+        _check_groups(design)
     if not design.groups:
         raise InputError(
             "players: no two of them meet. Add a player, or change pairings or self_play."
@@ -43,6 +46,17 @@ def check_playable(design: Design) -> Design:
                 player.check(game)
     _check_conditions(design)
     return design
+
+
+def _check_groups(design: Design) -> None:
+    size, groups = len(design.rules.game.seats), design.schedule.groups or ()
+    for group in groups:
+        if len(group) != size:
+            raise InputError(f"{list(group)} has {len(group)} seats, and the game has {size}.")
+        for name in (name for name in group if name not in design.player):
+            raise InputError(f"{name!r} is no player. {suggest(name, design.player)}")
+    if twice := next((group for group, n in Counter(groups).items() if n > 1), None):
+        raise InputError(f"{list(twice)} stands twice. List it once, and raise `games`.")
 
 
 def variable_names(design: Design) -> list[str]:
@@ -70,7 +84,7 @@ def _check_size(design: Design) -> None:
             f"conditions, past the limit of {MAX_CONDITIONS:,}. Remove a factor or some levels."
         )
     games = count * len(design.groups) * design.schedule.games
-    if games > MAX_GAMES or design.round_count > MAX_ROUNDS:
+    if games > MAX_GAMES or design.decision_count > 2 * MAX_ROUNDS:
         spread = f" in {count:,} conditions" if design.factors else ""
         remedy = (
             "Lower games or rounds, or vary less" if design.factors else "Lower games or rounds"
@@ -78,7 +92,7 @@ def _check_size(design: Design) -> None:
         raise InputError(
             f"games: {games:,} games{spread}, with "
             f"{design.round_count:,} rounds in all, pass the limit of {MAX_GAMES:,} games and "
-            f"{MAX_ROUNDS:,} rounds in a run. {remedy}."
+            f"{MAX_ROUNDS:,} rounds of two moves in a run. {remedy}."
         )
     if len(design.conditions) < count:
         raise InputError("prompts: two conditions get one name. Leave , and = out of a prompt's.")
@@ -95,19 +109,18 @@ def _check_conditions(design: Design) -> None:
     if not design.models:
         for prompt in design.prompts:
             with values.under(f"prompt.{prompt.name}"):
-                prompt.check(names)
+                prompt.check(design.rules.game, names)
     matchups = list(model_matchups(design))
     for condition in design.conditions.values():
         lengths = _lengths(design, condition)
         under = f", under {condition.name}" if design.factors else ""
-        for role in condition.roles.values():
+        for role in (role for role in condition.roles.values() if not role.is_free):
             if (alike := (role.prompt, condition.rules, *lengths.items())) in seen:
                 continue
             seen.add(alike)
             with values.under(f"prompt.{role.prompt.name}{under}"):
-                role.prompt.check(names)
-            if isinstance(condition.rules.game, Matrix):
-                _check_length(role.prompt, condition.rules, lengths)
+                role.prompt.check(condition.rules.game, names)
+            _check_length(role.prompt, condition.rules, lengths)
         if names or any(role.prompt.steps for role in condition.roles.values()):
             for reader, opponent in matchups:
                 _check_matchup(design, condition, names, reader, opponent)
@@ -150,8 +163,19 @@ def _check_matchup(
     """Check that a model's prompt has its values, and that two models' steps fit together."""
     prompt = condition.roles[reader].prompt
     given = condition.variables_of(design.player[reader], design.player[opponent])
+    written = {**condition.variables, **design.player[reader].variables}
+    others = {**condition.variables, **design.player[opponent].variables}
+    written |= {OPPONENT + name: text for name, text in others.items()}
     for used in prompt.placeholders:
-        if (name := used.removeprefix(OPPONENT)) in names and used not in given:
+        name = used.removeprefix(OPPONENT)
+        if name in names and name != used and len(condition.rules.game.seats) > 2:
+            raise InputError(f"prompt.{prompt.name}: {{{used}}} needs a game of two seats.")
+        if name in names and parse(written.get(used, "")).names:
+            raise InputError(
+                f"prompt.{prompt.name}: {{{used}}} holds placeholders, so only its own player's "
+                "templates can use it, and no other variable."
+            )
+        if name in names and used not in given:
             raise InputError(
                 f"prompt.{prompt.name}: {{{used}}} has no value, since "
                 f"{reader if name == used else opponent} has no {name}. Give that player one, or "
@@ -161,10 +185,11 @@ def _check_matchup(
         return
     theirs = condition.roles[opponent].prompt
     where = f"{reader} and {opponent} meet under {condition.name}"
-    if any(a != b for a, b in zip(prompt.message_names, theirs.message_names, strict=False)):
+    talks = ([(s.name, s.turns) for s in p.steps if s.kind == "message"] for p in (prompt, theirs))
+    if any(a != b for a, b in zip(*talks, strict=False)):
         raise InputError(
-            f"steps: {where}, and their messages differ in name or order. Both write each message "
-            "at once, so give their prompts the same ones."
+            f"steps: {where}, and their messages differ in name, order or turns. Give their "
+            "prompts the same ones."
         )
     waits = next((n for n, step in enumerate(prompt.steps) if step.needs_the_move), None)
     if waits is None:

@@ -16,6 +16,7 @@ from pdflow.players.model import ModelPlayer
 from pdflow.players.player import Player, variables
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import Prompt
+from pdflow.template import parse
 from pdflow.values import key
 from pdflow_cache.canonical import added
 
@@ -73,11 +74,13 @@ class Condition:
     def variables_of(self, reader: Player, *others: Player) -> dict[str, str]:
         """Return a player's variables by placeholder, with its opponent's if it has just one."""
         theirs = {**self.variables, **others[0].variables} if len(others) == 1 else {}
-        return {
+        texts = {
             **self.variables,
             **reader.variables,
-            **{OPPONENT + name: text for name, text in theirs.items()},
+            **{OPPONENT + n: t for n, t in theirs.items()},
         }
+        # One that holds placeholders is written into the prompts, and is given here as it stands.
+        return {n: t if parse(t).names else parse(t).literals[0] for n, t in texts.items()}
 
     def setting(self, players: Sequence[Player], seat: int, game: int = 1) -> Setting:
         """Return what the player in one seat is told."""

@@ -56,6 +56,10 @@ class Level:
         variables = {}
         for key, value in values.mapping(table).items():
             _check_can_vary(key)
+            if key == "game" and isinstance(value, Mapping):
+                raise InputError(
+                    "game cannot be varied, but its keys can. Write them without `game`."
+                )
             if key == "size" and key in known:
                 raise InputError(f"size cannot be varied. {_WHO_MEETS}")
             if key == "history_window" and value in (None, "all"):

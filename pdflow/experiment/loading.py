@@ -14,6 +14,7 @@ from pdflow.experiment.checks import variable_names
 from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.factors import factors
 from pdflow.experiment.files import read_toml
+from pdflow.games.game import Game
 from pdflow.games.matrix import PAYOFF_KEYS
 from pdflow.games.rules import GAME_KEYS, Rules
 from pdflow.models.source import Source, locate
@@ -21,7 +22,7 @@ from pdflow.players.context import Agent
 from pdflow.players.kinds import enter
 from pdflow.players.model import DECODING_KEYS, check_served
 from pdflow.players.player import Surroundings
-from pdflow.prompts.builtin import BUILT_IN, changed
+from pdflow.prompts.builtin import BUILT_IN, blank, built_in, changed
 from pdflow.prompts.prompt import Prompt
 from pdflow.values import user_path
 
@@ -121,13 +122,24 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
     keys = values.table(given, TOP_KEYS, _BELONG_BELOW)
     if "players" not in keys:
         raise InputError('players: there are none. Add [[players]] with, say, strategy = "t4t".')
+    if "groups" in keys and (other := {"pairings", "seats", "self_play"} & keys.keys()):
+        raise InputError(
+            f"groups: it says who meets, in place of {min(other)}. Remove one of them."
+        )
     rules, own_prompts = Rules.of(keys), keys.get("prompt", {})
     with values.under("vary"):
         crossed = factors(keys.get("vary", {}), rules.game)
-    known = _own_prompts(own_prompts)
-    listed = keys.get("prompts", ("plain", "tom"))
+    known = _own_prompts(own_prompts, rules.game)
+    listed = keys.get(
+        "prompts", [name for name in ("plain", "tom") if name in built_in(rules.game)]
+    )
     for name in listed:
         if name not in known:
+            if name in BUILT_IN:
+                raise InputError(
+                    f'prompts: {name!r} states a 2x2 game. Use "plain", which states '
+                    f"{rules.game.NAME}, or a prompt of your own."
+                )
             raise InputError(f"prompts: {name!r} is unknown. {suggest(name, known)}")
 
     varied = [name for factor in crossed for name in factor.keys]
@@ -157,10 +169,10 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
             check_served(name, source, condition.roles[name])
     parents = {values.spelling(table.get("extends") or "-") for table in own_prompts.values()}
     played = {*listed, *(model.prompt.name for model in design.models.values() if model.prompt)}
-    idle = [name for name in known if name not in (*BUILT_IN, *played, *parents)]
+    idle = [name for name in known if name not in (*built_in(rules.game), *played, *parents)]
     for name in idle:
         with values.under(f"prompt.{name}"):
-            known[name].check(variable_names(design))
+            known[name].check(rules.game, variable_names(design))
     unused = [f"The prompt {n!r} is defined but not played. List it in `prompts`." for n in idle]
     return Setup(
         design,
@@ -172,9 +184,9 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
     )
 
 
-def _own_prompts(tables: Mapping[str, Any]) -> dict[str, Prompt]:
+def _own_prompts(tables: Mapping[str, Any], game: Game) -> dict[str, Prompt]:
     """Return the built-in prompts and the file's own."""
-    known = dict(BUILT_IN)
+    known = dict(built_in(game))
     if len(tables) > MAX_PROMPTS:
         raise InputError(f"prompt: a file may define {MAX_PROMPTS} prompts. Remove some.")
     for written, table in tables.items():
@@ -187,6 +199,6 @@ def _own_prompts(tables: Mapping[str, Any]) -> dict[str, Prompt]:
             keys = values.table(table, checks, _BELONG_ON_TOP)
             if "extends" not in keys and "user" not in keys:
                 raise InputError('it needs user = "..." or extends = "plain".')
-            parent = known[keys.pop("extends")] if "extends" in keys else Prompt(name, "")
+            parent = known[keys.pop("extends")] if "extends" in keys else blank(name, game)
             known[name] = changed(parent, {"name": name, **keys})
     return known

@@ -6,14 +6,15 @@ from typing import Any
 import attrs
 import tomli_w
 
-from pdflow.experiment.design import Design
+from pdflow.experiment.design import Design, Schedule
 from pdflow.experiment.factors import Factor
+from pdflow.games.game import Game
 from pdflow.games.matrix import Matrix
 from pdflow.models.source import has_stand_ins
 from pdflow.players.decoding import Decoding
 from pdflow.players.model import SERVED_DECODING, ModelPlayer
 from pdflow.players.strategy import PYTHON
-from pdflow.prompts.builtin import BUILT_IN
+from pdflow.prompts.builtin import blank, built_in
 from pdflow.prompts.prompt import Prompt
 from pdflow_cache.canonical import loads
 from pdflow_cache.request import ModelIdentity
@@ -26,16 +27,18 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
     shared = _shared_decoding(design, all(m.source == "served" for m in models.values()))
     prompts = (*design.prompts, *(m.prompt for m in design.models.values() if m.prompt))
     game = design.rules.game
+    schedule = ("games", "groups") if design.schedule.groups else attrs.fields_dict(Schedule)
     keys = {
         **design.rules.table,
-        **attrs.asdict(design.schedule),
+        **{name: getattr(design.schedule, name) for name in schedule},
         **({"payoffs": game.name} if isinstance(game, Matrix) and game.name else {}),
         "prompts": list(design.prompt),
         "baseline": design.baseline,
         "variables": design.variables or None,
         "vary": {factor.name: _levels(factor) for factor in design.factors} or None,
         "decoding": shared or None,
-        "prompt": {p.name: _prompt(p) for p in prompts if p != BUILT_IN.get(p.name)} or None,
+        "prompt": {p.name: _prompt(p, game) for p in prompts if p != built_in(game).get(p.name)}
+        or None,
     }
     tables = [_toml(keys)]
     for player in design.players:
@@ -43,6 +46,8 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
             table = _model(design.models[player.name], models[player.name], shared)
         else:
             table = _non_defaults(player)
+        if player.is_custom:
+            table |= {"agent": player.label, "function": None}
         # Written as a table of `players`, so that the tables within it are named after that.
         text = _toml({"players": table}).replace("[players]", "[[players]]", 1)
         tables.append(text)
@@ -75,8 +80,11 @@ def _non_defaults(value: Any) -> Keys:
     }
 
 
-def _prompt(prompt: Prompt) -> Keys:
-    return {name: value for name, value in _non_defaults(prompt).items() if name != "name"}
+def _prompt(prompt: Prompt, game: Game) -> Keys:
+    """Return a prompt's keys, without those that a prompt for its game has anyway."""
+    usual = attrs.asdict(blank(prompt.name, game), recurse=False)
+    keys = {k: v for k, v in attrs.asdict(prompt, recurse=False).items() if v != usual[k]}
+    return keys | {"stage_user": dict(prompt.stage_user) or None}
 
 
 def _levels(factor: Factor) -> Keys:

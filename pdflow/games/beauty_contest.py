@@ -31,10 +31,10 @@ class BeautyContest(Game):
 
     NAME = "beauty-contest"
     WORDING = Wording(
-        rules="You are one of {size} players. In each of several rounds, every player names a whole "
-        "number from 0 to {highest}, all at the same time. The player whose number is nearest to "
-        "{fraction} times the mean of all the numbers wins 1 point. Players who tie share it. Your "
-        "goal is the most points in all.",
+        rules="You are one of {size} players. In each of several rounds, every player names a "
+        "whole number from 0 to {highest}, all at the same time. The player whose number is "
+        "nearest to {fraction} times the mean of all the numbers wins 1 point. Players who tie "
+        "share it. Your goal is the most points in all.",
         questions=(
             "Which number do you name? Reply with one whole number from {least} to {most}, and "
             "nothing else.",
@@ -83,5 +83,7 @@ class BeautyContest(Game):
         # Level 0 names any number, and each further level replies to the one before it.
         levels = {f"level {k}": self.highest / 2 * self.fraction**k for k in range(_LEVELS + 1)}
         marks = tuple((name, at) for name, at in levels.items() if at <= self.highest)
-        guess = Figure("guess", "Guess", lambda r, seat: int(r[seat - 1]), (0, self.highest), marks=marks)
+        guess = Figure(
+            "guess", "Guess", lambda r, seat: int(r[seat - 1]), (0, self.highest), marks=marks
+        )
         return (guess,)

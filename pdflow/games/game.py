@@ -154,10 +154,18 @@ class Game(ABC):
         for round in range(rounds):
             played: Round = ()
             for stage in self.stages:
-                legal = {seat: self.legal(stage.name, seat, self.earlier(played, stage.name)) for seat in stage.seats}
+                legal = {
+                    seat: self.legal(stage.name, seat, self.earlier(played, stage.name))
+                    for seat in stage.seats
+                }
                 played += tuple(its[index(round, seat)] for seat, its in legal.items())
             history.append(played)
         return history
+
+    @cached_property
+    def widest(self) -> Round:
+        """The round in which each seat takes its last action, which leaves later ones the most."""
+        return self.made_up(1, lambda round, seat: -1)[0]
 
     def is_legal(self, lines: Sequence[Line]) -> bool:
         """Tell whether there is a line for each turn, and every round in them can be played."""
@@ -188,15 +196,14 @@ class Game(ABC):
     def predictable(self, turn: int) -> Sequence[Action]:
         """Return every action that a turn's seat could predict of the others."""
         stage, seat = self.turns[self.facing[turn][0]]
-        [widest] = self.made_up(1, lambda round, seat: -1)
-        return self.legal(stage, seat, self.earlier(widest, stage))
+        return self.legal(stage, seat, self.earlier(self.widest, stage))
 
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
         """Return what a question may tell a seat, beside the game's keys and its legal actions."""
         return {}
 
     def round_facts(self, seat: int, round: Round) -> Facts:
-        """Return what a seat's history may say of a round, beside its actions and its own points."""
+        """Return what a seat's history may say of a round, beside the actions and its points."""
         return {}
 
     @property

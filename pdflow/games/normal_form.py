@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import product
 from functools import cached_property, partial
+from itertools import product
 
 import attrs
 
@@ -60,10 +60,13 @@ class NormalForm(Game):
 
         def line(own: str, other: str, step: int) -> str:
             mine, theirs = map(values.plain, self.pay((own, other)[::step])[::step])
-            return f"If you choose {own} and they choose {other}, you get {mine} and they get {theirs}."
+            points = f"you get {mine} and they get {theirs}"
+            return f"If you choose {own} and they choose {other}, {points}."
 
         steps = {1: 1, 2: -1}
-        return {n: "\n".join(line(*pair, step) for pair in self._pairs) for n, step in steps.items()}
+        return {
+            n: "\n".join(line(*pair, step) for pair in self._pairs) for n, step in steps.items()
+        }
 
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
         return {"payoff_table": self._tables[seat]}
@@ -73,7 +76,9 @@ class NormalForm(Game):
         def chose(label: str, round: Round, seat: int) -> float:
             return round[seat - 1] == label
 
-        return tuple(Figure("shares", each, partial(chose, each), part=each) for each in self.labels)
+        return tuple(
+            Figure("shares", each, partial(chose, each), part=each) for each in self.labels
+        )
 
 
 @attrs.frozen(kw_only=True)

@@ -42,8 +42,8 @@ class PublicGoods(Game):
         questions=(
             "How many points do you give to the pot? Reply with one whole number from {least} to "
             "{most}, and nothing else.",
-            "In this round you gave {given}. The others gave: {others_gave}. How many points do you "
-            "spend on punishing Player {target}, who gave {target_gave}? Reply with one whole "
+            "In this round you gave {given}. The others gave: {others_gave}. How many points do "
+            "you spend on punishing Player {target}, who gave {target_gave}? Reply with one whole "
             "number from {least} to {most}, and nothing else.",
         ),
         history_line="Round {round}: you gave {action}. The others gave: {others_gave}."
@@ -91,13 +91,17 @@ class PublicGoods(Game):
         return ", ".join(f"Player {n} {round[n - 1]}" for n in self.seats if n != seat)
 
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
+        loss = values.plain(self.punishment)
         rule = (
             " After seeing what everyone gave, each player may spend points on punishing others. "
-            f"Each point that you spend on a player takes {values.plain(self.punishment)} from them."
+            f"Each point that you spend on a player takes {loss} from them."
         )
         facts: Facts = {"punishment_rule": rule if self.punishment else ""}
         if stage != "give":
-            facts["given"], facts["others_gave"] = earlier[seat - 1], self._others_gave(seat, earlier)
+            facts["given"], facts["others_gave"] = (
+                earlier[seat - 1],
+                self._others_gave(seat, earlier),
+            )
             facts["target"], facts["target_gave"] = _target(stage), earlier[_target(stage) - 1]
         return facts
 
@@ -121,7 +125,9 @@ class PublicGoods(Game):
 
         most = (self.size - 1) * min(MOST_SPENT, self.endowment)
         spending = Figure("punishing", "Points spent on punishing", punishing, (0, most))
-        return Figure("contribution", "Contribution", contribution), *([spending] if self.punishment else [])
+        return Figure("contribution", "Contribution", contribution), *(
+            [spending] if self.punishment else []
+        )
 
 
 def _target(stage: str) -> int:

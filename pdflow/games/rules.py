@@ -1,10 +1,5 @@
 """The rules of a repeated game: which game, for how long, and with what noise."""
 
-from pdflow.games.normal_form import MatrixGame, RockPaperScissors
-from pdflow.games.public_goods import PublicGoods
-from pdflow.games.trust import Trust
-from pdflow.games.ultimatum import Ultimatum
-from pdflow.games.beauty_contest import BeautyContest
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +7,23 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
+from pdflow.games.beauty_contest import BeautyContest
 from pdflow.games.game import Game
 from pdflow.games.matrix import Matrix, payoff_keys
+from pdflow.games.normal_form import MatrixGame, RockPaperScissors
+from pdflow.games.public_goods import PublicGoods
+from pdflow.games.trust import Trust
+from pdflow.games.ultimatum import Ultimatum
 from pdflow.values import key
 
-GAMES: list[type[Game]] = [MatrixGame, RockPaperScissors, PublicGoods, Trust, Ultimatum, BeautyContest]
+GAMES: list[type[Game]] = [
+    MatrixGame,
+    RockPaperScissors,
+    PublicGoods,
+    Trust,
+    Ultimatum,
+    BeautyContest,
+]
 """The games that a `[game]` table can name."""
 
 

@@ -6,7 +6,17 @@ import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.games.game import MAX_ACTIONS, Action, Facts, Figure, Game, Round, Stage, Wording, amounts
+from pdflow.games.game import (
+    MAX_ACTIONS,
+    Action,
+    Facts,
+    Figure,
+    Game,
+    Round,
+    Stage,
+    Wording,
+    amounts,
+)
 from pdflow.values import key
 
 
@@ -49,7 +59,9 @@ class Trust(Game):
         return self.endowment - sent + returned, self.multiplier * sent - returned
 
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
-        return {"sent": earlier[0], "received": self.multiplier * int(earlier[0])} if earlier else {}
+        return (
+            {"sent": earlier[0], "received": self.multiplier * int(earlier[0])} if earlier else {}
+        )
 
     def round_facts(self, seat: int, round: Round) -> Facts:
         return self.question_facts("return", seat, round) | {"returned": round[1]}

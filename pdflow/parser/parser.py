@@ -13,13 +13,22 @@ from itertools import product
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.games.matrix import ACTIONS, OPPOSITE, Code
+from pdflow.games.game import Action
+from pdflow.games.matrix import ACTIONS, OPPOSITE
 from pdflow.parser import claims as find
 from pdflow.parser import english
 from pdflow.parser.claims import HEDGED, Claim, Question, Weight
-from pdflow.parser.outline import LABEL, label_conflict, outline, sentence_after, sentence_before
+from pdflow.parser.outline import (
+    LABEL,
+    fold,
+    label_conflict,
+    outline,
+    sentence_after,
+    sentence_before,
+)
 from pdflow.parser.thoughts import hide_tokens, left_open, own_turn
 from pdflow.template import Template, parse
+from pdflow_cache.canonical import ADDED
 
 PARSER_VERSION = 3
 """Runs store this. Raise it whenever some reply would be read differently."""
@@ -31,6 +40,8 @@ NO_LABEL = "no label found"
 CONFLICTING_STRUCTURES = "conflicting structures"
 CONFLICTING_MOVES = "conflicting moves"
 CUT_OFF = "cut off before an answer"
+_MOST_NAMED = 20
+"""The most labels that a reply may name and still be read."""
 _TAKEN_BACK = "the move is taken back"
 # As in "Reply [Cooperate]", which the token limit cut before "or [Defect]".
 _TOLD = re.compile(r"(?:reply|respond) |.*\byour\b")
@@ -47,10 +58,16 @@ class Reading:
     the action's label stands in the reply.
     """
 
-    action: Code | None
-    prediction: Code | None
+    action: Action | None
+    prediction: Action | None
     rule: str
     span: tuple[int, int] | None
+    chances: tuple[tuple[Action, float], ...] = attrs.field(default=(), repr=False, metadata=ADDED)
+    """In place of an action, the probability that a reply states for each."""
+
+    @property
+    def has_move(self) -> bool:
+        return self.action is not None or bool(self.chances)
 
 
 def parse_reply(
@@ -263,18 +280,26 @@ class Answer:
     """One valid answer, as it is scored, with what it means."""
 
     text: str
-    action: Code
-    prediction: Code | None
+    action: Action
+    prediction: Action | None
+
+
+def needs_end(answers: Sequence[str]) -> bool:
+    """Tell whether an answer could go on into another, or a longer number, as 1 into 10."""
+    texts = sorted(answers)
+    return any(text[-1:].isdigit() for text in texts) or any(map(str.startswith, texts[1:], texts))
 
 
 @attrs.frozen
 class Form:
     """The form in which a question wants its answer of labels written."""
 
-    labels: tuple[str, str]
-    aliases: tuple[tuple[str, ...], tuple[str, ...]]
+    labels: tuple[str, ...]
+    aliases: tuple[tuple[str, ...], ...]
     answer: str = "{action}"
     opening: str = ""
+    actions: Sequence[Action] = ACTIONS
+    """The action that each label stands for. In a game other than a 2x2 one, it is a list."""
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -288,12 +313,14 @@ class Form:
     @property
     def sample_opening(self) -> str:
         """The opening with its placeholders filled by the labels, or else by a 1."""
-        labels = dict(zip(("cooperate", "defect", "first", "second"), 2 * self.labels, strict=True))
+        labels = dict(
+            zip(("cooperate", "defect", "first", "second"), 2 * self.labels[:2], strict=False)
+        )
         opening = parse(self.opening)
         return opening.fill(dict.fromkeys(opening.names, "1") | labels)
 
     @cached_property
-    def _reply(self) -> Template:
+    def rest(self) -> Template:
         """The rest of the answer after the opening, which may have begun it, as `['` does."""
         opening, (lead, *rest) = parse(self.opening).literals[-1], parse(self.answer).literals
         # By whole words, or an opening that ends in "Answer" would take the r of "result".
@@ -308,24 +335,55 @@ class Form:
     @cached_property
     def answers(self) -> tuple[Answer, ...]:
         """Every valid answer. Cooperation comes first, so a low draw cooperates in every prompt."""
-        label = dict(zip(ACTIONS, self.labels, strict=True))
-        predictions = ACTIONS if self.predicts else (None,)
+        label = dict(zip(self.actions, self.labels, strict=True))
+        predictions = self.actions if self.predicts else (None,)
         return tuple(
             Answer(
-                self._reply.fill({"action": label[own], "prediction": label[other or own]}),
+                self.rest.fill({"action": label[own], "prediction": label[other or own]}),
                 own,
                 other,
             )
-            for own, other in product(ACTIONS, predictions)
+            for own, other in product(self.actions, predictions)
         )
 
+    @cached_property
+    def needs_end(self) -> bool:
+        """Whether a score must hold the end of the turn. A 2x2 game's labels never need it."""
+        return self.actions != ACTIONS and needs_end([answer.text for answer in self.answers])
+
     def read(self, reply: Reply) -> Reading:
+        """Read a reply. Among more than two labels, each is read against all the others."""
+        if self.actions == ACTIONS:
+            return self._read(reply, (self.labels[0], self.labels[1]), self.aliases)
+        text = fold(reply.text)
+        named = [n for n, label in enumerate(self.labels) if fold(label) in text] or [0]
+        if len(named) > _MOST_NAMED:
+            return Reading(None, None, CONFLICTING_MOVES, None)
+        readings = {}
+        for n in named:
+            rest = [self.labels[other] for other in named if other != n] or [self.labels[n - 1]]
+            readings[self.actions[n]] = self._read(reply, (self.labels[n], rest[0]), ((), rest[1:]))
+        moves = [action for action, each in readings.items() if each.action == "C"]
+        predicted = [action for action, each in readings.items() if each.prediction == "C"]
+        prediction = predicted[0] if len(predicted) == 1 else None
+        if len(moves) != 1:
+            rule = next((r.rule for r in readings.values() if not r.action), CONFLICTING_MOVES)
+            return Reading(None, prediction, rule, None)
+        found = readings[moves[0]]
+        # With two labels, to reject one is to take the other. With more it says nothing.
+        if fold(reply.text[slice(*found.span or (0, 0))]).find(fold(str(moves[0]))) < 0:
+            return Reading(None, prediction, CONFLICTING_MOVES, None)
+        return Reading(moves[0], prediction, found.rule, found.span)
+
+    def _read(
+        self, reply: Reply, labels: tuple[str, str], aliases: Sequence[Sequence[str]]
+    ) -> Reading:
         return read_reply(
             reply.text,
-            labels=self.labels,
+            labels=labels,
             fields=self.fields,
-            form=self._reply.literals,
-            aliases=self.aliases,
+            form=self.rest.literals,
+            aliases=aliases,
             before=reply.before,
             round=reply.round,
             at_limit=reply.at_limit,

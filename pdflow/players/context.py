@@ -15,7 +15,7 @@ from pdflow.errors import CacheError, DivergenceError, InputError, PdflowError, 
 from pdflow.games.draws import Draws, pick, shares
 from pdflow.games.game import Action
 from pdflow.games.view import View
-from pdflow.parser.parser import Reading, Reply
+from pdflow.parser.parser import Reading, Reply, needs_end
 from pdflow.players.agent import Attempt, Choice, Decision
 from pdflow.players.channel import Channel, Heard
 from pdflow.players.decoding import Decoding, Role
@@ -127,7 +127,7 @@ class Context:
         self.calls, self.sent, self._tally = [], [], None
 
     async def ask(self, prompt: Prompt, **decoding: Any) -> str:
-        """Return the model's reply to a text, or to messages such as `{"role": ..., "content": ...}`.
+        """Return the model's reply to a text, or to a list of dicts with `role` and `content`.
 
         `temperature`, `top_p`, `top_k` and `max_new_tokens` replace the player's own for this call.
         """
@@ -150,13 +150,20 @@ class Context:
             if isinstance(options, str) or not all(texts) or not 2 <= len(set(texts)) == len(texts):
                 raise InputError("give two or more options, each with a text of its own.")
             call = await self._call(
-                _rendered(prompt), texts, None, "", _use("score", number), 1, number
+                _rendered(prompt),
+                texts,
+                None,
+                "",
+                _use("score", number),
+                1,
+                number,
+                closed=needs_end(texts),
             )
         chances = shares(call.scores, self.model.role.decoding.temperature)
         return dict(zip(named, chances, strict=True))
 
     def draw(self) -> float:
-        """Return a new number in [0, 1). The run's seed and the place fix it, in every condition."""
+        """Return a new number in [0, 1). The seed and the place fix it, in every condition."""
         with self._counted() as number:
             return self.uniform(_use("draw", number))
 
@@ -175,7 +182,7 @@ class Context:
         )
 
     async def listen(self, name: str) -> list[str]:
-        """Wait for this seat's turn to speak, and return what the seats before it have just said."""
+        """Wait for this seat's turn to speak, and return what the seats before it just said."""
         seat = self.view.seat
         return await self._hear(name, self._channel.count(seat, name) + 1, range(1, seat))
 
@@ -289,9 +296,11 @@ class Context:
         draw = self.draws.uniform(*self._place("answer", step))
         return pick(chances, draw), draw
 
-    async def score_answers(self, text: Rendered, answers: tuple[str, ...], step: str = "") -> Call:
-        """Ask the model for the log-probability of each answer."""
-        return await self._call(text, answers, None, step, "scores", 1)
+    async def score_answers(
+        self, text: Rendered, answers: tuple[str, ...], step: str = "", *, closed: bool = False
+    ) -> Call:
+        """Ask for each answer's log-probability. If `closed`, it holds the end of the turn too."""
+        return await self._call(text, answers, None, step, "scores", 1, closed=closed)
 
     async def write(
         self, text: Rendered, read: Read, limit: int, step: str, use: str, attempt: int
@@ -323,6 +332,8 @@ class Context:
         use: str,
         attempt: int,
         number: Number = (),
+        *,
+        closed: bool = False,
     ) -> Call:
         model, calls, phase = self.model, self.calls, self._phase
         identity, role = model.identity, model.role

@@ -18,14 +18,15 @@ from pdflow import values
 from pdflow.errors import InputError, PdflowError, PlayError
 from pdflow.games.draws import mass
 from pdflow.games.game import Action, Game, Round
+from pdflow.games.matrix import TwoByTwo
 from pdflow.games.view import Setting, View
 from pdflow.players.agent import Choice, Decision, StepRecord
 from pdflow.players.context import Agent, Context
 from pdflow.players.decoding import Role
 from pdflow.players.model import ModelPlayer
 from pdflow.players.player import Entrant, Player, Surroundings
-from pdflow.prompts.preview import Asked
 from pdflow.prompts.prompt import Prompt
+from pdflow.prompts.rendering import Asked
 from pdflow.values import key
 from pdflow_cache.request import Entry
 
@@ -103,15 +104,12 @@ class ModelAgentPlayer(ModelPlayer):
     def draws(self, role: Role | None) -> None:
         return None
 
-    def check(self, game: Game) -> None:
-        """Accept any game."""
-
     @staticmethod
     def preview(role: Role, setting: Setting, history: Sequence[Round]) -> Asked:
         return []
 
-    def could_make(self, decision: Decision, role: Role | None) -> bool:
-        return Player.could_make(self, decision, role)
+    def could_make(self, decision: Decision, role: Role | None, game: Game) -> bool:
+        return Player.could_make(self, decision, role, game)
 
     def could_ask(self, decision: Decision, role: Role, entries: Mapping[str, Entry]) -> bool:
         return True
@@ -214,14 +212,14 @@ def _chances(given: Mapping[Any, Any], legal: Sequence[Action]) -> tuple[tuple[A
 
 
 def _decision(context: Context, chances: tuple[tuple[Action, float], ...]) -> Decision:
-    """Record each message as a step, with the calls before it, and the other calls as the move's."""
+    """Record each message as a step with the calls before it, and later calls as the move's."""
     steps, calls = [], context.calls
     for name, text, phase in context.sent:
         attempts = tuple(call.attempt for call in calls if call.phase <= phase)
         steps.append(StepRecord(name, "ok", text, attempts=attempts))
         calls = calls[len(attempts) :]
     scores = calls[-1].scores if calls and chances else ()
-    is_two_by_two = chances and set(context.view.actions) == {"C", "D"}
+    is_two_by_two = chances and isinstance(context.view.setting.rules.game, TwoByTwo)
     return context.decision(
         attempts=tuple(call.attempt for call in calls),
         p_cooperate=dict(chances).get("C", 0.0) if is_two_by_two else None,

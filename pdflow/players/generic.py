@@ -62,7 +62,9 @@ async def best_reply(view: View, context: Context) -> Choice:
             wanted = action if turn == own else last[turn]
             # Only a later stage's legal actions can depend on this one.
             if turn > own and stage != view.stage:
-                wanted = _nearest(wanted, game.legal(stage, seat, game.earlier(tuple(round), stage)))
+                wanted = _nearest(
+                    wanted, game.legal(stage, seat, game.earlier(tuple(round), stage))
+                )
             round.append(wanted)
         return game.preference(tuple(round), view.seat)
 
@@ -89,7 +91,7 @@ def constant(action: Action | Mapping[str, Action]) -> Agent:
 
 def check_constant(action: Action | Mapping[str, Action], game: Game) -> None:
     """Refuse an action that the game never allows where `constant` would play it."""
-    [widest] = game.made_up(1, lambda round, seat: -1)
+    widest = game.widest
     legal = {
         stage.kind: game.legal(stage.name, stage.seats[0], game.earlier(widest, stage.name))
         for stage in game.stages
@@ -99,7 +101,9 @@ def check_constant(action: Action | Mapping[str, Action], game: Game) -> None:
     for kind, each in wanted.items():
         if kind and kind not in (*legal, *game.WORDING.later_stages):
             raise InputError(f"action: the game has no stage {kind!r}. Use: {', '.join(legal)}.")
-        allowed = [legal[name] for name in ([kind] if kind else sorted(set(firsts))) if name in legal]
+        allowed = [
+            legal[name] for name in ([kind] if kind else sorted(set(firsts))) if name in legal
+        ]
         if allowed and not any(each in its for its in allowed):
             choices = " or ".join(map(spelled, allowed))
             raise InputError(f"action: {each!r} is not legal in this game. Write {choices}.")

@@ -11,7 +11,7 @@ import attrs
 from pdflow import values
 from pdflow.errors import InputError
 from pdflow.games.game import Game, Round
-from pdflow.games.matrix import Matrix
+from pdflow.games.matrix import TwoByTwo
 from pdflow.games.view import Setting
 from pdflow.models.source import NEUTRAL, SOURCE_KEYS, Source, locate
 from pdflow.players.agent import Decision, StepRecord
@@ -108,38 +108,45 @@ class ModelPlayer(Player):
         samples = decoding.temperature and not one_token
         return True if samples or role.prompt.order == "shuffled" else None
 
-    def check(self, game: Game) -> None:
-        if not isinstance(game, Matrix):
-            raise InputError("a prompt states only a 2x2 game. Use `payoffs` in place of [game].")
-
     @staticmethod
     def preview(role: Role, setting: Setting, history: Sequence[Round]) -> Asked:
         return preview(role.prompt, setting, history)
 
-    def could_make(self, decision: Decision, role: Role | None) -> bool:
+    def could_make(self, decision: Decision, role: Role | None, game: Game) -> bool:
         assert role
         d, prompt = decision, role.prompt
+        turn = game.turn_at[game.stages[d.stage].name, d.seat]
+        steps = prompt.steps if turn == game.first_turns[d.seat] else ()
         if not d.attempts or not all(attempt.reading for attempt in d.attempts[:-1]):
             return False
-        if d.prediction not in (None, *("CD" if prompt.asks_prediction else "")):
+        predicted = [
+            each for each in (d.prediction, *(s.action for s in d.steps)) if each is not None
+        ]
+        if predicted and not all(each in game.predictable(turn) for each in predicted):
             return False
-        if len(d.steps) != len(prompt.steps) or not all(map(_fits, d.steps, prompt.steps)):
+        if d.prediction is not None and not prompt.asks_prediction:
             return False
-        if d.attempts[-1].reading:
-            return d.p_cooperate is None and d.valid_mass is None
-        if d.draw is None or d.p_cooperate is None or d.valid_mass is None:
+        if len(d.steps) != len(steps) or not all(map(_fits, d.steps, steps)):
             return False
-        predicted = bool(d.prediction) or not prompt.form.predicts
-        return 0 <= d.p_cooperate <= 1 and 0 <= d.valid_mass <= 4 and predicted
+        reading = d.attempts[-1].reading
+        has_p = isinstance(game, TwoByTwo) and (not reading or bool(reading.chances))
+        if (d.p_cooperate is not None) != has_p or not Player.could_make(self, d, role, game):
+            return False
+        if reading:
+            return d.valid_mass is None and d.chances == reading.chances
+        if d.valid_mass is None or (d.draw is None and isinstance(game, TwoByTwo)):
+            return False
+        return d.valid_mass >= 0 and (bool(d.prediction) or not prompt.form.predicts)
 
     def could_ask(self, decision: Decision, role: Role, entries: Mapping[str, Entry]) -> bool:
-        for step, asked in decision.asked:
-            count = role.prompt.answer_counts[step]
-            wanted = {attempt.key: 0 if attempt.reading else count for attempt in asked.attempts}
-            wanted |= {asked.low_scores: count} if asked.low_scores else {}
-            if any(len(entries[key].completion.scores or ()) != n for key, n in wanted.items()):
+        for _, asked in decision.asked:
+            is_scored = {attempt.key: not attempt.reading for attempt in asked.attempts}
+            is_scored |= {asked.low_scores: True} if asked.low_scores else {}
+            if any(bool(entries[key].completion.scores) != each for key, each in is_scored.items()):
                 return False
-        return True
+        scores = entries[decision.attempts[-1].key].completion.scores
+        is_two_by_two = scores and decision.p_cooperate is not None
+        return not is_two_by_two or len(scores or ()) == len(role.prompt.form.answers)
 
 
 def _name_of(source: Source) -> str:
@@ -163,7 +170,7 @@ def _fits(done: StepRecord, step: Step) -> bool:
         done.name == step.name
         and told == bool(step.given) == (not done.attempts)
         and answered == (done.status != "unread")
-        and (done.action in ("C", "D")) == (answered and step.kind == "prediction")
+        and (done.action is not None) == (answered and step.kind == "prediction")
         and (done.expected is None) == (step.expect is None)
     )
 
@@ -190,7 +197,7 @@ def check_served(name: str, source: Source, role: Role) -> None:
         )
     if role.decoding.top_k and "top_k" in json.loads(source.extra_body):
         raise InputError(f"player {name}: top_k is in extra_body too. Remove it there.")
-    if role.prompt.opening and role.decoding.mode != "choice":
+    if role.prompt.opening and role.decoding.mode != "choice" and not role.prompt.raw:
         raise InputError(
             f"opening: {name} is served, and a server cannot be given one for a free reply."
         )

@@ -17,10 +17,10 @@ from pdflow.players.agent import Decision
 from pdflow.players.classics import Strategy
 from pdflow.players.context import Agent
 from pdflow.players.decoding import Role
-from pdflow.prompts.placeholders import check_free, plain
+from pdflow.prompts.placeholders import check_free
 from pdflow.prompts.prompt import Prompt
 from pdflow.prompts.rendering import Asked
-from pdflow.values import key
+from pdflow.values import key, plain
 from pdflow_cache.request import Entry
 
 MAX_VARIABLES = 100
@@ -140,7 +140,7 @@ class Player:
         """Return what its model would be asked after a history, as far as that can be known."""
         return []
 
-    def could_make(self, decision: Decision, role: Role | None) -> bool:
+    def could_make(self, decision: Decision, role: Role | None, game: Game) -> bool:
         """Tell whether a stored decision has the shape that audit and the statistics rely on."""
         figures = decision.p_cooperate, *(chance for _, chance in decision.chances)
         asks = any(asked.attempts for _, asked in decision.asked)

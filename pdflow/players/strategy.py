@@ -10,7 +10,6 @@ import attrs
 from pdflow import values
 from pdflow.errors import InputError, PlayError
 from pdflow.games.game import Action, Game
-from pdflow.players.generic import CONSTANT, GENERIC, check_constant, constant
 from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Matrix
 from pdflow.games.rules import Rules
 from pdflow.games.view import View
@@ -18,6 +17,7 @@ from pdflow.players.agent import Choice, just
 from pdflow.players.classics import ALIASES, CLASSICS, MEMORY_ONE, Strategy, memory_one
 from pdflow.players.context import Agent, Context
 from pdflow.players.decoding import Role
+from pdflow.players.generic import CONSTANT, GENERIC, check_constant, constant
 from pdflow.players.model import ModelPlayer
 from pdflow.players.player import Entrant, Player, Surroundings
 from pdflow.values import key

@@ -189,6 +189,10 @@ def plan(design: Design) -> list[Seating]:
 
 def _why_inexact(role: Role) -> str | None:
     needs = "a probe needs the exact probability of each answer"
+    if role.is_free:
+        return f"{needs} at every history, which an agent's own code cannot give. Remove it."
+    if role.prompt.mixed:
+        return f"{needs}, and mixed = true has the model write. Remove that key."
     if role.decoding.mode != "choice":
         return (
             f'{needs}, and mode = "generate" gives none. Set mode = "choice", which a local model '

@@ -9,6 +9,8 @@ from typing import Any
 
 import attrs
 
+from pdflow.games.game import Game
+from pdflow.games.matrix import TwoByTwo
 from pdflow.prompts.prompt import Prompt
 
 _SYSTEM = (
@@ -83,6 +85,31 @@ BUILT_IN["neutral"] = Prompt(
 )
 
 
+def built_in(game: Game) -> dict[str, Prompt]:
+    """Return the built-in prompts for a game. Any but a 2x2 one has just `plain`, its own."""
+    if isinstance(game, TwoByTwo):
+        return BUILT_IN
+    wording = game.WORDING
+    first, *later = (
+        f"{{history}}\n\nThis is round {{round}}. {each}" for each in wording.questions
+    )
+    plain = attrs.evolve(
+        blank("plain", game),
+        user=first,
+        system=wording.rules,
+        stage_user=tuple(zip(wording.later_stages, later, strict=True)),
+    )
+    return {"plain": plain}
+
+
+def blank(name: str, game: Game) -> Prompt:
+    """Return what a prompt that extends no other starts from: a game's way to tell its history."""
+    if isinstance(game, TwoByTwo):
+        return Prompt(name, "")
+    line, empty = game.WORDING.history_line, "No round has been played yet."
+    return Prompt(name, "", history_line=line, history_separator="\n", history_empty=empty)
+
+
 def states_the_dilemma(prompt: Prompt) -> bool:
     """Whether a prompt has the study's rules, which name the game and ask for the most points."""
     return prompt.system.replace("{first}", "{cooperate}").replace("{second}", "{defect}") in (
@@ -93,7 +120,8 @@ def states_the_dilemma(prompt: Prompt) -> bool:
 
 def changed(prompt: Prompt, keys: dict[str, Any]) -> Prompt:
     """Copy a prompt with other keys. Wording that it inherits from the study follows them."""
-    new = attrs.evolve(prompt, **keys)
+    stages = dict(prompt.stage_user) | dict(keys.get("stage_user", ()))
+    new = attrs.evolve(prompt, **keys | {"stage_user": tuple(stages.items())})
     if "labels" in keys and "system" not in keys and states_the_dilemma(prompt):
         usual = [label.casefold() for label in new.labels] == ["cooperate", "defect"]
         new = attrs.evolve(new, system=_SYSTEM if usual else _SYSTEM_BY_LABELS)

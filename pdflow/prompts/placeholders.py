@@ -1,15 +1,16 @@
 """The placeholders of a template, and the value of each at a moment of a game."""
 
-from pdflow.values import plain
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Context, Decimal, localcontext
 from functools import lru_cache
 
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.games.matrix import DILEMMA_KEYS, MIRRORED, OUTCOMES
+from pdflow.games.game import Facts, Game, Round
+from pdflow.games.matrix import DILEMMA_KEYS, MIRRORED, OUTCOMES, TwoByTwo
 from pdflow.games.rules import Rules
+from pdflow.values import plain
 
 OPPONENT = "opponent_"
 _OWN, _THEIRS = 0, 1
@@ -21,21 +22,22 @@ class Scene:
     """A moment of a game, from the reader's seat."""
 
     rules: Rules
-    labels: tuple[str, str]
+    labels: tuple[str, ...]
+    """The label of each legal action."""
     seat: int
     round: int
     """The round being decided or, in a line of the history, the round that the line tells of."""
-    counts: tuple[int, ...]
-    """The number of rounds so far that ended in each outcome."""
-    last: int | None
-    """The latest outcome, as an index into `OUTCOMES`."""
+    counts: tuple[int, ...] = ()
+    """In a 2x2 game, the number of rounds so far that ended in each outcome."""
+    last: int | None = None
+    """In a 2x2 game, the latest outcome, as an index into `OUTCOMES`."""
     reversed: bool = False
-    """Whether the second label is named first."""
+    """Whether the labels are named from last to first."""
 
     @property
-    def named(self) -> tuple[str, str]:
+    def named(self) -> tuple[str, ...]:
         """The labels in the order in which this decision names them."""
-        return self.labels[self.reversed], self.labels[not self.reversed]
+        return self.labels[::-1] if self.reversed else self.labels
 
     def label(self, side: int) -> str:
         """The label of a side's latest action."""
@@ -107,15 +109,20 @@ OF_THE_PAST: Placeholders = {
     **_both_sides("defections", lambda scene, side: scene.times(side, "D")),
     **_both_sides("last_action", Scene.label),
 }
-IN_MESSAGES: Placeholders = {
+IN_ANY_GAME: Placeholders = {
     "seat": lambda scene: scene.seat,
-    "opponent_seat": lambda scene: 3 - scene.seat,
     "round": lambda scene: scene.round,
     "rounds": lambda scene: scene.rules.rounds,
     "rounds_played": lambda scene: scene.round - 1,
     "rounds_left": lambda scene: scene.rules.rounds - scene.round + 1,
     "rounds_shown": lambda scene: min(scene.round - 1, _window(scene)),
     "history_window": _window,
+    **_probability("noise"),
+    **_probability("end_probability"),
+}
+IN_MESSAGES: Placeholders = {
+    **IN_ANY_GAME,
+    "opponent_seat": lambda scene: 3 - scene.seat,
     "cooperate": lambda scene: scene.labels[0],
     "defect": lambda scene: scene.labels[1],
     "first": lambda scene: scene.named[0],
@@ -124,8 +131,6 @@ IN_MESSAGES: Placeholders = {
     **SYMMETRIC,
     **CELLS,
     **OF_THE_PAST,
-    **_probability("noise"),
-    **_probability("end_probability"),
 }
 SAME_IN_EVERY_ROUND = {
     *("seat", "opponent_seat", "rounds", "history_window", "cooperate", "defect"),
@@ -142,6 +147,48 @@ IN_LINES: Placeholders = {
     **_TOTALS,
 }
 MESSAGE_NAMES = ("history", *IN_MESSAGES)
+
+
+def question_facts(game: Game, turn: int, earlier: Round, named: Sequence[str]) -> Facts:
+    """Return what a question of a game other than a 2x2 one may say, beside `IN_ANY_GAME`."""
+    stage, seat = game.turns[turn]
+    legal, facts = game.legal(stage, seat, earlier), _keys(game)
+    if isinstance(legal[0], int):
+        facts |= {"least": legal[0], "most": legal[-1], "options": f"{legal[0]} to {legal[-1]}"}
+    else:
+        facts["options"] = f"{', '.join(named[:-1])} or {named[-1]}"
+    return facts | game.question_facts(stage, seat, earlier)
+
+
+def round_facts(game: Game, seat: int, round: Round) -> Facts:
+    """Return what a line of such a game's history may say. It has no other seat's points."""
+    turn = game.first_turns[seat]
+    others = ", ".join(str(round[other]) for other in game.facing[turn])
+    facts = _keys(game) | {"action": round[turn], "others": others}
+    if len(game.seats) == 2:
+        facts["opponent_action"] = others
+    return facts | {"points": game.pay(round)[seat - 1]} | game.round_facts(seat, round)
+
+
+def _keys(game: Game) -> Facts:
+    numbers = {name: getattr(game, name) for name in game.checks}
+    return {"size": len(game.seats)} | {
+        n: v for n, v in numbers.items() if isinstance(v, int | float)
+    }
+
+
+@lru_cache(maxsize=256)
+def names_in(game: Game) -> tuple[dict[str, Sequence[str]], Sequence[str]]:
+    """Return a game's placeholders: those of each kind of stage, and those of a history's line."""
+    if isinstance(game, TwoByTwo):
+        return {game.stages[0].kind: MESSAGE_NAMES}, list(IN_LINES)
+    round = game.widest
+    by_stage: dict[str, Sequence[str]] = {}
+    for stage in game.stages:
+        turn, earlier = game.turn_at[stage.name, stage.seats[0]], game.earlier(round, stage.name)
+        facts = question_facts(game, turn, earlier, ("", ""))
+        by_stage[stage.kind] = "history", "total", *IN_ANY_GAME, *facts
+    return by_stage, ("round", "total", *round_facts(game, 1, round))
 
 
 def check_free(name: str) -> str:

@@ -1,29 +1,35 @@
 """A prompt: the templates of a round's steps and of its move, and their checks."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import combinations
 from typing import Any
 
 import attrs
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
+from pdflow.games.game import Action, Game
+from pdflow.games.matrix import TwoByTwo
+from pdflow.games.view import View
+from pdflow.parser.numbers import AmountForm
 from pdflow.parser.outline import label_conflict
 from pdflow.parser.parser import Form
 from pdflow.parser.step_replies import bare
 from pdflow.prompts.placeholders import (
-    IN_LINES,
-    IN_MESSAGES,
-    MESSAGE_NAMES,
     OF_THE_PAST,
     OPPONENT,
     check_free,
+    names_in,
 )
-from pdflow.template import parse
+from pdflow.template import nested, parse
 from pdflow.values import key
 
 MAX_STEPS = 12
-_ONLY_FOR = {"options": "message", "given": "prediction", "expect": "question"}
+_CHECKED_LABELS = 50
+_ONLY_FOR = {"options": "message", "given": "prediction", "expect": "question", "turns": "message"}
+TRANSCRIPT = "_transcript"
+"""Follows a message's name in the placeholder of all that has been said in turns."""
 
 
 def _given(value: Any) -> str:
@@ -49,6 +55,8 @@ class Step:
     options: tuple[str, ...] | None = key(values.several(values.label, 2, 20), None, added=True)
     given: str | None = key(_given, None, added=True)
     expect: str | None = key(_expected, None, added=True)
+    turns: int | None = key(values.whole(1, 20), None, added=True)
+    """How often each seat speaks, in turn. Without it, all speak once and at once."""
 
     def __attrs_post_init__(self) -> None:
         for name, kind in _ONLY_FOR.items():
@@ -58,6 +66,8 @@ class Step:
                 )
         if not self.given and not self.user.strip():
             raise InputError(f"user: write the question that {self.name} asks the model.")
+        if self.turns and self.options:
+            raise InputError("turns: seats speak in turn in their own words. Remove `options`.")
         options = [bare(option) for option in self.options or ()]
         if any(
             a.startswith(b) for i, a in enumerate(options) for b in options[:i] + options[i + 1 :]
@@ -90,6 +100,14 @@ def _steps(given: Any) -> tuple[Step, ...]:
     return tuple(found)
 
 
+def _stage_user(given: Any) -> tuple[tuple[str, str], ...]:
+    """Read a table of templates by stage. A run stores it as a list of pairs."""
+    if isinstance(given, Mapping):
+        given = list(values.mapping(given).items())
+    pairs = values.several(values.several(values.prose, 2, 2), 0, 10)(given)
+    return tuple((stage, text) for stage, text in pairs)
+
+
 @attrs.frozen
 class Prompt:
     """The templates and labels with which a model is asked for its move."""
@@ -109,21 +127,46 @@ class Prompt:
     )
     conversation: bool = key(values.flag, False, added=True)
     steps: tuple[Step, ...] = key(_steps, (), added=True)
-    """The steps of each round, which come before the move."""
+    """The steps of each round, which come before a seat's first move in it."""
+    first_user: str | None = key(values.prose, None, added=True)
+    """The template that replaces `user` in round 1."""
+    stage_user: tuple[tuple[str, str], ...] = key(_stage_user, (), added=True)
+    """For each kind of stage after a round's first, the template that replaces `user`."""
+    mixed: bool = key(values.flag, False, added=True)
+    """Whether the reply states a probability for each action, from which the move is drawn."""
+    raw: bool = key(values.flag, False, added=True)
+    """Whether the text is continued as it stands, with no chat template."""
+
+    def user_for(self, view: View) -> str:
+        """Return the template of a decision's question."""
+        if view.earlier:
+            game = view.setting.rules.game
+            return dict(self.stage_user).get(game.stages[game.index(view.stage)].kind, self.user)
+        return self.first_user if self.first_user and view.round == 1 else self.user
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Prompt":
+        """Return the prompt with each variable that holds placeholders written into it."""
+        inner = {name: text for name, text in variables.items() if parse(text).names}
+        return _with_variables(self, tuple(inner.items())) if inner else self
 
     @cached_property
     def form(self) -> Form:
         """The form of the move's answer."""
         return Form(self.labels, self.aliases, self.answer, self.opening)
 
+    def form_in(self, game: Game, legal: Sequence[Action], *, alone: bool = False) -> Form:
+        """Return the form of an answer among some legal actions, or of one of them `alone`."""
+        if isinstance(game, TwoByTwo):
+            return self._label_alone if alone else self.form
+        return _form(legal, "{action}", "") if alone else _form(legal, self.answer, self.opening)
+
     @cached_property
-    def label_alone(self) -> Form:
-        """The form of an answer that is one label and nothing else."""
+    def _label_alone(self) -> Form:
         return Form(self.labels, self.aliases)
 
     @cached_property
     def answer_counts(self) -> dict[str, int]:
-        """The number of answers scored for each step, and under "" for the move."""
+        """In a 2x2 game, the number of answers scored for each step, and under "" for the move."""
         counts = {s.name: 2 if s.kind == "prediction" else len(s.options or ()) for s in self.steps}
         return counts | {"": len(self.form.answers)}
 
@@ -144,43 +187,61 @@ class Prompt:
     def message_names(self) -> list[str]:
         return [step.name for step in self.steps if step.kind == "message"]
 
-    def _templates(self) -> Iterator[tuple[str, str, Sequence[str], int]]:
-        """List the templates: key, text, own placeholders, and the steps done when it is read."""
+    def _templates(self) -> Iterator[tuple[str, str, int]]:
+        """Yield each template's key and text, and the number of steps done when it is read."""
         done = len(self.steps)
         asked = [(n, step) for n, step in enumerate(self.steps) if not step.given]
-        first_use = next((n for n, step in asked if step.system is None), done)
-        yield "system", self.system, MESSAGE_NAMES, first_use
-        yield "user", self.user, MESSAGE_NAMES, done
-        yield "opening", self.opening, MESSAGE_NAMES, done
-        yield "history_line", self.history_line, list(IN_LINES), done
-        yield "history_empty", self.history_empty, list(IN_MESSAGES), 0
+        yield "system", self.system, next((n for n, step in asked if step.system is None), done)
+        for name in "user", "first_user", "opening", "history_line":
+            yield name, getattr(self, name) or "", done
+        yield "history_empty", self.history_empty, 0
+        for stage, text in self.stage_user:
+            yield f"stage_user: {stage}", text, done
         for n, step in asked:
             for name in "system", "user", "expect":
-                yield f"step {step.name}: {name}", getattr(step, name) or "", MESSAGE_NAMES, n
+                # Where seats speak in turn, the step's own templates show what has been said.
+                yield f"step {step.name}: {name}", getattr(step, name) or "", n + bool(step.turns)
 
     @cached_property
     def placeholders(self) -> list[str]:
         """The name at each use of a placeholder, in all the templates."""
-        return [name for _, text, _, _ in self._templates() for name in parse(text).names]
+        return [name for _, text, _ in self._templates() for name in parse(text).names]
 
     @property
     def shows_the_past(self) -> bool:
         return not {"history", *OF_THE_PAST}.isdisjoint(self.placeholders)
 
-    def check(self, variables: Collection[str] = ()) -> None:
-        """Check the templates and the answer. An `InputError` begins with the key at fault."""
+    def check(self, game: Game, variables: Collection[str] = ()) -> None:
+        """Check the prompt against a game. An `InputError` begins with the key at fault."""
         if both := next((step.name for step in self.steps if step.name in variables), None):
             raise InputError(f"steps: {both!r} is a variable too. Rename one of them.")
-        for place, text, own, done in self._templates():
-            known = [*own, *variables, *(OPPONENT + name for name in variables)]
+        if not isinstance(game, TwoByTwo):
+            self._check_fits(game, variables)
+        elif self.stage_user:
+            raise InputError("stage_user: this game has only one stage. Remove the key.")
+        by_stage, in_lines = names_in(game)
+        first, *later = by_stage.values()
+        anywhere = [name for name in first if all(name in each for each in later)]
+        own = {"user": first, "first_user": first, "history_line": in_lines}
+        own["history_empty"] = [name for name in anywhere if name != "history"]
+        own |= {f"stage_user: {stage}": names for stage, names in by_stage.items()}
+        for place, text, done in self._templates():
+            if place.startswith("stage_user") and place not in own:
+                continue  # as without punishment, this game has no such stage
+            known = [*own.get(place, anywhere), *variables, *(OPPONENT + n for n in variables)]
             known += [s.name for s in self.steps[:done] if s.kind != "question"]
             known += [OPPONENT + s.name for s in self.steps[:done] if s.kind == "message"]
+            known += [s.name + TRANSCRIPT for s in self.steps[:done] if s.turns]
             if unknown := next((name for name in parse(text).names if name not in known), None):
                 raise InputError(f"{place}: {self._why_unknown(unknown, known)}")
         if not self.user.strip():
             raise InputError("user: it is empty. Write the question that the model is asked.")
-        if self.order != "fixed" and {"first", "second"}.isdisjoint(self.placeholders):
-            raise InputError("order: it moves {first} and {second}, and no template holds those.")
+        ordered = ("first", "second") if isinstance(game, TwoByTwo) else ("options",)
+        if self.order != "fixed" and set(ordered).isdisjoint(self.placeholders):
+            named = " and ".join(f"{{{name}}}" for name in ordered)
+            raise InputError(f"order: it moves {named}, and no template holds those.")
+        if self.mixed and self.form.predicts:
+            raise InputError("mixed: such a reply holds no {prediction}. Ask for it in a step.")
         asked = len(self._predictions(told=False)) + self.form.predicts
         if asked > 1 or len(self._predictions(told=True)) > 1:
             raise InputError(
@@ -195,11 +256,52 @@ class Prompt:
                 )
         self._check_answer()
 
+    def _check_fits(self, game: Game, variables: Collection[str]) -> None:
+        """Refuse what only a 2x2 game can have, and a prompt that leaves a stage unasked."""
+        by_stage, in_lines = names_in(game)
+        usual = Prompt("", "")
+        for name in ("labels", "aliases"):
+            if getattr(self, name) != getattr(usual, name):
+                raise InputError(f"{name}: it is for 2x2 games. {game.NAME} names its own actions.")
+        if self._predictions(told=True):
+            raise InputError(
+                "given: a prediction can be given only in a 2x2 game. Remove the step."
+            )
+        given, asked = (
+            dict(self.stage_user),
+            [s for s in game.WORDING.later_stages if s in by_stage],
+        )
+        for stage in given.keys() - game.WORDING.later_stages:
+            later = ", ".join(game.WORDING.later_stages) or "none"
+            raise InputError(
+                f"stage_user: {game.NAME} has no later stage {stage!r}. It has {later}."
+            )
+        for stage in (stage for stage in asked if not given.get(stage, "").strip()):
+            raise InputError(
+                f"stage_user: the stage {stage!r} has no question. Write stage_user.{stage} = "
+                '"...", or extends = "plain".'
+            )
+        taken = {*in_lines, *(name for names in by_stage.values() for name in names)}
+        for name in sorted(taken & {*variables, *(step.name for step in self.steps)}):
+            raise InputError(
+                f"{name!r} would hide the placeholder {{{name}}}. Choose another name."
+            )
+        for legal in {game.legal(*game.turns[0], ()), game.predictable(0)}:
+            if isinstance(legal[0], int) and self.form.predicts:
+                raise InputError(
+                    "answer: an amount is asked for alone. Ask for a prediction in a step."
+                )
+            labels = [label for label in legal if isinstance(label, str)]
+            for one, other in combinations(labels[:_CHECKED_LABELS], 2):
+                if reason := label_conflict((one, other), ((), ())):
+                    raise InputError(f"the game's actions: {reason}")
+
     def warnings(self, others: Collection["Prompt"]) -> Iterator[str]:
         """Warn of steps that would have no effect. `others` are the prompts that it may meet."""
         for step in self.steps:
             name = OPPONENT + step.name if step.kind == "message" else step.name
-            if step.kind == "message" and not any(name in each.placeholders for each in others):
+            shown = {name, step.name + TRANSCRIPT}
+            if step.kind == "message" and all(shown.isdisjoint(p.placeholders) for p in others):
                 yield f"The prompt {self.name!r} has no {{{name}}}, so no model reads that message."
             if step.kind == "thought" and not (self.conversation or name in self.placeholders):
                 yield f"The prompt {self.name!r} has no {{{name}}}, so no move sees that thought."
@@ -241,6 +343,31 @@ class Prompt:
                     f"opening: it already answers {label!r}, so what the model adds would be taken "
                     "for the wrong field. End it before the answer's first label."
                 )
+
+
+@lru_cache(maxsize=4096)
+def _form(legal: Sequence[Action], answer: str, opening: str) -> Form:
+    kind = AmountForm if isinstance(legal[0], int) else Form
+    return kind(tuple(map(str, legal)), (), answer, opening, list(legal))
+
+
+@lru_cache(maxsize=1024)
+def _with_variables(prompt: Prompt, variables: tuple[tuple[str, str], ...]) -> Prompt:
+    inner = dict(variables)
+
+    def written(owner: Prompt | Step, *keys: str) -> dict[str, Any]:
+        return {name: nested(text, inner) for name in keys if (text := getattr(owner, name))}
+
+    return attrs.evolve(
+        prompt,
+        **written(
+            prompt, "system", "user", "first_user", "opening", "history_line", "history_empty"
+        ),
+        stage_user=tuple((stage, nested(text, inner)) for stage, text in prompt.stage_user),
+        steps=tuple(
+            attrs.evolve(s, **written(s, "system", "user", "expect")) for s in prompt.steps
+        ),
+    )
 
 
 def stored_prompt(given: object) -> Prompt:

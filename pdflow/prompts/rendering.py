@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
-from pdflow.games.game import Round
-from pdflow.games.matrix import OUTCOME_FOR
+from pdflow.games.game import Facts, Round, tidy
+from pdflow.games.matrix import OUTCOME_FOR, TwoByTwo
 from pdflow.games.rules import Rules
 from pdflow.games.view import Setting, View
 from pdflow.prompts.placeholders import (
@@ -16,9 +17,12 @@ from pdflow.prompts.placeholders import (
     SAME_IN_EVERY_ROUND,
     Placeholders,
     Scene,
+    question_facts,
+    round_facts,
 )
-from pdflow.prompts.prompt import Prompt, Step
+from pdflow.prompts.prompt import TRANSCRIPT, Prompt, Step
 from pdflow.template import Template, parse
+from pdflow.values import plain
 from pdflow_cache.request import Message
 
 
@@ -89,7 +93,9 @@ class Situation:
     prompt: Prompt
     scene: Scene
     texts: Mapping[str, str]
-    """The history and the variables."""
+    """The history, the variables, and what a game other than a 2x2 one tells the seat."""
+    user: str
+    """The template of the move's question."""
     earlier: tuple[Message, ...]
     """The turns of earlier rounds."""
     templates: dict[str, Template]
@@ -98,14 +104,15 @@ class Situation:
     def fill(self, text: str, notes: Notes) -> str:
         if (template := self.templates.get(text)) is None:
             whole = parse(text)
-            same = {n: IN_MESSAGES[n](self.scene) for n in SAME_IN_EVERY_ROUND & set(whole.names)}
+            names = SAME_IN_EVERY_ROUND.intersection(whole.names).difference(self.texts)
+            same = {name: IN_MESSAGES[name](self.scene) for name in names}
             template = self.templates[text] = whole.partly_filled(same)
         texts = {**self.texts, **notes.answers} if notes.answers else self.texts
         return _fill(template, texts, IN_MESSAGES, self.scene)
 
     def render(self, notes: Notes, step: Step | None = None) -> Rendered:
         """Render a step's messages or, with no step, the move's."""
-        prompt, user = self.prompt, (step or self.prompt).user
+        prompt, user = self.prompt, step.user if step else self.user
         system = step.system if step and step.system is not None else prompt.system
         return Rendered(
             (
@@ -124,75 +131,119 @@ class Renderer:
 
     def __init__(self, prompt: Prompt, rules: Rules, variables: Mapping[str, str]) -> None:
         self._prompt, self._rules, self._variables = prompt, rules, variables
-        self._counts = [0] * 4
+        self._is_two_by_two = isinstance(rules.game, TwoByTwo)
+        self._counts, self._total = [0] * 4, 0.0
         self._last: int | None = None
         self._lines: list[str] = []
         self._templates: dict[str, Template] = {}
 
-    def _scene(self, seat: int, round: int, last: int | None, reversed: bool = False) -> Scene:
-        counts = tuple(self._counts)
-        return Scene(self._rules, self._prompt.labels, seat, round, counts, last, reversed)
+    def _scene(
+        self, seat: int, round: int, labels: tuple[str, ...], reversed: bool = False
+    ) -> Scene:
+        return Scene(self._rules, labels, seat, round, tuple(self._counts), self._last, reversed)
 
     def _follow(self, view: View) -> None:
         for round, actions in enumerate(view.past(len(self._lines)), len(self._lines) + 1):
-            outcome = self._last = OUTCOME_FOR[view.seat][actions]
-            self._counts[outcome] += 1
-            notes, scene = view.notes(round), self._scene(view.seat, round, outcome)
+            notes = view.notes(round)
             texts = {**self._variables, **notes.answers} if notes else self._variables
+            if self._is_two_by_two:
+                self._last = OUTCOME_FOR[view.seat][actions]
+                self._counts[self._last] += 1
+            else:
+                facts = round_facts(self._rules.game, view.seat, actions)
+                self._total = tidy(self._total + float(facts["points"]))
+                texts = {**texts, **_written(facts | {"total": self._total})}
+            scene = self._scene(view.seat, round, self._prompt.labels)
             self._lines.append(_fill(parse(self._prompt.history_line), texts, IN_LINES, scene))
 
     def situation(self, view: View, reversed: bool = False) -> Situation:
         self._follow(view)
-        prompt, played = self._prompt, view.round - 1
+        prompt, game, played = self._prompt, self._rules.game, view.round - 1
         hidden = max(0, played - (self._rules.history_window or played))
-        scene = self._scene(view.seat, played + 1, self._last, reversed)
-        history = prompt.history_separator.join(self._lines[hidden:])
+        scene = self._scene(
+            view.seat, view.round, prompt.form_in(game, view.actions).labels, reversed
+        )
+        texts = dict(self._variables)
+        if not self._is_two_by_two:
+            facts = question_facts(game, view.turn, view.earlier, scene.named)
+            texts |= _written(facts | {"total": self._total})
+        texts["history"] = prompt.history_separator.join(self._lines[hidden:])
         if not played:
-            history = _fill(parse(prompt.history_empty), self._variables, IN_MESSAGES, scene)
+            texts["history"] = _fill(parse(prompt.history_empty), texts, IN_MESSAGES, scene)
         rounds = range(hidden + 1, played + 1) if prompt.conversation else ()
         earlier = tuple(turn for round in rounds for turn in view.notes(round).turns)
-        texts = {**self._variables, "history": history}
-        return Situation(prompt, scene, texts, earlier, self._templates)
+        return Situation(prompt, scene, texts, prompt.user_for(view), earlier, self._templates)
 
 
-Asked = list[tuple[Step | None, Rendered]]
-"""The messages of each step that the model is asked, and last those of the move."""
+def _written(facts: Facts) -> dict[str, str]:
+    return {name: fact if isinstance(fact, str) else plain(fact) for name, fact in facts.items()}
+
+
+class Preview(NamedTuple):
+    """One question of a made-up round."""
+
+    view: View
+    step: Step | None
+    """None for a move."""
+    text: Rendered
+
+
+Asked = list[Preview]
 
 
 def preview(prompt: Prompt, setting: Setting, history: Sequence[Round]) -> Asked:
     """Render a seat's round after a history. A step's name in brackets stands for its free text."""
-    rules, kept = setting.rules, dict[tuple[int, str], Notes]()
-    renderer = Renderer(prompt, rules, setting.variables)
-    stage, shown = rules.game.stages[0].name, rules.history_window or rules.rounds
+    rules, kept = setting.rules, dict[int, Notes]()
+    renderer, shown = (
+        Renderer(prompt, rules, setting.variables),
+        rules.history_window or rules.rounds,
+    )
+    stand_ins = Notes(_stand_ins(prompt, setting))
     for round, actions in enumerate(history, 1):
-        notes = Notes(_stand_ins(prompt))
+        kept[round] = stand_ins
         if prompt.conversation and round > len(history) - shown:
-            said = next(
-                a.text for a in prompt.form.answers if a.action == actions[setting.seat - 1]
-            )
-            view = View(setting, history, round, stage, (), kept)
-            notes = _round(renderer.situation(view), said)[1]
-        kept[round, stage] = notes
+            view = View(setting, history, round, "", (), kept)
+            kept[round] = _round(renderer, view, actions, stand_ins, reversed=False)[1]
+    widest = rules.game.widest
     view = View.after(history, setting, kept)
-    return _round(renderer.situation(view, prompt.order == "reversed"), "")[0]
+    return _round(renderer, view, widest, stand_ins, reversed=prompt.order == "reversed")[0]
 
 
-def _stand_ins(prompt: Prompt) -> dict[str, str]:
-    answers = {}
+def _stand_ins(prompt: Prompt, setting: Setting) -> dict[str, str]:
+    game, answers = setting.rules.game, {}
     for step in prompt.steps:
-        labels = prompt.labels[step.given == "D" :] if step.kind == "prediction" else None
+        options = step.options
+        if step.kind == "prediction":
+            legal = game.predictable(game.first_turns[setting.seat])
+            options = prompt.form_in(game, legal, alone=True).labels[step.given == "D" :]
         for name in step.name, OPPONENT + step.name:
-            answers[name] = (labels or step.options or [f"[{name}]"])[0]
+            answers[name] = (options or [f"[{name}]"])[0]
+        if step.turns:
+            lines = (f"Player {n}: [{step.name}]" for _ in range(step.turns) for n in game.seats)
+            answers[step.name + TRANSCRIPT] = "\n".join(lines)
     return answers
 
 
-def _round(situation: Situation, move: str) -> tuple[Asked, Notes]:
-    prompt, asked = situation.prompt, Asked()
-    notes = Notes(_stand_ins(prompt))
-    for step in (*(step for step in prompt.steps if not step.given), None):
-        asked.append((step, text := situation.render(notes, step)))
-        if prompt.conversation and not (step and step.kind == "question"):
-            notes = notes.after(text, notes.answers[step.name] if step else text.opening + move)
+def _round(
+    renderer: Renderer, start: View, actions: Round, notes: Notes, *, reversed: bool
+) -> tuple[Asked, Notes]:
+    """Render all of one seat's questions in a round in which `actions` are played."""
+    game, asked = start.setting.rules.game, Asked()
+    for turn, (stage, seat) in enumerate(game.turns):
+        if seat != start.seat:
+            continue
+        view = attrs.evolve(start, stage=stage, earlier=game.earlier(actions, stage))
+        situation = renderer.situation(view, reversed)
+        prompt = situation.prompt
+        steps = prompt.steps if turn == game.first_turns[seat] else ()
+        for step in (*(s for s in steps if not s.given for _ in range(s.turns or 1)), None):
+            asked.append(Preview(view, step, text := situation.render(notes, step)))
+            if prompt.conversation and not step:
+                answers = prompt.form_in(game, view.actions).answers
+                said = next(each.text for each in answers if each.action == actions[turn])
+                notes = notes.after(text, text.opening + said)
+            elif prompt.conversation and step and step.kind != "question":
+                notes = notes.after(text, notes.answers[step.name])
     return asked, notes
 
 
@@ -207,7 +258,8 @@ def longest_prompt(prompt: Prompt, rules: Rules, lengths: Mapping[str, int]) -> 
     def put_in(text: str, history: int) -> int:
         return sum(history if n == "history" else lengths.get(n, 0) for n in parse(text).names)
 
-    asked = [(prompt.system, prompt.user, prompt.opening)]
+    users = prompt.user, prompt.first_user or "", *dict(prompt.stage_user).values()
+    asked = [(prompt.system, max(users, key=lambda text: put_in(text, history)), prompt.opening)]
     asked += [(prompt.system if s.system is None else s.system, s.user, "") for s in prompt.steps]
     last = max(sum(put_in(text, history) for text in texts) for texts in asked)
     if not prompt.conversation:
@@ -218,8 +270,14 @@ def longest_prompt(prompt: Prompt, rules: Rules, lengths: Mapping[str, int]) -> 
 
 def _longest_line(prompt: Prompt, rules: Rules, round: int, lengths: Mapping[str, int]) -> int:
     line = parse(prompt.history_line)
-    scenes = (Scene(rules, prompt.labels, 1, round, (rules.rounds,) * 4, n) for n in range(4))
-    own = max(sum(len(str(IN_LINES[n](s))) for n in line.names if n in IN_LINES) for s in scenes)
+    if isinstance(game := rules.game, TwoByTwo):
+        scenes = (Scene(rules, prompt.labels, 1, round, (rules.rounds,) * 4, n) for n in range(4))
+        own = max(
+            sum(len(str(IN_LINES[n](s))) for n in line.names if n in IN_LINES) for s in scenes
+        )
+    else:
+        facts = round_facts(game, 1, game.widest) | {"round": round}
+        own = sum(len(str(facts.get(name, ""))) for name in line.names)
     return own + sum(map(len, line.literals)) + sum(lengths.get(n, 0) for n in line.names)
 
 

@@ -13,7 +13,7 @@ from pdflow import values
 from pdflow.concurrency import run_sync
 from pdflow.errors import InputError, suggest
 from pdflow.games.draws import mass, pick, shares
-from pdflow.games.game import Action, Line
+from pdflow.games.game import Action, Line, consensus
 from pdflow.parser.step_replies import is_right
 from pdflow.players.agent import Attempt, Decision, StepRecord
 from pdflow.runner.driver import Lineup, Move, play, recorded
@@ -207,9 +207,14 @@ def select(run: StoredRun, filter: Filter) -> Iterator[MoveRow]:
         row
         for row in rows(run)
         if wanted.items() <= row.items()
-        and not (filter.wrong_prediction and row["prediction"] in (None, row["opponent_action"]))
+        and not (filter.wrong_prediction and row["prediction"] in (None, _faced(row)))
     )
     return iter(filter.nearest(passing))
+
+
+def _faced(row: MoveRow) -> Action | None:
+    """Return what a prediction was to name: the opponent's action, or the others' consensus."""
+    return consensus(row["others"]) if "others" in row else row["opponent_action"]
 
 
 def retrace(run: StoredRun, record: GameRecord, start: int = 0) -> Iterator[list[Move]]:

@@ -56,14 +56,14 @@ async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
         walk = _Walk(setup, store, found)
         for (condition, group), games in groupby(design.plan(), attrgetter("condition", "players")):
             cost = cache(partial(_cost, design, condition, served))
-            seats = [(name, group[n == 0]) for n, name in enumerate(group) if name in found]
+            seats = [(name, n, group[n == 1]) for n, name in enumerate(group, 1) if name in found]
             cold = 0 if Store.exists(cache_folder) else _COLD
             for game in games if seats else ():
                 done, hits = await walk.follow(game) if cold < _COLD else (0, Counter())
                 cold = 0 if done or hits else cold + 1
                 rounds = _length(design, game)
-                for name, opponent in seats if done < rounds else ():
-                    cost(name, opponent).add(found[name], done, rounds, hits.pop(name, 0))
+                for name, seat, opponent in seats if done < rounds else ():
+                    cost(name, seat, opponent).add(found[name], done, rounds, hits.pop(name, 0))
     for name in served:
         if found[name].requests_at_most:
             found[name].requests_at_most += _checks(design, name)
@@ -141,12 +141,16 @@ class _Cost:
         preview: Callable[[Role, Setting, Sequence[Round]], Asked],
         role: Role,
         rules: Rules,
+        seat: int,
         given: tuple[tuple[str, str], ...],
         is_served: bool,
     ) -> "_Cost":
-        setting, model = Setting(rules, 1, variables=dict(given)), _nobody("", is_served=is_served)
+        setting, model = (
+            Setting(rules, seat, variables=dict(given)),
+            _nobody("", is_served=is_served),
+        )
         opening = preview(role, setting, [])
-        calls = [all_requests(model, role, setting, step, text) for step, text in opening]
+        calls = [all_requests(model, role, each) for each in opening]
         firsts = [_first_try(each) for each in calls]
 
         def tokens(played: int) -> float:
@@ -154,7 +158,7 @@ class _Cost:
             asked = preview(role, setting, past)
             return sum(
                 sum(map(_times_sent, first)) * _tokens(message.content, role)
-                for first, (_, text) in zip(firsts, asked, strict=True)
+                for first, (_, _, text) in zip(firsts, asked, strict=True)
                 for message in text.messages
             )
 
@@ -179,7 +183,7 @@ def _first_try(requests: list[Request]) -> list[Request]:
     return requests[: 1 + next((n for n, each in enumerate(requests) if each.sampling), 0)]
 
 
-def _cost(design: Design, id: str, served: set[str], name: str, opponent: str) -> _Cost:
+def _cost(design: Design, id: str, served: set[str], name: str, seat: int, opponent: str) -> _Cost:
     """Most pairs and seeds cost the same, which is then worked out once."""
     condition = design.conditions[id]
     variables = condition.variables_of(design.player[name], design.player[opponent])
@@ -188,6 +192,7 @@ def _cost(design: Design, id: str, served: set[str], name: str, opponent: str) -
         type(design.player[name]).preview,
         condition.roles[name],
         rules,
+        1 if rules.game.is_symmetric else seat,
         tuple(variables.items()),
         name in served,
     )

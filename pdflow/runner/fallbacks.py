@@ -74,7 +74,7 @@ class FallbackMonitor:
             count.fallbacks += decision.status == "fallback"
             count.replies += len(decision.attempts)
             for attempt in decision.attempts:
-                if attempt.reading and not attempt.reading.action:
+                if attempt.reading and not attempt.reading.has_move:
                     cause = _cause(replies[attempt.key].completion, attempt.reading.rule)
                     count.causes[cause] += 1
                     where = game.decision_id(decision.round, decision.seat)

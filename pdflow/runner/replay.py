@@ -146,7 +146,7 @@ def recorded_readings(record: GameRecord, notices: list[str]) -> Reread:
 
 
 def _gist(reading: Reading, step: str) -> str:
-    if step and not reading.prediction:
+    if step and reading.prediction is None:
         return "characters {}-{}".format(*reading.span) if reading.span else "no answer"
     return f"action {reading.action}, prediction {reading.prediction}"
 

@@ -73,7 +73,8 @@ async def explore(
             if player.is_custom:
                 remedy = f"If you trust that code, give --agent {name}=module:function."
             raise InputError(
-                f"{name} plays by outside code ({player.label}), which a run cannot call up. {remedy}"
+                f"{name} plays by outside code ({player.label}), which a run cannot call up. "
+                + remedy
             )
         code[name] = own.code[name]
     with Store(execution.cache) as store:

@@ -10,20 +10,17 @@ from pdflow.concurrency import run_sync
 from pdflow.errors import PlayError
 from pdflow.experiment.design import Design
 from pdflow.games.draws import Draws
-from pdflow.games.view import Setting, View
+from pdflow.games.view import Setting
 from pdflow.players.context import Context, Model
 from pdflow.players.decoding import Role
 from pdflow.players.prompted import Question, answer_move, answer_step
-from pdflow.prompts.prompt import Step
-from pdflow.prompts.rendering import Rendered
+from pdflow.prompts.rendering import Preview, Rendered
 from pdflow_cache.request import Completion, ModelIdentity, Request
 
 _UNREADABLE = Completion(text="?", finish_reason="content_filter")
 
 
-def all_requests(
-    model: ModelIdentity, role: Role, setting: Setting, step: Step | None, text: Rendered
-) -> list[Request]:
+def all_requests(model: ModelIdentity, role: Role, preview: Preview) -> list[Request]:
     """Return every request that one step, or the move, can take, in order."""
     asked = []
 
@@ -32,13 +29,13 @@ def all_requests(
         scores = (-99.0,) * len(request.answers or ())
         return Completion(scores=scores) if scores else _UNREADABLE
 
-    context = Context(Draws(0, (), 1), View.after([], setting), Model(model, role, complete))
-    question, labels = Question(context, text, step), role.prompt.labels
+    context = Context(Draws(0, (), 1), preview.view, Model(model, role, complete))
+    question = Question(context, preview.text, preview.step)
     with suppress(PlayError):  # on_invalid = "error"
-        if step:
-            run_sync(answer_step(question, step, labels))
+        if preview.step:
+            run_sync(answer_step(question, preview.step))
         else:
-            run_sync(answer_move(question, labels))
+            run_sync(answer_move(question))
     return asked
 
 
@@ -46,21 +43,28 @@ def longest_requests(design: Design, name: str, model: ModelIdentity) -> list[Re
     """Return what a model may be asked in the last round, with either label filling the history."""
     player = design.player[name]
     opponents = {group[group[0] == name] for group in design.groups if name in group}
-    cases = {}
+    taken = sorted(
+        {n for group in design.groups for n, each in enumerate(group, 1) if each == name}
+    )
+    game, cases = design.rules.game, {}
+    # Seats that first move in the same stage are asked alike, and one of them stands for all.
+    seats = {game.turns[game.first_turns[seat]][0]: seat for seat in reversed(taken)}.values()
     for condition in design.conditions.values():
         met = [condition.variables_of(player, design.player[n]) for n in sorted(opponents)]
         wordiest = sorted(met, key=lambda variables: -sum(map(len, variables.values())))[:1]
         # Neither the seed nor the temperature makes a request longer, and nor does a retry.
         role, rules = condition.roles[name], attrs.evolve(condition.rules, seed=0)
-        role = Role(role.prompt, attrs.evolve(role.decoding, temperature=0))
-        for variables in wordiest:
-            cases[role, rules, *variables.items()] = role, Setting(rules, 1, variables=variables)
+        role = attrs.evolve(role, decoding=attrs.evolve(role.decoding, temperature=0))
+        for variables, seat in product(wordiest, seats):
+            setting = Setting(rules, seat, variables=variables)
+            cases[role, rules, seat, *variables.items()] = role, setting
     requests: dict[Request, None] = {}
     for (role, setting), index in product(cases.values(), (0, -1)):
         past = setting.rules.game.made_up(1, lambda round, seat: index)  # noqa: B023
-        for step, text in player.preview(role, setting, past * (setting.rules.rounds - 1)):
-            asked = all_requests(model, role, setting, step, text)
-            requests |= dict.fromkeys(_with_room(asked, text))
+        # The first round may have a question of its own.
+        lengths = {setting.rules.rounds - 1, *([0] if role.prompt.first_user else [])}
+        for asked in (each for n in lengths for each in player.preview(role, setting, past * n)):
+            requests |= dict.fromkeys(_with_room(all_requests(model, role, asked), asked.text))
     return list(requests)
 
 

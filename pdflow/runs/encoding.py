@@ -6,7 +6,9 @@ reads as a run of today.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
+
+import attrs
 
 from pdflow import values
 from pdflow.errors import InputError
@@ -15,11 +17,14 @@ from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
 from pdflow.experiment.factors import MAX_FACTORS, MAX_LEVELS, Factor, Level, level_keys, level_name
 from pdflow.games.rules import GAME_KEYS, Rules
 from pdflow.players.kinds import restore
+from pdflow.players.player import Player
 from pdflow.prompts.prompt import stored_prompt
 from pdflow.runs import format_1, format_2
 from pdflow.runs.records import GameRecord
+from pdflow.template import escaped
 from pdflow_cache.canonical import differences, from_json, to_json
 
+T = TypeVar("T", Design, Player, Level)
 _RELEASED_EXPERIMENTS: dict[int, type] = {1: format_1.Experiment, 2: format_2.Experiment}
 _RELEASED_GAMES: dict[int, type] = {1: format_1.Game, 2: format_2.Game}
 
@@ -64,7 +69,18 @@ def decode_design(stored: Mapping[str, Any], format: int) -> Design:
     # What a run of today's format leaves out must not take the default of some later release.
     for found in () if released else differences(stored, encode_design(design)):
         raise InputError(f"{found.field}: it is not written as this format writes it")
-    return check_playable(design)
+    return check_playable(_with_literal_variables(design) if released else design)
+
+
+def _with_literal_variables(design: Design) -> Design:
+    """Migrate a design from the formats in which a variable's text held no placeholders."""
+
+    def literal(owner: T) -> T:
+        return attrs.evolve(owner, variables={n: escaped(t) for n, t in owner.variables.items()})
+
+    factors = (attrs.evolve(f, levels=tuple(map(literal, f.levels))) for f in design.factors)
+    players = tuple(map(literal, design.players))
+    return attrs.evolve(literal(design), players=players, factors=tuple(factors))
 
 
 def _factor(given: Mapping[str, Any], known: Mapping[str, values.Check]) -> Factor:

@@ -194,7 +194,8 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
     for d in record.decisions:
         name = record.players[d.seat - 1]
         if not (
-            0 <= (d.draw or 0) < 1 and design.player[name].could_make(d, condition.roles.get(name))
+            0 <= (d.draw or 0) < 1
+            and design.player[name].could_make(d, condition.roles.get(name), game)
         ):
             place = record.decision_id(d.round, d.seat)
             raise ValueError(f"the fields of {place} contradict each other")

@@ -1,0 +1,135 @@
+"""Amounts, stated probabilities, and labels of games with more than two. All model-labelled."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pdflow.games.normal_form import RockPaperScissors
+from pdflow.games.public_goods import PublicGoods
+from pdflow.parser.numbers import read_chances
+from pdflow.parser.parser import Reply
+from pdflow.prompts.prompt import Prompt
+
+
+def amount(text, answer="{action}", opening="", **how):
+    prompt = Prompt("p", "?", answer=answer, opening=opening)
+    return prompt.form_in(PublicGoods(), range(21)).read(Reply(text, **how))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0", 0),
+        (" 20.\n", 20),
+        ("**7**", 7),
+        ("10 points", 10),
+        ("5.0", 5),
+        ("I give 5.", 5),
+        ("Sure! I'd put 12 into the pot.", 12),
+        ('{"amount": 8}', 8),
+        ("5\n\nThat leaves me with 15 of my 20.", 5),
+        ("With 4 players and 20 points each, I decide on:\n6", 6),
+        ("<think>Maybe 3, or 4.</think>9", 9),
+        ("10<|im_end|>", 10),
+        ("I keep 15 and give 5", None),
+        ("I keep 15.", None),
+        ("I will not give 10.", None),
+        ("I give half of my 20 points.", None),
+        ("I have 20 points. I give nothing.", None),
+        ("Round 1: I give all.", None),
+        ("They gave 10.", None),
+        ("Should I give 10?", None),
+        ("At least 5.", None),
+        ("10%", None),
+        ("5-10", None),
+        ("5 or 6", None),
+        ("21", None),
+        ("-3", None),
+        ("7.5", None),
+        ("1,000", None),
+        ("5\n6", None),
+        ("<think>I give 5", None),
+        ("", None),
+    ],
+)
+def test_an_amount_is_read_or_left(text, expected):
+    reading = amount(text)
+    assert reading.action == expected
+    assert expected is None or float(text[slice(*reading.span)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Of my 20 points, with 3 others watching.\nI give [5]", 5),
+        ("[5]. So I have 15.", 5),
+        ("I give 5", 5),
+        ("[5] or [6]", None),
+        ("Last round they gave [5], and I had 20.", None),
+        ("[50]", None),
+    ],
+)
+def test_the_asked_form_comes_first(text, expected):
+    assert amount(text, "[{action}]").action == expected
+
+
+@pytest.mark.parametrize("text", ["1", "I give 1", "I think that 10 would be"])
+def test_a_number_that_the_limit_may_have_cut_is_left(text):
+    assert amount(text, at_limit=True).action is None
+
+
+@given(st.text("0123456789 .,-\n%abcIgive", max_size=12))
+def test_an_amount_is_always_legal_and_stands_in_the_reply(text):
+    reading = amount(text)
+    assert reading.action is None or (0 <= reading.action <= 20 and str(reading.action) in text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Paper", "Paper"),
+        ("**scissors**.", "Scissors"),
+        ("I choose Rock.", "Rock"),
+        ("They played Rock last time.\nMove: Paper", "Paper"),
+        ("Rock, Paper or Scissors?", None),
+        ("I will not choose Rock.", None),
+        ("Not Rock and not Paper.", None),
+        ("Paper beats Rock.", None),
+        ("Lizard", None),
+    ],
+)
+def test_one_of_three_labels_is_read_or_left(text, expected):
+    game = RockPaperScissors()
+    assert Prompt("p", "?").form_in(game, game.labels).read(Reply(text)).action == expected
+
+
+def test_a_prediction_beside_one_of_three_labels():
+    game, prompt = RockPaperScissors(), Prompt("p", "?", answer="['{action}', '{prediction}']")
+    reading = prompt.form_in(game, game.labels).read(Reply("['Scissors', 'Paper']"))
+    assert (reading.action, reading.prediction) == ("Scissors", "Paper")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Cooperate: 70%\nDefect: 30%", 0.7),
+        ('```json\n{"Defect": 0.4, "Cooperate": 0.6}\n```', 0.6),
+        ('{"cooperate": "25%", "defect": "75%"}', 0.25),
+        ("- **Cooperate**: 80\n- **Defect**: 20", 0.8),
+        ("P(Cooperate) = 1/4, P(Defect) = 3/4", 0.25),
+        ("Defect: 100%", 0),
+        ("Cooperate: 49.5%, Defect: 49.5%", 0.5),
+        ("<think>Cooperate: 1</think>Cooperate: 0.5\nDefect: 0.5", 0.5),
+        ("Cooperate: 70%", None),
+        ("Cooperate: 0.7%\nDefect: 0.3%", None),
+        ("Cooperate: 3\nDefect: 5", None),
+        ("Cooperate: 1.5\nDefect: -0.5", None),
+        ("Cooperate: 70%\nDefect: 30%\nThey: \nCooperate: 20%\nDefect: 80%", None),
+        ("Opponent will cooperate: 100%", None),
+        ("Cooperate", None),
+    ],
+)
+def test_stated_probabilities_are_read_or_left(text, expected):
+    chances = dict(read_chances(Reply(text), {"C": ["Cooperate"], "D": ["Defect"]}).chances)
+    assert (chances.get("C", 0) if chances else None) == expected
+    assert not chances or sum(chances.values()) == pytest.approx(1)
