@@ -116,7 +116,7 @@ def read_chances(reply: Reply, spellings: Mapping[Action, Sequence[str]]) -> Rea
             has_percent |= bool(match["percent"])
     if not stated:
         return Reading(None, None, "no probabilities found", None)
-    total = sum(stated.values())
+    total = sum(stated.values(), Fraction())
     wholes = (100,) if has_percent else (1, 100)
     if min(stated.values()) < 0 or all(abs(total / whole - 1) > _SUM_TOLERANCE for whole in wholes):
         return Reading(None, None, "the probabilities do not sum to 1 or 100", None)

@@ -347,6 +347,13 @@ class Form:
         )
 
     @cached_property
+    def spellings(self) -> dict[Action, tuple[str, ...]]:
+        """Each action's label and aliases."""
+        aliases = self.aliases or [()] * len(self.labels)
+        words = zip(self.actions, self.labels, aliases, strict=True)
+        return {action: (label, *others) for action, label, others in words}
+
+    @cached_property
     def needs_end(self) -> bool:
         """Whether a score must hold the end of the turn. A 2x2 game's labels never need it."""
         return self.actions != ACTIONS and needs_end([answer.text for answer in self.answers])

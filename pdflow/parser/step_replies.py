@@ -120,7 +120,7 @@ def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
         return Reading(None, None, "several options" if found else "no option found", None)
     if not is_meant:
         return Reading(None, None, "the option may be only quoted", None)
-    return Reading(None, None, "an option", *found.values())
+    return Reading(None, None, "an option", found.popitem()[1])
 
 
 def _is_offered(option: re.Match[str]) -> bool:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from itertools import zip_longest
 
 import attrs
 
@@ -139,8 +138,7 @@ async def answer_move(question: Question, *, is_reversed: bool = False) -> _Answ
 
     read: Read = form.read
     if prompt.mixed:
-        words = zip_longest(form.actions, form.labels, form.aliases, fillvalue=())
-        read = partial(read_chances, spellings={a: (label, *others) for a, label, others in words})
+        read = partial(read_chances, spellings=form.spellings)
     elif chances := await question.chances(texts, closed=form.needs_end):
         return scored("ok", chances)
     if reading := await question.write(read, lambda reading: reading.has_move):

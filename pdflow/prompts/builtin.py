@@ -121,7 +121,7 @@ def states_the_dilemma(prompt: Prompt) -> bool:
 def changed(prompt: Prompt, keys: dict[str, Any]) -> Prompt:
     """Copy a prompt with other keys. Wording that it inherits from the study follows them."""
     stages = dict(prompt.stage_user) | dict(keys.get("stage_user", ()))
-    new = attrs.evolve(prompt, **keys | {"stage_user": tuple(stages.items())})
+    new = attrs.evolve(attrs.evolve(prompt, **keys), stage_user=tuple(stages.items()))
     if "labels" in keys and "system" not in keys and states_the_dilemma(prompt):
         usual = [label.casefold() for label in new.labels] == ["cooperate", "defect"]
         new = attrs.evolve(new, system=_SYSTEM if usual else _SYSTEM_BY_LABELS)

@@ -244,7 +244,7 @@ def details(run: StoredRun, place: Place) -> Details:
     player = run.design.player[record.players[place.seat - 1]]
     role = run.conditions[record.condition].roles.get(player.name)
     temperature = role.decoding.temperature if role else 0
-    shown: Details = {
+    shown: Details = {  # type: ignore[typeddict-item]  # its optional keys are added below
         **row(run, place),
         "history": History(own=own, others=others)
         if others[1:]

@@ -61,7 +61,7 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
         if record.id != game.id:
             raise DivergenceError(GAMES, game.id, "game", record.id, game.id)
         reread = recorded_readings(record, notices) if manifest.parser != PARSER_VERSION else None
-        complete = recording.complete
+        complete: Complete = recording.complete
         if any(design.player[name].is_custom for name in game.players):
             complete = _read_ahead(recording, record, manifest.models)
         match = Lineup(design, manifest.models, complete, code).match(game, record, reread)
