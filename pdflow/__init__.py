@@ -6,6 +6,7 @@ The names in `__all__` are the whole public API. Every submodule is private.
 # ruff: noqa: F405
 __all__ = [
     "CacheError",
+    "Context",
     "DivergenceError",
     "Experiment",
     "InputError",
@@ -15,6 +16,7 @@ __all__ = [
     "RecordError",
     "Run",
     "Verification",
+    "View",
     "load_run",
     "parse_reply",
     "replay",

@@ -24,17 +24,20 @@ from pdflow.errors import (
     RecordError,
 )
 from pdflow.experiment.loading import Experiment
+from pdflow.games.view import View
 from pdflow.models.execution import Execution, optional_folder, switch, tokens
 from pdflow.parser.parser import Reading, parse_reply
+from pdflow.players.context import Context
+from pdflow.players.custom import Function, as_agent
 from pdflow.probe import audit as probe_audit
 from pdflow.probe.stored import Probe, open_probe
 from pdflow.report.export import columns, uniform
 from pdflow.runner.progress import notebook_bar
-from pdflow.runner.replay import Verification
+from pdflow.runner.replay import Verification, check_agents
 from pdflow.runner.replay import replay as replay_games
 from pdflow.runner.run import run_experiment
 from pdflow.runs.rows import rows
-from pdflow.runs.stored import PROBE, StoredRun
+from pdflow.runs.stored import PROBE, StoredRun, stored_design
 from pdflow.values import user_path
 from pdflow_cache.threads import off_loop
 from pdflow_replay.folder import RunFolder
@@ -47,6 +50,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CacheError",
+    "Context",
     "DivergenceError",
     "Experiment",
     "InputError",
@@ -56,6 +60,7 @@ __all__ = [
     "RecordError",
     "Run",
     "Verification",
+    "View",
     "load_run",
     "parse_reply",
     "replay",
@@ -254,9 +259,20 @@ def load_run(path: AnyPath, *, partial: bool = False) -> Run:
     return Run(open_stored(_folder(path), partial=partial))
 
 
-def replay(path: AnyPath) -> Verification:
-    """Play a run again from its own records. Raises `DivergenceError` at the first difference."""
-    return run_blocking(verify(_folder(path)))
+def replay(path: AnyPath, *, agents: Mapping[str, Function] | None = None) -> Verification:
+    """Play a run again from its own records. Raises `DivergenceError` at the first difference.
+
+    `agents` are functions by player, which are run against the recorded answers. Any other agent's
+    calls and choices are taken as recorded.
+    """
+    folder = _folder(path)
+    if not agents:
+        return run_blocking(verify(folder))
+    design = stored_design(RunFolder(folder))
+    with values.under("agents"):
+        check_agents(design, values.mapping(agents))
+        code = {name: as_agent(function) for name, function in agents.items()}
+    return run_blocking(replay_games(folder, code))
 
 
 def _folder(path: AnyPath) -> Path:

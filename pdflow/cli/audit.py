@@ -11,7 +11,6 @@ from pdflow import values
 from pdflow.api import kind_of
 from pdflow.cli.shared import AsJson, Partial, RunPath
 from pdflow.errors import InputError
-from pdflow.folders import kind_of
 from pdflow.games.game import Action, Line
 from pdflow.players.agent import Status
 from pdflow.probe.audit import audit_probe

@@ -8,6 +8,7 @@ import attrs
 import typer
 
 from pdflow import api, values
+from pdflow.api import kind_of
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath
 from pdflow.errors import DivergenceError, InputError, PlayError

@@ -9,8 +9,6 @@ import pytest
 
 import pdflow
 from pdflow.players.context import MAX_CALLS
-from pdflow.players.custom import as_agent
-from pdflow.runner.replay import replay
 from pdflow_cache.request import Completion
 from support import (
     call,
@@ -44,7 +42,7 @@ def entered(agent, **keys):
 
 
 def with_code(run, agent):
-    return asyncio.run(replay(run, {"mine": as_agent(agent)}))
+    return pdflow.replay(run, agents={"mine": agent})
 
 
 @pytest.fixture
