@@ -123,7 +123,7 @@ def _possible_rounds(game: Game, played: Round = ()) -> Iterator[Round]:
         yield played
         return
     stage, seat = game.turns[len(played)]
-    for action in game.actions(stage, seat, game.earlier(played, stage)):
+    for action in game.legal(stage, seat, game.earlier(played, stage)):
         yield from _possible_rounds(game, (*played, action))
 
 
@@ -141,7 +141,7 @@ def _point_ranges(run: StoredRun) -> dict[Game, PointRange]:
     }
     for record in run.games if rounds else ():
         rounds[games[record.condition]].update(record.history())
-    paid = {game: {p for each in its for p in game.points(each)} for game, its in rounds.items()}
+    paid = {game: {p for each in its for p in game.pay(each)} for game, its in rounds.items()}
     return {game: PointRange((min(its), max(its))) for game, its in paid.items()}
 
 

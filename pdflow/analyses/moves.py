@@ -301,7 +301,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         history: list[Round] = []
         if not condition.is_two_by_two:
             history = [each for lines in stratum.actions for each in zip(*lines, strict=True)]
-        paid = {each: game.points(each) for each in set(history)}
+        paid = {each: game.pay(each) for each in set(history)}
         for seat in stratum.seats or game.seats:
             starts, me, moves = ends(), seated[seat - 1], sum(sizes)
             numbers.extend(stratum.numbers)
