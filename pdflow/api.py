@@ -197,7 +197,7 @@ async def run_async(
     batch_size: int | None = None,
     pool_mb: int | None = None,
 ) -> Run:
-    """`run` as a coroutine, which shares the caller's event loop."""
+    """Play an experiment as `run` does, in a coroutine that shares the caller's event loop."""
     with values.under("out"):
         out = optional_folder(out)
     if not isinstance(experiment, Experiment | str | PathLike):

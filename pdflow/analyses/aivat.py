@@ -101,11 +101,11 @@ def _numbered(keys: Sequence[Hashable]) -> Indices:
 
 _MEMORIES = _memories()
 _NEXT_MEMORY = tuple(tuple(_MEMORIES.index(each.after(o)) for o in OUTCOMES) for each in _MEMORIES)
-"""As a strategy's machine has it."""
+"""The next memory after each outcome, in the form of a strategy's machine."""
 SITUATION = _numbered([each.situation for each in _MEMORIES])
-"""Of each memory. The first round's is 0."""
+"""The number of each memory's situation. The first round's is 0."""
 CELLS = 2, len(_MEMORIES), 2
-"""By seat, memory, and the opponent's move in this round, which is 0 unless the player sees it."""
+"""The shape of a baseline: seat, memory, and the opponent's move, which is 0 unless it is seen."""
 
 # What may bear on P(C), and the variance that it is expected to explain.
 _FEATURES: Sequence[tuple[float, Callable[[int, Memory], Hashable]]] = (
@@ -131,7 +131,7 @@ _PRIOR_MOVES = 0.25
 
 @cache
 def _likeness() -> Floats:
-    """Of any two cells: the kernel of a ridge regression on the features."""
+    """Return the kernel between any two cells, for a ridge regression on the features."""
     cells = [(seat, _MEMORIES[memory], seen) for seat, memory, seen in np.ndindex(CELLS)]
     likeness = np.zeros((len(cells), len(cells)))
     for weight, feature in _FEATURES:
@@ -149,7 +149,7 @@ def _regression(sums: Floats, moves: Floats) -> Floats:
 
 
 def fitted(shown: Floats, opponents: Indices) -> Floats:
-    """For each batch of one player's games, its P(C) in each cell as the other batches show it.
+    """Fit one player's P(C) in each cell, for each batch of its games from the other batches.
 
     `shown` is indexed by batch, by sum of P(C) or number of moves, and by cell.
     """
@@ -167,7 +167,7 @@ BATCHES = 5
 """A pair's games are corrected in at most so many batches, each by a baseline of its own."""
 
 AS_SEEN = np.arange(4), np.array(MIRRORED)
-"""By seat, from 0: each outcome as that seat sees it."""
+"""Each outcome as each seat sees it, with seats counted from 0."""
 Machine = tuple[tuple[int, ...], ...]
 
 
@@ -178,11 +178,11 @@ class Seat:
     name: str
     strategy: Strategy | None = None
     p_cooperate: Floats = attrs.Factory(lambda: np.zeros(0))
-    """For each move, before noise. Where it is not known, 1 or 0 for the move that was meant."""
+    """Each move's P(C) before noise. Where it is not known, 1 or 0 for the move that was meant."""
     known: bool = True
     """Whether it is known for every move."""
     sees_move: bool = False
-    """It learns the opponent's move before it makes its own."""
+    """Whether the seat learns the opponent's move before it makes its own."""
 
 
 @lru_cache(maxsize=256)
@@ -224,7 +224,7 @@ class Matchup:
 
     @cached_property
     def places(self) -> Indices:
-        """Where in the machine each move was made."""
+        """The place in the machine at which each move was made."""
         after, outcomes, places = self.machine[1].tolist(), self.outcomes.tolist(), list[int]()
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
             game = outcomes[start : start + length - 1]
@@ -237,7 +237,7 @@ class Matchup:
 
     @cached_property
     def batch(self) -> Indices:
-        """Of each move."""
+        """The batch of each move."""
         return np.repeat(np.arange(len(self.lengths)) % BATCHES, self.lengths)
 
     def memories(self, seat: int) -> Indices:
@@ -285,17 +285,17 @@ class Corrected:
 
     matchup: Matchup
     counts: Floats
-    """By game. On average they equal those that are played."""
+    """Each game's corrected counts of outcomes. On average they equal those that are played."""
     luck: Floats = attrs.Factory(lambda: np.zeros((4, 4)))
     """The covariance of the luck that was taken out, summed over the games."""
     untried: Floats = attrs.Factory(lambda: np.zeros(4))
-    """Of all those counts, the part that the baseline put behind branches that no game took."""
+    """The part of the counts that the baseline put behind branches that no game took."""
     abrupt: float = 0
     """The share of the moves where other draws would show a greedy player another history."""
 
 
 def _baselines(matchups: Sequence[Matchup]) -> dict[tuple[Matchup, str], Floats]:
-    """For each player without a machine, in each of its matchups: by batch, and by cell."""
+    """Fit the baseline, by batch and cell, of each player without a machine in each matchup."""
     shown: dict[str, dict[Matchup, Floats]] = {}
     for matchup in matchups:
         for seat in matchup.guessed:
@@ -314,7 +314,7 @@ def _baselines(matchups: Sequence[Matchup]) -> dict[tuple[Matchup, str], Floats]
 
 
 def _chances(first: Floats, second: Floats) -> Floats:
-    """Of each outcome, from each seat's P(C) by the other's move. One at most depends on that."""
+    """Return each outcome's chance, from each seat's P(C) by the other's move."""
     rows, columns = np.stack([first, 1 - first], -2), np.stack([second, 1 - second], -1)
     chances: Floats = (rows * columns).reshape(*first.shape[:-1], 4)
     return chances
@@ -330,7 +330,7 @@ def _policy(matchup: Matchup, index: int, guesses: dict[tuple[Matchup, str], Flo
 
 
 def _values(chances: Floats, after: Indices, chance: Chance) -> Floats:
-    """By rounds left, batch and place."""
+    """Return the outcomes still to come, by rounds left, batch and place."""
     values, going_on = [np.zeros_like(chances)], (1 - chance.end) * chances[..., None, :]
     for _ in range(min(chance.rounds - 1, HORIZON)):
         values.append(chances + (going_on @ values[-1].take(after, 1))[..., 0, :])
@@ -338,7 +338,7 @@ def _values(chances: Floats, after: Indices, chance: Chance) -> Floats:
 
 
 def _known(matchup: Matchup, policies: list[Floats], noise: float) -> tuple[Floats, Floats]:
-    """By move and outcome: its chance as the round began, and a shift for what a seat then saw.
+    """Return each outcome's chance as each round began, and a shift for what a seat then saw.
 
     The P(C) of a seat that sees the other's move is known only for the move that was made. So the
     other's luck is taken with the baseline's answers to both moves, and the seat's own after it.
@@ -368,7 +368,7 @@ def _met(matchups: Sequence[Matchup]) -> dict[str, Indices]:
 
 
 def _untried(matchup: Matchup, chances: Floats, met: dict[str, Indices]) -> Floats:
-    """By move and outcome, its chance if the games give no idea of what would follow it.
+    """Return, by move, the chance of each outcome of which the games do not show what follows.
 
     That is an outcome that a player never met, or a move that it never made in that situation
     and that is rare or opens the game. Other branches are spread too thin to be wrong together.
@@ -383,7 +383,7 @@ def _untried(matchup: Matchup, chances: Floats, met: dict[str, Indices]) -> Floa
 
 
 def _greed(matchups: Sequence[Matchup]) -> dict[str, float]:
-    """For each player without a machine: 1 if its moves are certain, and less if it draws."""
+    """Rate each player without a machine: 1 if its moves are certain, and less if it draws."""
     variances: dict[str, list[Floats]] = {}
     for seat in (matchup.seats[index] for matchup in matchups for index in matchup.guessed):
         variances.setdefault(seat.name, []).append(seat.p_cooperate * (1 - seat.p_cooperate))
@@ -429,7 +429,7 @@ def _correct(
 
 
 def corrected(matchups: Sequence[Matchup], chance: Chance) -> list[Corrected]:
-    """Takes all the matchups of one condition, and no others.
+    """Take the luck out of all the matchups of one condition, which must come without any others.
 
     Conditions share their draws, so another's games would show a baseline the luck of its own.
     """

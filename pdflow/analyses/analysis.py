@@ -41,7 +41,7 @@ class Dataset:
 
     @cached_property
     def trimmed(self) -> dict[tuple[str, str], Group]:
-        """By condition and player, the groups that have games against unreadable models to drop."""
+        """The groups without their games against unreadable models, by condition and player."""
         return {(group.condition.name, group.name): group for group in other_games(self.moves)}
 
     def readable(self, group: Group) -> Group:

@@ -37,7 +37,7 @@ _OF_STEPS = {
 
 
 def warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
-    """About the run, or about one model under some conditions."""
+    """Make a warning about the run, or about one model under some conditions."""
     where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
     if len(groups) == 1:
         where |= groups[0].condition.label
@@ -85,7 +85,7 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
     if noisy := [condition.noise for condition in shown if condition.noise]:
         levels = " or ".join(f"{noise:g}" for noise in sorted(set(noisy)))
         every = len(shown)
-        where = f" in {len(noisy):,} of {every:,} conditions" * (len(noisy) < every)
+        where = (f" in {len(noisy):,} of {every:,} conditions") if (len(noisy) < every) else ""
         yield warning(
             "noise",
             f"Noise flips each move with probability {levels}{where}. Figures count the moves as "
@@ -115,7 +115,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def about_models(models: Sequence[Group]) -> Iterator[Row]:
-    """A run with factors has many conditions, so there a model gets one warning of each kind."""
+    """Yield the warnings about replies. In a run with factors, a model gets one of each kind."""
     together: dict[object, list[Group]] = {}
     for group in models:
         key = group.name if group.condition.factors else (group.name, group.condition.name)
@@ -142,7 +142,11 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
             "model's. Every figure that holds some is marked with their share",
             "partial": "gave a move without a prediction. The prediction figures leave them out",
             "truncated": f"had a reply cut off at max_new_tokens = {limits}"
-            + ", or a thought at the limit for thinking" * any(a.thinks for a in asked),
+            + (
+                (", or a thought at the limit for thinking")
+                if (any(a.thinks for a in asked))
+                else ""
+            ),
         }[kind]
         if counts:
             count, n = sum(counts.values()), sum(len(group.own) for group in counts)
@@ -159,7 +163,7 @@ def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
 
 
 def low_masses(masses: Sequence[float], noun: str) -> str:
-    """Of valid masses of which some are low."""
+    """Say how many of some valid masses are low, and how low."""
     low = [mass for mass in masses if mass < LOW_MASS]
     return (
         f"{len(low):,} of {len(masses):,} {noun} the valid answers held under {LOW_MASS:.0%} of "

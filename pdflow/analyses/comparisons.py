@@ -56,7 +56,7 @@ class Comparison:
 
     @property
     def label(self) -> Row:
-        """Its condition, prompt and factors are those that all its changes lead to."""
+        """The keys that begin its row, with the levels that all its changes lead to."""
         first, *rest = (after.condition for _, after in self.pairs)
         levels = first.factors.items()
         other = attrs.asdict(self.other) if self.other else {}
@@ -76,7 +76,7 @@ def _levels(group: Group) -> dict[str, str]:
 
 
 def _prompts(names: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
-    """Unless one is named: all against `plain` (or the first), and the rest against `tom` too."""
+    """Pair all prompts with the baseline. If none is named, pair controls with `tom` too."""
     base = baseline or next((name for name in ("plain", "tom") if name in names), names[0])
     others = [name for name in names if name != base]
     controls = [name for name in others if name != "tom" and "tom" in others and not baseline]
@@ -84,7 +84,7 @@ def _prompts(names: Sequence[str], baseline: str | None) -> list[tuple[str, str]
 
 
 def _contrasts(groups: Sequence[Group], baseline: str | None) -> Iterator[list[Contrast]]:
-    """Factor by factor."""
+    """Yield the contrasts of each factor in turn."""
     asking = groups[0].player.asking
     for factor in _levels(groups[0]):
         names = list(dict.fromkeys(_levels(group)[factor] for group in groups))
@@ -103,7 +103,7 @@ def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Compar
     place = {factor: index for index, factor in enumerate(_levels(groups[0]))}
 
     def before(group: Group, contrast: Contrast) -> Group | None:
-        """A run that is not finished may lack it."""
+        """Find the group at the contrast's baseline, which an unfinished run may lack."""
         levels = list(_levels(group).values())
         levels[place[contrast.factor]] = contrast.baseline
         return at.get(tuple(levels))
@@ -135,7 +135,7 @@ def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Compar
 
 
 def comparisons(groups: Sequence[Group], baseline: str | None = None) -> Iterator[Comparison]:
-    """For each player: each level against its factor's first, and then each two factors."""
+    """Yield each player's levels against their factor's first, and then each two factors."""
     by_player: dict[str, list[Group]] = {}
     for group in groups:
         by_player.setdefault(group.name, []).append(group)
@@ -158,7 +158,7 @@ def _aligned(
 
 
 def _differences(keys: Indices, pair: Pair, old: Tally, new: Tally) -> tuple[Floats, Floats]:
-    """By game: totals and counts, whose sums have the change as their ratio."""
+    """Return totals and counts by game, whose sums have the change as their ratio."""
     counts = _aligned(keys, pair, (old.counts, new.counts))
     if old.weights == new.weights and np.array_equal(*counts):
         # Amounts are subtracted before they are weighted, so equal games differ by exactly 0.
@@ -169,7 +169,7 @@ def _differences(keys: Indices, pair: Pair, old: Tally, new: Tally) -> tuple[Flo
 
 
 def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tuple[Floats, Floats]:
-    """The same for the signed sum of several changes, however long their games.
+    """Return totals and counts by game for a signed sum of changes, however long their games.
 
     Games of one pair and number share their draws under every condition, so they are one unit.
     """
@@ -185,7 +185,7 @@ def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tup
 
 
 def _has_one_opponent(groups: Sequence[Group]) -> bool:
-    """Besides itself. Then a few rare games can make most of a change."""
+    """Tell whether a player met one other at most. A few rare games can then make a change."""
     met = np.unique(np.concatenate([group.games.opponent for group in groups]))
     return len(met) - any(group.meets_itself for group in groups) <= 1
 
@@ -205,7 +205,7 @@ def change(
     adds = [each for sign in signs for each in (sign < 0, sign > 0)]
 
     def reach(ends: Iterable[tuple[float, float]]) -> tuple[float, float]:
-        """Of the change, from the least and the most of each group's figure."""
+        """Return the least and the most of the change, from those of each group's figure."""
         signed = [(a, b) if add else (-b, -a) for (a, b), add in zip(ends, adds, strict=True)]
         return sum(a for a, _ in signed) / size, sum(b for _, b in signed) / size
 
@@ -265,7 +265,7 @@ def _measures(
 def effects(
     comparisons: Iterable[Comparison], count: Count = tally, measures: Sequence[Measure] = EFFECTS
 ) -> list[Row]:
-    """All rows form one family for Holm's correction."""
+    """Estimate every change. The rows form one family for Holm's correction."""
     count, slack = cache(count), cache(fallback_slack)
     rows = [
         change(each, m, count, slack)

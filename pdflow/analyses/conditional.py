@@ -62,7 +62,7 @@ def _agreement(row: Row) -> Cell:
 
 
 def _agreements(results: Results) -> list[list[Row]]:
-    """For each model and condition. The classics are strategies of cooperation."""
+    """Group the rows by model and condition, where the game is one of cooperation."""
     suited = {row["condition"] for row in results["conditions"] if row["cooperation"]}
     rows = (row for row in featured(results, "resemblance") if row["condition"] in suited)
     return grouped(rows, "player", "condition")
@@ -97,7 +97,7 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 
 def _stays_closest(rows: Sequence[Row]) -> bool:
-    """Each fallback can have added to one strategy's agreement what it took from another's."""
+    """Tell whether the closest strategy stays so, should every fallback have favoured it."""
     best, *rest = sorted({row["agreement"] for row in rows}, reverse=True)
     return bool(best - max(rest, default=0) > 2 * rows[0]["fallback_share"])
 
@@ -111,14 +111,15 @@ def _findings(results: Results) -> Iterator[Claim]:
         closest = [[row for row in rows if row["closest"]] for rows in every]
         player, conditions = every[0][0]["player"], [rows[0]["condition"] for rows in every]
         parts = [
-            f"{listed(row['strategy'] for row in tied)}{' (tied)' * (len(tied) > 1)} under "
+            f"{listed(row['strategy'] for row in tied)}{' (tied)' if tied[1:] else ''} under "
             f"{tied[0]['condition']} ({percent(tied[0]['agreement'])})"
             for tied in closest
         ]
         yield Claim(
             f"The moves of {player} agree most with {'; '.join(parts)}.",
             Importance.DETAIL,
-            [{"condition": None, "player": player}] * (len(every) > 1) + [r[0] for r in every],
+            (([{"condition": None, "player": player}]) if (len(every) > 1) else [])
+            + [r[0] for r in every],
             f"which strategy {player} plays like under {listed(conditions)}",
             _stays_closest(every[0]),
         )

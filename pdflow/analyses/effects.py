@@ -66,12 +66,12 @@ def _expected(data: Dataset) -> list[Row]:
 
 
 def contrast(row: Row) -> str:
-    factor = f"{row['factor']}: " * (row["factor"] != PROMPT)
+    factor = (f"{row['factor']}: ") if (row["factor"] != PROMPT) else ""
     return f"{factor}{row['level']} vs {row['baseline']}"
 
 
 def mattered(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
-    """Grouped by those keys, the weightiest first."""
+    """Group changes by some keys, the weightiest first."""
     return sorted(grouped(rows, *keys), key=weight, reverse=True)
 
 
@@ -119,7 +119,7 @@ def too_few(family: Sequence[Row]) -> str:
 
 
 def change_in_words(row: Row) -> str:
-    """With its interval."""
+    """Write a change with its interval."""
     if measure_of(row).format == "percent":
         return size(row, "change")
     return figure(row, "change", numbers.change).inline
@@ -165,7 +165,7 @@ def moved(row: Row, said: Words, penalties: bool) -> str:
         return did + said.forced
     if not is_clear(row):
         return f"showed no clear change{said.forced}, {doing}"
-    return f"{did} {more}{' often' * did.startswith('chose')}{said.forced},"
+    return f"{did} {more}{' often' if did.startswith('chose') else ''}{said.forced},"
 
 
 def amount(value: float, measure: Measure, expected: bool) -> str:
@@ -197,19 +197,23 @@ def _tables(results: Results) -> Iterator[Table]:
     effects = results["effects"]
     if pooled:
         effects = [row for rows in mattered(effects, *CONTRAST) for row in rows]
-    for rows in grouped(effects, *["baseline"] * (not pooled)):
+    for rows in grouped(effects, *((["baseline"]) if (not pooled) else [])):
         columns = _measures(rows, said)
         unit = f"{said.either('P(C) is', 'Shares are')} in percentage points. "
         unit = unit if any(each.format == "percent" for each in columns) else ""
+        averaged = ", and averaged over the conditions that it changes" if pooled else ""
         titles = (m.title.replace(" per ", "/") for m in columns)
         yield Table(
             "effects",
             "Change with each factor" if pooled else f"Change from {rows[0]['baseline']}",
-            f"Paired by game{', and averaged over the conditions that it changes' * pooled}. "
+            f"Paired by game{averaged}. "
             f"{unit}Each p is "
             "Holm-corrected over all the changes in this report; the intervals are not."
-            + " Points are penalties: fewer is better."
-            * all(row["lower_is_better"] for row in results["conditions"])
+            + (
+                (" Points are penalties: fewer is better.")
+                if (all(row["lower_is_better"] for row in results["conditions"]))
+                else ""
+            )
             + omissions(rows),
             2,
             ["Player", "Change" if pooled else "Prompt", *(t for h in titles for t in (h, "p"))],
@@ -246,7 +250,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     yield Chart(
         "effects",
         f"What each {'factor' if pooled else 'prompt'} changed, paired by game"
-        f"{', with those that mattered first' * (by_weight and len(every) > 1)}.",
+        f"{', with those that mattered first' if by_weight and every[1:] else ''}.",
         models,
         panels,
         left_out + cut,
@@ -256,7 +260,7 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 
 def _kind(rows: Sequence[Row]) -> str:
-    return "; expected values" * any("expected" in row for row in rows)
+    return ("; expected values") if (any("expected" in row for row in rows)) else ""
 
 
 def _finding(row: Row, points: Row | None, results: Results, importance: Importance) -> Claim:
@@ -279,7 +283,7 @@ def _finding(row: Row, points: Row | None, results: Results, importance: Importa
 
 
 def _idle(rows: Sequence[Row], results: Results) -> Claim:
-    """For the factors none of whose levels made a clear change."""
+    """Claim no clear change for the factors none of whose levels made one."""
     *others, last = dict.fromkeys(row["factor"] for row in rows)
     factors = f"{', '.join(others)} or {last}" if others else last
     reach = "the intervals allow" if all(row["change_ci"] for row in rows) else "the estimates are"
@@ -299,7 +303,7 @@ def _idle(rows: Sequence[Row], results: Results) -> Claim:
 
 
 def _dependent(row: Row, results: Results) -> Claim:
-    """For a factor that makes no clear change on average, and clearly interacts with others."""
+    """Claim that a factor with no clear change on average clearly interacts with others."""
     rests_on = throughout(row, results)
     whose = habit(row, words_for(rests_on, results))
     return Claim(
@@ -311,7 +315,7 @@ def _dependent(row: Row, results: Results) -> Claim:
 
 
 def _worth_saying(rows: Sequence[Row], pooled: bool) -> list[tuple[Row, Importance]]:
-    """Of one player's changes under one contrast, of which the first is the main one."""
+    """Pick what to say of one player's changes under one contrast. The first is the main one."""
     clear = [row for row in rows if is_clear(row)]
     moves = [row for row in clear if measure_of(row).of_moves]
     if not pooled:
@@ -355,7 +359,7 @@ def _findings(results: Results) -> Iterator[Claim]:
 
 
 def _unlinked(cell: Cell) -> Cell:
-    """No count of moves gives an expected value."""
+    """Remove a cell's link, since no count of moves gives an expected value."""
     return attrs.evolve(cell, trace=())
 
 

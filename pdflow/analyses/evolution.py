@@ -51,7 +51,7 @@ def _resampled(by_game: Floats, pair: int) -> Floats:
 class _Entrant:
     label: Row
     points: Floats
-    """Per round against each player: as played, and then in each resample."""
+    """Points per round against each player: as played, and then in each resample."""
     bounds: tuple[float, float]
     open_to_chance: bool
 
@@ -72,7 +72,7 @@ def _entrant(group: Group, players: Indices) -> _Entrant:
 
 
 def replicate(fitness: Floats) -> tuple[Floats, Floats]:
-    """From equal shares, on several tables at once, none with a value below zero.
+    """Run the dynamics from equal shares, on several tables with no value below zero.
 
     Returns the first table's shares in every generation, and each table's last.
     """
@@ -116,7 +116,7 @@ def _rows(entrants: Sequence[_Entrant], lower_is_better: bool) -> Iterator[Row]:
 
 
 def _population(moves: Moves, condition: int) -> Indices | None:
-    """Its players, if they are several and each has met all, itself too."""
+    """Return a condition's players, if they are several and each has met all, itself too."""
     sides = moves.sides[moves.sides["condition"] == condition]
     players = np.union1d(sides["player"], sides["opponent"])
     met = sides["player"] * len(moves.players) + sides["opponent"]
@@ -163,13 +163,13 @@ def _tables(results: Results) -> Iterator[Table]:
         "Evolution",
         note,
         2,
-        [*headings(results["summary"]), "Share", *["Survival"] * resampled],
+        [*headings(results["summary"]), "Share", *((["Survival"]) if (resampled) else [])],
         [
             [
                 Cell(row["player"], strong=row["player"] in models),
                 *names(row)[1:],
                 figure(row, "share", percent),
-                *[figure(row, "survival", _whole_percent)] * resampled,
+                *(([figure(row, "survival", _whole_percent)]) if (resampled) else []),
             ]
             for row in rows
         ],

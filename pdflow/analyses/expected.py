@@ -132,7 +132,7 @@ def _matchup(moves: Moves, first: Any, second: Any) -> Matchup:
 
 
 def _known_players(moves: Moves, condition: ConditionInfo, sides: Any) -> set[str]:
-    """Those with known probabilities, if these would tell more than the played figures."""
+    """Name the players with known probabilities, if these tell more than the played figures."""
     strategies = {name for name, player in condition.players.items() if player.strategy}
     if len(strategies) == len(condition.players):
         by_chance = 0 < condition.end_probability < 1 or not sides["deterministic"].all()

@@ -22,12 +22,12 @@ Rule = Mapping[str, str]
 
 MACHINES = {name: strategy for name, strategy in CLASSICS.items() if not strategy.draws}
 _NEW_GAME = 4
-"""Stands beside the four outcomes."""
+"""The event that starts a game, numbered after the four outcomes."""
 
 
 @cache
 def _joined() -> tuple[list[list[int]], NDArray[np.uint8]]:
-    """All as one machine, so that one pass serves them: its next memories, and each one's move."""
+    """Join all machines, so that one pass serves them. Return the next memories and the moves."""
     machines = list(MACHINES.values())
     memories, after = [(0,) * len(machines)], []
     for memory in memories:  # it grows until no new one is reached
@@ -128,7 +128,13 @@ def _possible(group: Group, among: Rule) -> dict[str, set[str]]:
         if asking.scores_only:
             return {"status": {"O"}, "cut_off": {"N"}, "first_reply": {"-"}}
         partial = asking.predicts and not asking.predicts_apart
-        return {"status": set("OF" + "P" * partial + "A" * (asking.on_invalid == "ask"))}
+        return {
+            "status": set(
+                "OF"
+                + (("P") if (partial) else "")
+                + (("A") if (asking.on_invalid == "ask") else "")
+            )
+        }
     if not strategy or strategy.draws or group.condition.noise:
         return {}
     plays = ["C" if p else "D" for p in strategy.p_cooperate]
@@ -152,12 +158,12 @@ def valid_mass(group: Group) -> Floats:
 
 
 def _scores(group: Group) -> Floats:
-    """By move, own action and prediction, C first."""
+    """Return the scores by move, own action and prediction, with C first."""
     return np.ascontiguousarray(group.answers["scores"]).reshape(-1, 2, 2)
 
 
 def squared_error(group: Group) -> Floats:
-    """Of the probability that the model gave to predicting C."""
+    """Return each move's squared error in the probability that the model gave to predicting C."""
     expects_c = special.softmax(_scores(group), axis=(1, 2))[:, :, 0].sum(1)
     error: Floats = (expects_c - (group.other == ord("C"))) ** 2
     return error

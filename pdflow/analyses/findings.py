@@ -18,7 +18,7 @@ _MANY_RETRIES = 0.1
 
 class Importance(IntEnum):
     DETAIL = 1
-    """It describes, and compares nothing."""
+    """A description, which compares nothing."""
     NO_CHANGE = 2
     """A comparison found no clear difference."""
     RESULT = 3
@@ -32,7 +32,7 @@ class Claim:
 
     text: str
     importance: Importance
-    """Findings are ordered by importance, and then as their analyses gave them."""
+    """The rank of its finding. Claims of one rank keep the order of their analyses."""
     rests_on: Sequence[Row] = ()
     """The rows that it is read from. The first says whom and which condition it is about."""
     topic: str = ""
@@ -80,7 +80,7 @@ def _retries(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _lengths(effect: Row, rows: Sequence[Row]) -> str:
-    """Longer games hold more late rounds, which can move a mean by itself."""
+    """Say which level had longer games, if one did. Late rounds can move a mean by themselves."""
     if effect.get("factor") not in rows[0]["factors"]:
         return ""
     per_game = [
@@ -104,7 +104,7 @@ class Judge:
             its[row["condition"]] = replies.get((row["condition"], row["player"]), {}) | row
 
     def _behind(self, claim: Claim) -> list[Row]:
-        """Their summary rows. A row of no one condition stands for all, unless others name some."""
+        """Find a claim's summary rows, under the conditions that it names or else under all."""
         behind: list[Row] = []
         for rows in grouped(claim.rests_on, "player"):
             its = self._rows.get((rows[0]["player"], "left_out" in rows[0]), {})

@@ -93,7 +93,7 @@ def _table(rows: Sequence[Row], results: Results, more: str) -> Table:
     def cell(outcome: str) -> Cell:
         stable = outcome in game["equilibria"]
         points = ", ".join(f"{each:.10g}" for each in game["payoffs"][outcome])
-        return Cell("*" * stable + points, strong=stable)
+        return Cell((("*") if (stable) else "") + points, strong=stable)
 
     return Table(
         "game",

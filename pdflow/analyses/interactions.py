@@ -38,7 +38,7 @@ def _interactions(data: Dataset) -> list[Row]:
 
 
 def _clear(results: Results) -> list[Row]:
-    """Those in the moves first, the largest first."""
+    """List the clear interactions: those in the moves first, and the largest first."""
     rows = filter(is_clear, results["interactions"])
     return sorted(rows, key=lambda row: (not measure_of(row).of_moves, -abs(row["change"])))
 
@@ -55,8 +55,8 @@ def _tables(results: Results) -> Iterator[Table]:
             "interactions",
             f"Interactions in {measure.title if '(' in measure.title else measure.title.lower()}",
             "The change at each of the two levels that it depends on"
-            f"{', in percentage points' * in_percent}. Only the "
-            f"{'largest ' * (len(rows) > _MOST_ROWS)}clear ones are shown. Each p is "
+            f"{', in percentage points' if in_percent else ''}. Only the "
+            f"{'largest ' if rows[_MOST_ROWS:] else ''}clear ones are shown. Each p is "
             f"Holm-corrected over all interactions.{omissions(rows)}",
             3,
             ["Player", "Change", "Depends on", "First", "Second", "Difference", "p"],

@@ -43,7 +43,7 @@ def fallback_marks(row: Row) -> tuple[str, ...]:
 
 
 def unmarked(row: Row) -> Row:
-    """For figures that count no moves."""
+    """Return a row without its shares of fallbacks, for figures that count no moves."""
     return row | {"fallback_share": 0, "opponent_fallback_share": 0}
 
 
@@ -79,7 +79,7 @@ def names(row: Row) -> list[Cell]:
 
 
 def headings(rows: Iterable[Row]) -> list[str]:
-    """Of the cells that `names` gives."""
+    """Return the headings of the cells that `names` gives."""
     only_prompts = all(row["condition"] == row["prompt"] for row in rows)
     return ["Player", "Prompt" if only_prompts else "Condition"]
 
@@ -101,7 +101,7 @@ def omissions(rows: Iterable[Row]) -> str:
 def measure_table(
     name: str, title: str, note: str, rows: Sequence[Row], every: Iterable[Measure]
 ) -> Table:
-    """With a row for each player and condition, and a column for each measure that applies."""
+    """Make a table with a row for each player and condition, and a column for each measure."""
     columns = applying(every, rows)
     titles = [*headings(rows), *(measure.heading for measure in columns)]
     cells = [names(row) + [measure_cell(row, m) for m in columns] for row in by_player(rows)]
@@ -109,7 +109,7 @@ def measure_table(
 
 
 def fitting_rows(results: Results, rows: Iterable[Row], most: int) -> tuple[list[list[Row]], str]:
-    """The same for the rows of each player, the most important first."""
+    """Return the rows of the most important players, and a sentence that names any others."""
     of = {its[0]["player"]: its for its in grouped(rows, "player")}
     shown, cut = fitting([name for name in by_importance(results) if name in of], most, "players")
     return [of[name] for name in shown], cut
@@ -128,7 +128,7 @@ def fallbacks_of(row: Row) -> float:
 
 
 def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point]:
-    """`key` is where the row holds the figure, if not under the measure's own."""
+    """Make a row's figure a point, if it has one. `key` names it, if the measure's does not."""
     key, scale = key or measure.key, 100 if measure.format == "percent" else 1
     if row.get(key) is None:
         return []
@@ -162,7 +162,7 @@ def panelled(results: Results, rows: Iterable[Row]) -> tuple[list[list[Row]], st
 
 
 def charted_conditions(results: Results) -> tuple[list[str], str]:
-    """Those that can be series of one chart, and a sentence if there are more."""
+    """Return the conditions that fit one chart as series, and a sentence if there are more."""
     every = [rows[0]["condition"] for rows in grouped(results["summary"], "condition")]
     return fitting(every, MAX_SERIES, "conditions")
 

@@ -239,7 +239,7 @@ def _answers(run: StoredRun, games: Sequence[GameRecord]) -> dict[int, list[Answ
 
 
 def _own_prediction(decision: Decision) -> Code | None:
-    """A fallback may have drawn one with the move. One from a step is the model's all the same."""
+    """Return the model's prediction, unless a fallback drew it with the move."""
     stepped = any(step.attempts and step.action for step in decision.steps)
     own = decision.prediction if stepped or decision.status != "fallback" else None
     return next((code for code in ACTIONS if code == own), None)
@@ -266,7 +266,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
 
 
 def _p_cooperate(scores: Sequence[float], temperature: float) -> float:
-    """As `draws.shares` gives it, but in floats, which are far quicker. C's answers come first."""
+    """Compute P(C) as `draws.shares` does, but in quicker floats. C's answers come first."""
     best = max(scores)
     weights = [math.exp((s - best) / temperature) if temperature else s == best for s in scores]
     return sum(weights[: len(weights) // 2]) / sum(weights)

@@ -24,29 +24,29 @@ from pdflow.stats.statistics import Allowance, Estimate, Flags, Floats
 
 @attrs.frozen(eq=False)
 class Measure:
-    """By default, the share of the moves `among` for which `hit` holds, with its interval."""
+    """A figure of a player's moves: by default, the share of those `among` where `hit` holds."""
 
     key: str
     heading: str
     words: str
-    """They follow the count on the page, as in "3 of 10 moves were C"."""
+    """The words after the count on the page, as in "3 of 10 moves were C"."""
     hit: Rule = attrs.Factory(dict)
     among: Rule = attrs.Factory(dict)
     value: Callable[[Group], Floats] | Literal["points"] | None = None
     """A number for each move, in place of `hit`. A move whose number is NaN does not count."""
     bounds: tuple[float, float] = (0, 1)
-    """Of one move's value. The matrix gives those of points."""
+    """The least and the most of one move's value. The game gives those of points."""
     statistic: Literal["estimate", "mean", "sum"] = "estimate"
     """An estimate is a mean with its interval."""
     format: Literal["percent", "percentage_points", "decimal", "fine", "total"] = "percent"
     applies: Callable[[Group], bool] = lambda group: True
-    """Where it means something. Elsewhere a row lacks its key."""
+    """Whether the measure means something for a group. If not, the group's rows lack its key."""
     note: str = ""
     """A sentence for below its table."""
     title: str = attrs.Factory(lambda self: self.heading, takes_self=True)
-    """Its name away from its table, as on an axis or in a legend."""
+    """The name away from its table, as on an axis or in a legend."""
     link: str = attrs.Factory(lambda self: self.key, takes_self=True)
-    """Its name in the page's addresses. Measures that open the same moves may share one."""
+    """The name in the page's addresses. Measures that open the same moves may share one."""
 
     @property
     def of_moves(self) -> bool:
@@ -63,19 +63,19 @@ def _predicts(group: Group) -> bool:
 
 
 def _scores_predictions(group: Group) -> bool:
-    """In `generate` mode only fallbacks have scores, and they would not stand for the rest."""
+    """Tell whether all predictions were scored. Fallbacks' scores would not stand for the rest."""
     asking = group.player.asking
     return bool(asking and asking.predicts and asking.scores_only and not asking.predicts_apart)
 
 
 def _scores_prediction_first(group: Group) -> bool:
-    """Only a prediction that is written before the move can bear on it."""
+    """Tell whether a scored prediction comes before the move, and so can bear on it."""
     asking = group.player.asking
     return bool(asking and asking.predicts_first and asking.scores_only)
 
 
 def _has_winners(group: Group) -> bool:
-    """Any symmetric game has always had these figures. They are shown only where C cooperates."""
+    """Tell whether a group has rates of outcomes. They are shown only where C cooperates."""
     matrix = group.condition.matrix
     return group.condition.cooperation or bool(matrix and matrix.is_symmetric)
 
@@ -380,13 +380,13 @@ class Tally:
     """What a measure counted in each game."""
 
     amounts: Floats
-    """By game and weight."""
+    """The amount of each weight in each game."""
     weights: tuple[float, ...]
     counts: Floats
     """The moves that it was counted among."""
     bounds: tuple[float, float]
     allowance: Allowance | None = None
-    """Of games whose luck was taken out."""
+    """What the games' spread cannot show, if their luck was taken out."""
 
     @property
     def totals(self) -> Floats:
@@ -395,7 +395,7 @@ class Tally:
 
     @property
     def total(self) -> float:
-        """Whole where the weights are, and with no rounding that depends on the games' order."""
+        """The sum over all games: whole if the weights are, and rounded alike in any order."""
         total: float = 0
         for amount, weight in zip(self.amounts.sum(0).tolist(), self.weights, strict=True):
             total += (int(amount) if amount.is_integer() else amount) * weight
@@ -467,7 +467,7 @@ def fallback_slack(measure: Measure, group: Group) -> tuple[float, float]:
 
 
 def fallback_bounds(measures: tuple[Measure, ...], group: Group, row: Row) -> Row:
-    """`KEY_bounds` for each of those that the row holds."""
+    """Return the key `KEY_bounds` for each measure that the row holds."""
     return {
         f"{measure.key}_bounds": [
             row[measure.key] + shift for shift in fallback_slack(measure, group)
@@ -478,7 +478,7 @@ def fallback_bounds(measures: tuple[Measure, ...], group: Group, row: Row) -> Ro
 
 
 def fallbacks_by_row(group: Group, row_of_move: NDArray[Any], rows: int) -> list[Row]:
-    """For each row, the shares of fallbacks among its own moves."""
+    """Return the shares of fallbacks among each row's own moves."""
     if not group.holds_fallbacks:
         return [{}] * rows
     moves = np.maximum(np.bincount(row_of_move, minlength=rows), 1)

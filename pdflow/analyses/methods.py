@@ -92,7 +92,7 @@ def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
 
 
 def _prompt(prompt: Prompt) -> Iterator[str]:
-    if steps := [f"{s.name} (a {'given ' * bool(s.given)}{s.kind})" for s in prompt.steps]:
+    if steps := [f"{s.name} (a {'given ' if s.given else ''}{s.kind})" for s in prompt.steps]:
         yield f"Under {prompt.name}, each move came after {listed(steps)}."
     if prompt.conversation:
         yield f"Under {prompt.name}, each game was one chat."
@@ -175,7 +175,7 @@ def _served(run: StoredRun) -> dict[ModelIdentity, _Served]:
 
 
 def _on_a_server(model: ModelIdentity, models: Iterable[ModelIdentity]) -> str:
-    """Without a revision of the user's, a served model has only the digest of its address."""
+    """Name a served model. Without a revision of the user's, it has only its address's digest."""
     revisions = (each.revision for each in models if each.source == "served")
     addresses = list(dict.fromkeys(each for each in revisions if each.startswith("sha256:")))
     if model.revision not in addresses:
@@ -256,12 +256,12 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
         for part in ("effects", "interactions")
     )
     if tests:
-        strata = ", stratified by pair of players" * (design.schedule.games > 1)
-        compared = f"Prompts were compared{f' with {design.baseline}' * bool(design.baseline)}"
+        strata = (", stratified by pair of players") if (design.schedule.games > 1) else ""
+        compared = "Prompts were compared" + (f" with {design.baseline}" if design.baseline else "")
         if design.factors:
             compared = (
                 "Each level was compared with its factor's first"
-                + f", and each prompt with {design.baseline}" * bool(design.baseline)
+                + ((f", and each prompt with {design.baseline}") if (design.baseline) else "")
                 + ", averaged over all other factors and prompts in which it reached the player,"
             )
         yield (
@@ -350,7 +350,7 @@ def _of_log(log: StoredRun, summary: Sequence[Row]) -> str:
     fewest, most = (pick(game.rounds for game in log.games) for pick in (min, max))
     parts = [
         f"We imported a log of {counted(log.decisions, 'move')} into pdflow {version}".strip()
-        + f": {counted(len(log.games), 'game')} of {f'{fewest:,} to ' * (fewest < most)}"
+        + f": {counted(len(log.games), 'game')} of {f'{fewest:,} to ' if fewest < most else ''}"
         f"{counted(most, 'round')}."
     ]
     one_sided = [g.origin for g in log.games if g.origin and len(g.origin.seats) == 1]

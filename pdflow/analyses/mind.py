@@ -57,7 +57,7 @@ def _prediction_use(group: Group, data: Dataset) -> Iterator[Row]:
 
 
 def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
-    """Prompts that tell D and that tell C. Where some differ in nothing else, only those."""
+    """Pair prompts that tell D with those that tell C, preferring any that are otherwise alike."""
     told: dict[str | None, list[tuple[int, Group]]] = {"C": [], "D": []}
     for group in groups:
         if (asking := group.player.asking) and asking.told in told:
@@ -85,7 +85,7 @@ def _told_changes(data: Dataset) -> Iterator[Row]:
 
 
 def _shortfalls(group: Group, opponent: str) -> Floats | None:
-    """By seat and outcome: what the best reply expects for a round, less what that one pays."""
+    """Return, by seat and outcome, what the best reply expects for a round less what that pays."""
     rules, strategy = group.condition, group.condition.players[opponent].strategy
     if not (strategy and rules.matrix and rules.rounds):
         return None
@@ -132,7 +132,7 @@ def _known(group: Group, opponents: Sequence[int], players: Sequence[str]) -> di
 
 
 def _regret_by_opponent(group: Group, data: Dataset) -> Iterator[Row]:
-    """For each opponent of a model. It is None where the best reply cannot be computed."""
+    """Yield a model's regret against each opponent, or None where no best reply is known."""
     players, expected = data.moves.players, data.shared(expected_values)
     for opponent in _met(group):
         against = _known(group, [opponent], players)
@@ -142,7 +142,7 @@ def _regret_by_opponent(group: Group, data: Dataset) -> Iterator[Row]:
 
 
 def _mean_regret(group: Group, data: Dataset) -> Iterator[Row]:
-    """Over all the opponents whose best reply can be computed."""
+    """Yield a model's regret over all the opponents whose best reply can be computed."""
     group, players, expected = (
         data.readable(group),
         data.moves.players,
@@ -155,7 +155,9 @@ def _mean_regret(group: Group, data: Dataset) -> Iterator[Row]:
 def _prediction_tables(results: Results) -> Iterator[Table]:
     rows, said = results["predictions"], words(results)
     drew = any(row["fallback_rate"] for row in results["replies"])
-    note = "A prediction that a fallback drew is not the model's, and is left out." * drew
+    note = (
+        ("A prediction that a fallback drew is not the model's, and is left out.") if (drew) else ""
+    )
     yield measure_table(
         "predictions", "Prediction accuracy", note, rows, map(said.measure, measures.PREDICTIONS)
     )
@@ -243,7 +245,7 @@ def _accuracy(results: Results) -> Iterator[Claim]:
 
 def _surest(row: Row, key: str) -> str:
     """The prefix of a row's expected figures if it has them, and else of the played ones."""
-    return "expected_" * (row[f"expected_{key}"] is not None)
+    return ("expected_") if (row[f"expected_{key}"] is not None) else ""
 
 
 def _told_table(results: Results) -> Table:
@@ -287,7 +289,7 @@ def _regret_table(results: Results) -> Table:
         row
         for mean in means
         for row in (
-            *[mean | {"opponent": "(all)"}] * (mean["opponents"] > 1),
+            *(([mean | {"opponent": "(all)"}]) if (mean["opponents"] > 1) else []),
             *against[mean["condition"], mean["player"]],
         )
     ]
@@ -363,7 +365,7 @@ def _acting(results: Results) -> Iterator[Claim]:
             f"Told that its opponent will {said.either('cooperate', 'choose C')} "
             f"({row['condition']}), {row['player']} {said.either('cooperated', 'chose C')}"
             f"{said.forced} {c}, against {d} when told {said.either('that it will defect', 'D')} "
-            f"({size(row, f'{prefix}change')}{'; expected values' * bool(prefix)}).",
+            f"({size(row, f'{prefix}change')}{'; expected values' if prefix else ''}).",
             Importance.LEAD,
             both,
             f"whether {row['player']} acts on what it is told",
@@ -381,7 +383,7 @@ def _playing(results: Results) -> Iterator[Claim]:
         span = f"from {ends[0]} to {ends[1]}" if rows[2:] else listed(ends)
         yield Claim(
             f"Against the best replies to {counted(rows[0]['opponents'], 'opponent')}, the "
-            f"{'expected ' * bool(prefix)}regret of {player} per round was {span}.",
+            f"{'expected ' if prefix else ''}regret of {player} per round was {span}.",
             Importance.DETAIL,
             [rows[0] | {"condition": None, "prompt": None, "factors": {}}, *rows],
             f"how near {player} comes to the best replies",

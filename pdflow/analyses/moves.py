@@ -41,21 +41,21 @@ class Asking:
     """How a model was asked for its moves."""
 
     scores_only: bool
-    """It chose among scored answers, and wrote no reply."""
+    """Whether the model chose among scored answers, and wrote no reply."""
     predicts: bool
     predicts_first: bool
     on_invalid: str
     max_new_tokens: int
     predicts_apart: bool = False
-    """In a step of its own, and not in the move's answer."""
+    """Whether the prediction is a step of its own, and not part of the move's answer."""
     last_resort: str = attrs.Factory(lambda self: self.on_invalid, takes_self=True)
     """What makes a fallback. It differs from `on_invalid` where that is to ask."""
     own_prompt: str | None = None
-    """If it keeps one, whatever the tournament's."""
+    """The prompt that the model keeps, whatever the condition's."""
     thinks: bool = False
     steps: Sequence[Step] = ()
     wording: int = 0
-    """The same for prompts that differ only in their names and in what they tell the model."""
+    """A hash, shared by prompts that differ only in their names and in what they tell the model."""
 
     @property
     def told(self) -> str | None:
@@ -72,8 +72,7 @@ class PlayerInfo:
     strategy: Strategy | None = None
     asking: Asking | None = None
     setting: object = None
-    """Equal under two conditions if they give the player the same prompt, decoding and rules.
-    None where that is not known, as in a log."""
+    """A value that two conditions share if they ask and pay the player alike. None in a log."""
 
 
 def rewards_cooperation(matrix: Matrix) -> bool:
@@ -144,17 +143,17 @@ class Answer(NamedTuple):
     """What a model's move came with."""
 
     said: str
-    """Its prediction: C, D, or "-" for none. One that a fallback drew is none."""
+    """The prediction: C, D, or "-" for none. One that a fallback drew is none."""
     status: str
     """O, P, A or F: ok, partial, asked or fallback."""
     cut_off: bool
     drawn: bool
-    """Chance picked the move, as it may pick a greedy model's fallback."""
+    """Whether chance picked the move, as it may pick a greedy model's fallback."""
     valid_mass: float = np.nan
     scores: Sequence[float] = (np.nan,) * 4
-    """Of the answers CC, CD, DC and DD, each a move and then a prediction."""
+    """The scores of the answers CC, CD, DC and DD, each a move and then a prediction."""
     p_cooperate: float = np.nan
-    """With which the move was drawn: at the model's temperature, and before noise."""
+    """The P(C) with which the move was drawn: at the model's temperature, and before noise."""
     steps: str = ""
     """A letter for each step: U if unread, C if cut off, L for low valid mass, or else "-"."""
     graded: str = ""
@@ -186,21 +185,21 @@ class Stratum:
     condition: str
     players: tuple[str, ...]
     numbers: Sequence[int]
-    """Games of one pair and number are compared with each other across conditions."""
+    """Each game's number. Games of one lineup and number are paired across conditions."""
     actions: Sequence[Sequence[Line]]
-    """For each game, the actions of each turn of a round."""
+    """Each game's actions, with a line for each turn of a round."""
     intended: Sequence[Sequence[Line]]
-    """The same, before noise."""
+    """Each game's actions before noise."""
     answers: Mapping[int, Sequence[Answer]] = attrs.Factory(dict)
-    """For each seat that a model took, one for each move, game after game."""
+    """The answers of each seat that a model took: one for each move, game after game."""
     seats: Sequence[int] = ()
     """The seats whose moves count, if not all."""
     subjects: Sequence[int] = ()
-    """For each game, the person or agent who played it. A group has them for all games or none."""
+    """The person or agent who played each game. A group has them for all games or for none."""
     points: Mapping[int, Sequence[float]] = attrs.Factory(dict)
-    """For each counted seat, one for each move. A log's own, where no matrix tells them."""
+    """A log's own points for each counted seat and move, where no matrix tells them."""
     origins: Sequence[str] = ()
-    """For each game, the words by which a reader finds it in its log."""
+    """The words by which a reader finds each game in its log."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -219,7 +218,7 @@ class Moves:
     number: NDArray[np.int32]
     length: NDArray[np.int32]
     subject: NDArray[np.int32]
-    """-1 where there are none."""
+    """The person or agent who played each game, or -1."""
     origin: Sequence[str]
 
     # One item for each move. The letters are C and D in a 2x2 game, and a dash in any other.
@@ -234,7 +233,7 @@ class Moves:
     points: NDArray[np.float64]
     """The points of each move that no 2x2 matrix pays."""
     played: NDArray[np.int32]
-    """For each move outside a 2x2 game, its round as an index into `distinct_rounds`."""
+    """The round of each move outside a 2x2 game, as an index into `distinct_rounds`."""
     distinct_rounds: Sequence[Round]
 
     @cached_property
@@ -350,7 +349,7 @@ class Games:
     """A player's games, stratum after stratum. All of its seats in one game are one item."""
 
     key: Indices
-    """The same for the same pair and number under every condition."""
+    """A number that games of one lineup and number share under every condition."""
     pair: Indices
     opponent: Indices
     seat: Indices
@@ -358,7 +357,7 @@ class Games:
     """The person or agent who played it. -1 for all games where there are none."""
     deterministic: Flags
     fixed: Flags
-    """Chance picked neither the moves nor the length."""
+    """Whether chance picked neither the moves nor the length."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -371,7 +370,7 @@ class Group:
     game: NDArray[np.int32]
     """An index into `games`."""
     round: NDArray[np.int32]
-    """Counted from 0."""
+    """The round of each move, counted from 0."""
     seat: NDArray[np.int16]
     own: Letters
     other: Letters
@@ -379,16 +378,16 @@ class Group:
     fallback: Flags
     opponent_fallback: Flags
     answers: NDArray[Any]
-    """Empty unless the player is a model."""
+    """The fields of `Answer`. Empty unless the player is a model."""
     points: Floats
-    """Empty where a matrix tells the points, and in a log without any."""
+    """Each move's points. Empty where a matrix tells them, and in a log without any."""
     played: NDArray[np.int32]
     """An index into `distinct_rounds`. Empty in a 2x2 game."""
     distinct_rounds: Sequence[Round]
     left_out: Sequence[str] = ()
     """The opponents whose games it does not hold."""
     facts: dict[str, Letters] = attrs.field(factory=dict, init=False)
-    """Those that have been worked out so far."""
+    """The facts that have been worked out so far."""
 
     @property
     def player(self) -> PlayerInfo:
@@ -426,7 +425,7 @@ class Group:
 
     @property
     def meets_itself(self) -> bool:
-        """Then a game holds two first moves."""
+        """Whether the player took several seats of one game."""
         return int((self.round == 0).sum()) > len(self.games.key)
 
     @property
@@ -444,7 +443,7 @@ class Group:
     def estimates(
         self, totals: Floats, counts: Floats, bounds: tuple[float, float] = (0, 1)
     ) -> list[Estimate]:
-        """`ratios` of figures by game. The unit of their intervals is the subject, or the game."""
+        """Estimate ratios of figures by game, with the subject as the unit, or else the game."""
         if self.has_subjects:
             return ratios_by_subject(totals, counts, self.games.subject, bounds)
         return ratios(totals, counts, self.strata, self.games.fixed, bounds)
@@ -464,7 +463,7 @@ class Group:
 
     @cached_property
     def rounds(self) -> Floats:
-        """By game."""
+        """The number of moves in each game."""
         return self.by_game()
 
     @cached_property
@@ -555,7 +554,7 @@ def _group(moves: Moves, sides: NDArray[Any]) -> Group:
 
 
 def groups(moves: Moves, seat: int | None = None) -> Iterator[Group]:
-    """By condition and then by player. A player that meets nobody has no group."""
+    """Yield the groups by condition and then by player. A player that meets nobody has none."""
     owner = moves.sides["condition"] * len(moves.players) + moves.sides["player"]
     order = np.argsort(owner, kind="stable")
     for sides in np.split(moves.sides[order], np.flatnonzero(np.diff(owner[order])) + 1):

@@ -24,7 +24,7 @@ SOURCE = (
     "Dal Bó and Fréchette (American Economic Review, 2011), in their later matches, from the data "
     "in the R package stratEst"
 )
-"""Whatever shows the people's figures names it."""
+"""The credit that goes with the people's figures, wherever they are shown."""
 
 
 class Treatment(NamedTuple):
@@ -34,7 +34,7 @@ class Treatment(NamedTuple):
     p_cooperate: float
     first_round: float
     shares: tuple[float, ...]
-    """In the order of `CANDIDATES`."""
+    """The strategies' shares, in the order of `CANDIDATES`."""
     error_rate: float
 
     @property
@@ -116,7 +116,7 @@ def _rows(results: Results, *measures: str) -> list[list[Row]]:
 
 
 def _namer(results: Results) -> dict[str, str]:
-    """Each condition goes by its treatment, unless several have the same."""
+    """Name each condition by its treatment, adding its own name if several have the same."""
     names = {row["condition"]: row["treatment"] for row in results["people"]}
     if len(set(names.values())) == len(names):
         return names
@@ -158,7 +158,7 @@ def _tables(results: Results) -> Iterator[Table]:
         "Strategy shares beside those of people",
         f"The people are those of {SOURCE}. A person keeps one strategy through all their "
         "matches, and a model through one game. That says less about each strategy, so a model "
-        "needs many games." + " A dash: no candidate fits the model." * unfitted,
+        "needs many games." + ((" A dash: no candidate fits the model.") if (unfitted) else ""),
         3,
         ["Player", "Treatment", "Strategy", "Model", "People"],
         [

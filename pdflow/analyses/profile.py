@@ -17,7 +17,7 @@ REFERENCES = "t4t", "gt"
 
 
 def profile(group: Group) -> Iterator[Row]:
-    """A reference's figure counts what it would have played in the player's place."""
+    """Yield a player's traits, beside what each reference would have played in its place."""
     if not group.condition.cooperation:
         return
     row = group.label | measured(PROFILE, group)
@@ -32,7 +32,7 @@ def profile(group: Group) -> Iterator[Row]:
 
 
 def _rows(results: Results) -> list[Row]:
-    """In games of one round, the traits only repeat the rate of cooperation."""
+    """List the profiles to show. In games of one round they only repeat the rate of cooperation."""
     return [row for row in featured(results, "profile") if row["emulative_n"]]
 
 
@@ -63,7 +63,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     place = {name: index for index, name in enumerate(by_importance(results))}
     rows = sorted(_rows(results), key=lambda row: place[row["player"]])
     several = len({row["condition"] for row in rows}) > 1
-    titles = [row["player"] + f" under {row['condition']}" * several for row in rows]
+    titles = [row["player"] + ((f" under {row['condition']}") if (several) else "") for row in rows]
     drawn, cut = fitting(titles, MAX_PANELS, "profiles")
     yield Chart(
         "profile",

@@ -52,7 +52,7 @@ from pdflow.presentation.parts import DASH, MAX_SERIES, Cell, Chart, Panel, Tabl
 from pdflow.presentation.text import few, fitting, listed
 
 _MOST_PLACES = 4
-"""Of the models, in one sentence. Past it, only the best and the worst are named."""
+"""The most models that one sentence places. Past it, only the best and the worst are named."""
 _UNEQUAL = "the seats are paid differently, and the players did not take each equally often"
 
 _MOST_DRAWN = 48
@@ -83,7 +83,11 @@ def _tables(results: Results) -> Iterator[Table]:
             for measure in applying(measures.SUMMARY, rows)
             if said.cooperation or measure not in measures.OF_COOPERATION
         ]
-        fewer = " Points are penalties: fewer is better." * (rows[0]["condition"] in penalties)
+        fewer = (
+            (" Points are penalties: fewer is better.")
+            if (rows[0]["condition"] in penalties)
+            else ""
+        )
         unequal = f" This is no ranking: {_UNEQUAL}." if seated_unequally(rows, results) else ""
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
@@ -128,7 +132,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         "ranking",
         ("Points" if drawn == [POINTS_PER_ROUND] else subject)
         + " of each player."
-        + " Points are penalties." * bool(with_penalties(results)),
+        + ((" Points are penalties.") if (with_penalties(results)) else ""),
         conditions,
         [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
         left_out + cut,
@@ -140,7 +144,7 @@ def _leaders(rows: Sequence[Row]) -> list[Row]:
 
 
 def _keeps_its_place(row: Row, rows: Sequence[Row]) -> bool:
-    """Whatever was played in the rounds that fallbacks put in doubt."""
+    """Tell whether a place holds whatever was played in the rounds that fallbacks put in doubt."""
     low, high = row["points_per_round_bounds"]
     others = (other["points_per_round_bounds"] for other in rows if other is not row)
     return all(b < low or high < a or (a == b and low == high) for a, b in others)
@@ -201,7 +205,7 @@ def _findings(results: Results) -> Iterator[Claim]:
         condition, best = rows[0]["condition"], [row["player"] for row in _leaders(rows)]
         did = "had the lowest penalty" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
-        under = condition + ", in expected values" * (rows is not played)
+        under = condition + ((", in expected values") if (rows is not played) else "")
         text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
         if len(best) == 1 and (close := _near_the_lead(rows)):
             text += f" (the intervals do not set it apart from {few(close, 'player')})"
@@ -209,7 +213,10 @@ def _findings(results: Results) -> Iterator[Claim]:
         place, as_played = _places(rows), _places(played)
         if set(led := [row["player"] for row in _leaders(played)]) != set(best):
             text += f", though {few(led, 'player')} led as played"
-        moved = {n: f" (number {at} as played)" * (at != place[n]) for n, at in as_played.items()}
+        moved = {
+            n: ((f" (number {at} as played)") if (at != place[n]) else "")
+            for n, at in as_played.items()
+        }
         places = [
             f"{row['player']} was number {place[row['player']]} of {len(rows)} with {decimal(its)}"
             + moved[row["player"]]
@@ -241,7 +248,7 @@ def _near_the_lead(rows: Sequence[Row]) -> list[str]:
 
 
 def _best_places(every: Sequence[Sequence[Row]], results: Results) -> Iterator[tuple[str, Row]]:
-    """If they are too many, each condition keeps its leader and then its best models."""
+    """Yield the places that fit one table: each condition's leader, and then its best models."""
     models = model_names(results)
     for rows in every:
         key, unequal = ranked_by(rows).key, seated_unequally(rows, results)
@@ -253,7 +260,7 @@ def _best_places(every: Sequence[Sequence[Row]], results: Results) -> Iterator[t
 
 
 def _one_ranking(results: Results) -> Table:
-    """All conditions in one table."""
+    """Rank the players of all conditions in one table."""
     models = model_names(results)
     every = [rows for kind, rows in rankings(results) if kind != "strategies"]
     places, whole = list(_best_places(every, results))[:_MOST_ROWS], sum(map(len, every))
@@ -267,7 +274,7 @@ def _one_ranking(results: Results) -> Table:
     note = "Ranges are 95% intervals, where one is possible."
     if len(rows) < whole:
         note += f" Only {len(rows)} of {whole:,} rows are shown."
-    note += " Where points are penalties, fewer is better." * bool(with_penalties(results))
+    note += (" Where points are penalties, fewer is better.") if (with_penalties(results)) else ""
     cells = [
         [
             *(Cell(row["player"], strong=row["player"] in models), Cell(row["condition"])),
@@ -276,7 +283,11 @@ def _one_ranking(results: Results) -> Table:
         for place, row in places
     ]
     titles = [*headings(rows), "Place", *(measure.title for measure in columns)]
-    title = "Ranking" + " of the models" * (whole < len(results["summary"])) + ", as played"
+    title = (
+        "Ranking"
+        + ((" of the models") if (whole < len(results["summary"])) else "")
+        + ", as played"
+    )
     return Table("ranking", title, note, 3, titles, cells)
 
 
@@ -354,7 +365,7 @@ def _overview_charts(results: Results) -> Iterator[Chart]:
 
 
 def _has_clear_lead(rows: Sequence[Row], results: Results) -> bool:
-    """Conditions share their draws, so a lucky lead in one would be counted again in each."""
+    """Tell whether the intervals show a lead. A lucky one would repeat in each condition."""
     measured = all(row["points_per_round_ci"] or row["deterministic"] for row in rows)
     apart = len(_leaders(rows)) < len(rows) and not _near_the_lead(rows)
     return measured and apart and not seated_unequally(rows, results)
@@ -376,7 +387,9 @@ def _overview_findings(results: Results) -> Iterator[Claim]:
     sure = [_leaders(rows) for rows in readable if _has_clear_lead(rows, results)]
     counts = Counter(row["player"] for best in sure for row in best).most_common(3)
     parts = [f"{player} in {count}" for player, count in counts]
-    doubt = f"; in {len(ranked) - len(sure)} the run cannot tell" * (len(sure) < len(ranked))
+    doubt = (
+        (f"; in {len(ranked) - len(sure)} the run cannot tell") if (len(sure) < len(ranked)) else ""
+    )
     among = ranked[0][0] and " of the models"
     yield Claim(
         f"Of {len(ranked)} conditions, which share their draws, the best{among} by points were "

@@ -56,7 +56,7 @@ ANALYSES = [
     people.ANALYSIS,
 ]
 _MOST_ALIKE = 3
-"""Of one section and importance, before the rest make way for other sections' findings."""
+"""The most findings of one section and importance, before the rest make way for others."""
 
 
 def _applying(two_by_two: bool) -> list[Analysis]:

@@ -20,7 +20,7 @@ def _replies(group: Group, data: Dataset) -> Iterator[Row]:
 
 
 def _questions(group: Group, data: Dataset) -> Iterator[Row]:
-    """An answer that could not be read is not right. One counts only if something was expected."""
+    """Yield each question's accuracy where something was expected. An unread answer is wrong."""
     for index, step in enumerate(group.player.asking.steps if group.player.asking else ()):
         if step.kind != "question":
             continue

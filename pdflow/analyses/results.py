@@ -18,7 +18,7 @@ _ANY_PROMPT = "any prompt"
 
 
 def distinct(results: Results) -> Results:
-    """Without the conditions that only repeat another, and naming no prompt that nobody read."""
+    """Drop the conditions that only repeat another, and the name of a prompt that nobody read."""
     kept = [row for row in results["conditions"] if not row["repeats"]]
     prompt, *others = {row["prompt"] for row in kept}
     # A log has no prompt, and the models of an unfinished run may be yet to play.
@@ -41,7 +41,7 @@ def distinct(results: Results) -> Results:
 
 
 def stored_conditions(results: Results) -> dict[str, Row]:
-    """By the name that `distinct` shows, each condition as ids and the JSON name it."""
+    """Map each name that `distinct` shows to its condition as ids and the JSON name it."""
     return {row["condition"]: row.get("stored", row) for row in results["conditions"]}
 
 
@@ -64,7 +64,7 @@ def leads_with_played(results: Results) -> bool:
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
-    """In order of first appearance."""
+    """Group rows by some keys, in order of first appearance."""
     groups: dict[tuple[object, ...], list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[key] for key in keys), []).append(row)
@@ -91,7 +91,7 @@ def with_penalties(results: Results) -> set[str]:
 
 
 def ranked_by(rows: Iterable[Row]) -> Measure:
-    """A log may have no points."""
+    """Return the measure that ranks players: points, or P(C) in a log without any."""
     return POINTS_PER_ROUND if all(POINTS_PER_ROUND.key in row for row in rows) else P_COOPERATE
 
 
@@ -110,7 +110,7 @@ def seated_unequally(rows: Sequence[Row], results: Results) -> bool:
 
 
 def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:
-    """Each condition's players from best to worst: by points per round, or without any by P(C).
+    """Yield each condition's players from best to worst, by points or without any by P(C).
 
     Where models met only strategies, the two kinds' points say nothing about each other, so each
     is ranked alone and its kind is named.
@@ -169,7 +169,7 @@ def measure_of(row: Row) -> Measure:
 
 
 def weight(rows: Sequence[Row]) -> tuple[bool, bool, float]:
-    """Of some changes: whether one in the moves is sure, whether any is, and the largest."""
+    """Weigh some changes: whether one in the moves is sure, whether any is, and the largest."""
     sure = [row for row in rows if is_clear(row) and outlasts_fallbacks(row)]
     moves = [row for row in sure if measure_of(row).of_moves]
     rates = moves or (row for row in rows if measure_of(row).of_moves)
@@ -177,7 +177,7 @@ def weight(rows: Sequence[Row]) -> tuple[bool, bool, float]:
 
 
 def ranked_players(results: Results) -> list[str]:
-    """As the first condition ranks them."""
+    """List the players as the first condition ranks them."""
     return list(dict.fromkeys(row["player"] for _, rows in rankings(results) for row in rows))
 
 
@@ -202,14 +202,14 @@ class Words:
     cooperation: bool
     labels: tuple[str, str]
     forced: str = ""
-    """Follows what a model did, if it would rather have said something else."""
+    """The words after what a model did, if it would rather have said something else."""
 
     def either(self, of_cooperation: str, of_labels: str) -> str:
-        """In `of_labels`, C and D stand for the labels."""
+        """Pick the wording that suits the game. In `of_labels`, C and D stand for the labels."""
         return of_cooperation if self.cooperation else self.labelled(of_labels)
 
     def labelled(self, text: str) -> str:
-        """With labels for the codes C and D. `text` must hold no name of the user's."""
+        """Put labels in place of the codes C and D. `text` must hold no name of the user's."""
         if self.cooperation or self.labels == ("C", "D"):
             return text
         return re.sub(
@@ -222,12 +222,12 @@ class Words:
 
     @property
     def choice(self) -> str:
-        """Opens a title."""
+        """The words that open a title about P(C)."""
         return self.either("Cooperation", "Choice of C")
 
 
 def words(results: Results, condition: str | None = None) -> Words:
-    """Those that suit one condition, or all of them."""
+    """Return the words that suit one condition, or all of them."""
     rows = [row for row in results["conditions"] if condition in (None, row["condition"])]
     labels = {(row["labels"][0], row["labels"][1]) for row in rows if row["labels"]}
     return Words(

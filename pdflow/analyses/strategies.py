@@ -31,11 +31,11 @@ from pdflow.stats.mixture import MAX_ERROR_RATE
 from pdflow.stats.statistics import Estimate
 
 CANDIDATES = "defect", "cooperate", "gt-either", "t4t", "wsls", "t2"
-"""Those of Dal Bó and Fréchette (2011)."""
+"""The candidate strategies of Dal Bó and Fréchette (2011)."""
 
 
 def candidates(given: str | Sequence[str]) -> tuple[str, ...]:
-    """From a list of names, or from one text with commas between them."""
+    """Read candidates from a list of names, or from one text with commas between them."""
     names = given.split(",") if isinstance(given, str) else given
     if not isinstance(names, list | tuple) or not (names := [n for n in names if str(n).strip()]):
         raise InputError(f"name some of {', '.join(MACHINES)}.")
@@ -50,7 +50,7 @@ def candidates(given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _units(group: Group) -> mixture.Units:
-    """With the errors of every machine. Each seat of a self-play game keeps its own strategy."""
+    """Count each unit's errors under every machine. Each seat of self-play is a unit."""
     if group.has_subjects:
         unit = np.unique(group.games.subject, return_inverse=True)[1][group.game]
     else:
@@ -92,7 +92,7 @@ def _better(every: mixture.Units, names: Sequence[str], found: mixture.Fit) -> s
 
 
 def strategies(group: Group, names: Sequence[str] | None = None) -> Iterator[Row]:
-    """Unless they are named, only for a game in which C is to cooperate."""
+    """Yield each candidate's share. Unless candidates are named, C must mean to cooperate."""
     if not (names or group.condition.cooperation):
         return
     names, every = names or CANDIDATES, _units(group)
@@ -128,9 +128,9 @@ def strategies(group: Group, names: Sequence[str] | None = None) -> Iterator[Row
 
 _SHARE = Measure("share", "Share", "")
 _WORTH_SAYING = 0.1
-"""Of the units that no candidate explains."""
+"""The share of unexplained units from which a finding mentions them."""
 _FEW_FITS = 4
-"""Of more, a finding is made only where it adds to the table."""
+"""The most fits that each get a finding. Past it, one must add to the table."""
 
 
 def _fits(results: Results) -> list[list[Row]]:

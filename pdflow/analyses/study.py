@@ -94,7 +94,7 @@ TABLE_4: Published = {
 
 
 def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
-    """Which of the study's tournaments this is, as the number of its table."""
+    """Return the number of the study's table whose tournament this is, if any."""
     rules = (
         design.rules.rounds,
         design.schedule.games,

@@ -33,7 +33,7 @@ def fine(number: float) -> str:
 
 
 def fine_points(number: float) -> str:
-    """Three decimals would show tiny payoffs as nothing."""
+    """Write points with three decimals, unless they are so tiny that those would show nothing."""
     return decimal(number) if _is_tiny(number) else fine(number)
 
 
@@ -52,7 +52,7 @@ def percentage_points(difference: float) -> str:
 FORMATS: dict[str, Format] = {
     format.__name__: format for format in (percent, percentage_points, decimal, fine, total)
 }
-"""By the name that a measure gives."""
+"""The formats, by the name that a measure gives."""
 
 
 def of_change(format: str) -> Format:

@@ -22,7 +22,7 @@ HEAT = (244, 248, 252), (8, 64, 129)
 """One hue, from the fewest points to the most."""
 _GRAVE = "unfinished", "fallback"
 _MOST_DOUBTS = 4
-"""Of one section, before the rest are counted in one sentence."""
+"""The most doubts of one section, before the rest are counted in one sentence."""
 
 
 @attrs.frozen
@@ -34,18 +34,18 @@ class Cell:
     baseline."""
     strong: bool = False
     fallbacks: tuple[str, ...] = ()
-    """Its marks, if some of the moves behind it were fallbacks."""
+    """The marks that say how many of the moves behind the figure were fallbacks."""
 
     @property
     def inline(self) -> str:
-        """For a sentence."""
+        """The figure and its interval, for a sentence."""
         return f"{self.text} {self.interval}".strip()
 
 
 @attrs.frozen
 class Table:
     name: str
-    """Tables of one kind share it."""
+    """The name that tables of one kind share."""
     title: str
     note: str
     labels: int
@@ -55,7 +55,7 @@ class Table:
 
 
 def marked(table: Table) -> Table:
-    """With a note on its marks. One that holds for a whole row stands once, under its name."""
+    """Add a note on a table's marks. One that holds for a whole row stands once, under its name."""
 
     def once(row: Sequence[Cell]) -> Sequence[Cell]:
         marks = {cell.fallbacks for cell in row[table.labels :] if cell.text != DASH}
@@ -83,7 +83,7 @@ class Point:
     low: float
     high: float
     fallbacks: float = 0
-    """Their share of the player's moves behind it, or else of its opponents'."""
+    """The share of fallbacks in the player's moves behind it, or else in its opponents'."""
     thin: bool = False
     """Whether it rests on a few games that outlasted the others."""
 
@@ -101,13 +101,13 @@ class Panel:
     along: str = "Round"
     """What the places of a line count."""
     colours: Sequence[int] = range(MAX_SERIES)
-    """For each series, its place in the palette."""
+    """Each series' place in the palette."""
 
     @property
     def span(self) -> tuple[float, float]:
         """The values that the axis must hold."""
         ends = [end for points in self.series for p in points for end in (p.low, p.high)]
-        ends += [0] * (self.zero or not ends)
+        ends += ([0]) if (self.zero or not ends) else []
         return self.limits or (min(ends), max(ends))
 
 
@@ -127,13 +127,13 @@ class Chart:
 
     @property
     def caveats(self) -> str:
-        """For its caption: what it leaves out, and which series hold how many fallbacks."""
+        """The end of the caption: what is left out, and which series hold how many fallbacks."""
         parts = []
         titles = dict.fromkeys(panel.title for panel in self.panels)
         for title, (index, name) in product(titles, enumerate(self.legend)):
             its = (panel.series[index] for panel in self.panels if panel.title == title)
             if shares := [p.fallbacks for points in its for p in points if p.fallbacks]:
-                parts.append(f"{title}{', ' * bool(title)}{name} {percent_span(shares)}")
+                parts.append(f"{title}{', ' if title else ''}{name} {percent_span(shares)}")
         marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
         thin = any(p.thin for panel in self.panels for points in panel.series for p in points)
         hairline = f" A hairline rests on fewer than {FEW_GAMES} games."
@@ -141,7 +141,7 @@ class Chart:
 
 
 def coloured(charts: Sequence[Chart]) -> list[Chart]:
-    """Each condition and each player has one colour in all of them, and nothing else has it."""
+    """Give each condition and each player one colour in all the charts, which nothing else has."""
     places: dict[tuple[str, str], int] = {}
 
     def painted(chart: Chart) -> Chart:
@@ -275,7 +275,7 @@ class Report:
     players: Sequence[str] = ()
     """The players that pictures have room for."""
     stored_names: Mapping[str, str] = attrs.Factory(dict)
-    """By the name that is shown, each condition's name in ids."""
+    """Each condition's name in ids, by the name that is shown."""
 
     @property
     def unfinished(self) -> str:

@@ -13,7 +13,7 @@ def listed(words: Iterable[str]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"
 
 
 def few(names: Collection[str], noun: str, most: int = 4) -> str:
@@ -43,7 +43,7 @@ def _by_levels(name: str) -> str | None:
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    """A long name keeps the start of each level in it, if that tells all the names apart.
+    """Shorten long names to the start of each level in them, if that tells them all apart.
 
     Or else it keeps its ends, or the part that tells it from another with the same ends.
     """

@@ -122,7 +122,7 @@ def _low_mass(seats: Sequence[Unfolded]) -> Iterator[Row]:
     seating = seats[0].seating
     masses = [valid_mass(each, history) for each in seats for history in each.beliefs]
     if any(mass < LOW_MASS for mass in masses):
-        against = f" against {seating.opponents[0]}" * seating.told_apart
+        against = (f" against {seating.opponents[0]}") if (seating.told_apart) else ""
         who = f"{seating.player} under {seating.condition.name}{against}"
         message = f"{who}: at {low_masses(masses, 'histories')}"
         yield {"kind": "low_valid_mass", "message": message, **label(seating)}

@@ -57,7 +57,9 @@ def comparisons(probe: Probe) -> list[Comparison]:
     order = list(probe.design.models)
     for policy in sorted(probe.policies, key=lambda each: order.index(each.seating.player)):
         seating = policy.seating
-        like = f", against an opponent like {seating.opponents[0]}" * seating.told_apart
+        like = (
+            (f", against an opponent like {seating.opponents[0]}") if (seating.told_apart) else ""
+        )
         rows.setdefault(f"{seating.player} in seat {seating.seat}{like}", []).append(policy)
     return [Comparison(*row) for row in rows.items()]
 
@@ -77,7 +79,7 @@ def colour(p_cooperate: float) -> str:
 
 
 def _packed(probe: Probe, policy: Unfolded) -> str:
-    """Prompts repeat each other, so they are compressed, and unpacked when first opened."""
+    """Compress a policy's decisions, whose prompts repeat each other, for the page to unpack."""
     histories = (h for h in policy.beliefs if len(h) < MAX_ROUNDS)
     shown = [details(probe, policy, history, MAX_BRANCHES) for history in histories]
     return base64.b64encode(zlib.compress(json.dumps(shown).encode(), 4)).decode()
@@ -145,8 +147,12 @@ def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
                 continue
             cells = [[policy.p_cooperate[h] for h in line] for line in square(round)]
             image = ax.pcolormesh(cells, cmap=colours, vmin=0, vmax=1)
-            halves = [len(cells) / 4, 3 * len(cells) / 4] * (round > 1)
-            ax.set(aspect=1, ylim=(len(cells), 0), title=f"Round {round}" * (policy is policies[0]))
+            halves = ([len(cells) / 4, 3 * len(cells) / 4]) if (round > 1) else []
+            ax.set(
+                aspect=1,
+                ylim=(len(cells), 0),
+                title=((f"Round {round}") if (policy is policies[0]) else ""),
+            )
             ax.set_xticks(halves, "CD"[: len(halves)])
             ax.set_yticks(halves, "CD"[: len(halves)])
             ax.tick_params(length=0)

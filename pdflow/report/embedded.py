@@ -46,20 +46,20 @@ _WORKED_OUT = {
 MAX_ROUNDS = 120_000
 _CHUNK_ROUNDS, _CHUNK_CHARACTERS = 250, 1_000_000
 _WHOLE_UP_TO = 12_000
-"""In characters. zlib looks back too short a way to find what longer details repeat."""
+"""The characters from which details are spliced. zlib looks back too short a way for them."""
 
 Audits = list[str]
-"""For each seat, JSON: a model's details, or a strategy's P(C) and draw."""
+"""One round as JSON for each seat: a model's details, or a strategy's P(C) and draw."""
 
 
 def as_json(data: object) -> str:
-    """With no "<" in it, a reply cannot end the script element that holds it."""
+    """Write JSON without "<", so that a reply cannot end the script element that holds it."""
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
 @attrs.frozen
 class _Part:
-    """So many of the first games of some sides, each up to some round."""
+    """The part of a run that is carried: the first games of some sides, each up to some round."""
 
     sides: NDArray[np.bool_]
     games: int
@@ -111,7 +111,9 @@ def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games
         # A log may name no opponent, which then has no place among the players.
         shown[np.setdiff1d(sides["opponent"], sides["player"])] = True
         among = shown[sides["player"]] & shown[sides["opponent"]]
-        omissions += [f"the games among {len(players)} of the players"] * (not among[kept].all())
+        omissions += (
+            ([f"the games among {len(players)} of the players"]) if (not among[kept].all()) else []
+        )
         kept &= among
     if kept.sum() > most:
         conditions = max(1, sides["condition"][kept][most])
@@ -125,8 +127,12 @@ def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games
     length = moves.length[of_kept]
     fits = np.bincount(place, np.minimum(length, rounds)).cumsum() <= most_moves
     games = max(1, int((fits & (np.bincount(place).cumsum() <= most)).sum()))
-    omissions += [f"the first {games:,} of each pair's games"] * (games < len(fits))
-    omissions += [f"the first {rounds:,} rounds of a game"] * any(length[place < games] > rounds)
+    omissions += ([f"the first {games:,} of each pair's games"]) if (games < len(fits)) else []
+    omissions += (
+        ([f"the first {rounds:,} rounds of a game"])
+        if (any(length[place < games] > rounds))
+        else []
+    )
     return _Part(kept, games, rounds, omissions)
 
 
@@ -150,7 +156,7 @@ def _with_facts(moves: Moves, kept: NDArray[np.bool_]) -> Iterator[tuple[Any, di
 def _add_games(
     games: dict[int, Json], moves: Moves, side: Any, facts: dict[str, Letters], part: _Part
 ) -> None:
-    """A game's `seats` hold what is known of each seat that counts. A log may count only one."""
+    """Add one side's games. A game's `seats` hold what is known of each seat that counts."""
     matrix, seat = moves.conditions[side["condition"]].matrix, int(side["seat"])
     own, other, intended = (
         column[slice(*side["moves"])] for column in (moves.own, moves.other, moves.intended)
@@ -187,7 +193,7 @@ def _text(letters: Letters) -> str:
 
 
 def _shortened(text: str) -> str:
-    """One letter stands for a game in which it never changes."""
+    """Write one letter for a game in which the letter never changes."""
     return text if text.strip(text[0]) else text[0]
 
 
@@ -200,7 +206,7 @@ def _condition(condition: ConditionInfo) -> Json:
 
 
 def with_audits(embedded: Json, run: StoredRun, room: int) -> Json:
-    """Each pair gains `audits`, of its first rounds. The whole takes at most `room` bytes."""
+    """Give each pair the `audits` of its first rounds, keeping the whole within `room` bytes."""
     records = {(game.condition, game.players, game.game): game for game in run.games}
     pairs, left = [pair | {"audits": []} for pair in embedded["pairs"]], MAX_ROUNDS
     strategies = [[p.name, p.label] for p in run.design.players if p.name not in run.design.models]
@@ -242,12 +248,12 @@ def _rounds(run: StoredRun, game: GameRecord) -> Iterator[Audits]:
 
 
 def _chance_and_draw(move: Move) -> str:
-    """As `json.dumps` would write the pair, in a quarter of its time."""
+    """Write the pair as `json.dumps` would, in a quarter of its time."""
     return f"[{move.choice.p_cooperate}, {move.draw}]".replace("None", "null")
 
 
 def _chunks(rounds: Iterator[Audits], room: int) -> Iterator[tuple[int, str]]:
-    """Each as its number of rounds and their packed texts, until one would not fit."""
+    """Yield chunks as a number of rounds and their packed texts, until one would not fit."""
     while texts := list(_spliced(islice(rounds, _CHUNK_ROUNDS), min(room, _CHUNK_CHARACTERS))):
         packed = base64.b64encode(zlib.compress(json.dumps(texts).encode(), 4)).decode()
         room -= _size(chunk := (len(texts), packed))
@@ -257,7 +263,7 @@ def _chunks(rounds: Iterator[Audits], room: int) -> Iterator[tuple[int, str]]:
 
 
 def _spliced(rounds: Iterator[Audits], characters: int) -> Iterator[object]:
-    """A long text is given as pieces of its seat's text before it."""
+    """Yield each round's texts, a long one as pieces of its seat's text before it."""
     before = ["", ""]
     for texts in rounds:
         shortened: object = texts

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
 
 
 def _encodable(text: str) -> str:
-    """A lone surrogate, which a server's reply may hold, is spelled out."""
+    """Spell out any lone surrogate, which a server's reply may hold."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
@@ -33,7 +33,7 @@ def _encodable(text: str) -> str:
 def _inert(value: str) -> str:
     """Text that a spreadsheet would run gets a leading apostrophe."""
     runs = value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))
-    return "'" * runs + _encodable(value).replace("\0", "\\x00")
+    return (("'") if (runs) else "") + _encodable(value).replace("\0", "\\x00")
 
 
 def _levels(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -48,7 +48,7 @@ def _levels(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _flat(row: Mapping[str, Any]) -> Row:
-    """Each factor gets a column. Steps, which differ by prompt, and opponents are JSON."""
+    """Give each factor a column. Steps, which differ by prompt, and opponents become JSON."""
     flat = {name: cell for name, cell in row.items() if name != "factors"}
     for name in flat.keys() & {"steps", "opponents", "others"}:
         flat[name] = json.dumps(row[name], ensure_ascii=False) if row[name] else None
@@ -60,7 +60,7 @@ def _flat(row: Mapping[str, Any]) -> Row:
 
 
 def uniform(rows: Iterable[Mapping[str, Any]]) -> list[Row]:
-    """Alike in type and shape. polars goes by the first 100, and would cut 2.5 and drop steps."""
+    """Make rows alike in type and shape. polars goes by the first 100, and would cut the rest."""
     every = cast("list[Row]", list(rows))
     fractional = {name for row in every for name, cell in row.items() if isinstance(cell, float)}
     unasked = dict.fromkeys(name for row in every for name in row.get("steps", ()))
@@ -72,7 +72,7 @@ def uniform(rows: Iterable[Mapping[str, Any]]) -> list[Row]:
 
 
 def columns(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Those of the CSV. Given columns, a data frame finds their types from all the cells."""
+    """Return the CSV's columns, from all of whose cells a data frame then finds their types."""
     table: dict[str, list[Any]] = {}
     for row in uniform(rows):
         own = (item for item in row.items() if item[0] != "factors")
@@ -88,7 +88,7 @@ def _storable(cell: Any) -> Any:
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], file: TextIO) -> None:
-    """`file` must be opened with `newline=""`."""
+    """Write rows to a file that was opened with `newline=""`."""
     writer = csv.writer(file)
     for number, row in enumerate(map(_flat, rows)):
         if not number:
@@ -120,7 +120,7 @@ def _stream(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields where to write, and puts that in place of `path` once it is whole.
+    """Yield where to write, and put that in place of `path` once it is whole.
 
     A link is replaced and not followed, since a run folder from elsewhere may hold one.
     """

@@ -42,7 +42,7 @@ _STYLE: dict[Any, Any] = {
 
 
 Figures = Iterator[tuple[str, Figure]]
-"""By name. Each is drawn as it is taken, and so in the style that holds then."""
+"""Figures by name. Each is drawn as it is taken, and so in the style that holds then."""
 
 
 @contextmanager
@@ -87,7 +87,10 @@ def figures(report: Report) -> Figures:
         note = maps[0].omitted + fitting(maps[0].conditions, MAX_SERIES, "conditions")[1]
         del maps[MAX_SERIES:]
         marked = any(heat.has_fallbacks for heat in maps)
-        yield "head-to-head", _noted(_heat_maps(maps), caution + note + f" {MARKS}" * marked)
+        yield (
+            "head-to-head",
+            _noted(_heat_maps(maps), caution + note + ((f" {MARKS}") if (marked) else "")),
+        )
 
 
 def _noted(figure: Figure, note: str) -> Figure:
@@ -98,7 +101,7 @@ def _noted(figure: Figure, note: str) -> Figure:
 
 
 def drawable(name: str) -> str:
-    """A character that the font lacks is written as its code point, so that names still differ."""
+    """Write each character that the font lacks as its code point, so that names still differ."""
     font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
     return "".join(c if font.get_char_index(ord(c)) else f"[U+{ord(c):04X}]" for c in name)
 
@@ -108,12 +111,12 @@ def _labels(names: Iterable[str]) -> list[str]:
 
 
 def _title(name: str) -> str:
-    """A condition's name has a line for each level."""
+    """Break a condition's name into a line for each level."""
     return "\n".join(textwrap.fill(part, 24) for part in re.split("(?<=,)", drawable(name)))
 
 
 def _inches(names: Sequence[str]) -> float:
-    """About how wide the longest is."""
+    """Estimate the width of the longest name."""
     return 0.062 * max(map(len, names))
 
 
@@ -152,7 +155,7 @@ def _draw(ax: Axes, plot: marks.Plot) -> None:
 def _grid(
     plots: Sequence[marks.Plot], columns: int, width: float, below: float, legend_rows: int = 1
 ) -> Figure:
-    """Each plot gets `below` inches for what is written under it."""
+    """Lay plots out in a grid, each with `below` inches for what is written under it."""
     rows = math.ceil(len(plots) / columns)
     height = below + max(p.height + 0.15 * (_title(p.title).count("\n") + 1) for p in plots)
     layout = ConstrainedLayoutEngine(wspace=0.05)

@@ -47,7 +47,7 @@ def _figure(text: str) -> str:
 
 
 def _rows(table: Table, row: list[Cell]) -> str:
-    """Intervals and marks get lines of their own, which keeps the table narrow."""
+    """Write a row. Intervals and marks get lines of their own, which keeps the table narrow."""
     names, figures = row[: table.labels], row[table.labels :]
     texts = [escape(cell.text) for cell in names] + [_figure(cell.text) for cell in figures]
     texts = [f"\\textbf{{{t}}}" if cell.strong else t for t, cell in zip(texts, row, strict=True)]
@@ -55,7 +55,11 @@ def _rows(table: Table, row: list[Cell]) -> str:
     for depth in range(max(len(_under(cell)) for cell in row)):
         small = (_under(cell)[depth : depth + 1] for cell in row)
         lines.append([f"{{\\scriptsize {_figure(text[0])}}}" if text else "" for text in small])
-    return " \\\\[-3pt]\n".join(map(" & ".join, lines)) + r" \\" + "[1pt]" * (len(lines) > 1)
+    return (
+        " \\\\[-3pt]\n".join(map(" & ".join, lines))
+        + r" \\"
+        + (("[1pt]") if (len(lines) > 1) else "")
+    )
 
 
 def _under(cell: Cell) -> list[str]:

@@ -9,7 +9,7 @@ import attrs
 from pdflow.presentation.parts import OWN, HeatMap, Panel, Point
 
 Places = Sequence[tuple[float, float]]
-"""Each as x and y, in the units of the axes."""
+"""Points as x and y, in the units of the axes."""
 
 # The first six are Okabe and Ito's, which hold without colour vision. Each series has a shape too.
 COLOURS = (
@@ -27,7 +27,7 @@ _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 class Axis:
     label: str
     limits: tuple[float, float]
-    """Left then right, or bottom then top."""
+    """The ends of the axis: left then right, or bottom then top."""
     ticks: dict[float, str]
     named: bool = False
     """Whether the ticks are names, which a back end shortens to fit."""
@@ -88,7 +88,7 @@ class Line:
     places: Places
     colour: str
     weight: float = 1
-    """Beside the line of a series."""
+    """The thickness, relative to the line of a series."""
 
 
 @attrs.frozen
@@ -125,9 +125,9 @@ class Plot:
     x: Axis
     y: Axis
     marks: Sequence[Mark]
-    """Later ones lie on top."""
+    """The marks, of which later ones lie on top."""
     height: float
-    """Of the area within the axes, in inches on paper."""
+    """The height of the area within the axes, in inches on paper."""
 
 
 def sign(panel: Panel, series: int) -> tuple[str, str]:
@@ -145,7 +145,7 @@ def _box(x: tuple[float, float], y: tuple[float, float], colour: str) -> Band:
 
 
 def _markers(points: Sequence[Point], places: Places, colour: str, shape: str) -> list[Mark]:
-    """Those that hold fallbacks are hollow."""
+    """Make the markers of some points. Those that hold fallbacks are hollow."""
     kinds: dict[bool, list[tuple[float, float]]] = {}
     for each, place in zip(points, places, strict=True):
         kinds.setdefault(bool(each.fallbacks), []).append(place)
@@ -203,7 +203,7 @@ def heat_plot(heat: HeatMap) -> Plot:
 
 
 def heat_scale(heat: HeatMap) -> Axis:
-    """From the palest colour to the darkest."""
+    """Make the axis that runs from the palest colour to the darkest."""
     axis = value_axis(f"The row's {heat.measure}", *heat.limits)
     low, high = map(axis.at, heat.limits)
     # Points that are all alike take the middle colour.

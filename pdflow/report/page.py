@@ -56,7 +56,7 @@ def link(*parts: str) -> str:
 
 
 def rendered(template: str, assets: Sequence[str], /, **values: object) -> str:
-    """With those styles and scripts after the ones that every page has, and no data yet."""
+    """Render a template with the shared styles and scripts, and then `assets`, but no data yet."""
     names = "page.css", "viewer.css", "dom.js", "dialog.js", "decision.js", "print.js", *assets
     style, script = ("".join(_asset(n) for n in names if n.endswith(end)) for end in ("css", "js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -18,7 +18,7 @@ Scale = Callable[[float], float]
 _WIDTH, _ABOVE, _BELOW = 380, 6, 42
 _INCH, _LETTER, _LINE = 110, 7.9, 17
 _NAME_BESIDE = 16
-"""In letters. Longer names stand above their rows, and leave them the whole width."""
+"""The most letters of a name beside its row. Longer names stand above their rows."""
 # These follow the page's scheme, light or dark.
 _THEMED = {marks.INK: "var(--ink)", marks.GRID: "var(--rule)", marks.STRIPE: "var(--wash)"}
 # Each marker as a regular polygon: its corners, and the angle of the first.
@@ -73,7 +73,7 @@ def _texts(axis: Axis) -> list[str]:
 
 
 def _parts(plot: marks.Plot, height: int, above: int) -> Iterator[str]:
-    """`above` is the room for its name that each row has above it, if any."""
+    """Yield a plot's elements. `above` is the room that each row has above it for its name."""
     across, down = _texts(plot.x), _texts(plot.y)
     beside = across[0][: len(across[0]) // 2] if above else max(down, key=cell_len)
     left = min(_WIDTH * 0.6, cell_len(beside) * _LETTER + (28 if plot.y.label else 16))
@@ -105,7 +105,7 @@ def _squeezed(text: str, room: float) -> str:
 
 
 def drawn(plot: marks.Plot, label: str, behind: str = "") -> str:
-    """`label` is read out in place of the picture."""
+    """Draw a plot. `label` is read out in place of the picture."""
     names = _texts(plot.y) if plot.y.named else []
     above = _LINE * any(cell_len(name) > _NAME_BESIDE for name in names)
     height = round(plot.height * _INCH)

@@ -46,7 +46,7 @@ class Printout:
         self.gap()
 
     def chart(self, chart: Chart, most: int | None = None) -> None:
-        """If it is one for the terminal, with at most so many of its points."""
+        """Add a chart, if it is one for the terminal, with at most so many of its points."""
         if not chart.in_terminal:
             return
         *points, axis = ascii_plot(chart, self.width)
@@ -109,7 +109,7 @@ def print_summary(report: Report, console: Console, command: str) -> None:
 
 
 def _figure(cell: Cell, inline: int) -> Lines:
-    """`inline` is the width to leave for an interval beside the figure, or 0 to put it below."""
+    """Lay out a figure, with `inline` columns beside it for its interval, or 0 to put it below."""
     style = "bold" if cell.strong else ""
     if inline:
         return [(f"{visible(cell.text)} {cell.interval:<{inline}}", style)]
@@ -124,7 +124,7 @@ def _marks(cell: Cell) -> Lines:
 
 
 def _folded(name: str, width: int) -> list[str]:
-    """A condition's name breaks after its commas, and a contrast's at its spaces."""
+    """Break a condition's name after its commas, and a contrast's at its spaces."""
     lines = [""]
     for part in re.split("(?<=[, ])", visible(name)):
         if cell_len((lines[-1] + part).rstrip()) <= width:
@@ -174,7 +174,10 @@ def _table(table: Table, room: int) -> Iterator[Text]:
                     cell = columns[i][row]
                     text, style = cell[depth] if depth < len(cell) else ("", "")
                     pad = " " * (widths[i] - _GAP - cell_len(text))
-                    line.append((text + pad if i in labels else pad + text) + " " * _GAP, style)
+                    line.append(
+                        (text + pad if i in labels else pad + text) + (" " * _GAP),
+                        style,
+                    )
                 line.rstrip()
                 yield line
             if not row:
@@ -182,7 +185,7 @@ def _table(table: Table, room: int) -> Iterator[Text]:
 
 
 def ascii_plot(chart: Chart, width: int) -> Iterator[str]:
-    """Its first panel: a line for each point, and then the axis. A hollow mark is a "?"."""
+    """Draw a chart's first panel: a line for each point, then the axis. A hollow mark is a "?"."""
     panel = chart.panels[0]
     categories, legend = (
         shortened(list(map(visible, n))) for n in (panel.categories, chart.legend)
@@ -195,7 +198,10 @@ def ascii_plot(chart: Chart, width: int) -> Iterator[str]:
         ),
         key=lambda both: both[0].place,
     )
-    names = [categories[int(each.place)] + f", {name}" * (len(legend) > 1) for each, name in points]
+    names = [
+        categories[int(each.place)] + ((f", {name}") if (len(legend) > 1) else "")
+        for each, name in points
+    ]
     left = min(max(map(cell_len, names)), max(width - 30, 10))
     room, axis = max(width - left - 10, 10), value_axis("", *panel.span)
 

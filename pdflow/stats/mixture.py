@@ -13,13 +13,13 @@ from scipy import special
 from pdflow.stats.statistics import TAIL, Flags, Floats
 
 MAX_ERROR_RATE = 0.2
-"""Past it the strategies describe nothing. People stay under 0.14, and a coin has 0.5."""
+"""The rate past which strategies describe nothing. People stay under 0.14, and a coin has 0.5."""
 NO_UNIT = 1e-3
 """What the search leaves of a share that is zero is less than this much of one unit."""
 _TINY = 1e-12
 _MOST_STEPS, _STALL_STEPS = 2_000, 25
 _FLAT = 0.02
-"""A log-likelihood that changes by less than this prefers nothing."""
+"""The change in log-likelihood below which nothing is preferred."""
 _ALIKE = 0.25
 """Two strategies are one if swapping them would bear on less than this much of one unit."""
 
@@ -29,7 +29,7 @@ class Units:
     """One row for each kind of unit."""
 
     errors: Floats
-    """By kind and strategy."""
+    """The number of errors, by kind and strategy."""
     moves: Floats
     weights: Floats
     """How many units are of each kind."""
@@ -50,12 +50,12 @@ class Units:
 
     @cached_property
     def excess(self) -> Floats:
-        """By strategy and kind. Counting from the best strategy keeps long games from underflow."""
+        """The errors past the best strategy's, by strategy and kind. Long games would underflow."""
         return np.ascontiguousarray((self.errors - self.fewest[:, None]).T)
 
     @cached_property
     def totals(self) -> tuple[float, float, float]:
-        """Of units, moves and fewest errors."""
+        """The numbers of units, of moves and of fewest errors."""
         weights = self.weights
         return float(weights.sum()), float(weights @ self.moves), float(weights @ self.fewest)
 
@@ -68,7 +68,7 @@ class Fit:
 
 
 def _chances(units: Units, shares: Floats, odds: Floats) -> tuple[Floats, Floats]:
-    """For each trial: every kind's chance under each strategy, and under the mixture."""
+    """Return each trial's chance of every kind under each strategy, and under the mixture."""
     each = np.exp(odds[:, None, None] * units.excess)
     return each, (shares[:, None] @ each)[:, 0]
 
@@ -138,7 +138,7 @@ def fit(units: Units) -> Fit:
 
 
 def groups(units: Units, found: Fit) -> Flags:
-    """By group and strategy. Within a group, share can move without changing the likelihood."""
+    """Find the groups of strategies within which share can move without changing the likelihood."""
     each, mixed = _chances(units, found.shares[None], special.logit([found.error_rate]))
     ratios = each[0] / mixed
     linked = (units.excess[:, None] == units.excess).all(2)

@@ -18,17 +18,17 @@ _BACKSTOP_TAIL = 0.2
 _ENTANGLED = 1.25
 """Each game is in the others' baselines, so their mean varies more than their spread says."""
 _REACH = 1.8
-"""In standard errors, the worst that untried branches can do. A 95% interval goes a little past."""
+"""The standard errors that untried branches can do at worst. A 95% interval goes a little past."""
 
 
 @attrs.frozen
 class Estimate:
     value: float | None
-    """None if it was never seen."""
+    """The figure, or None if it was never seen."""
     interval: tuple[float, float] | None
 
     def exact(self) -> "Estimate":
-        """For a figure that the rules leave no room to be otherwise."""
+        """Mark a figure that the rules leave no room to be otherwise."""
         return self if self.value is None else Estimate(self.value, (self.value, self.value))
 
     def named(self, name: str) -> dict[str, float | list[float] | None]:
@@ -46,7 +46,7 @@ class Strata:
 
     @classmethod
     def of(cls, pairs: Indices) -> "Strata":
-        """From each game's pair, in rising order."""
+        """Build the strata from each game's pair, given in rising order."""
         _, starts, sizes = np.unique(pairs, return_index=True, return_counts=True)
         blocks = [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
         # A lone game shows no spread, so all such games form one stratum. That errs wide.
@@ -87,7 +87,7 @@ def ratios(
 def ratios_by_subject(
     totals: Floats, counts: Floats, subjects: NDArray[np.int32], bounds: tuple[float, float]
 ) -> list[Estimate]:
-    """One person's games are not independent, so they count as one. All people form one stratum."""
+    """Estimate ratios with each person's games as one unit, and all people as one stratum."""
     people, unit = np.unique(subjects, return_inverse=True)
     pooled = np.zeros((2, len(people), totals.shape[1]))
     np.add.at(pooled[0], unit, totals)
@@ -170,7 +170,7 @@ class Allowance:
     def of_change(
         cls, added: Sequence["Allowance"], taken: Sequence["Allowance"], pairs: int
     ) -> "Allowance":
-        """Conditions share their draws, and so may all have missed the same branch."""
+        """Combine allowances for a change. Conditions may all have missed the same branch."""
         plus, minus = (
             cls(*np.sum([attrs.astuple(each) for each in some], 0) / pairs)
             for some in (added, taken)
