@@ -69,7 +69,8 @@ def one_run(chance, games):
                 )
             )
     every = list(comparisons(list(groups(tabulate(conditions, strata)))))
-    return effects(c for c in every if not c.other) + effects(c for c in every if c.other)
+    found = effects(c for c in every if not c.other) + effects(c for c in every if c.other)
+    return [each.row for each in found]
 
 
 def measure(runs, games=5, seed=0):

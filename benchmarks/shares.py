@@ -30,7 +30,7 @@ def main():
                 *zip(*MIXTURE.items(), strict=True), k=subjects
             )
             played, who = log(names, games, rounds, error, seed)
-            rows = [row for row in strategies(group_of(played, subjects=who)) if row["fits"]]
+            rows = [each.row for each in strategies(group_of(played, subjects=who)) if each.fits]
             fitted += bool(rows)
             for row in rows:
                 truth = sum(MIXTURE.get(name, 0) for name in row["candidates"])

@@ -8,7 +8,8 @@ import attrs
 
 from pdflow.analyses.facts import other_games
 from pdflow.analyses.findings import Claim
-from pdflow.analyses.moves import Group, Moves, Row
+from pdflow.analyses.moves import Group, Moves
+from pdflow.analyses.result import Result
 from pdflow.analyses.results import Results, is_crowded
 from pdflow.experiment.design import Design
 from pdflow.presentation.parts import Chart, HeatMap, Section, Table, marked
@@ -57,7 +58,8 @@ def _nothing(results: Results) -> tuple[()]:
 class Analysis:
     """One question: how its results are computed, and how they are shown.
 
-    Each of the three mappings goes from a key of the JSON to the function that yields its rows.
+    Each of the three mappings goes from a key of the JSON to the function that yields its
+    results. Tables, charts and findings read the rows that are derived from those.
     """
 
     name: str
@@ -65,10 +67,10 @@ class Analysis:
     title: str
     question: str
 
-    of_group: Mapping[str, Callable[[Group, Dataset], Iterable[Row]]] = attrs.Factory(dict)
+    of_group: Mapping[str, Callable[[Group, Dataset], Iterable[Result]]] = attrs.Factory(dict)
     """Rows for one player under one condition. All of these are computed first."""
-    of_run: Mapping[str, Callable[[Dataset], Iterable[Row]]] = attrs.Factory(dict)
-    comparisons: Mapping[str, Callable[[Dataset], Iterable[Row]]] = attrs.Factory(dict)
+    of_run: Mapping[str, Callable[[Dataset], Iterable[Result]]] = attrs.Factory(dict)
+    comparisons: Mapping[str, Callable[[Dataset], Iterable[Result]]] = attrs.Factory(dict)
     """Rows that an unfinished run must not show, since its conditions met different opponents."""
     two_by_two: bool = False
     """Whether it needs a 2x2 game. In any other its keys are empty, and the report says so."""

@@ -17,11 +17,12 @@ from pdflow.analyses.measures import (
     POINTS_PER_ROUND,
     Measure,
     bounds_of,
-    fallbacks_by_row,
+    labels_by_row,
     named,
     per_move,
 )
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, featured, grouped, words
 from pdflow.presentation.numbers import FORMATS
 from pdflow.presentation.parts import DASH, FEW_GAMES, Cell, Chart, Table
@@ -32,32 +33,50 @@ _ROUNDS_SHOWN = 10
 _FOLLOWED = P_COOPERATE, *OF_GAMES
 
 
-def _by_round(group: Group, data: Dataset) -> list[Row]:
+@attrs.frozen(kw_only=True)
+class Stretch(Result):
+    """A player's figures in one round, or in several that are pooled."""
+
+    label: Label
+    round: int
+    last_round: int
+    games: int
+    """The number of games that lasted so long."""
+    n: int
+    figures: Figures
+
+
+def _by_round(group: Group, data: Dataset) -> Iterator[Stretch]:
     """Follow the measures of the moves, or else the points. Very long games pool their rounds."""
     width, last = math.ceil(data.moves.longest / MAX_ROUND_ROWS), int(group.round.max()) + 1
     column, columns = group.round // width, math.ceil(last / width)
     games = len(group.games.key)
     followed = [each for each in _FOLLOWED if each.applies(group)] or [POINTS_PER_ROUND]
     taken = {measure: per_move(measure, group) for measure in followed}
-    label, shares = group.label, fallbacks_by_row(group, column, columns)
-    rows: list[Row] = []
+    labels = labels_by_row(group, column, columns)
     step = max(1, _CELLS_AT_ONCE // games)
     for start in range(0, columns, step):
         size = min(step, columns - start)
         here = (column >= start) & (column < start + size)
         cells = group.game[here] * size + column[here] - start
         moves = _summed(cells, None, games, size)
-        sizes = zip(moves.sum(0), np.count_nonzero(moves, axis=0), strict=True)
-        for index, (n, lasted) in enumerate(sizes, start):
-            span = {"round": index * width + 1, "last_round": min(last, (index + 1) * width)}
-            rows.append(label | shares[index] | span | {"games": int(lasted), "n": int(n)})
+        figures: list[Figures] = [{} for _ in range(size)]
         for measure, (values, among) in taken.items():
             totals = _summed(cells, values[here], games, size)
             counts = moves if among.all() else _summed(cells, among[here], games, size)
             means = group.estimates(totals, counts, bounds_of(measure, group))
-            for row, mean in zip(rows[start:], means, strict=True):
-                row.update(named(measure, group, mean))
-    return rows
+            for found, mean in zip(figures, means, strict=True):
+                found.update(named(measure, group, mean))
+        sizes = zip(moves.sum(0), np.count_nonzero(moves, axis=0), figures, strict=True)
+        for index, (n, lasted, found) in enumerate(sizes, start):
+            yield Stretch(
+                label=labels[index],
+                round=index * width + 1,
+                last_round=min(last, (index + 1) * width),
+                games=int(lasted),
+                n=int(n),
+                figures=found,
+            )
 
 
 def _summed(cells: NDArray[Any], values: Floats | Flags | None, games: int, size: int) -> Floats:

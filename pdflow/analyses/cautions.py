@@ -7,7 +7,8 @@ import numpy as np
 
 from pdflow.analyses.facts import holds, marked_steps
 from pdflow.analyses.loading import logged_seats, mean_points
-from pdflow.analyses.moves import LOW_MASS, Group, Moves, Row
+from pdflow.analyses.moves import LOW_MASS, Group, Moves
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import Results
 from pdflow.experiment.advice import design_warnings
 from pdflow.experiment.design import Design
@@ -85,7 +86,7 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
     if noisy := [condition.noise for condition in shown if condition.noise]:
         levels = " or ".join(f"{noise:g}" for noise in sorted(set(noisy)))
         every = len(shown)
-        where = (f" in {len(noisy):,} of {every:,} conditions") if (len(noisy) < every) else ""
+        where = f" in {len(noisy):,} of {every:,} conditions" if len(noisy) < every else ""
         yield warning(
             "noise",
             f"Noise flips each move with probability {levels}{where}. Figures count the moves as "
@@ -142,11 +143,7 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
             "model's. Every figure that holds some is marked with their share",
             "partial": "gave a move without a prediction. The prediction figures leave them out",
             "truncated": f"had a reply cut off at max_new_tokens = {limits}"
-            + (
-                (", or a thought at the limit for thinking")
-                if (any(a.thinks for a in asked))
-                else ""
-            ),
+            + (", or a thought at the limit for thinking" if any(a.thinks for a in asked) else ""),
         }[kind]
         if counts:
             count, n = sum(counts.values()), sum(len(group.own) for group in counts)

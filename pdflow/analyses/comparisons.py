@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdflow.analyses.measures import EFFECTS, Measure, Tally, fallback_slack, tally
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Label, Result, optional
 from pdflow.stats.statistics import (
     ALPHA,
     Allowance,
@@ -55,20 +56,46 @@ class Comparison:
         return [group for pair in (*self.pairs, *self.less) for group in pair]
 
     @property
-    def label(self) -> Row:
-        """The keys that begin its row, with the levels that all its changes lead to."""
+    def label(self) -> Label:
+        """The label of its changes, with the condition and levels that they all lead to."""
         first, *rest = (after.condition for _, after in self.pairs)
-        levels = first.factors.items()
-        other = attrs.asdict(self.other) if self.other else {}
-        return {
-            "condition": None if rest else first.name,
-            "prompt": None if any(c.prompt != first.prompt for c in rest) else first.prompt,
-            "player": self.pairs[0][0].name,
-            "factors": {k: v for k, v in levels if all(c.factors[k] == v for c in rest)},
-            **attrs.asdict(self.contrast),
-            **{f"other_{key}": name for key, name in other.items()},
-            **self.pairs[0][0].omission,
-        }
+        labels = [group.label for group in self.groups]
+        return attrs.evolve(
+            labels[0],
+            condition=None if rest else first.name,
+            prompt=None if any(c.prompt != first.prompt for c in rest) else first.prompt,
+            factors={
+                k: v for k, v in first.factors.items() if all(c.factors[k] == v for c in rest)
+            },
+            fallback_share=fmean(label.fallback_share for label in labels),
+            opponent_fallback_share=fmean(label.opponent_fallback_share for label in labels),
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Effect(Result):
+    """The change in one measure from a factor's baseline to a level.
+
+    An interaction names a second factor. Its two values are then the first factor's changes, at
+    the second one's baseline and at its level.
+    """
+
+    label: Label
+    factor: str
+    baseline: str
+    level: str
+    other_factor: str | None = optional()
+    other_baseline: str | None = optional()
+    other_level: str | None = optional()
+    measure: str
+    games: int
+    change: Estimate
+    change_bounds: list[float]
+    """The least and the most that it could be, whatever was played from a fallback on."""
+    baseline_value: float
+    value: float
+    p_value: float | None
+    p_holm: float | None = None
 
 
 def _levels(group: Group) -> dict[str, str]:
@@ -192,7 +219,7 @@ def _has_one_opponent(groups: Sequence[Group]) -> bool:
 
 def change(
     comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallback_slack
-) -> Row:
+) -> Effect:
     groups, size = comparison.groups, len(comparison.pairs)
     keys = np.unique(np.concatenate([group.games.key for group in groups]))
     strata = Strata.of(_aligned(keys, groups, [g.games.pair for g in groups]).max(0))
@@ -227,25 +254,31 @@ def change(
         shares = totals[:, None] / size
         [found] = ratios(shares, counts[:, None], strata, fixed, bounds, skewed=skewed)
         p_value = paired_test(totals, strata, alike)
-    row = comparison.label | {
-        key: fmean(group.label[key] for group in groups)
-        for key in ("fallback_share", "opponent_fallback_share")
-    }
-    row |= {"measure": measure.key, "games": len(keys), **found.named("change")}
-    row["change_bounds"] = [row["change"] + s for s in reach(slack(measure, g) for g in groups)]
-    row["baseline_value"], row["value"] = map(mean, zip(*comparison.pairs, strict=True))
+    size_of_change = found.value or 0.0
+    ends = [size_of_change + shift for shift in reach(slack(measure, g) for g in groups)]
+    before, after = map(mean, zip(*comparison.pairs, strict=True))
     if comparison.less:
-        # What the first factor changed, at the second one's baseline and at its level.
-        row["value"] -= row["baseline_value"]
-        row["baseline_value"] = row["value"] - row["change"]
-    return row | {"p_value": None if _tests_fallbacks(comparison, row, p_value) else p_value}
+        before, after = after - before - size_of_change, after - before
+    other = attrs.asdict(comparison.other) if comparison.other else {}
+    return Effect(
+        label=comparison.label,
+        **attrs.asdict(comparison.contrast),
+        **{f"other_{key}": name for key, name in other.items()},
+        measure=measure.key,
+        games=len(keys),
+        change=found,
+        change_bounds=ends,
+        baseline_value=before,
+        value=after,
+        p_value=None if _tests_fallbacks(comparison, ends, p_value) else p_value,
+    )
 
 
-def _tests_fallbacks(comparison: Comparison, row: Row, p_value: float | None) -> bool:
+def _tests_fallbacks(comparison: Comparison, ends: list[float], p_value: float | None) -> bool:
     """Whether one side is nothing but fallbacks, or the test would pass on what they did."""
     if any(all(g.fallback.all() for g in side) for side in zip(*comparison.pairs, strict=True)):
         return True
-    least, most = row["change_bounds"]
+    least, most = ends
     explained = least < most and least - 1e-12 <= 0 <= most + 1e-12
     return bool(explained and p_value is not None and p_value < ALPHA)
 
@@ -264,13 +297,19 @@ def _measures(
 
 def effects(
     comparisons: Iterable[Comparison], count: Count = tally, measures: Sequence[Measure] = EFFECTS
-) -> list[Row]:
+) -> list[Effect]:
     """Estimate every change. The rows form one family for Holm's correction."""
     count, slack = cache(count), cache(fallback_slack)
-    rows = [
-        change(each, m, count, slack)
-        for each in comparisons
-        for m in _measures(each, measures, count)
-    ]
-    corrected = holm([row["p_value"] for row in rows])
-    return [row | {"p_holm": p} for row, p in zip(rows, corrected, strict=True)]
+    return with_holm(
+        [
+            change(each, m, count, slack)
+            for each in comparisons
+            for m in _measures(each, measures, count)
+        ]
+    )
+
+
+def with_holm(tests: Sequence[Effect], others: Iterable[float | None] = ()) -> list[Effect]:
+    """Correct the p-values, in a family that also holds the `others`."""
+    corrected = holm([*(each.p_value for each in tests), *others])
+    return [attrs.evolve(each, p_holm=p) for each, p in zip(tests, corrected, strict=False)]

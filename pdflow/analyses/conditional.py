@@ -10,7 +10,8 @@ from pdflow.analyses.facts import holds
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import headings, measure_cell, names, per_player
 from pdflow.analyses.measures import measured
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, featured, grouped, has_factors, words
 from pdflow.games.matrix import OUTCOMES
 from pdflow.presentation.numbers import percent
@@ -18,23 +19,44 @@ from pdflow.presentation.parts import Cell, Chart, Table
 from pdflow.presentation.text import listed
 
 
-def _after_each_outcome(group: Group, data: Dataset) -> Iterator[Row]:
+@attrs.frozen(kw_only=True)
+class AfterOutcome(Result):
+    """A player's P(C) in the `n` rounds that followed one outcome."""
+
+    label: Label
+    after: str
+    n: int
+    figures: Figures
+
+
+@attrs.frozen(kw_only=True)
+class Agreement(Result):
+    """How often a classic, shown the same history, would have chosen a model's move."""
+
+    label: Label
+    strategy: str
+    figures: Figures
+    closest: bool
+
+
+def _after_each_outcome(group: Group, data: Dataset) -> Iterator[AfterOutcome]:
     for outcome, measure in measures.AFTER.items():
-        if found := measured([measure], group):
-            among = holds(group, measure.among)
-            size = {"after": outcome, "n": int(among.sum())}
-            yield group.label | group.fallback_shares(among) | size | found
+        among, figures = holds(group, measure.among), measured([measure], group)
+        yield AfterOutcome(
+            label=group.label_of(among), after=outcome, n=int(among.sum()), figures=figures
+        )
 
 
-def _agreement_rows(group: Group, data: Dataset) -> Iterator[Row]:
-    """How often each classic, shown the same history, would have chosen the same move."""
-    rows = [
-        group.label | {"strategy": name} | found
-        for name, measure in measures.AGREEMENT.items()
-        if (found := measured([measure], group))
-    ]
-    for row in rows:
-        yield row | {"closest": row["agreement"] == max(each["agreement"] for each in rows)}
+def _agreement_rows(group: Group, data: Dataset) -> Iterator[Agreement]:
+    taken = {name: each for name, each in measures.AGREEMENT.items() if each.applies(group)}
+    hits = {name: holds(group, measure.hit).sum() for name, measure in taken.items()}
+    for name, measure in taken.items():
+        yield Agreement(
+            label=group.label,
+            strategy=name,
+            figures=measured([measure], group),
+            closest=bool(hits[name] == max(hits.values())),
+        )
 
 
 def _conditional(results: Results) -> Iterator[Table]:
@@ -118,7 +140,7 @@ def _findings(results: Results) -> Iterator[Claim]:
         yield Claim(
             f"The moves of {player} agree most with {'; '.join(parts)}.",
             Importance.DETAIL,
-            (([{"condition": None, "player": player}]) if (len(every) > 1) else [])
+            ([{"condition": None, "player": player}] if len(every) > 1 else [])
             + [r[0] for r in every],
             f"which strategy {player} plays like under {listed(conditions)}",
             _stays_closest(every[0]),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import attrs
 
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.comparisons import PROMPT, Comparison, comparisons, effects
+from pdflow.analyses.comparisons import PROMPT, Comparison, Effect, comparisons, effects, with_holm
 from pdflow.analyses.expected import WHAT, readable_expected_values
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
@@ -19,7 +19,7 @@ from pdflow.analyses.layout import (
     tested,
 )
 from pdflow.analyses.measures import COORDINATION, EFFECTS, P_COOPERATE, WITH_EXPECTATION, Measure
-from pdflow.analyses.moves import Row
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import (
     Results,
     Words,
@@ -38,7 +38,7 @@ from pdflow.analyses.results import (
 from pdflow.presentation import numbers
 from pdflow.presentation.parts import MAX_SERIES, Cell, Chart, Table
 from pdflow.presentation.text import fitting, listed
-from pdflow.stats.statistics import ALPHA, holm
+from pdflow.stats.statistics import ALPHA
 
 CONTRAST = "factor", "baseline", "level"
 
@@ -47,11 +47,11 @@ def all_comparisons(data: Dataset) -> list[Comparison]:
     return list(comparisons(data.compared, data.design.baseline if data.design else None))
 
 
-def _played(data: Dataset) -> list[Row]:
+def _played(data: Dataset) -> list[Effect]:
     return effects(each for each in data.shared(all_comparisons) if not each.other)
 
 
-def _expected(data: Dataset) -> list[Row]:
+def _expected(data: Dataset) -> list[Effect]:
     """Estimate the changes without luck. Holm's family also holds those that are only played."""
     expected = data.shared(readable_expected_values)
     known = (
@@ -59,14 +59,13 @@ def _expected(data: Dataset) -> list[Row]:
         for each in data.shared(all_comparisons)
         if not each.other and all(group in expected for group in each.groups)
     )
-    rows = effects(known, expected.tally, WITH_EXPECTATION)
-    only_played = (r for r in in_place_of(data.results["effects"], rows) if "expected" not in r)
-    adjusted = holm([row["p_value"] for row in (*rows, *only_played)])
-    return [row | {"p_holm": p} for row, p in zip(rows, adjusted, strict=False)]
+    found = effects(known, expected.tally, WITH_EXPECTATION)
+    rows = in_place_of(data.results["effects"], [each.row for each in found])
+    return with_holm(found, (row["p_value"] for row in rows if "expected" not in row))
 
 
 def contrast(row: Row) -> str:
-    factor = (f"{row['factor']}: ") if (row["factor"] != PROMPT) else ""
+    factor = f"{row['factor']}: " if row["factor"] != PROMPT else ""
     return f"{factor}{row['level']} vs {row['baseline']}"
 
 
@@ -197,7 +196,7 @@ def _tables(results: Results) -> Iterator[Table]:
     effects = results["effects"]
     if pooled:
         effects = [row for rows in mattered(effects, *CONTRAST) for row in rows]
-    for rows in grouped(effects, *((["baseline"]) if (not pooled) else [])):
+    for rows in grouped(effects, *["baseline"] if not pooled else []):
         columns = _measures(rows, said)
         unit = f"{said.either('P(C) is', 'Shares are')} in percentage points. "
         unit = unit if any(each.format == "percent" for each in columns) else ""
@@ -210,8 +209,8 @@ def _tables(results: Results) -> Iterator[Table]:
             f"{unit}Each p is "
             "Holm-corrected over all the changes in this report; the intervals are not."
             + (
-                (" Points are penalties: fewer is better.")
-                if (all(row["lower_is_better"] for row in results["conditions"]))
+                " Points are penalties: fewer is better."
+                if all(row["lower_is_better"] for row in results["conditions"])
                 else ""
             )
             + omissions(rows),
@@ -260,7 +259,7 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 
 def _kind(rows: Sequence[Row]) -> str:
-    return ("; expected values") if (any("expected" in row for row in rows)) else ""
+    return "; expected values" if any("expected" in row for row in rows) else ""
 
 
 def _finding(row: Row, points: Row | None, results: Results, importance: Importance) -> Claim:

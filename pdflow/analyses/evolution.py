@@ -14,7 +14,8 @@ from pdflow.analyses.analysis import Analysis
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import MAX_PANELS, fallbacks_of, figure, headings, names
 from pdflow.analyses.measures import POINTS_PER_ROUND, tally
-from pdflow.analyses.moves import Group, Moves, Row, groups
+from pdflow.analyses.moves import Group, Moves, groups
+from pdflow.analyses.result import Label, Result, Row
 from pdflow.analyses.results import Results, by_importance, grouped, model_names
 from pdflow.games.matrix import SEATS
 from pdflow.presentation.numbers import percent
@@ -29,6 +30,19 @@ SURVIVES = 0.1
 """The part of its first share that a player must keep."""
 _MOST_DRAWN = 30
 _STEPS_KEPT = 50
+
+
+@attrs.frozen(kw_only=True)
+class Fate(Result):
+    """A player's share of the population at the end, and on the way there."""
+
+    label: Label
+    share: Estimate
+    survives: bool
+    survival: float | None
+    """The share of the resamples in which it survives, if there are any."""
+    generations: list[int]
+    shares: list[float]
 
 
 def _resampled(by_game: Floats, pair: int) -> Floats:
@@ -49,7 +63,7 @@ def _resampled(by_game: Floats, pair: int) -> Floats:
 
 @attrs.frozen(eq=False)
 class _Entrant:
-    label: Row
+    label: Label
     points: Floats
     """Points per round against each player: as played, and then in each resample."""
     bounds: tuple[float, float]
@@ -86,7 +100,7 @@ def replicate(fitness: Floats) -> tuple[Floats, Floats]:
     return np.array(history), shares
 
 
-def _rows(entrants: Sequence[_Entrant], lower_is_better: bool) -> Iterator[Row]:
+def _rows(entrants: Sequence[_Entrant], lower_is_better: bool) -> Iterator[Fate]:
     chance = any(entrant.open_to_chance for entrant in entrants)
     points = np.stack([entrant.points[: None if chance else 1] for entrant in entrants], axis=1)
     least, most = min(e.bounds[0] for e in entrants), max(e.bounds[1] for e in entrants)
@@ -103,15 +117,13 @@ def _rows(entrants: Sequence[_Entrant], lower_is_better: bool) -> Iterator[Row]:
         ends = [share, *(np.quantile(again, [TAIL, 1 - TAIL]).tolist() if chance else ())]
         # Resamples that all agree do not make a share exact.
         interval = (min(ends), max(ends)) if max(ends) > min(ends) else None
-        yield (
-            entrant.label
-            | Estimate(share, interval).named("share")
-            | {
-                "survives": share >= SURVIVES / len(entrants),
-                "survival": float((again >= SURVIVES / len(entrants)).mean()) if chance else None,
-                "generations": kept.tolist(),
-                "shares": history[kept - 1, index].tolist(),
-            }
+        yield Fate(
+            label=entrant.label,
+            share=Estimate(share, interval),
+            survives=share >= SURVIVES / len(entrants),
+            survival=float((again >= SURVIVES / len(entrants)).mean()) if chance else None,
+            generations=kept.tolist(),
+            shares=history[kept - 1, index].tolist(),
         )
 
 
@@ -126,7 +138,7 @@ def _population(moves: Moves, condition: int) -> Indices | None:
     return players if len(np.unique(met)) == len(players) ** 2 > 1 else None
 
 
-def evolution(moves: Moves) -> Iterator[Row]:
+def evolution(moves: Moves) -> Iterator[Fate]:
     populations = {c.name: _population(moves, index) for index, c in enumerate(moves.conditions)}
     if all(players is None for players in populations.values()):
         return
@@ -163,13 +175,13 @@ def _tables(results: Results) -> Iterator[Table]:
         "Evolution",
         note,
         2,
-        [*headings(results["summary"]), "Share", *((["Survival"]) if (resampled) else [])],
+        [*headings(results["summary"]), "Share", *(["Survival"] if resampled else [])],
         [
             [
                 Cell(row["player"], strong=row["player"] in models),
                 *names(row)[1:],
                 figure(row, "share", percent),
-                *(([figure(row, "survival", _whole_percent)]) if (resampled) else []),
+                *([figure(row, "survival", _whole_percent)] if resampled else []),
             ]
             for row in rows
         ],

@@ -20,9 +20,10 @@ from pdflow.analyses.measures import (
     WITH_EXPECTATION,
     Measure,
     Tally,
-    fallback_bounds,
+    with_bounds,
 )
-from pdflow.analyses.moves import ConditionInfo, Group, Moves, Row
+from pdflow.analyses.moves import ConditionInfo, Group, Moves
+from pdflow.analyses.result import Figures, Label, Result
 from pdflow.analyses.results import (
     Results,
     by_player,
@@ -53,6 +54,15 @@ WHAT = (
     "An expected value is the played figure with the luck of the draws taken out, as far as the "
     "probabilities of the moves are known, so it aims at the same truth with less error."
 )
+
+
+@attrs.frozen(kw_only=True)
+class ExpectedSummary(Result):
+    """A player's expected figures under one condition."""
+
+    label: Label
+    games: int
+    figures: Figures
 
 
 def _is_blind(matchup: Matchup) -> bool:
@@ -205,16 +215,18 @@ class Expected:
             return Estimate(found.value, None)
         return found
 
-    def rows(self, group: Group) -> Iterator[Row]:
+    def rows(self, group: Group) -> Iterator[ExpectedSummary]:
         if group not in self:
             return
-        row, strategy = group.label | {"games": len(group.games.key)}, group.player.strategy
+        figures: Figures = {}
+        strategy = group.player.strategy
         for measure in (measure for measure in WITH_EXPECTATION if measure.applies(group)):
             values = _values(measure, group.condition)
             found = self.estimate(group, dict.fromkeys(group.condition.players, values))
             settled = measure is P_COOPERATE and strategy and len(set(strategy.p_cooperate)) == 1
-            row |= (found.exact() if settled else found).named(measure.key)
-        yield row | fallback_bounds(WITH_EXPECTATION, group, row)
+            figures[measure.key] = found.exact() if settled else found
+        figures = with_bounds(WITH_EXPECTATION, group, figures)
+        yield ExpectedSummary(label=group.label, games=len(group.games.key), figures=figures)
 
 
 def expected_values(data: Dataset) -> Expected:

@@ -130,9 +130,7 @@ def _possible(group: Group, among: Rule) -> dict[str, set[str]]:
         partial = asking.predicts and not asking.predicts_apart
         return {
             "status": set(
-                "OF"
-                + (("P") if (partial) else "")
-                + (("A") if (asking.on_invalid == "ask") else "")
+                "OF" + ("P" if partial else "") + ("A" if asking.on_invalid == "ask" else "")
             )
         }
     if not strategy or strategy.draws or group.condition.noise:

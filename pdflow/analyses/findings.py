@@ -7,7 +7,7 @@ from statistics import fmean
 import attrs
 
 from pdflow.analyses.facts import MOST_IN_DOUBT
-from pdflow.analyses.moves import Row
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import FORCED, Results, grouped, is_forced
 from pdflow.presentation.numbers import percent
 from pdflow.presentation.parts import Finding

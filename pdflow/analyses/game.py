@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+import attrs
+
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.moves import Row
+from pdflow.analyses.result import Result, Row
 from pdflow.analyses.results import Results, words
 from pdflow.games.game import Game
 from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix, TwoByTwo
@@ -38,22 +40,42 @@ def _name(game: Game) -> str | None:
     return "prisoner's dilemma" if game.is_dilemma else _NAMES.get(game.name or "", "2x2 game")
 
 
-def _conditions(data: Dataset) -> Iterator[Row]:
+@attrs.frozen(kw_only=True)
+class Setting(Result):
+    """One condition, and the game that is played under it."""
+
+    condition: str
+    prompt: str
+    factors: dict[str, str]
+    player: None = None
+    game: str | None
+    """The game's name. None for a log that does not tell its payoffs."""
+    payoffs: dict[str, list[float]] | None
+    lower_is_better: bool
+    equilibria: list[str] | None
+    cooperation: bool
+    labels: list[str]
+    """The names of C and D. Empty outside a 2x2 game."""
+    own_prompts: dict[str, str]
+    repeats: str | None
+
+
+def _conditions(data: Dataset) -> Iterator[Setting]:
     for condition in data.moves.conditions:
         matrix, players = condition.matrix, condition.players.items()
-        yield condition.label | {
-            "player": None,
-            "game": _name(condition.game),
-            "payoffs": matrix and dict(zip(OUTCOMES, map(list, matrix.cells), strict=True)),
-            "lower_is_better": condition.lower_is_better,
-            "equilibria": matrix and equilibria(matrix),
-            "cooperation": condition.cooperation,
-            "labels": list(condition.labels) if condition.is_two_by_two else [],
-            "own_prompts": {
+        yield Setting(
+            **condition.label,
+            game=_name(condition.game),
+            payoffs=dict(zip(OUTCOMES, map(list, matrix.cells), strict=True)) if matrix else None,
+            lower_is_better=condition.lower_is_better,
+            equilibria=equilibria(matrix) if matrix else None,
+            cooperation=condition.cooperation,
+            labels=list(condition.labels) if condition.is_two_by_two else [],
+            own_prompts={
                 n: p.asking.own_prompt for n, p in players if p.asking and p.asking.own_prompt
             },
-            "repeats": condition.repeats,
-        }
+            repeats=condition.repeats,
+        )
 
 
 def _where(rows: Sequence[Row], every: Sequence[Row]) -> str:
@@ -93,7 +115,7 @@ def _table(rows: Sequence[Row], results: Results, more: str) -> Table:
     def cell(outcome: str) -> Cell:
         stable = outcome in game["equilibria"]
         points = ", ".join(f"{each:.10g}" for each in game["payoffs"][outcome])
-        return Cell((("*") if (stable) else "") + points, strong=stable)
+        return Cell(("*" if stable else "") + points, strong=stable)
 
     return Table(
         "game",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,11 +16,12 @@ from pdflow.analyses.measures import (
     P_COOPERATE,
     Measure,
     Tally,
-    fallbacks_by_row,
+    labels_by_row,
     named,
     tally,
 )
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, grouped, ranked_by, with_penalties, words
 from pdflow.presentation.numbers import FORMATS, percent
 from pdflow.presentation.parts import HeatCell, HeatMap
@@ -28,6 +30,16 @@ from pdflow.runs.records import UNNAMED
 from pdflow.stats.statistics import Estimate, Indices, Strata, ratios, ratios_by_subject
 
 _MOST_MAPS = 100
+
+
+@attrs.frozen(kw_only=True)
+class HeadToHead(Result):
+    """A player's figures against one opponent."""
+
+    label: Label
+    opponent: str
+    rounds: int
+    figures: Figures
 
 
 def _matchups(group: Group, players: int) -> Iterator[tuple[list[int], Strata, Indices]]:
@@ -57,25 +69,19 @@ def _among_subjects(found: Tally, group: Group, games: Indices) -> Estimate:
     return ratios_by_subject(totals, counts, group.games.subject[games], found.bounds)[0]
 
 
-def _head_to_head(group: Group, data: Dataset) -> Iterator[Row]:
+def _head_to_head(group: Group, data: Dataset) -> Iterator[HeadToHead]:
     """Yield a row for each opponent, with both seats pooled."""
     players = data.moves.players
     tallies = {m: tally(m, group) for m in measures.HEAD_TO_HEAD if m.applies(group)}
-    found: dict[int, Row] = {}
-    label, shares = (
-        group.label,
-        fallbacks_by_row(group, group.games.opponent[group.game], len(players)),
-    )
+    found: dict[int, Figures] = {}
+    rounds = np.bincount(group.games.opponent, group.rounds)
+    labels = labels_by_row(group, group.games.opponent[group.game], len(players))
 
     def spread(by_game: NDArray[Any], indices: Indices) -> NDArray[Any]:
         picked: NDArray[Any] = by_game[indices] * (indices >= 0)
         return picked
 
     for opponents, strata, indices in _matchups(group, len(players)):
-        for opponent, rounds in zip(opponents, spread(group.rounds, indices).sum(0), strict=True):
-            found[opponent] = (
-                label | shares[opponent] | {"opponent": players[opponent], "rounds": int(rounds)}
-            )
         for measure, each in tallies.items():
             totals, counts = spread(each.totals, indices), spread(each.counts, indices)
             if group.has_subjects:
@@ -83,8 +89,14 @@ def _head_to_head(group: Group, data: Dataset) -> Iterator[Row]:
             else:
                 rates = ratios(totals, counts, strata, group.games.fixed[indices], each.bounds)
             for opponent, rate in zip(opponents, rates, strict=True):
-                found[opponent] |= named(measure, group, rate)
-    return (found[opponent] for opponent in sorted(found) if players[opponent] != UNNAMED)
+                found.setdefault(opponent, {}).update(named(measure, group, rate))
+    for opponent in (each for each in sorted(found) if players[each] != UNNAMED):
+        yield HeadToHead(
+            label=labels[opponent],
+            opponent=players[opponent],
+            rounds=int(rounds[opponent]),
+            figures=found[opponent],
+        )
 
 
 def _opponents(results: Results, players: Sequence[str]) -> tuple[list[str], str]:

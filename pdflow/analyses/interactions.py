@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.comparisons import effects
+from pdflow.analyses.comparisons import Effect, effects
 from pdflow.analyses.effects import (
     all_comparisons,
     behind,
@@ -15,7 +15,7 @@ from pdflow.analyses.effects import (
 )
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import figure, omissions, tested
-from pdflow.analyses.moves import Row
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import (
     Results,
     grouped,
@@ -33,7 +33,7 @@ from pdflow.presentation.text import counted
 _MOST_ROWS = 10
 
 
-def _interactions(data: Dataset) -> list[Row]:
+def _interactions(data: Dataset) -> list[Effect]:
     return effects(each for each in data.shared(all_comparisons) if each.other)
 
 

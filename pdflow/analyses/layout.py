@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import attrs
 
 from pdflow.analyses.measures import Measure
-from pdflow.analyses.moves import Row
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import (
     Results,
     by_importance,

@@ -17,7 +17,8 @@ from pdflow.analyses.facts import (
     squared_error,
     valid_mass,
 )
-from pdflow.analyses.moves import LOW_MASS, Group, Row
+from pdflow.analyses.moves import LOW_MASS, Group
+from pdflow.analyses.result import Figures, Label
 from pdflow.games.matrix import OUTCOMES
 from pdflow.stats.statistics import Allowance, Estimate, Flags, Floats
 
@@ -432,17 +433,17 @@ def tally(measure: Measure, group: Group) -> Tally:
     return Tally(group.by_game(values)[:, None], (1,), counts, bounds)
 
 
-def named(measure: Measure, group: Group, estimate: Estimate) -> Row:
-    """The measure's keys in a row."""
+def named(measure: Measure, group: Group, estimate: Estimate) -> Figures:
+    """Put an estimate under its measure's key, marked as exact if the rules settle it."""
     if measure.statistic == "mean":
         return {measure.key: estimate.value}
     exact = is_settled(group, measure.hit, measure.among)
-    return (estimate.exact() if exact else estimate).named(measure.key)
+    return {measure.key: estimate.exact() if exact else estimate}
 
 
-def measured(measures: Iterable[Measure], group: Group) -> Row:
-    """The keys of those that apply."""
-    row: Row = {}
+def measured(measures: Iterable[Measure], group: Group) -> Figures:
+    """Take each of the measures that applies to the group."""
+    row: Figures = {}
     for measure in (measure for measure in measures if measure.applies(group)):
         found = tally(measure, group)
         if measure.statistic == "sum":
@@ -466,25 +467,27 @@ def fallback_slack(measure: Measure, group: Group) -> tuple[float, float]:
     return down, up
 
 
-def fallback_bounds(measures: tuple[Measure, ...], group: Group, row: Row) -> Row:
-    """Return the key `KEY_bounds` for each measure that the row holds."""
-    return {
-        f"{measure.key}_bounds": [
-            row[measure.key] + shift for shift in fallback_slack(measure, group)
-        ]
-        for measure in measures
-        if row.get(measure.key) is not None
-    }
+def with_bounds(measures: Iterable[Measure], group: Group, figures: Figures) -> Figures:
+    """Add `KEY_bounds` for each of the measures: the least and the most that fallbacks allow."""
+    bounds: Figures = {}
+    for measure in measures:
+        if isinstance(found := figures.get(measure.key), Estimate) and found.value is not None:
+            bounds[f"{measure.key}_bounds"] = [
+                found.value + s for s in fallback_slack(measure, group)
+            ]
+    return figures | bounds
 
 
-def fallbacks_by_row(group: Group, row_of_move: NDArray[Any], rows: int) -> list[Row]:
-    """Return the shares of fallbacks among each row's own moves."""
+def labels_by_row(group: Group, row_of_move: NDArray[Any], rows: int) -> list[Label]:
+    """Label each row with the shares of fallbacks among its own moves."""
     if not group.holds_fallbacks:
-        return [{}] * rows
+        return [group.label] * rows
     moves = np.maximum(np.bincount(row_of_move, minlength=rows), 1)
     own, other = (
         (np.bincount(row_of_move[flags], minlength=rows) / moves).tolist()
         for flags in (group.fallback, group.opponent_fallback)
     )
     shares = zip(own, other, strict=True)
-    return [{"fallback_share": a, "opponent_fallback_share": b} for a, b in shares]
+    return [
+        attrs.evolve(group.label, fallback_share=a, opponent_fallback_share=b) for a, b in shares
+    ]

@@ -8,7 +8,8 @@ from operator import itemgetter
 import attrs
 
 from pdflow.analyses.loading import logged_seats
-from pdflow.analyses.moves import LOW_MASS, Row
+from pdflow.analyses.moves import LOW_MASS
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import Results
 from pdflow.analyses.study import study_prompts
 from pdflow.experiment.design import Condition, Design
@@ -256,12 +257,12 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
         for part in ("effects", "interactions")
     )
     if tests:
-        strata = (", stratified by pair of players") if (design.schedule.games > 1) else ""
+        strata = ", stratified by pair of players" if design.schedule.games > 1 else ""
         compared = "Prompts were compared" + (f" with {design.baseline}" if design.baseline else "")
         if design.factors:
             compared = (
                 "Each level was compared with its factor's first"
-                + ((f", and each prompt with {design.baseline}") if (design.baseline) else "")
+                + (f", and each prompt with {design.baseline}" if design.baseline else "")
                 + ", averaged over all other factors and prompts in which it reached the player,"
             )
         yield (

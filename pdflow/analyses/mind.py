@@ -11,7 +11,7 @@ from pdflow.analyses.aivat import best_reply
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import PROMPT, Comparison, Contrast, change
 from pdflow.analyses.effects import amount
-from pdflow.analyses.expected import Expected, expected_values, readable_expected_values
+from pdflow.analyses.expected import expected_values, readable_expected_values
 from pdflow.analyses.facts import holds
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
@@ -26,7 +26,8 @@ from pdflow.analyses.layout import (
     size,
 )
 from pdflow.analyses.measures import ACCURACY, P_COOPERATE, POINTS_PER_ROUND, measured
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Figures, Label, Result, Row, optional
 from pdflow.analyses.results import Results, by_player, grouped, is_crowded, words, words_for
 from pdflow.games.matrix import SEATS
 from pdflow.presentation import numbers
@@ -35,25 +36,70 @@ from pdflow.presentation.parts import Cell, Chart, Panel, Table
 from pdflow.presentation.text import counted, fitting, listed
 from pdflow.stats.statistics import Estimate, Floats, Strata, ratios
 
-_TOLD = "value", "baseline_value", "change", "change_ci"
+_UNKNOWN = Estimate(None, None)
 
 _KINDS = {"played": "", "expected": "expected_"}
 
 
-def _predictions(group: Group, data: Dataset) -> Iterator[Row]:
-    if found := measured(
-        (*measures.PREDICTIONS, *measures.PREDICTED_MOVES, measures.BEST_REPLY), group
-    ):
+@attrs.frozen(kw_only=True)
+class Predictions(Result):
+    """How well a model foresaw its opponents' moves."""
+
+    label: Label
+    figures: Figures
+    confusion: dict[str, Figures]
+    """The numbers of predictions, by what was said and then by what the opponent did."""
+
+
+@attrs.frozen(kw_only=True)
+class PredictionUse(Result):
+    """A model's P(C) once it has written each prediction."""
+
+    label: Label
+    n: int
+    figures: Figures
+
+
+@attrs.frozen(kw_only=True)
+class Told(Result):
+    """A model's P(C) when told C, against that under the `baseline` condition, which tells D."""
+
+    label: Label
+    baseline: str
+    games: int
+    value: float
+    baseline_value: float
+    change: Estimate
+    expected_value: float | None
+    expected_baseline_value: float | None
+    expected_change: Estimate
+
+
+@attrs.frozen(kw_only=True)
+class Regret(Result):
+    """What a model lost against the best reply to one `opponent`, or to so many `opponents`."""
+
+    label: Label
+    opponent: str | None = optional()
+    opponents: int | None = optional()
+    per_round: Estimate = _UNKNOWN
+    expected_per_round: Estimate = _UNKNOWN
+
+
+def _predictions(group: Group, data: Dataset) -> Iterator[Predictions]:
+    taken = *measures.PREDICTIONS, *measures.PREDICTED_MOVES, measures.BEST_REPLY
+    if figures := measured(taken, group):
+        figures.setdefault("brier", _UNKNOWN)
         cells = measured(measures.CONFUSION, group)
-        found["confusion"] = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
-        found |= group.fallback_shares(holds(group, {"said": "CD"}))
-        found["fallback_share"] = 0.0  # no prediction that counts is a fallback
-        yield group.label | found | {key: found.get(key) for key in ("brier", "brier_ci")}
+        # No prediction that counts is a fallback.
+        label = attrs.evolve(group.label_of(holds(group, {"said": "CD"})), fallback_share=0.0)
+        confusion = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
+        yield Predictions(label=label, figures=figures, confusion=confusion)
 
 
-def _prediction_use(group: Group, data: Dataset) -> Iterator[Row]:
+def _prediction_use(group: Group, data: Dataset) -> Iterator[PredictionUse]:
     if found := measured(measures.PREDICTION_USE, group):
-        yield group.label | {"n": len(group.own)} | found
+        yield PredictionUse(label=group.label, n=len(group.own), figures=found)
 
 
 def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
@@ -71,17 +117,24 @@ def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
         yield Comparison(Contrast(PROMPT, d.condition.prompt, c.condition.prompt), [(d, c)])
 
 
-def _told_changes(data: Dataset) -> Iterator[Row]:
+def _told_changes(data: Dataset) -> Iterator[Told]:
     """How much more often a model plays C when told C than when told D, paired by game."""
     expected = data.shared(readable_expected_values)
     for comparison in _told_apart(data.compared):
-        played, sure = change(comparison, P_COOPERATE), {}
+        played, sure = change(comparison, P_COOPERATE), None
         if all(group in expected for group in comparison.groups):
             sure = change(comparison, P_COOPERATE, expected.tally)
-        [(d, c)] = comparison.pairs
-        row = {key: played[key] for key in (*c.label, "games", *_TOLD)}
-        row["baseline"] = d.condition.name
-        yield row | {f"expected_{key}": sure.get(key) for key in _TOLD}
+        yield Told(
+            label=played.label,
+            baseline=comparison.pairs[0][0].condition.name,
+            games=played.games,
+            value=played.value,
+            baseline_value=played.baseline_value,
+            change=played.change,
+            expected_value=sure.value if sure else None,
+            expected_baseline_value=sure.baseline_value if sure else None,
+            expected_change=sure.change if sure else _UNKNOWN,
+        )
 
 
 def _shortfalls(group: Group, opponent: str) -> Floats | None:
@@ -102,25 +155,24 @@ def _shortfalls(group: Group, opponent: str) -> Floats | None:
     return np.where(np.abs(shortfalls) > 1e-12 * np.abs(gains).max(), shortfalls, 0)
 
 
-def _regret(group: Group, against: dict[int, Floats], players: Sequence[str]) -> Row:
+def _regret(group: Group, against: dict[int, Floats], data: Dataset) -> Regret:
+    if not against:
+        return Regret(label=group.label)
+    players, expected = data.moves.players, data.shared(expected_values)
     games, values = group.games, np.zeros((len(players), 2, 4))
     values[list(against)] = list(against.values())
     picked = np.isin(games.opponent, list(against))
-    moves = values[games.opponent[group.game], group.second_seat.astype(int), group.outcome]
+    moves = values[games.opponent[group.game], group.seat - 1, group.outcome]
     totals, counts = group.by_game(moves)[picked, None], group.rounds[picked, None]
     known = values[list(against)]
     bounds = known.min(), known.max()
     [found] = ratios(totals, counts, Strata.of(games.pair[picked]), games.fixed[picked], bounds)
-    shares = group.fallback_shares(picked[group.game])
-    return shares | found.named("per_round")
-
-
-def _row(group: Group, against: dict[int, Floats], players: Sequence[str], sure: Expected) -> Row:
-    nothing = Estimate(None, None)
-    played = _regret(group, against, players) if against else nothing.named("per_round")
-    named = {players[opponent]: values for opponent, values in against.items()}
-    found = sure.estimate(group, named) if against and group in sure else nothing
-    return played | found.named("expected_per_round")
+    named = {players[opponent]: its for opponent, its in against.items()}
+    return Regret(
+        label=group.label_of(picked[group.game]),
+        per_round=found,
+        expected_per_round=expected.estimate(group, named) if group in expected else _UNKNOWN,
+    )
 
 
 def _met(group: Group) -> list[int]:
@@ -131,33 +183,24 @@ def _known(group: Group, opponents: Sequence[int], players: Sequence[str]) -> di
     return {i: its for i in opponents if (its := _shortfalls(group, players[i])) is not None}
 
 
-def _regret_by_opponent(group: Group, data: Dataset) -> Iterator[Row]:
-    """Yield a model's regret against each opponent, or None where no best reply is known."""
-    players, expected = data.moves.players, data.shared(expected_values)
+def _regret_by_opponent(group: Group, data: Dataset) -> Iterator[Regret]:
+    """Yield a model's regret against each opponent, with no figure if no best reply is known."""
     for opponent in _met(group):
-        against = _known(group, [opponent], players)
-        yield (
-            group.label | {"opponent": players[opponent]} | _row(group, against, players, expected)
-        )
+        found = _regret(group, _known(group, [opponent], data.moves.players), data)
+        yield attrs.evolve(found, opponent=data.moves.players[opponent])
 
 
-def _mean_regret(group: Group, data: Dataset) -> Iterator[Row]:
+def _mean_regret(group: Group, data: Dataset) -> Iterator[Regret]:
     """Yield a model's regret over all the opponents whose best reply can be computed."""
-    group, players, expected = (
-        data.readable(group),
-        data.moves.players,
-        data.shared(expected_values),
-    )
-    if against := _known(group, _met(group), players):
-        yield group.label | {"opponents": len(against)} | _row(group, against, players, expected)
+    group = data.readable(group)
+    if against := _known(group, _met(group), data.moves.players):
+        yield attrs.evolve(_regret(group, against, data), opponents=len(against))
 
 
 def _prediction_tables(results: Results) -> Iterator[Table]:
     rows, said = results["predictions"], words(results)
     drew = any(row["fallback_rate"] for row in results["replies"])
-    note = (
-        ("A prediction that a fallback drew is not the model's, and is left out.") if (drew) else ""
-    )
+    note = "A prediction that a fallback drew is not the model's, and is left out." if drew else ""
     yield measure_table(
         "predictions", "Prediction accuracy", note, rows, map(said.measure, measures.PREDICTIONS)
     )
@@ -245,7 +288,7 @@ def _accuracy(results: Results) -> Iterator[Claim]:
 
 def _surest(row: Row, key: str) -> str:
     """The prefix of a row's expected figures if it has them, and else of the played ones."""
-    return ("expected_") if (row[f"expected_{key}"] is not None) else ""
+    return "expected_" if row[f"expected_{key}"] is not None else ""
 
 
 def _told_table(results: Results) -> Table:
@@ -289,7 +332,7 @@ def _regret_table(results: Results) -> Table:
         row
         for mean in means
         for row in (
-            *(([mean | {"opponent": "(all)"}]) if (mean["opponents"] > 1) else []),
+            *([mean | {"opponent": "(all)"}] if mean["opponents"] > 1 else []),
             *against[mean["condition"], mean["player"]],
         )
     ]

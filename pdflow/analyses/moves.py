@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from pdflow.analyses.result import Label
 from pdflow.games.game import Game, Line, Round
 from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix, TwoByTwo
 from pdflow.players.classics import Strategy
@@ -26,14 +27,9 @@ from pdflow.stats.statistics import (
     ratios_by_subject,
 )
 
-Row = dict[str, Any]
-"""One object of the report's JSON."""
-
 Letters = NDArray[np.uint8]
 
 LOW_MASS = 0.5
-LABEL = "condition", "prompt", "factors", "player", "fallback_share", "opponent_fallback_share"
-"""The keys of `Group.label`."""
 
 
 @attrs.frozen(kw_only=True)
@@ -398,30 +394,24 @@ class Group:
         flags: Flags = self.seat == 2
         return flags
 
-    @property
-    def label(self) -> Row:
-        """How each of its rows begins. A row of fewer moves gives those moves' own shares."""
-        return self.condition.label | {"player": self.name} | self._fallback_shares | self.omission
-
-    @property
-    def omission(self) -> Row:
-        """The key `left_out`, if there are any such opponents."""
-        return {"left_out": list(self.left_out)} if self.left_out else {}
-
     @cached_property
-    def _fallback_shares(self) -> Row:
-        return self.fallback_shares(slice(None))
+    def label(self) -> Label:
+        return self.label_of(slice(None))
 
-    def fallback_shares(self, moves: Flags | slice) -> Row:
+    def label_of(self, moves: Flags | slice) -> Label:
+        """Return the label of a result that counts only some moves, with their own fallbacks."""
         own, other = self.fallback[moves], self.opponent_fallback[moves]
-        return {
-            "fallback_share": int(own.sum()) / max(len(own), 1),
-            "opponent_fallback_share": int(other.sum()) / max(len(own), 1),
-        }
+        return Label(
+            **self.condition.label,
+            player=self.name,
+            fallback_share=int(own.sum()) / max(len(own), 1),
+            opponent_fallback_share=int(other.sum()) / max(len(own), 1),
+            left_out=list(self.left_out) or None,
+        )
 
     @property
     def holds_fallbacks(self) -> bool:
-        return any(self._fallback_shares.values())
+        return bool(self.label.fallback_share or self.label.opponent_fallback_share)
 
     @property
     def meets_itself(self) -> bool:

@@ -8,11 +8,14 @@ later matches of their 266 people, as the R package stratEst has them, fitted as
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from pdflow.analyses.analysis import Analysis
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import figure, panelled, point
 from pdflow.analyses.measures import P_COOPERATE
-from pdflow.analyses.moves import LABEL, Moves, Row
+from pdflow.analyses.moves import Moves
+from pdflow.analyses.result import Label, Result, Row
 from pdflow.analyses.results import Results, by_player, grouped, words_for
 from pdflow.analyses.strategies import CANDIDATES
 from pdflow.games.matrix import Matrix
@@ -52,6 +55,19 @@ TREATMENTS = (
 )
 
 
+@attrs.frozen(kw_only=True)
+class BesidePeople(Result):
+    """One figure of the people's, and the model's under the same treatment."""
+
+    label: Label
+    treatment: str
+    measure: str
+    strategy: str | None
+    published: float
+    ours: float | None
+    ours_ci: list[float] | None
+
+
 def _figures(
     treatment: Treatment, summary: Row, first: Row, shares: Sequence[Row]
 ) -> Iterator[tuple[str, str | None, float, Row, str]]:
@@ -71,7 +87,7 @@ def _figures(
         yield "error_rate", None, treatment.error_rate, shares[0], "error_rate"
 
 
-def _beside_people(moves: Moves, results: Mapping[str, Sequence[Row]]) -> Iterator[Row]:
+def _beside_people(moves: Moves, results: Mapping[str, Sequence[Row]]) -> Iterator[BesidePeople]:
     treatments = {
         (condition.name, name): treatment
         for condition in moves.conditions
@@ -90,15 +106,15 @@ def _beside_people(moves: Moves, results: Mapping[str, Sequence[Row]]) -> Iterat
             for measure, strategy, theirs, row, key in _figures(
                 treatment, summary, rounds[0], shares
             ):
-                yield {
-                    **{name: summary[name] for name in LABEL},
-                    "treatment": treatment.name,
-                    "measure": measure,
-                    "strategy": strategy,
-                    "published": theirs,
-                    "ours": row.get(key),
-                    "ours_ci": row.get(f"{key}_ci"),
-                }
+                yield BesidePeople(
+                    label=Label.of(summary),
+                    treatment=treatment.name,
+                    measure=measure,
+                    strategy=strategy,
+                    published=theirs,
+                    ours=row.get(key),
+                    ours_ci=row.get(f"{key}_ci"),
+                )
 
 
 _CREDIT = (
@@ -158,7 +174,7 @@ def _tables(results: Results) -> Iterator[Table]:
         "Strategy shares beside those of people",
         f"The people are those of {SOURCE}. A person keeps one strategy through all their "
         "matches, and a model through one game. That says less about each strategy, so a model "
-        "needs many games." + ((" A dash: no candidate fits the model.") if (unfitted) else ""),
+        "needs many games." + (" A dash: no candidate fits the model." if unfitted else ""),
         3,
         ["Player", "Treatment", "Strategy", "Model", "People"],
         [

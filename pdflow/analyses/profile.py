@@ -8,7 +8,8 @@ from pdflow.analyses.analysis import Analysis
 from pdflow.analyses.facts import holds
 from pdflow.analyses.layout import MAX_PANELS, headings, measure_cell, names, noted, point
 from pdflow.analyses.measures import PROFILE, Measure, measured
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, by_importance, featured
 from pdflow.presentation.parts import Cell, Chart, Panel, Table
 from pdflow.presentation.text import fitting
@@ -16,19 +17,28 @@ from pdflow.presentation.text import fitting
 REFERENCES = "t4t", "gt"
 
 
-def profile(group: Group) -> Iterator[Row]:
+@attrs.frozen(kw_only=True)
+class Profile(Result):
+    """A player's traits, each with its number of occasions as `TRAIT_n`."""
+
+    label: Label
+    figures: Figures
+    references: dict[str, dict[str, float | None]]
+
+
+def profile(group: Group) -> Iterator[Profile]:
     """Yield a player's traits, beside what each reference would have played in its place."""
     if not group.condition.cooperation:
         return
-    row = group.label | measured(PROFILE, group)
-    references: dict[str, Row] = {name: {} for name in REFERENCES}
+    figures = measured(PROFILE, group)
+    references: dict[str, dict[str, float | None]] = {name: {} for name in REFERENCES}
     for trait in PROFILE:
         among = holds(group, trait.among)
-        n = row[f"{trait.key}_n"] = int(among.sum())
-        for name, figures in references.items():
+        n = figures[f"{trait.key}_n"] = int(among.sum())
+        for name, its in references.items():
             hits = among & holds(group, {name: trait.hit["own"]})
-            figures[trait.key] = int(hits.sum()) / n if n else None
-    yield row | {"references": references}
+            its[trait.key] = int(hits.sum()) / n if n else None
+    yield Profile(label=group.label, figures=figures, references=references)
 
 
 def _rows(results: Results) -> list[Row]:
@@ -63,7 +73,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     place = {name: index for index, name in enumerate(by_importance(results))}
     rows = sorted(_rows(results), key=lambda row: place[row["player"]])
     several = len({row["condition"] for row in rows}) > 1
-    titles = [row["player"] + ((f" under {row['condition']}") if (several) else "") for row in rows]
+    titles = [row["player"] + (f" under {row['condition']}" if several else "") for row in rows]
     drawn, cut = fitting(titles, MAX_PANELS, "profiles")
     yield Chart(
         "profile",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
+import attrs
 import numpy as np
 
 from pdflow.analyses import measures
@@ -30,10 +31,11 @@ from pdflow.analyses.measures import (
     P_COOPERATE,
     POINTS_PER_ROUND,
     Measure,
-    fallback_bounds,
     measured,
+    with_bounds,
 )
-from pdflow.analyses.moves import Group, Row, groups
+from pdflow.analyses.moves import Group, groups
+from pdflow.analyses.result import Figures, Label, Result, Row, optional
 from pdflow.analyses.results import (
     Results,
     featured,
@@ -59,17 +61,34 @@ _MOST_DRAWN = 48
 _MOST_ROWS = 18
 
 
-def _summary(group: Group, data: Dataset) -> Iterator[Row]:
-    size = {"games": len(group.games.key), "rounds": len(group.own)}
-    if group.has_subjects:
-        size["subjects"] = len(np.unique(group.games.subject))
-    row = group.label | size | measured(measures.SUMMARY, group)
-    row["deterministic"] = bool(group.games.fixed.all())
-    row["doubtful_share"] = float(in_doubt(group).mean()) if group.holds_fallbacks else 0.0
-    yield row | fallback_bounds(measures.EFFECTS, group, row)
+@attrs.frozen(kw_only=True)
+class Summary(Result):
+    """A player's figures under one condition, over all its opponents and seats."""
+
+    label: Label
+    games: int
+    rounds: int
+    subjects: int | None = optional()
+    figures: Figures
+    deterministic: bool
+    """Whether chance picked neither the moves nor the length of any game."""
+    doubtful_share: float
+    """The share of the rounds from a game's first fallback on."""
 
 
-def _other_games(group: Group, data: Dataset) -> Iterable[Row]:
+def _summary(group: Group, data: Dataset) -> Iterator[Summary]:
+    yield Summary(
+        label=group.label,
+        games=len(group.games.key),
+        rounds=len(group.own),
+        subjects=len(np.unique(group.games.subject)) if group.has_subjects else None,
+        figures=with_bounds(EFFECTS, group, measured(measures.SUMMARY, group)),
+        deterministic=bool(group.games.fixed.all()),
+        doubtful_share=float(in_doubt(group).mean()) if group.holds_fallbacks else 0.0,
+    )
+
+
+def _other_games(group: Group, data: Dataset) -> Iterable[Summary]:
     readable = data.readable(group)
     return () if readable is group else _summary(readable, data)
 
@@ -84,9 +103,7 @@ def _tables(results: Results) -> Iterator[Table]:
             if said.cooperation or measure not in measures.OF_COOPERATION
         ]
         fewer = (
-            (" Points are penalties: fewer is better.")
-            if (rows[0]["condition"] in penalties)
-            else ""
+            " Points are penalties: fewer is better." if rows[0]["condition"] in penalties else ""
         )
         unequal = f" This is no ranking: {_UNEQUAL}." if seated_unequally(rows, results) else ""
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
@@ -132,7 +149,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         "ranking",
         ("Points" if drawn == [POINTS_PER_ROUND] else subject)
         + " of each player."
-        + ((" Points are penalties.") if (with_penalties(results)) else ""),
+        + (" Points are penalties." if with_penalties(results) else ""),
         conditions,
         [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
         left_out + cut,
@@ -205,7 +222,7 @@ def _findings(results: Results) -> Iterator[Claim]:
         condition, best = rows[0]["condition"], [row["player"] for row in _leaders(rows)]
         did = "had the lowest penalty" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
-        under = condition + ((", in expected values") if (rows is not played) else "")
+        under = condition + (", in expected values" if rows is not played else "")
         text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
         if len(best) == 1 and (close := _near_the_lead(rows)):
             text += f" (the intervals do not set it apart from {few(close, 'player')})"
@@ -214,8 +231,7 @@ def _findings(results: Results) -> Iterator[Claim]:
         if set(led := [row["player"] for row in _leaders(played)]) != set(best):
             text += f", though {few(led, 'player')} led as played"
         moved = {
-            n: ((f" (number {at} as played)") if (at != place[n]) else "")
-            for n, at in as_played.items()
+            n: f" (number {at} as played)" if at != place[n] else "" for n, at in as_played.items()
         }
         places = [
             f"{row['player']} was number {place[row['player']]} of {len(rows)} with {decimal(its)}"
@@ -274,7 +290,7 @@ def _one_ranking(results: Results) -> Table:
     note = "Ranges are 95% intervals, where one is possible."
     if len(rows) < whole:
         note += f" Only {len(rows)} of {whole:,} rows are shown."
-    note += (" Where points are penalties, fewer is better.") if (with_penalties(results)) else ""
+    note += " Where points are penalties, fewer is better." if with_penalties(results) else ""
     cells = [
         [
             *(Cell(row["player"], strong=row["player"] in models), Cell(row["condition"])),
@@ -284,9 +300,7 @@ def _one_ranking(results: Results) -> Table:
     ]
     titles = [*headings(rows), "Place", *(measure.title for measure in columns)]
     title = (
-        "Ranking"
-        + ((" of the models") if (whole < len(results["summary"])) else "")
-        + ", as played"
+        "Ranking" + (" of the models" if whole < len(results["summary"]) else "") + ", as played"
     )
     return Table("ranking", title, note, 3, titles, cells)
 
@@ -387,9 +401,7 @@ def _overview_findings(results: Results) -> Iterator[Claim]:
     sure = [_leaders(rows) for rows in readable if _has_clear_lead(rows, results)]
     counts = Counter(row["player"] for best in sure for row in best).most_common(3)
     parts = [f"{player} in {count}" for player, count in counts]
-    doubt = (
-        (f"; in {len(ranked) - len(sure)} the run cannot tell") if (len(sure) < len(ranked)) else ""
-    )
+    doubt = f"; in {len(ranked) - len(sure)} the run cannot tell" if len(sure) < len(ranked) else ""
     among = ranked[0][0] and " of the models"
     yield Claim(
         f"Of {len(ranked)} conditions, which share their draws, the best{among} by points were "
@@ -415,7 +427,18 @@ OF_MANY_CONDITIONS = Analysis(
 )
 
 
-def _by_seat(data: Dataset) -> Iterator[Row]:
+@attrs.frozen(kw_only=True)
+class SeatSummary(Result):
+    """A player's figures from one seat."""
+
+    label: Label
+    seat: int
+    games: int
+    rounds: int
+    figures: Figures
+
+
+def _by_seat(data: Dataset) -> Iterator[SeatSummary]:
     """Yield each seat's figures where seats are paid differently, and a mean can hide much."""
     moves = data.moves
     # A log whose payoffs are unknown does not show that its seats differ.
@@ -424,8 +447,13 @@ def _by_seat(data: Dataset) -> Iterator[Row]:
     for seat in np.unique(moves.sides["seat"]).tolist() if uneven else ():
         for group in groups(moves, seat):
             if group.condition.name in uneven:
-                size = {"seat": seat, "games": len(group.games.key), "rounds": len(group.own)}
-                yield group.label | size | measured(EFFECTS, group)
+                yield SeatSummary(
+                    label=group.label,
+                    seat=seat,
+                    games=len(group.games.key),
+                    rounds=len(group.own),
+                    figures=measured(EFFECTS, group),
+                )
 
 
 def _seat_tables(results: Results) -> Iterator[Table]:

@@ -29,7 +29,8 @@ from pdflow.analyses.findings import Claim, Importance, Judge
 from pdflow.analyses.layout import fitting_players, legend
 from pdflow.analyses.loading import moves_of
 from pdflow.analyses.methods import headline, methods_of
-from pdflow.analyses.moves import Row, groups
+from pdflow.analyses.moves import groups
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import Results, distinct, stored_conditions
 from pdflow.presentation.parts import Finding, Report
 from pdflow.presentation.text import listed
@@ -72,7 +73,7 @@ def analyse(data: Dataset) -> Results:
     # One group at a time, so that a large run's strategies are never all in memory.
     for group in groups(moves):
         for key, rows in (item for each in applying for item in each.of_group.items()):
-            found[key] += rows(group, data)
+            found[key] += [result.row for result in rows(group, data)]
         if group.player.asking:
             models.append(group)
         # With no model to study, the factors can only be about the strategies.
@@ -81,7 +82,7 @@ def analyse(data: Dataset) -> Results:
             data.compared.append(data.readable(group))
     for each in applying:
         for key, compute in (*each.of_run.items(), *each.comparisons.items()):
-            found[key] = list(compute(data))
+            found[key] = [result.row for result in compute(data)]
     found["warnings"] = [*about_moves(moves, found["summary"]), *about_models(models)]
     return found
 

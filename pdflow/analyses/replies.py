@@ -2,24 +2,46 @@
 
 from collections.abc import Iterator
 
+import attrs
+
 from pdflow.analyses import measures
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.facts import marked_steps
 from pdflow.analyses.layout import figure, headings, measure_table, names, unmarked
 from pdflow.analyses.measures import measured
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Figures, Label, Result
 from pdflow.analyses.results import Results, by_player
 from pdflow.presentation import numbers
 from pdflow.presentation.parts import Cell, Table
 from pdflow.stats.statistics import Estimate
 
 
-def _replies(group: Group, data: Dataset) -> Iterator[Row]:
+@attrs.frozen(kw_only=True)
+class Replies(Result):
+    """How a model's decisions were made and read."""
+
+    label: Label
+    figures: Figures
+
+
+@attrs.frozen(kw_only=True)
+class Answers(Result):
+    """How a model answered one question step, `n` times."""
+
+    label: Label
+    step: str
+    n: int
+    unread: int
+    accuracy: Estimate
+
+
+def _replies(group: Group, data: Dataset) -> Iterator[Replies]:
     if found := measured(measures.REPLIES, group):
-        yield group.label | found
+        yield Replies(label=group.label, figures=found)
 
 
-def _questions(group: Group, data: Dataset) -> Iterator[Row]:
+def _questions(group: Group, data: Dataset) -> Iterator[Answers]:
     """Yield each question's accuracy where something was expected. An unread answer is wrong."""
     for index, step in enumerate(group.player.asking.steps if group.player.asking else ()):
         if step.kind != "question":
@@ -32,8 +54,13 @@ def _questions(group: Group, data: Dataset) -> Iterator[Row]:
         else:
             counted = ~counted
         unread = counted & marked_steps(group, "steps", index, "U")
-        row = {"step": step.name, "n": int(counted.sum()), "unread": int(unread.sum())}
-        yield group.label | row | found.named("accuracy")
+        yield Answers(
+            label=group.label,
+            step=step.name,
+            n=int(counted.sum()),
+            unread=int(unread.sum()),
+            accuracy=found,
+        )
 
 
 def _question_table(results: Results) -> Table:

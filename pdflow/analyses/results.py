@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from pdflow.analyses.measures import EFFECTS, P_COOPERATE, POINTS_PER_ROUND, Measure
-from pdflow.analyses.moves import LOW_MASS, Row
+from pdflow.analyses.moves import LOW_MASS
+from pdflow.analyses.result import Row
 from pdflow.stats.statistics import ALPHA
 
 Results = dict[str, Any]

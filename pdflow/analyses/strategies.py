@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import attrs
 import numpy as np
 from scipy import special
 
@@ -19,7 +20,8 @@ from pdflow.analyses.layout import (
     point,
 )
 from pdflow.analyses.measures import Measure
-from pdflow.analyses.moves import Group, Row
+from pdflow.analyses.moves import Group
+from pdflow.analyses.result import Label, Result, Row
 from pdflow.analyses.results import Results, featured, grouped
 from pdflow.errors import InputError
 from pdflow.players.classics import ALIASES, CLASSICS
@@ -32,6 +34,26 @@ from pdflow.stats.statistics import Estimate
 
 CANDIDATES = "defect", "cooperate", "gt-either", "t4t", "wsls", "t2"
 """The candidate strategies of Dal Bó and Fréchette (2011)."""
+
+
+@attrs.frozen(kw_only=True)
+class Share(Result):
+    """One strategy's part in the likeliest mixture, with that mixture's own figures."""
+
+    label: Label
+    strategy: str
+    candidates: list[str]
+    """The strategies behind the share: several, if the games cannot tell them apart."""
+    share: Estimate
+    error_rate: float
+    fits: bool
+    unexplained: float
+    better: str | None
+    """A strategy that was no candidate, and would fit far better."""
+    unit: str
+    n: int
+    known: bool
+    """Whether the player is itself a strategy."""
 
 
 def candidates(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -91,7 +113,7 @@ def _better(every: mixture.Units, names: Sequence[str], found: mixture.Fit) -> s
     return max(others, key=lambda name: round(others[name], 3))
 
 
-def strategies(group: Group, names: Sequence[str] | None = None) -> Iterator[Row]:
+def strategies(group: Group, names: Sequence[str] | None = None) -> Iterator[Share]:
     """Yield each candidate's share. Unless candidates are named, C must mean to cooperate."""
     if not (names or group.condition.cooperation):
         return
@@ -106,23 +128,22 @@ def strategies(group: Group, names: Sequence[str] | None = None) -> Iterator[Row
     ends = mixture.intervals(units, found, members, evidence).tolist() if evidence else None
     shares = members @ found.shares
     shares *= shares * count > mixture.NO_UNIT
-    whole = {
-        "error_rate": round(found.error_rate, 7),
-        "fits": fits,
-        "unexplained": _unexplained(units, found.error_rate),
-        "better": _better(every, names, found),
-        "unit": "subject" if group.has_subjects else "game",
-        "n": count,
-        "known": group.player.strategy is not None,
-    }
+    unexplained, better = _unexplained(units, found.error_rate), _better(every, names, found)
     for index, share in enumerate((shares / shares.sum()).round(9).tolist()):
         within = [name for name, member in zip(names, members[index], strict=True) if member]
         interval = (min(ends[index][0], share), max(ends[index][1], share)) if ends else None
-        yield (
-            group.label
-            | {"strategy": " or ".join(within), "candidates": within}
-            | Estimate(share, interval if len(members) > 1 else None).named("share")
-            | whole
+        yield Share(
+            label=group.label,
+            strategy=" or ".join(within),
+            candidates=within,
+            share=Estimate(share, interval if len(members) > 1 else None),
+            error_rate=round(found.error_rate, 7),
+            fits=fits,
+            unexplained=unexplained,
+            better=better,
+            unit="subject" if group.has_subjects else "game",
+            n=count,
+            known=group.player.strategy is not None,
         )
 
 

@@ -11,7 +11,7 @@ import attrs
 from pdflow.analyses import measures
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.layout import figure, headings, names, unmarked
-from pdflow.analyses.moves import LABEL, Row
+from pdflow.analyses.result import Label, Result, Row
 from pdflow.analyses.results import Results, by_player, grouped
 from pdflow.experiment.design import Design
 from pdflow.games.matrix import OUTCOMES, Matrix
@@ -93,6 +93,18 @@ TABLE_4: Published = {
 }
 
 
+@attrs.frozen(kw_only=True)
+class BesideTheStudy(Result):
+    """One published figure, and this run's."""
+
+    label: Label
+    table: int
+    measure: str
+    published: float | None
+    ours: float | None
+    ours_ci: list[float] | None
+
+
 def _summary_table(design: Design, who: Mapping[str, str]) -> int | None:
     """Return the number of the study's table whose tournament this is, if any."""
     rules = (
@@ -126,7 +138,7 @@ def study_prompts(design: Design) -> dict[str, str]:
     }
 
 
-def _beside_the_study(data: Dataset) -> Iterator[Row]:
+def _beside_the_study(data: Dataset) -> Iterator[BesideTheStudy]:
     design, models, results = data.design, data.identities, data.results
     if not design:
         return
@@ -154,14 +166,14 @@ def _beside_the_study(data: Dataset) -> Iterator[Row]:
                 names = _SUMMARY if part == "summary" else _PREDICTIONS
                 found = list(zip(names, names, figures[key], strict=True))
             for measure, ours, theirs in found:
-                yield {
-                    **{name: row[name] for name in LABEL},
-                    "table": table,
-                    "measure": measure,
-                    "published": theirs,
-                    "ours": row[ours],
-                    "ours_ci": _interval(row, ours),
-                }
+                yield BesideTheStudy(
+                    label=Label.of(row),
+                    table=table,
+                    measure=measure,
+                    published=theirs,
+                    ours=row[ours],
+                    ours_ci=_interval(row, ours),
+                )
 
 
 def _interval(row: Row, measure: str) -> list[float] | None:

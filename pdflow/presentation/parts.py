@@ -107,7 +107,7 @@ class Panel:
     def span(self) -> tuple[float, float]:
         """The values that the axis must hold."""
         ends = [end for points in self.series for p in points for end in (p.low, p.high)]
-        ends += ([0]) if (self.zero or not ends) else []
+        ends += [0] if self.zero or not ends else []
         return self.limits or (min(ends), max(ends))
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from pdflow.analyses.cautions import low_masses, notices, warning
 from pdflow.analyses.layout import headings
-from pdflow.analyses.moves import LOW_MASS, Row
+from pdflow.analyses.moves import LOW_MASS
+from pdflow.analyses.result import Row
 from pdflow.analyses.results import grouped
 from pdflow.presentation import numbers
 from pdflow.presentation.numbers import Format
@@ -122,7 +123,7 @@ def _low_mass(seats: Sequence[Unfolded]) -> Iterator[Row]:
     seating = seats[0].seating
     masses = [valid_mass(each, history) for each in seats for history in each.beliefs]
     if any(mass < LOW_MASS for mass in masses):
-        against = (f" against {seating.opponents[0]}") if (seating.told_apart) else ""
+        against = f" against {seating.opponents[0]}" if seating.told_apart else ""
         who = f"{seating.player} under {seating.condition.name}{against}"
         message = f"{who}: at {low_masses(masses, 'histories')}"
         yield {"kind": "low_valid_mass", "message": message, **label(seating)}

@@ -57,9 +57,7 @@ def comparisons(probe: Probe) -> list[Comparison]:
     order = list(probe.design.models)
     for policy in sorted(probe.policies, key=lambda each: order.index(each.seating.player)):
         seating = policy.seating
-        like = (
-            (f", against an opponent like {seating.opponents[0]}") if (seating.told_apart) else ""
-        )
+        like = f", against an opponent like {seating.opponents[0]}" if seating.told_apart else ""
         rows.setdefault(f"{seating.player} in seat {seating.seat}{like}", []).append(policy)
     return [Comparison(*row) for row in rows.items()]
 
@@ -147,11 +145,11 @@ def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
                 continue
             cells = [[policy.p_cooperate[h] for h in line] for line in square(round)]
             image = ax.pcolormesh(cells, cmap=colours, vmin=0, vmax=1)
-            halves = ([len(cells) / 4, 3 * len(cells) / 4]) if (round > 1) else []
+            halves = [len(cells) / 4, 3 * len(cells) / 4] if round > 1 else []
             ax.set(
                 aspect=1,
                 ylim=(len(cells), 0),
-                title=((f"Round {round}") if (policy is policies[0]) else ""),
+                title=f"Round {round}" if policy is policies[0] else "",
             )
             ax.set_xticks(halves, "CD"[: len(halves)])
             ax.set_yticks(halves, "CD"[: len(halves)])

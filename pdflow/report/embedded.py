@@ -112,7 +112,7 @@ def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games
         shown[np.setdiff1d(sides["opponent"], sides["player"])] = True
         among = shown[sides["player"]] & shown[sides["opponent"]]
         omissions += (
-            ([f"the games among {len(players)} of the players"]) if (not among[kept].all()) else []
+            [f"the games among {len(players)} of the players"] if not among[kept].all() else []
         )
         kept &= among
     if kept.sum() > most:
@@ -127,11 +127,9 @@ def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games
     length = moves.length[of_kept]
     fits = np.bincount(place, np.minimum(length, rounds)).cumsum() <= most_moves
     games = max(1, int((fits & (np.bincount(place).cumsum() <= most)).sum()))
-    omissions += ([f"the first {games:,} of each pair's games"]) if (games < len(fits)) else []
+    omissions += [f"the first {games:,} of each pair's games"] if games < len(fits) else []
     omissions += (
-        ([f"the first {rounds:,} rounds of a game"])
-        if (any(length[place < games] > rounds))
-        else []
+        [f"the first {rounds:,} rounds of a game"] if any(length[place < games] > rounds) else []
     )
     return _Part(kept, games, rounds, omissions)
 

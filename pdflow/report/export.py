@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from pdflow.analyses.moves import Row
+from pdflow.analyses.result import Row
 from pdflow.errors import InputError
 from pdflow.terminal import guarded
 from pdflow_cache.database import is_cache_file
@@ -33,7 +33,7 @@ def _encodable(text: str) -> str:
 def _inert(value: str) -> str:
     """Text that a spreadsheet would run gets a leading apostrophe."""
     runs = value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))
-    return (("'") if (runs) else "") + _encodable(value).replace("\0", "\\x00")
+    return ("'" if runs else "") + _encodable(value).replace("\0", "\\x00")
 
 
 def _levels(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -89,7 +89,7 @@ def figures(report: Report) -> Figures:
         marked = any(heat.has_fallbacks for heat in maps)
         yield (
             "head-to-head",
-            _noted(_heat_maps(maps), caution + note + ((f" {MARKS}") if (marked) else "")),
+            _noted(_heat_maps(maps), caution + note + (f" {MARKS}" if marked else "")),
         )
 
 

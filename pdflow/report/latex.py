@@ -56,9 +56,7 @@ def _rows(table: Table, row: list[Cell]) -> str:
         small = (_under(cell)[depth : depth + 1] for cell in row)
         lines.append([f"{{\\scriptsize {_figure(text[0])}}}" if text else "" for text in small])
     return (
-        " \\\\[-3pt]\n".join(map(" & ".join, lines))
-        + r" \\"
-        + (("[1pt]") if (len(lines) > 1) else "")
+        " \\\\[-3pt]\n".join(map(" & ".join, lines)) + r" \\" + ("[1pt]" if len(lines) > 1 else "")
     )
 
 

@@ -174,10 +174,7 @@ def _table(table: Table, room: int) -> Iterator[Text]:
                     cell = columns[i][row]
                     text, style = cell[depth] if depth < len(cell) else ("", "")
                     pad = " " * (widths[i] - _GAP - cell_len(text))
-                    line.append(
-                        (text + pad if i in labels else pad + text) + (" " * _GAP),
-                        style,
-                    )
+                    line.append((text + pad if i in labels else pad + text) + " " * _GAP, style)
                 line.rstrip()
                 yield line
             if not row:
@@ -199,7 +196,7 @@ def ascii_plot(chart: Chart, width: int) -> Iterator[str]:
         key=lambda both: both[0].place,
     )
     names = [
-        categories[int(each.place)] + ((f", {name}") if (len(legend) > 1) else "")
+        categories[int(each.place)] + (f", {name}" if len(legend) > 1 else "")
         for each, name in points
     ]
     left = min(max(map(cell_len, names)), max(width - 30, 10))

@@ -18,6 +18,7 @@ from pdflow.analyses.moves import (
     groups,
     tabulate,
 )
+from pdflow.analyses.result import as_json
 from pdflow.games.matrix import OUTCOMES, Matrix
 from pdflow.players.classics import CLASSICS, machine
 from reports import analysed, headlines, latex_report, tables
@@ -152,7 +153,7 @@ def test_a_measure_is_taken_only_where_it_applies():
     alike = measures.Measure("alike", "Alike", "rounds were alike", {"own": "other"})
     fair = attrs.evolve(alike, key="fair", applies=lambda g: g.condition.matrix.is_symmetric)
     group = next(groups(tabulate([condition()], [stratum("ab", ("CCDD", "CDDD"))])))
-    assert measured([alike, fair], group) == {"alike": 0.75, "alike_ci": None}
+    assert as_json(measured([alike, fair], group)) == {"alike": 0.75, "alike_ci": None}
 
 
 def test_measures_that_share_a_link_open_the_same_moves():

@@ -29,7 +29,7 @@ def occasions(games):
 @pytest.mark.parametrize("name", ["random", "more-cooperate", "wsls"])
 def test_each_trait_has_its_count_and_interval(name):
     games, _ = log([name] * 80, rounds=(1, 7), error=0.1)
-    [row] = profile(group_of(games))
+    [row] = (each.row for each in profile(group_of(games)))
     for trait, seen in occasions(games).items():
         assert (row[trait], row[f"{trait}_n"]) == (sum(seen) / len(seen), len(seen))
         assert row[f"{trait}_ci"][0] < row[trait] < row[f"{trait}_ci"][1]
@@ -45,7 +45,7 @@ def test_each_trait_has_its_count_and_interval(name):
     ],
 )
 def test_the_classics_have_their_known_traits(name, traits):
-    [row] = profile(group_of(log([name] * 30)[0]))
+    [row] = (each.row for each in profile(group_of(log([name] * 30)[0])))
     assert [row[trait] for trait in TRAITS[: len(traits)]] == traits
     references = {n: list(figures.values()) for n, figures in row["references"].items()}
     assert (references["t4t"], references["gt"][:3]) == ([1, 1, 1, 0, 1], [1, 1, 0])
@@ -53,7 +53,7 @@ def test_the_classics_have_their_known_traits(name, traits):
 
 
 def test_a_trait_that_had_no_occasion_has_no_figure():
-    [row] = profile(group_of([("CCC", "CCC")] * 2))
+    [row] = (each.row for each in profile(group_of([("CCC", "CCC")] * 2)))
     assert (row["forgiving"], row["forgiving_n"]) == (None, 0)
     assert row["references"]["gt"]["forgiving"] is None
 

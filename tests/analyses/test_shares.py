@@ -17,7 +17,7 @@ from simulated import group_of, log, play
 
 
 def shares(games, names=None, **keys):
-    return {row["strategy"]: row for row in strategies(group_of(games, **keys), names)}
+    return {each.strategy: each.row for each in strategies(group_of(games, **keys), names)}
 
 
 @pytest.mark.parametrize("name", MACHINES)
