@@ -8,7 +8,7 @@ from typing import Annotated
 import attrs
 import typer
 
-from pdflow import folders
+from pdflow import api
 from pdflow.cli.shared import AsJson, CacheFolder, RunPath
 from pdflow.errors import CacheError, InputError, suggest
 from pdflow.models.execution import cache_folder
@@ -97,7 +97,7 @@ def import_run(run: RunPath, cache: CacheFolder = None) -> None:
 
     Example: pdflow cache import runs/from-a-colleague
     """
-    stored = opened_as_verified(run, asyncio.run(folders.verify(run)).digest)
+    stored = opened_as_verified(run, asyncio.run(api.verify(run)).digest)
     _ = stored.design  # a log has none, and no completions either
     entries = stored.entries
     with Store(cache_folder(cache)) as store:

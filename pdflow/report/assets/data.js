@@ -134,5 +134,6 @@ async function audit(side, i) {
     ...known, prediction: null, p_cooperate: null, valid_mass: null, status: "ok", reply: null, key: null, steps: {},
     strategy: { name: strategies.get(side.player), p_cooperate: kept[0] },
     model: null, decoding: null, messages: null, rendered_prompt: null, draw: kept[1], attempts: [], calls: [],
+    low_scores: null,
   };
 }
