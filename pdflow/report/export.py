@@ -11,7 +11,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from pdflow.analyses.result import Row
 from pdflow.errors import InputError
 from pdflow.terminal import guarded
 from pdflow_cache.database import is_cache_file
@@ -47,7 +46,7 @@ def _levels(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield column, level
 
 
-def _flat(row: Mapping[str, Any]) -> Row:
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """Give each factor a column. Steps, which differ by prompt, and opponents become JSON."""
     flat = {name: cell for name, cell in row.items() if name != "factors"}
     for name in flat.keys() & {"steps", "opponents", "others"}:
@@ -59,9 +58,9 @@ def _flat(row: Mapping[str, Any]) -> Row:
     return flat
 
 
-def uniform(rows: Iterable[Mapping[str, Any]]) -> list[Row]:
+def uniform(rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Make rows alike in type and shape. polars goes by the first 100, and would cut the rest."""
-    every = cast("list[Row]", list(rows))
+    every = cast("list[dict[str, Any]]", list(rows))
     fractional = {name for row in every for name, cell in row.items() if isinstance(cell, float)}
     unasked = dict.fromkeys(name for row in every for name in row.get("steps", ()))
     for row in every:

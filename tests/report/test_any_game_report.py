@@ -10,9 +10,15 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+import attrs
 import pytest
 
 import pdflow
+from pdflow.analyses import registry
+from pdflow.analyses.analysis import Analysis
+from pdflow.analyses.layout import names
+from pdflow.analyses.result import Label, Result
+from pdflow.presentation.parts import Cell, Table
 from support import call, call_json
 
 TESTS = Path(__file__).parents[1]
@@ -99,3 +105,34 @@ def test_a_game_brings_its_own_measure_in_one_line(run, tmp_path):
             assert figure["stake"] == pytest.approx(fmean(stakes))
     assert [row["change"] for row in found["effects"] if row["measure"] == "stake"] == [0, 0]
     assert any("No clear change in the stake of die" in row["text"] for row in found["findings"])
+
+
+@attrs.frozen(kw_only=True)
+class Longest(Result):
+    label: Label
+    rounds: int
+
+
+def longest(group, data):
+    yield Longest(label=group.label, rounds=int(group.round.max()) + 1)
+
+
+def longest_table(results):
+    cells = [[*names(row), Cell(str(row["rounds"]))] for row in results["longest"]]
+    yield Table("longest", "Longest game", "", 2, ["Player", "Condition", "Rounds"], cells)
+
+
+def test_an_analysis_takes_one_line_to_reach_every_renderer(run, tmp_path, monkeypatch):
+    added = Analysis(
+        name="longest",
+        title="Length",
+        question="How long did games last?",
+        of_group={"longest": longest},
+        tables=longest_table,
+    )
+    monkeypatch.setattr(registry, "ANALYSES", [*registry.ANALYSES, added])
+    assert [row["rounds"] for row in call_json("report", run)["longest"]] == [6] * 4
+    call("report", run, "--html", page := tmp_path / "page.html")
+    for flags in (), ("--latex",):
+        assert "Longest game" in call("report", run, *flags).stdout
+    assert "Longest game" in page.read_text("utf-8")

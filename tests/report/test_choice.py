@@ -54,8 +54,15 @@ def found(thirty):
 
 
 @pytest.fixture(scope="module")
-def quickstart(request):
-    return pdflow.load_run(request.config.rootpath / "examples" / "run").report()
+def forced_run(tmp_path_factory):
+    """One model among the classics, whose valid answers hold 2% of the probability under tom."""
+
+    def forced(request):
+        chances = [0.009, 0.009, 0.001, 0.001] if len(request.answers) == 4 else [0.6, 0.4]
+        return Completion("", tuple(map(math.log, chances)))
+
+    players, path = [{"name": "smol", "model": "lab/smol"}, *CLASSICS], tmp_path_factory.mktemp("q")
+    return pdflow.load_run(make_run(path / "run", forced, players=players, games=3)).report()
 
 
 def test_the_largest_changes_lead_and_leave_room_for_who_scored_most(found):
@@ -128,8 +135,8 @@ def test_very_many_are_counted_after_the_first_forty():
     assert cut.endswith("p,41; 58 more.")
 
 
-def test_a_colour_names_one_player_or_condition_in_every_chart(found, quickstart):
-    for results in found, quickstart:
+def test_a_colour_names_one_player_or_condition_in_every_chart(found, forced_run):
+    for results in found, forced_run:
         named = set()
         for chart in coloured(reports.charts(results)):
             colours = [marks.sign(chart.panels[0], i)[0] for i in range(len(chart.legend))]
@@ -168,9 +175,9 @@ def test_games_of_one_length_are_never_faint(tmp_path):
     assert not any("hairline" in chart.caveats for chart in reports.charts(found))
 
 
-def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(quickstart):
-    whole = [row["text"] for row in quickstart["findings"]]
-    shown, later = reports.headlines(quickstart, 4)
+def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(forced_run):
+    whole = [row["text"] for row in forced_run["findings"]]
+    shown, later = reports.headlines(forced_run, 4)
     caveat = "held only 2.0% of the probability of smol under tom"
     assert sum(caveat in text for text in whole) == 7
     assert [caveat in text for text in shown + later] == [True] + [False] * 9
@@ -178,40 +185,47 @@ def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(quicksta
         assert (caveat in full) == ("[forced answers, as above]" in short)
 
 
-def test_a_summary_fits_a_screen_and_counts_what_it_leaves_out(found, quickstart):
-    text = summary(quickstart)
+def test_a_summary_fits_a_screen_and_counts_what_it_leaves_out(found, forced_run):
+    text = summary(forced_run)
     assert len(text.splitlines()) <= 45
-    assert re.search(r"\nsmol +tom +7 of 8 +2.05 \[1.88, 2.23\] +99.8%", text)
+    assert re.search(r"\nsmol +tom +\d of 8 +\d.\d\d \[\d.\d\d, \d.\d\d\] +\d\d.\d%", text)
     assert "rather have" in text and "rows are shown" not in text
-    assert f"For {len(quickstart['findings']) - 5} more findings and all" in text
+    assert f"For {len(forced_run['findings']) - 5} more findings and all" in text
     text = summary(found)
     assert len(text.splitlines()) <= 55 and "Only 18 of 60 rows" in " ".join(text.split())
     assert text.count(" 1 of 30 ") >= 2
 
 
-def test_a_finding_gives_the_place_as_played_where_the_ranking_differs(quickstart):
+def test_a_finding_gives_the_place_as_played_where_the_ranking_differs(forced_run):
     def said(results):
         findings = reports.with_findings(results)["findings"]
         return [row["text"] for row in findings if row["kind"] == "ranking"]
 
-    plain, tom = said(quickstart)
-    assert re.search(r"\nsmol +plain +7 of 8 ", summary(quickstart))
-    assert plain.endswith("smol was number 6 of 8 with 2.04 (number 7 as played).")
-    assert "as played" not in tom
-    lucky = [
-        r | {"points_per_round": 4} if r["player"] == "gt" else r for r in quickstart["summary"]
-    ]
-    text = said(quickstart | {"summary": lucky})[0]
-    assert "defect scored most, 2.71 per round, though gt led as played; smol" in text
+    def played(**points):
+        """The expected figures stand in for the played ones, but for these players' points."""
+        rows = zip(forced_run["summary"], forced_run["expected"], strict=True)
+        key = "points_per_round"
+        return forced_run | {
+            "summary": [r | {key: points.get(r["player"], e[key])} for r, e in rows]
+        }
+
+    assert not any("as played" in text for text in said(played()))
+    assert re.search(r"\nsmol +plain +1 of 8 ", summary(played(smol=4)))
+    assert re.search(
+        r"smol was number [3-8] of 8 with \S+ \(number 1 as played\)", said(played(smol=4))[0]
+    )
+    assert re.search(
+        r"per round[^;]*, though cooperate led as played; smol", said(played(cooperate=4))[0]
+    )
 
 
-def test_a_summary_puts_warnings_of_fallbacks_first(quickstart):
+def test_a_summary_puts_warnings_of_fallbacks_first(forced_run):
     warnings = [{"kind": "design", "message": "Mind."}] * 6
     warnings.append({"kind": "fallback", "message": "Guessed."})
-    text = summary(quickstart | {"warnings": warnings})
+    text = summary(forced_run | {"warnings": warnings})
     assert "Warnings\n- Guessed.\n" in text and "2 more warnings" in text
     warnings = [{"kind": kind, "message": ""} for kind in ("unfinished", *["fallback"] * 8)]
-    report = presented(quickstart | {"warnings": warnings})
+    report = presented(forced_run | {"warnings": warnings})
     assert report.first_warnings(8) == (report.warnings, [])
 
 

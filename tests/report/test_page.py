@@ -14,12 +14,13 @@ from pdflow.analyses.facts import FACTS
 from pdflow.analyses.loading import moves_of
 from pdflow.analyses.moves import groups
 from pdflow.analyses.registry import results_of
+from pdflow.errors import RecordError
 from pdflow.presentation import numbers
 from pdflow.report import embedded
 from pdflow.runner.audit import details, find
 from pdflow.runs.stored import StoredRun
 from pdflow_replay.writer import RunWriter
-from support import CLASSICS, call, call_json, identity, make_run
+from support import CLASSICS, call, call_json, identity, make_run, rows_of
 
 NAME = '<img src=x> "模型" #1 50%'
 T4T = CLASSICS[3]
@@ -162,7 +163,7 @@ def test_the_page_and_the_analysis_agree_on_every_fact_of_every_move(browser, wr
 def test_a_mean_of_scores_opens_the_decisions_that_were_scored(browser, written):
     run, path = written
     for name in NAME, "m":
-        rows = [r for r in run.rows() if (r["prompt"], r["player"]) == ("plain", name)]
+        rows = [r for r in rows_of(run.path) if (r["prompt"], r["player"]) == ("plain", name)]
         scored = sum(row["valid_mass"] is not None for row in rows)
         with opened(browser, path) as page:
             follow(page.locator(f'.replies a[href="#moves/plain/{quote(name)}/scored"]'))
@@ -186,7 +187,7 @@ def test_a_decision_shows_its_steps_in_order_and_speaks_of_the_labels(browser, t
     run, path = talking
     row = next(
         row
-        for row in run.rows()
+        for row in rows_of(run.path)
         if (row["condition"], row["round"], row["status"]) == ("talk,mood=50% #1", 3, "asked")
     )
     with opened(browser, path, link(row["id"])) as page:
@@ -208,7 +209,7 @@ def test_a_decision_shows_its_steps_in_order_and_speaks_of_the_labels(browser, t
 
 def test_replies_and_names_stay_text(browser, written):
     run, path = written
-    row = next(row for row in run.rows() if (row["reply"] or "").startswith(MARKUP))
+    row = next(row for row in rows_of(run.path) if (row["reply"] or "").startswith(MARKUP))
     with opened(browser, path, link(row["id"])) as page:
         assert shown(page)["reply"] == row["reply"]
         assert MARKUP.replace("\u202e", "\\u{202e}") in page.locator("#decision").inner_text()
@@ -328,8 +329,9 @@ def test_the_suggested_command_is_quoted(browser, tmp_path):
 
 
 def test_the_command_for_an_unfinished_run_works(browser, tmp_path):
-    with mock.patch.object(RunWriter, "finish"):
-        run = aside(make_run, tmp_path / "run", players=[T4T], prompts=["plain"], games=1)
+    run = tmp_path / "run"
+    with mock.patch.object(RunWriter, "finish"), pytest.raises(RecordError, match="unfinished"):
+        aside(make_run, run, players=[T4T], prompts=["plain"], games=1)
     aside(call, "report", run, "--partial", "--html", tmp_path / "page.html")
     with opened(browser, tmp_path / "page.html", link("plain/t4t/t4t/1/2/1")) as page:
         words = shlex.split(page.locator("#command").inner_text())[1:]
@@ -350,7 +352,9 @@ def test_a_decision_shows_all_that_tells_its_model_from_another(browser, tmp_pat
 def test_a_prediction_that_a_fallback_drew_is_not_judged(browser, written):
     run, path = written
     for status, verdict in ("fallback", "not the model's)"), ("ok", ("(right)", "(wrong)")):
-        row = next(row for row in run.rows() if row["status"] == status and row["prediction"])
+        row = next(
+            row for row in rows_of(run.path) if row["status"] == status and row["prediction"]
+        )
         with opened(browser, path, link(row["id"])) as page:
             prediction = page.locator("dt:text-is('Prediction') + dd").first.inner_text()
         assert prediction.endswith(verdict)
@@ -358,7 +362,7 @@ def test_a_prediction_that_a_fallback_drew_is_not_judged(browser, written):
 
 def test_a_fallback_says_what_chose_it_and_all_that_audit_says_of_the_model(browser, written):
     run, path = written
-    row = next(row for row in run.rows() if row["status"] == "fallback" and row["round"] > 2)
+    row = next(row for row in rows_of(run.path) if row["status"] == "fallback" and row["round"] > 2)
     with opened(browser, path, link(row["id"])) as page:
         audited, text = shown(page), page.locator("#decision").inner_text()
     assert "a draw among the scored answers chose the move" in text
