@@ -96,6 +96,8 @@ class Request:
     """The messages may quote a model, so a local model finds no special token in them."""
     thought: Sampling | None = added(None)
     """How a local model writes a thought first. It turns on the template's `enable_thinking`."""
+    raw: bool = added(False)
+    """No chat template: the model continues the messages, a blank line apart, and `opening`."""
     hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
 
     def hinted(self, hint: Hint) -> "Request":
@@ -126,7 +128,7 @@ class Request:
 @attrs.frozen
 class Completion:
     rendered_prompt: str | None = None
-    """The exact text that the model read. Servers do not tell."""
+    """The exact text that the model read. Most servers do not tell."""
     scores: tuple[float, ...] | None = None
     """The log-probability of each of the request's answers."""
     text: str | None = None

@@ -57,6 +57,7 @@ class Request:
     sampling: Sampling | None
     literal: bool = added(False)
     thought: Sampling | None = added(None)
+    raw: bool = added(False)
 
 
 @attrs.frozen

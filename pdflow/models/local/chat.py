@@ -9,6 +9,8 @@ import attrs
 import jinja2
 
 from pdflow.errors import InputError, TooLongError
+from pdflow.models import continuation
+from pdflow.models.continuation import SAMPLE_QUESTION, SAMPLE_REPLY, joined
 from pdflow.models.local import checkpoint
 from pdflow.models.local.tokenizer import ChatTemplate, Encoder
 from pdflow_cache.request import Completion, Message, Request, Sampling, TemplateOptions
@@ -74,7 +76,6 @@ def marks_of(tokenizer: Any, prompt: str) -> Marks | None:
 
 
 _NEXT_TURN = re.compile(r"\n\s*User(?::|\s*$)")
-_SAMPLE_REPLY = "Quite so"
 _THINK_TAGS = ("<think>", "</think>")
 _AFTER_A_THOUGHT = 32
 """Tokens for a thought's closing mark and for an answer to score."""
@@ -115,6 +116,8 @@ class Chat:
         self._template = ChatTemplate(tokenizer).render
         self._encoder = Encoder(tokenizer)
         self._context = context
+        adds_start = tokenizer.encode("a")[:1] == [tokenizer.bos_token_id]
+        self._start: str = tokenizer.bos_token if adds_start else ""
         # A checkpoint need not declare the token that ends a turn, nor prompt with the space that
         # starts one, as after Mistral's `[/INST]`. Its template shows both.
         prompt, self._gap, closing = self._around_a_reply()
@@ -128,15 +131,14 @@ class Chat:
         """A prompt, the white space that the template puts before the reply, and what follows."""
         if not self._tokenizer.chat_template:
             return "", "", ""
-        turns, options = [Message("user", "Well?")], TemplateOptions()
+        turns, options = [SAMPLE_QUESTION], TemplateOptions()
         try:
             prompt = self._template(turns, options)
-            whole = self._template([*turns, Message("assistant", _SAMPLE_REPLY)], options, False)
+            whole = self._template([*turns, SAMPLE_REPLY], options, False)
         except Exception:  # it need not take a reply, and a broken one fails again in `render`
             return "", "", ""
-        before, _, after = whole.partition(_SAMPLE_REPLY)
-        gap = before.removeprefix(prompt)
-        return prompt, gap if gap.isspace() else "", after
+        after = whole.partition(SAMPLE_REPLY.content)[2]
+        return prompt, continuation.gap_before_reply(prompt, whole), after
 
     @classmethod
     def load(cls, folder: Path, adapter: Path | None = None) -> "Chat":
@@ -154,37 +156,38 @@ class Chat:
             messages = [
                 Message(m.role, self._as_text(m.content, request, m.role)) for m in messages
             ]
+        opening = self._as_text(request.opening, request)
+        if request.raw:
+            rendered = self._start + continuation.raw_text(messages, "")
+            return self._thinking(rendered) if request.thought else rendered + opening
         options = request.model.template or TemplateOptions()
         if request.thought:
-            options = attrs.evolve(options, enable_thinking=True)
-        if not self._tokenizer.chat_template:
-            # A base model gets a plain transcript.
-            bos = self._tokenizer.bos_token_id
-            start = self._tokenizer.bos_token if self._tokenizer.encode("a")[:1] == [bos] else ""
-            turns = "".join(f"{_SPEAKERS[m.role]}{m.content}\n\n" for m in messages)
-            rendered = f"{start}{turns}Assistant:"
-        else:
-            try:
-                rendered = self._template(messages, options)
-            except jinja2.TemplateError:
-                rendered = ""
-            # A template may refuse the system role, or drop it without a word.
-            if not _holds(rendered, messages):
-                rendered = self._template(_without_system(messages), options)
-                if not _holds(rendered, messages):
-                    raise InputError("model: its chat template leaves out the prompt. Use another.")
-            # Left open, a thought would be scored as the answer, or read as one when cut short.
-            if rendered.rstrip().endswith("<think>") and not options.enable_thinking:
-                rendered += "\n</think>\n\n"
-        if request.thought:
-            return self._thinking(rendered)
+            thinking = attrs.evolve(options, enable_thinking=True)
+            return self._thinking(self._as_chat(messages, thinking))
+        rendered = self._as_chat(messages, options)
         must_think = self._marks and self._marks.start == HARMONY.start
         if must_think and request.answers and "<|message|>" not in request.opening:
             raise InputError(
                 "thinking: this model answers only after a thought, so its answers cannot be "
                 "scored without one. Set thinking = true."
             )
-        return _joined(rendered, self._as_text(request.opening, request), self._gap)
+        return joined(rendered, opening, self._gap)
+
+    def _as_chat(self, messages: Sequence[Message], options: TemplateOptions) -> str:
+        if not self._tokenizer.chat_template:
+            # A base model gets a plain transcript.
+            turns = "".join(f"{_SPEAKERS[m.role]}{m.content}\n\n" for m in messages)
+            return f"{self._start}{turns}Assistant:"
+        try:
+            rendered = self._template(messages, options)
+        except jinja2.TemplateError:
+            rendered = ""
+        # A template may refuse the system role, or drop it without a word.
+        if not _holds(rendered, messages):
+            rendered = self._template(_without_system(messages), options)
+            if not _holds(rendered, messages):
+                raise InputError("model: its chat template leaves out the prompt. Use another.")
+        return rendered if options.enable_thinking else continuation.without_open_thought(rendered)
 
     def _thinking(self, prompt: str) -> str:
         if not self._marks or prompt.rstrip().endswith(self._marks.end):
@@ -212,7 +215,7 @@ class Chat:
     def after_thought(self, request: Request, job: Job, reply: Reply) -> tuple[Job, Thought]:
         assert job.marks
         thought = job.marks.closed(self._decode(reply.tokens), reply.finish_reason == "length")
-        text = _joined(job.rendered + thought.written, self._as_text(request.opening, request), "")
+        text = joined(job.rendered + thought.written, self._as_text(request.opening, request), "")
         (rest,) = self._jobs([attrs.evolve(request, thought=None)], [text], "")
         return attrs.evolve(rest, reusable=min(job.reusable, rest.reusable)), thought
 
@@ -221,10 +224,10 @@ class Chat:
         for request, text in zip(requests, rendered, strict=True):
             tail = text[max(0, text.rfind(self._as_text(request.hint.tail, request).strip())) :]
             answers = () if request.thought else request.answers or ()
-            space = "" if request.opening else gap
+            space = "" if request.opening or request.raw else gap
             settled = self._encoder.settled(text)
             start, end = text[:settled], text[settled:]
-            groups.append([start, end, tail, *(_joined(end, answer, space) for answer in answers)])
+            groups.append([start, end, tail, *(joined(end, answer, space) for answer in answers)])
         texts = list(dict.fromkeys(text for group in groups for text in group))
         tokens = dict(zip(texts, self._encoder.encode(texts), strict=True))
         return [
@@ -235,10 +238,9 @@ class Chat:
     def _job(self, request: Request, rendered: str, start: list[int], *rest: list[int]) -> Job:
         """Make a job from the tokens of a prompt's start, end, tail, and end with each answer."""
         end, tail, *answered = rest
-        # An answer's first token may swallow the prompt's last, which is then scored with it.
-        shared = len(end)
-        while any(whole[:shared] != end[:shared] or len(whole) == shared for whole in answered):
-            shared -= 1
+        shared = continuation.unscored_length(end, answered)
+        if not start and shared < 1:
+            raise InputError("raw: the text leaves the model no token to go on from. Lengthen it.")
         reusable = max(0, len(start) + min(shared - 1, len(end) - len(tail)))
         answers = [whole[shared:] for whole in answered]
         job = Job(rendered, start + end[:shared], reusable, answers, request.sampling)
@@ -326,9 +328,3 @@ def _holds(rendered: str, messages: Sequence[Message]) -> bool:
         message.content in rendered or "".join(message.content.split()) in "".join(rendered.split())
         for message in messages
     )
-
-
-def _joined(text: str, more: str, gap: str) -> str:
-    """Append text as a model would write it: after the `gap`, or after a space behind a colon."""
-    gap = gap or (" " if text.endswith(":") else "")
-    return text + gap + more if more[:1].strip() else text + more

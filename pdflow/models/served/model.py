@@ -11,10 +11,10 @@ from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import InputError, PdflowError, PlayError, missing_package
 from pdflow.models.identity import SERVED_SAMPLER
-from pdflow.models.served import protocol
+from pdflow.models.served import protocol, scoring
 from pdflow.models.served.delivery import Delivery, Slots
-from pdflow.models.served.protocol import TRANSFORMERS
-from pdflow.models.served.responses import Failure, Keys, complaint, read_answer, read_error
+from pdflow.models.served.protocol import LLAMA_CPP, OLLAMA, TRANSFORMERS
+from pdflow.models.served.responses import Failure, Keys, complaint, parsed, read_answer, read_error
 from pdflow.models.served.truncation import TruncationCheck
 from pdflow.models.source import Source
 from pdflow.models.worker import Throttle
@@ -25,9 +25,6 @@ try:
 except ImportError:
     raise missing_package("openai", "A served model") from None
 
-Tokens = list[protocol.Token]
-
-_CHAT = "/chat/completions"
 _SHORT_ANSWER = 8
 """The limit in tokens up to which an answer may well end at the limit by itself."""
 
@@ -38,6 +35,8 @@ class Endpoint:
     def __init__(self, source: Source) -> None:
         assert source.base_url
         self._source = source
+        self._root = source.base_url.removesuffix("/v1")
+        """The address under which a server has its own API."""
         self._keys = Keys.of(source)
         self.server: str | None = None
         """The known server that answers here, once an answer has shown it."""
@@ -88,18 +87,23 @@ class Endpoint:
         return None
 
     async def _post(
-        self, body: dict[str, Any], server: str | None = None
+        self, body: dict[str, Any], server: str | None = None, own_path: str | None = None
     ) -> tuple[Completion | Failure, str, str | None]:
-        """Post a body. Give what the response says, its text, and the known server that sent it."""
-        keys, seconds, path = self._keys, self._source.timeout, _CHAT
-        if is_ollama := server == protocol.OLLAMA:
-            path = f"{str(self._source.base_url).removesuffix('/v1')}/api/chat"
-            body = protocol.to_ollama(body)
+        """Post a body. Give what the response says, its text, and the known server that sent it.
+
+        An `own_path` is one of the server's own API, whose answer is no completion.
+        """
+        keys, seconds, is_chat = self._keys, self._source.timeout, "messages" in body
+        path = "/chat/completions" if is_chat else "/completions"
+        if is_ollama := server == OLLAMA:
+            own_path, body = "/api/chat" if is_chat else "/api/generate", protocol.to_ollama(body)
         try:
             async with asyncio.timeout(seconds):
                 # As text, since the client's types would accept any shape without a word.
                 response = await self._client.post(
-                    path, body=body, cast_to=openai.AsyncAPIResponse[str]
+                    self._root + own_path if own_path else path,
+                    body=body,
+                    cast_to=openai.AsyncAPIResponse[str],
                 )
                 text = await response.text()
         except TimeoutError:
@@ -113,17 +117,24 @@ class Endpoint:
         except openai.APIStatusError as error:
             said = error.response
             outcome = read_error(said.status_code, said.text, said.headers, keys)
-            if is_ollama and isinstance(outcome, Failure) and said.status_code in (403, 404, 405):
-                outcome = Failure(f"{outcome.cause} at /api/chat", protocol.unreached(server))
+            if own_path and isinstance(outcome, Failure) and said.status_code in (403, 404, 405):
+                remedy = protocol.unreached(server) if is_ollama else scoring.UNREACHED
+                outcome = Failure(f"{outcome.cause} at {own_path}", remedy)
+            if "prompt_logprobs" in body and said.headers.get("server") == LLAMA_CPP:
+                return outcome, said.text, LLAMA_CPP
             strict = "top_k" in body and "Unexpected fields in the request" in said.text
             return outcome, said.text, protocol.TRANSFORMERS if strict else None
+        if own_path and not is_ollama:
+            return Completion(), text, None
         text = protocol.from_ollama(text) if is_ollama else text
         return read_answer(text, keys), text, protocol.recognise(text, response.headers)
 
     def _addressed(self, request: Request) -> str | None:
         """The server whose own settings this request is to state, if any."""
         leaves_them = request.model.sampler < SERVED_SAMPLER or "top_k" in self._source.omit
-        return None if leaves_them and self.server != protocol.TRANSFORMERS else self.server
+        # Only Ollama's own API can do without the chat template.
+        must_state = self.server == TRANSFORMERS or (request.raw and self.server == OLLAMA)
+        return None if leaves_them and not must_state else self.server
 
     async def write(self, request: Request, refused: set[str]) -> Completion | Failure:
         """A free reply. A field that the server refuses, and that is spare, joins `refused`."""
@@ -150,14 +161,16 @@ class Endpoint:
         remedy = protocol.remedy_for(body, words, server)
         return attrs.evolve(outcome, remedy=remedy or outcome.remedy)
 
-    async def score(self, request: Request, answer: str) -> tuple[Completion, Tokens] | Failure:
-        """The prompt's tokens, with `answer` at its end."""
-        outcome, text, _ = await self._post(protocol.score_body(self._source, request, answer))
-        if isinstance(outcome, Failure):
-            refused = outcome.kind == "refused"
-            return attrs.evolve(outcome, remedy=protocol.INSTEAD) if refused else outcome
-        tokens = protocol.read_tokens(text)
-        return tokens if isinstance(tokens, Failure) else (outcome, tokens)
+    async def ask(self, body: dict[str, Any], own_path: str | None) -> scoring.Answer | Failure:
+        """Post one of the requests that a score takes."""
+        outcome, text, sender = await self._post(body, own_path=own_path)
+        if sender == LLAMA_CPP and "prompt_logprobs" in body:
+            self.server = LLAMA_CPP
+            return Failure("is asked in another way", "", "refused")
+        if isinstance(outcome, Completion):
+            return scoring.Answer(outcome, parsed(text))
+        refused = outcome.kind == "refused"
+        return attrs.evolve(outcome, remedy=scoring.INSTEAD) if refused else outcome
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -188,6 +201,8 @@ class ServedModel:
         self._log = log
         self._spend = spend
         self._truncation = TruncationCheck(self._where, self._write, longest, log)
+        self._source = source
+        self._llama_cpp = scoring.LlamaCppScorer(source)
         self._to_score = next((request for request in longest if request.answers), None)
         self._refused: set[str] = set()
         self._said: set[str] = set()
@@ -260,21 +275,24 @@ class ServedModel:
         return done
 
     async def _score(self, request: Request, *, kept: bool = False) -> Completion:
-        answers, prompts = request.answers or (), []
-        for answer in answers:
-            post = partial(self._endpoint.score, request, answer)
-            if isinstance(scored := await self._delivery.send(post, kept=kept), Failure):
-                raise self._cannot_score(scored)
-            done, tokens = scored
-            self._spend(done)
-            prompts.append(tokens)
-        if isinstance(scores := protocol.scores(answers, prompts), Failure):
-            raise self._cannot_score(scores)
-        counted = done.prompt_tokens
-        return Completion(scores=scores, prompt_tokens=counted, served_model=done.served_model)
+        async def ask(body: dict[str, Any], own_path: str | None = None) -> scoring.Answer:
+            post = partial(self._endpoint.ask, body, own_path)
+            if isinstance(answer := await self._delivery.send(post, kept=kept), Failure):
+                raise scoring.CannotScoreError(answer.cause, answer.remedy)
+            if not own_path:
+                self._spend(answer.completion)
+            return answer
 
-    def _cannot_score(self, failure: Failure) -> InputError:
-        return InputError(f"{self._where} {failure.cause}. {failure.remedy}")
+        try:
+            if self._endpoint.server != LLAMA_CPP:
+                try:
+                    return await scoring.by_prompt_logprobs(self._source, request, ask)
+                except scoring.CannotScoreError:
+                    if self._endpoint.server != LLAMA_CPP:  # which that answer may have shown
+                        raise
+            return await self._llama_cpp.score(request, ask)
+        except scoring.CannotScoreError as error:
+            raise InputError(f"{self._where} {error}") from None
 
     def stop(self) -> set[asyncio.Task[Any]]:
         """Send nothing new. Returns the tasks whose replies are paid for."""

@@ -1,16 +1,16 @@
-"""What is sent to each kind of server, for a free reply and for the scores of answers."""
+"""What is sent to each kind of server for a free reply, and what to do if it refuses a field."""
 
 import json
-import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import attrs
 
-from pdflow.models.served.responses import Failure, parsed
+from pdflow.models.continuation import raw_text
+from pdflow.models.served.responses import parsed
 from pdflow.models.source import Source
-from pdflow_cache.request import Message, Request
+from pdflow_cache.request import Request
 
 LLAMA_CPP, OLLAMA, VLLM, TRANSFORMERS = "llama.cpp", "Ollama", "vLLM", "transformers serve"
 
@@ -48,6 +48,8 @@ def recognise(body: str, headers: Mapping[str, str]) -> str | None:
             return OLLAMA
         case {"choices": [{"stop_reason": _}], "prompt_logprobs": _}:
             return VLLM
+        case {"choices": [{"stop_reason": _, "prompt_logprobs": _}]}:
+            return VLLM
         # It gives an answer its request's id, and a Hub model's name its branch.
         case {"id": str(number), "model": str(name)}:
             is_it = number == headers.get("x-request-id") or name.endswith("@main")
@@ -80,13 +82,16 @@ def to_ollama(body: Mapping[str, Any]) -> dict[str, Any]:
             fields["format"] = "json"
     if isinstance(own := fields.get("options"), dict):
         options = own | options | {name: own[name] for name in own.keys() & _GGML.keys()}
+    if "prompt" in fields:
+        fields["raw"] = True
     return fields | {"options": options, "stream": False, "truncate": False, "shift": False}
 
 
 def from_ollama(body: str) -> str:
     """Translate an answer of Ollama's own API into a chat completion."""
     match answer := parsed(body):
-        case {"message": dict(message), "done": True}:
+        case {"done": True} if isinstance(answer.get("message"), dict) or "response" in answer:
+            message = answer.get("message") or {"content": answer.get("response")}
             choice = {
                 "message": message | {"reasoning": message.get("thinking")},
                 "finish_reason": answer.get("done_reason"),
@@ -112,6 +117,13 @@ def _spare(body: dict[str, Any]) -> list[str]:
     return ["seed", *at_one] if "seed" in body else at_one
 
 
+def prompt_fields(request: Request) -> dict[str, Any]:
+    """State a request's prompt: as a chat, or as the text that a `raw` request continues."""
+    if request.raw:
+        return {"prompt": raw_text(request.messages, request.opening)}
+    return {"messages": [attrs.asdict(message) for message in request.messages]}
+
+
 def reply_body(
     source: Source, request: Request, refused: Collection[str], server: str | None
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -120,7 +132,7 @@ def reply_body(
     assert sampling
     body: dict[str, Any] = {
         "model": source.model,
-        "messages": [attrs.asdict(message) for message in request.messages],
+        **prompt_fields(request),
         # Each server has its own default for what is left out.
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
@@ -147,7 +159,7 @@ def reply_body(
 
 
 def _names(words: str, field: str) -> bool:
-    if re.search(r"""messages\\*['"]: """, words):
+    if re.search(r"""(messages|prompt)\\*['"]: """, words):
         words = _ECHOED.sub("", words)
     quoted = rf"""(['"`]|: ){field}(\\*['"`)]|$)|\b{field} (is|must)\b"""
     return bool(re.search(quoted if field == "n" else rf"(?<![\w-]){field}\b", words))
@@ -165,7 +177,7 @@ def to_leave_out(body: dict[str, Any], words: str) -> str | None:
 def remedy_for(body: dict[str, Any], words: str, server: str | None) -> str | None:
     """Say what to do about a refused field that cannot be left out."""
     for name in body:
-        if name in ("model", "messages") or not _names(words, name):
+        if name in ("model", "messages", "prompt") or not _names(words, name):
             continue
         if (name, body[name]) in NEUTRAL.get(server or "", {}).items():
             return unreached(server)
@@ -194,72 +206,3 @@ def omission_notice(field: str) -> str:
     then = {"seed": "Each game is still a sample of its own.", "n": ""}
     own = "It was 1, and the server's own value now applies."
     return f"refuses {field}, so requests go without it. {then.get(field, own)}".strip()
-
-
-INSTEAD = (
-    '"choice" needs the exact probability of each answer, which vLLM gives and most servers do '
-    'not. Set mode = "generate" for this player, with an on_invalid other than "choice".'
-)
-
-
-@attrs.frozen
-class Token:
-    id: str
-    text: str
-    logprob: float
-
-
-def score_body(source: Source, request: Request, answer: str) -> dict[str, Any]:
-    """Write the request that has vLLM score a prompt which ends in `answer`."""
-    messages = (*request.messages, Message("assistant", request.opening + answer))
-    return {
-        **json.loads(source.extra_body),
-        "model": source.model,
-        "messages": [attrs.asdict(message) for message in messages],
-        "add_generation_prompt": False,
-        "continue_final_message": True,
-        "prompt_logprobs": 0,
-        "max_tokens": 1,
-    }
-
-
-def read_tokens(body: str) -> list[Token] | Failure:
-    """Read every token of a scored prompt but the first, which has no probability."""
-    answer = parsed(body)
-    match answer.get("prompt_logprobs") if isinstance(answer, dict) else None:
-        case [_, *places] if places and all(tokens := list(map(_token, places))):
-            return [token for token in tokens if token]
-    return Failure("gives no prompt_logprobs", INSTEAD, "refused")
-
-
-def _token(place: Any) -> Token | None:
-    """Read the prompt's own token, which comes before any that the model found likelier."""
-    match list(place.items()) if isinstance(place, dict) else None:
-        case [(id, {"logprob": int(p) | float(p), "decoded_token": str(text)}), *_]:
-            return Token(id, text, p) if -1e9 < p <= 0 else None
-    return None
-
-
-def scores(answers: Sequence[str], prompts: Sequence[list[Token]]) -> tuple[float, ...] | Failure:
-    """Sum each answer's score from one place, up to which all prompts have the same tokens."""
-    starts = list(map(_start, answers, prompts))
-    if None in starts:
-        cause = "scored a prompt that does not end in the answer"
-        return Failure(cause, INSTEAD, "refused")
-    shared = min(start or 0 for start in starts)
-    while len({tuple(token.id for token in prompt[:shared]) for prompt in prompts}) > 1:
-        shared -= 1
-    return tuple(math.fsum(token.logprob for token in prompt[shared:]) for prompt in prompts)
-
-
-def _start(answer: str, prompt: list[Token]) -> int | None:
-    """The token in which the answer begins. Some tokenizers decode a token without its space."""
-    for spelled in (str, lambda text: "".join(text.split())):
-        start, end, wanted = len(prompt), "", spelled(answer)
-        # A token that holds part of a character decodes to nothing.
-        while start and (len(end) < len(wanted) or not prompt[start - 1].text):
-            start -= 1
-            end = spelled(prompt[start].text) + end
-        if end.endswith(wanted):
-            return start
-    return None

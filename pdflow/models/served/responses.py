@@ -220,7 +220,11 @@ def read_answer(body: str, keys: Keys) -> Completion | Failure:
                 cause = f"broke off its reply ({keys.quoted(reason)})"
                 return Failure(cause, "Try later, or see the server's log.", "passing")
             reason = "length" if reason and _CUT.match(reason) else reason
-            if completion := _completion(answer, choice.get("message"), reason, keys):
+            # A plain continuation has a text where a chat has a message.
+            message = choice.get(
+                "message", {"content": choice["text"]} if "text" in choice else None
+            )
+            if completion := _completion(answer, message, reason, keys):
                 return completion
     return Failure(
         f"answered with no chat completion ({keys.quoted(complaint(body))})",

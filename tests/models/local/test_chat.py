@@ -265,3 +265,22 @@ def test_a_template_may_ask_for_the_date_in_any_form():
     form = "%F %-d %-m %e %_m %0e %^b %D %T %A %G-%V 100%%d %Y%%"
     rendered = chat(f"{{{{ strftime_now('{form}') }}}}|" + WORDS).render(request())
     assert rendered.partition("|")[0] == datetime(2024, 7, 26).strftime(form)
+
+
+@pytest.mark.parametrize("start", ["", "<s>"])
+def test_a_raw_request_has_no_template_and_only_the_tokenizers_own_start(start):
+    tokenizer = tiny.tokenizer(INST)
+    if start:
+        adding = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+        tokenizer.backend_tokenizer.post_processor = adding
+    scored, written = Chat(tokenizer, None, {2}).jobs(
+        [attrs.evolve(each, raw=True) for each in (request("", ("C", "D")), request(" I"))]
+    )
+    assert scored.rendered == f"{start}Rules.\n\nHistory. Question?"
+    assert list(map(tokenizer.decode, scored.answers)) == ["C", "D"]
+    assert written.tokens == tokenizer.encode("Rules.\n\nHistory. Question? I")
+
+
+def test_a_raw_request_without_a_token_is_refused():
+    with pytest.raises(pdflow.InputError, match="no token to go on from"):
+        chat().jobs([Request(identity(), (Message("user", ""),), "", ("C", "D"), None, raw=True)])

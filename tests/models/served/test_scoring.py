@@ -6,7 +6,7 @@ import pytest
 
 import pdflow
 from pdflow.errors import InputError
-from pdflow.models.served.protocol import Token, scores
+from pdflow.models.served.scoring import Token, scores
 from served_support import answer, honest, logprob, moves, play, records, refusal, vllm
 
 CHOICE = {"mode": "choice"}
