@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
-from pdflow import values
 from pdflow.cli.shared import expanded
 from pdflow.errors import InputError
 from pdflow.terminal import visible, warn
 
 
 def import_(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A CSV file of moves.", callback=expanded)
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="CSV, Excel, JSON, JSON Lines or Parquet."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.", callback=expanded)],
     column: Annotated[
@@ -29,6 +29,9 @@ def import_(
         str | None,
         typer.Option(metavar="R,S,T,P", help="Reward, sucker's payoff, temptation, punishment."),
     ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet, if several hold a log.")
+    ] = None,
     lower_is_better: Annotated[
         bool, typer.Option("--lower-is-better", help="The points are penalties.")
     ] = False,
@@ -36,37 +39,53 @@ def import_(
         bool, typer.Option("--higher-is-better", help="The points are gains, whatever they seem.")
     ] = False,
 ) -> None:
-    """Turn a table of moves into a folder that opens like a run.
+    """Turn a log of moves into a folder that opens like a run.
 
-    With one row a player and round, its columns are player, round, action and opponent_action,
-    and any of game, opponent, seat, subject, condition and points.
+    With one row a round, its columns are player1, player2, action1 and action2, and any of round,
+    game, condition, points1 and points2.
 
-    With one row a round, they are player1, player2, round, action1 and action2, and any of game,
-    condition, points1 and points2.
+    With one row a game, the moves are in actions1 and actions2, as CCDC or as a list.
+
+    With one row a player and round, the columns are player and action, and any of
+    opponent_action, round, game, opponent, seat, subject, condition and points.
 
     Example: pdflow import moves.csv --out runs/lab --column action=choice --payoffs 3,0,5,1
     """
-    from pdflow.importer import cells, columns
     from pdflow.importer.importing import import_log
     from pdflow.presentation.text import counted
 
     if lower_is_better and higher_is_better:
         raise InputError("--lower-is-better and --higher-is-better contradict. Keep one.")
-    told = lower_is_better if lower_is_better or higher_is_better else None
-    with values.under("--column"):
-        renames = columns.renames(column or ())
-    with values.under("--labels"):
-        words = cells.LABELS if labels is None else cells.labels(labels)
-    with values.under("--payoffs"):
-        matrix = None if payoffs is None else cells.payoffs(payoffs)
-    done = import_log(file, out, renames, words, matrix, told)
+    command = ["pdflow", "import", *map(str, files), "--out", str(out)]
+    for flag, text in ("--labels", labels), ("--payoffs", payoffs), ("--sheet", sheet):
+        command += [flag, text] if text else []
+    if told := lower_is_better or higher_is_better:
+        command.append("--lower-is-better" if lower_is_better else "--higher-is-better")
+    done = import_log(
+        files,
+        out,
+        columns=map(_rename, column or ()),
+        labels=labels,
+        payoffs=payoffs,
+        lower_is_better=lower_is_better if told else None,
+        sheet=sheet,
+        command=command,
+    )
     for warning in done.warnings:
         warn(warning)
-    lines = [
-        f"Imported {counted(done.source.rows, 'row')}: {counted(done.games, 'game')} of "
-        f"{counted(done.players, 'player')}.",
-        *[f"Columns not read: {', '.join(done.unread)}."] * bool(done.unread),
-        *["It has no points. For figures of points, give --payoffs."] * (not done.has_points),
-        f"Next: pdflow report {shlex.quote(str(out))}",
-    ]
-    print("\n".join(map(visible, lines)))
+    rows, games = counted(done.source.rows, "row"), counted(done.games, "game")
+    print(f"Imported {rows}: {games} of {counted(done.players, 'player')}.")
+    if done.source.left_out:
+        print(f"Left out {counted(done.source.left_out, 'row')} with no move.")
+    if done.unread:
+        print(visible(f"Columns not read: {', '.join(done.unread)}."))
+    if not done.has_points:
+        print("It has no points. For figures of points, give --payoffs.")
+    print(visible(f"Next: pdflow report {shlex.quote(str(out))}"))
+
+
+def _rename(flag: str) -> tuple[str, str]:
+    ours, equals, theirs = flag.partition("=")
+    if not equals:
+        raise InputError(f"{flag!r} will not do. Write OURS=THEIRS, such as action=choice.")
+    return ours.strip(), theirs.strip()

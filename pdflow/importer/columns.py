@@ -1,67 +1,123 @@
-"""The two shapes of a log, and which of a header's cells each of their columns is."""
+"""The shapes of a log, and which of a file's headings is each of their columns.
+
+A column is read only under its own name, or one that the user gave. Where some are missing, the
+other headings are guessed at, but only to write the command that the error offers.
+"""
 
 import re
 import reprlib
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 import attrs
 
 from pdflow.errors import InputError, suggest
 
 Renames = Mapping[str, str]
-"""From our name of a column to the log's. An empty one leaves that column unread."""
+"""The log's heading for each of our columns that the user named. An empty one is left unread."""
+
+FILE = "file"
+"""The heading of a column that every row has: the name of its file."""
+OTHER_SHAPES = (
+    "A log of another shape can be rearranged in Python, and passed to pdflow.import_log as a "
+    "data frame."
+)
 
 
 @attrs.frozen
 class Shape:
+    """One way to lay out a log."""
+
     words: str
+    who: tuple[str, str]
+    moves: tuple[str, str]
+    points: tuple[str, ...]
     required: tuple[str, ...]
-    optional: tuple[str, ...]
+    others: tuple[str, ...]
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.required + self.optional
+        return self.moves + self.who + self.others + self.points
 
 
 BY_PLAYER = Shape(
     "one row a player and round",
-    ("player", "round", "action", "opponent_action"),
-    ("game", "opponent", "seat", "subject", "condition", "points"),
+    who=("player", "opponent"),
+    moves=("action", "opponent_action"),
+    points=("points",),
+    required=("player", "action"),
+    others=("round", "game", "seat", "subject", "condition"),
 )
 BY_ROUND = Shape(
     "one row a round",
-    ("player1", "player2", "round", "action1", "action2"),
-    ("game", "condition", "points1", "points2"),
+    who=("player1", "player2"),
+    moves=("action1", "action2"),
+    points=("points1", "points2"),
+    required=("player1", "player2", "action1", "action2"),
+    others=("round", "game", "condition"),
 )
-SHAPES = BY_PLAYER, BY_ROUND
+BY_GAME = Shape(
+    "one row a game",
+    who=("player1", "player2"),
+    moves=("actions1", "actions2"),
+    points=("points1", "points2"),
+    required=("player1", "player2", "actions1", "actions2"),
+    others=("game", "condition"),
+)
+SHAPES = BY_PLAYER, BY_ROUND, BY_GAME
 
 
-def plain(heading: str) -> str:
-    """`Player 1`, `player_1` and `player1` are one heading."""
+@attrs.frozen
+class Request:
+    """Where the user said that the log is in its files."""
+
+    renames: Renames
+    sheet: str | None = None
+    has_labels: bool = False
+    command: Sequence[str] = ()
+    """The words that were typed, but for `--column`. A call from Python has none."""
+
+    def retry(self, renames: Renames, labels: Sequence[str]) -> str:
+        """Write the command again, or the arguments of the call, with these added."""
+        renames = {**self.renames, **renames}
+        if not self.command:
+            return f"columns={renames!r}" + (f", labels={tuple(labels)!r}" if labels else "")
+        words = list(self.command)
+        for ours, theirs in renames.items():
+            words += "--column", f"{ours}={theirs}"
+        return shlex.join([*words, "--labels", ",".join(labels)] if labels else words)
+
+
+@lru_cache(maxsize=4096)
+def _plain(heading: str) -> str:
+    """Fold a heading, so that `Player 1`, `player_1` and `player1` are one."""
     return re.sub(r"[\W_]+", "", heading).casefold() or heading.strip()
 
 
-def renames(flags: Iterable[str]) -> Renames:
-    """From the words of `--column`."""
-    known = {plain(name): name for shape in SHAPES for name in shape.columns}
+def check_renames(pairs: Iterable[tuple[str, str]]) -> Renames:
+    """Check pairs of our name for a column and the log's."""
+    known = {_plain(name): name for shape in SHAPES for name in shape.columns}
     found: dict[str, str] = {}
-    for flag in flags:
-        ours, equals, theirs = (part.strip() for part in flag.partition("="))
-        if not equals:
-            raise InputError(f"{flag!r} will not do. Write OURS=THEIRS, such as action=choice.")
-        if plain(ours) not in known:
+    for ours, theirs in pairs:
+        if _plain(ours) not in known:
             remedy = suggest(ours, known.values())
-            if plain(theirs) in known:
+            if _plain(theirs) in known:
                 remedy = f"pdflow's name comes first: {shlex.quote(f'{theirs}={ours}')}."
             raise InputError(f"pdflow has no column {ours!r}. {remedy}")
-        if found.setdefault(known[plain(ours)], theirs) != theirs:
+        if found.setdefault(known[_plain(ours)], theirs) != theirs:
             raise InputError(f"{ours} is given twice. Keep one.")
-    if not any(found.keys() <= set(shape.columns) for shape in SHAPES):
-        shapes = " ".join(f"With {s.words}: {', '.join(s.columns)}." for s in SHAPES)
+    if not _shapes(found):
+        shapes = " ".join(f"With {each.words}: {', '.join(each.columns)}." for each in SHAPES)
         raise InputError(f"these are columns of two different shapes. {shapes}")
     return found
+
+
+def _shapes(renames: Renames) -> list[Shape]:
+    named = {ours for ours, theirs in renames.items() if theirs}
+    return [shape for shape in SHAPES if named <= set(shape.columns)]
 
 
 @attrs.frozen
@@ -72,54 +128,234 @@ class Header:
     shape: Shape
     renames: Renames
 
+    def is_numbered(self, ours: str) -> bool:
+        """Say whether a column of ours is many of the log's, one for each round."""
+        listed = self.shape is BY_GAME and ours in self.shape.moves + self.shape.points
+        return listed and self.renames.get(ours, "").count("*") == 1
+
+    def _numbered(self, ours: str) -> list[tuple[int, int]]:
+        """List the number and the place of each heading that a name with `*` matches."""
+        pattern = re.escape(self.renames[ours]).replace(r"\*", "([0-9]{1,9})")
+        matches = (re.fullmatch(pattern, cell, re.IGNORECASE) for cell in self.cells)
+        return sorted((int(found[1]), at) for at, found in enumerate(matches) if found)
+
     def _places(self, ours: str) -> list[int]:
+        if self.is_numbered(ours):
+            return [at for _, at in self._numbered(ours)]
         theirs = self.renames.get(ours, ours)
         # A heading that was given another part no longer has its own. A subject can be both.
-        taken = [plain(given) for part, given in self.renames.items() if part != "subject"]
-        if not theirs or (ours not in self.renames and plain(ours) in taken):
+        taken = [_plain(given) for part, given in self.renames.items() if part != "subject"]
+        if not theirs or (ours not in self.renames and _plain(ours) in taken):
             return []
-        exact = [i for i, cell in enumerate(self.cells) if cell == theirs]
-        return exact or [i for i, cell in enumerate(self.cells) if plain(cell) == plain(theirs)]
+        exact = [at for at, cell in enumerate(self.cells) if cell == theirs]
+        folded = [at for at, cell in enumerate(self.cells) if _plain(cell) == _plain(theirs)]
+        return exact or folded or ([len(self.cells)] if _plain(theirs) == FILE else [])
+
+    @property
+    def found(self) -> dict[str, list[int]]:
+        """The places of each column that is there. The file's name comes after the last cell."""
+        return {ours: at for ours in self.shape.columns if (at := self._places(ours))}
 
     @property
     def fit(self) -> tuple[bool, int]:
-        """Whether it has all that its shape needs, and how many of the shape's columns."""
-        found = {ours for ours in self.shape.columns if self._places(ours)}
-        return found >= set(self.shape.required), len(found)
+        """Whether the row has all that its shape needs, and how many of the shape's columns."""
+        found = self.found
+        return found.keys() >= set(self.shape.required), len(found)
 
-    def places(self) -> dict[str, int]:
-        """Of each column that is read."""
-        found = {ours: at for ours in self.shape.columns if (at := self._places(ours))}
+    @property
+    def unread(self) -> list[str]:
+        """The headings that are none of the shape's columns."""
+        used = {at for places in self.found.values() for at in places}
+        return [cell for at, cell in enumerate(self.cells) if cell and at not in used]
+
+    @property
+    def missing(self) -> list[str]:
+        """The columns without which the log cannot be read, or might be misread."""
+        found = self.found
         wanted = [*self.shape.required, *(ours for ours, theirs in self.renames.items() if theirs)]
-        if found.keys() & {"points1", "points2"}:
-            wanted += "points1", "points2"
-        if missing := [ours for ours in dict.fromkeys(wanted) if ours not in found]:
-            raise self._lacks(missing, {at[0] for at in found.values()})
-        for ours, at in found.items():
-            if len(at) > 1:
+        if found.keys() & set(self.shape.points):
+            wanted += self.shape.points
+        if self.shape is BY_PLAYER and not found.keys() & {"game", "opponent"}:
+            wanted.append("opponent_action")
+        return [ours for ours in dict.fromkeys(wanted) if ours not in found]
+
+    @property
+    def overlooked(self) -> dict[str, str]:
+        """Unread headings that seem to hold what would otherwise be worked out from the rows."""
+        found = self.found
+        if self.shape is BY_GAME:
+            # With a row for each round, a list of moves is a history, and no game of its own.
+            rounds = [cell for cell in self.unread if _plain(cell) in ("round", "period")]
+            return {"round": rounds[0]} if rounds and "round" not in self.renames else {}
+        inferred = ["opponent_action"] if self.shape is BY_PLAYER else []
+        if "round" not in found:
+            inferred += "round", "game"
+        guesses = {ours: _guess(ours, self.unread) for ours in inferred if ours not in found}
+        return {ours: cell for ours, cell in guesses.items() if cell and ours not in self.renames}
+
+    def check(self, request: Request, sample: Sequence[Sequence[str]]) -> None:
+        """Refuse a header that lacks a column or has one twice. `sample` is the rows below it."""
+        if self.missing or self.overlooked:
+            raise InputError(_advice(self, request, sample))
+        for ours, at in self.found.items():
+            if self.is_numbered(ours):
+                numbers = self._numbered(ours)
+                for due, (number, place) in enumerate(numbers, min(1, numbers[0][0])):
+                    if number != due:
+                        raise InputError(
+                            f"column {self.cells[place]!r} stands where round {due} of {ours} is "
+                            "due. Give each round one column."
+                        )
+            elif len(at) > 1:
                 raise InputError(
                     f"columns {at[0] + 1} and {at[1] + 1} could both be {ours}. Rename one, or "
                     f"give its exact heading with --column {ours}=HEADING."
                 )
-        return {ours: at[0] for ours, at in found.items()}
-
-    def _lacks(self, missing: Sequence[str], used: set[int]) -> InputError:
-        spare = [cell for i, cell in enumerate(self.cells) if cell and i not in used]
-        flags = []
-        for ours in missing:
-            # Only a near miss is offered: a guess at which column holds the moves could mislead.
-            near = get_close_matches(self.renames.get(ours) or ours, spare, n=1, cutoff=0.85)
-            flags.append(f"--column {shlex.quote(f'{ours}={near[0]}' if near else f'{ours}=NAME')}")
-        names = ", ".join(repr(self.renames.get(ours) or ours) for ours in missing)
-        others = ", ".join(map(reprlib.repr, spare[:30])) + ", ..." * (len(spare) > 30)
-        return InputError(
-            f"the header has no column {names}, for a log with {self.shape.words}. Name "
-            f"{'them' if missing[1:] else 'it'} with {' '.join(flags)}. "
-            + (f"Its other columns are {others}." if spare else "It has no other columns.")
-        )
 
 
-def headers(cells: Sequence[str], renames: Renames) -> list[Header]:
-    """The ways to take a row as the header."""
+def best_header(cells: Sequence[str], renames: Renames) -> Header:
+    """Take a row as the header of the shape that it fits best."""
     stripped = [cell.strip() for cell in cells]
-    return [Header(stripped, s, renames) for s in SHAPES if renames.keys() <= set(s.columns)]
+    return max((Header(stripped, s, renames) for s in _shapes(renames)), key=lambda h: h.fit)
+
+
+# The likely command
+
+_MOVE = r"(action|answer|choice|move|decision|coop\w*|defect\w*|response|play|history)s?"
+_PLAYER = r"(player|agent|model|strategy|llm|bot|name|p)(_name|_id)?"
+_NUMBER = r"(_(number|num|no|nr|id|index|idx))?"
+_USUAL = {
+    "action": [_MOVE, rf"\w+_{_MOVE}|{_MOVE}_\w+"],
+    "player": [rf"{_PLAYER}|participant_label", "treatment", "subject|participant(_code)?|id"],
+    "round": [
+        rf"(\w+_)?(round|period|turn|iteration){_NUMBER}",
+        "rounds|(time_?)?step|trial|rnd|t",
+    ],
+    "game": [
+        rf"(super_?)?(game|match|episode){_NUMBER}",
+        "(group|pair|dyad|run|rep|repetition)(_id|_id_in_subsession)?",
+    ],
+    "seat": ["seat|id_in_group"],
+    "subject": ["(subject|participant)(_id|_code)?|id"],
+    "condition": ["condition|treatment"],
+    "points": [rf"({_PLAYER}_)?(points?|payoffs?|score|reward|profit)"],
+}
+"""Patterns for the headings that logs give each column, the likeliest first."""
+_SIDES = {
+    "1": {"1", "a", "row", "first"},
+    "2": {"2", "b", "col", "column", "second"},
+    "opponent": {"opponent", "opp", "other", "partner"},
+}
+_COOPERATING = ("1", "true", "yes", "j", "a")
+
+
+def _guess(ours: str, headings: Sequence[str]) -> str | None:
+    """Find the heading that most likely holds one of our columns."""
+    side = ours[-1] if ours[-1] in "12" else "opponent" if ours.startswith("opponent") else ""
+    part = {"opponent": "player", "opponent_action": "action", "actions": "action"}.get(
+        stem := ours.rstrip("12"), stem
+    )
+    for pattern in _USUAL[part]:
+        for heading in headings:
+            if ("*" in heading) and stem not in ("actions", "points"):
+                continue
+            # oTree puts a table's name before a dot, and R a dot between two words.
+            for text in heading, heading.rpartition(".")[2]:
+                words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", text)
+                words = [word.lower() for word in words]
+                sides = {name for name, marks in _SIDES.items() if marks & set(words)}
+                if sides != ({side} if side else set()):
+                    break
+                rest = "_".join(word for word in words if word not in _SIDES.get(side, ()))
+                if re.fullmatch(pattern, rest or "player"):
+                    return heading
+    return None
+
+
+def _starred(headings: Sequence[str]) -> list[str]:
+    """Write each run of three or more numbered headings as one, with `*` for the number."""
+    runs = defaultdict(list)
+    for heading in headings:
+        runs[re.sub(r"[0-9]+(?=[^0-9]*$)", "*", heading)].append(heading)
+    return [each for star, run in runs.items() for each in ([star] if len(run) > 2 else run)]
+
+
+def _likely(header: Header, shape: Shape) -> Header:
+    """Name as many of a shape's columns as the other headings suggest."""
+    renames = dict(header.renames)
+    for ours in shape.columns:
+        so_far = Header(header.cells, shape, renames)
+        if ours in so_far.found or renames.get(ours) == "":
+            continue
+        spare = _starred(so_far.unread) if shape is BY_GAME else so_far.unread
+        near = get_close_matches(renames[ours], spare, n=1) if ours in renames else []
+        if theirs := near[0] if near else _guess(ours, spare):
+            renames[ours] = theirs
+    return Header(header.cells, shape, renames)
+
+
+def _moves(header: Header, sample: Sequence[Sequence[str]]) -> list[str]:
+    """List the distinct cells that the first rows have in the columns of moves."""
+    found = header.found
+    places = [at for ours in header.shape.moves for at in found.get(ours, ())]
+    cells = (row[at].strip() for row in sample for at in places if at < len(row))
+    return [cell for cell in dict.fromkeys(cells) if cell]
+
+
+def _holds_games(header: Header, sample: Sequence[Sequence[str]]) -> bool:
+    """Say whether the columns of moves seem to hold whole games."""
+    return header.is_numbered("actions1") or any(
+        cell[0] in "[(" or (len(cell) > 2 >= len(set(cell) - set(",; ")))
+        for cell in _moves(header, sample)
+    )
+
+
+def _likely_labels(header: Header, sample: Sequence[Sequence[str]]) -> list[str]:
+    """Guess the log's two words for the moves, unless they are the usual ones."""
+    words = _moves(header, sample)
+    if header.shape is BY_GAME and not header.is_numbered("actions1"):
+        listed = (re.findall(r"\w+" if re.search(r"\W", cell) else ".", cell) for cell in words)
+        words = list(dict.fromkeys(word for each in listed for word in each))
+    if len(words) != 2 or {word.lower() for word in words} <= {"c", "d", "cooperate", "defect"}:
+        return []
+    words.sort(key=lambda word: word.lower() not in _COOPERATING and word[0] not in "cC")
+    counts_defections = "defect" in header.renames.get(header.shape.moves[0], "").lower()
+    return words[::-1] if counts_defections else words
+
+
+def _advice(header: Header, request: Request, sample: Sequence[Sequence[str]]) -> str:
+    """Say what a header lacks, what it has, and what would most likely read it."""
+    likely = max(
+        (_likely(header, shape) for shape in _shapes(header.renames)),
+        key=lambda each: (
+            not each.missing,
+            _holds_games(each, sample) == (each.shape is BY_GAME),
+            each.fit,
+        ),
+    )
+    lacking = Header(header.cells, likely.shape, header.renames).missing
+    if lacking:
+        names = ", ".join(repr(header.renames.get(ours) or ours) for ours in lacking)
+        fault = f"the header has no column {names}, for a log with {likely.shape.words}."
+    elif header.overlooked:
+        ours, theirs = next(iter(header.overlooked.items()))
+        fault = (
+            f"{theirs!r} seems to be the {ours}, but with {header.shape.words} no column "
+            f"{ours!r} is read. If it is something else, add --column {ours}="
+        )
+    else:
+        fault = f"the header has no column {header.missing[0]!r}."
+    named = [cell for cell in header.cells if cell]
+    shown = _starred(named) if len(named) > 30 else named
+    headings = ", ".join(map(_HEADING.repr, shown[:60])) + (", ..." if len(shown) > 60 else "")
+    if likely.overlooked:
+        return f"{fault}\nIts headings are {headings}.\n{OTHER_SHAPES}"
+    labels = [] if request.has_labels else _likely_labels(likely, sample)
+    retry = request.retry({**likely.renames, **dict.fromkeys(likely.missing, "NAME")}, labels)
+    lead = "Put a heading for each NAME" if likely.missing else "This would most likely work"
+    check = ". Check it first: the label for cooperating must come first" if labels else ""
+    return f"{fault}\nIts headings are {headings}.\n{lead}{check}:\n  {retry}\n{OTHER_SHAPES}"
+
+
+_HEADING = reprlib.Repr()
+_HEADING.maxstring = 80

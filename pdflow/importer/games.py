@@ -9,64 +9,62 @@ from numpy.typing import NDArray
 
 from pdflow.errors import InputError
 from pdflow.games.matrix import SEATS, Matrix
-from pdflow.importer.rounds import Rounds
+from pdflow.importer.rounds import Indices, Keys, Rounds, changes, group
 from pdflow.runs.logs import LoggedGame
-
-Indices = NDArray[np.intp]
 
 
 @attrs.frozen(eq=False)
 class Sorted:
+    """The rows of a log, game by game."""
+
     order: Indices
-    """Of the rows: game after game, and round after round."""
+    """The rows' indices: game after game, and round after round."""
     starts: Indices
-    """Where in that order each game begins, and where the last ends."""
-    number: NDArray[np.integer]
-    """For each row, its game among those of its pair and subject."""
-
-
-def _changes(keys: NDArray[np.integer]) -> NDArray[np.bool_]:
-    """Where a column of `keys` differs from the one before it."""
-    return np.concatenate([[True], (keys[:, 1:] != keys[:, :-1]).any(0)])
-
-
-def _restarts(rounds: Rounds, keys: NDArray[np.integer], first: int) -> tuple[Indices, Indices]:
-    """Each row's game, where one begins as the round starts again; and what orders its rows.
-
-    If a pair played once, the rounds do. Otherwise only the file's order tells its games apart.
-    """
-    order = np.lexsort(keys[::-1])
-    new, begins = _changes(keys[:, order]), rounds.round[order] == first
-    pair, begun = np.cumsum(new) - 1, np.cumsum(begins)
-    several = np.bincount(pair, begins)[pair] > 1
-    game, place = np.empty((2, len(order)), np.intp)
-    game[order] = np.where(several, begun - (begun - begins)[new][pair], 1)
-    place[order] = np.where(several, order, rounds.round[order])
-    return game, place
+    """The place in that order at which each game begins, and at which the last ends."""
+    game: Keys
+    """The keys that tell a row's game from the others of its pair and subject."""
 
 
 def sort(rounds: Rounds) -> Sorted:
-    """Raises at a gap in a game's rounds, and at a round that stands twice."""
+    """Sort rows into games. Refuse a gap in a game's rounds, and a round that stands twice."""
     first = min(1, int(rounds.round.min()))
-    who, seat = rounds.who, ~rounds.counted[0]
-    game: NDArray[np.integer]
-    place: NDArray[np.integer]
+    who, seat, files = rounds.who, ~rounds.counted[0], rounds.rows.files
+    place: NDArray[np.integer] = rounds.round
     if rounds.game:
-        game, place = rounds.game.codes[0], rounds.round
+        game = list(rounds.game.codes)
+        # Files that each have a game 1 hold different games. Otherwise one may run on in the next.
+        begins = rounds.round == first
+        named = [key[begins] for key in (*who, *game, seat)]
+        if begins.any() and group([*named, files[begins]])[1].sum() > group(named)[1].sum():
+            game.append(files)
     else:
-        game, place = _restarts(rounds, np.vstack([who, seat]), first)
-    keys = np.vstack([who, game, seat])
-    order = np.lexsort([place, *keys[::-1]])
-    new = _changes(keys[:, order])
+        number, place = _restarts(rounds, [*who, seat, files], first)
+        game = [files, number]
+    order, new = group([*who, *game, seat], [place])
     found = rounds.round[order]
     due = np.where(new, first, np.roll(found, 1) + 1)
     if len(wrong := np.flatnonzero(found != due)):
         at = wrong[order[wrong].argmin()]
         raise _out_of_step(rounds, order[at], None if new[at] else order[at - 1], first)
     games = Sorted(order, np.append(np.flatnonzero(new), len(order)), game)
-    if not rounds.game:
+    if not rounds.game and not rounds.has_whole_games:
         _refuse_stray_round(rounds, games)
     return games
+
+
+def _restarts(rounds: Rounds, keys: Keys, first: int) -> tuple[Indices, Indices]:
+    """Number each row's game, where one begins as the round starts again, and order its rows.
+
+    If a pair played once, the rounds order them. Otherwise only the file tells its games apart.
+    """
+    order, new = group(keys)
+    begins = rounds.round[order] == first
+    pair, begun = np.cumsum(new) - 1, np.cumsum(begins)
+    several = np.bincount(pair, begins)[pair] > 1
+    game, place = np.empty((2, len(order)), np.intp)
+    game[order] = np.where(several, begun - (begun - begins)[new][pair], 1)
+    place[order] = np.where(several, order, rounds.round[order])
+    return game, place
 
 
 def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> InputError:
@@ -103,12 +101,12 @@ def _refuse_stray_round(rounds: Rounds, found: Sorted) -> None:
     differ, and some game of one round is no copy of the row after it.
     """
     lengths, heads = np.diff(found.starts), found.order[found.starts[:-1]]
-    keys = np.vstack([rounds.who, rounds.counted])[:, heads]
-    pair = np.cumsum(_changes(keys[:, by_pair := np.lexsort(keys[::-1])])) - 1
+    by_pair, new = group([key[heads] for key in (*rounds.who, *rounds.counted, rounds.rows.files)])
+    pair = np.cumsum(new) - 1
     lengths, heads = lengths[by_pair], heads[by_pair]
     short = (lengths == 1) & (np.bincount(pair, lengths > 1)[pair] > 0)
     followed = short & np.append(np.diff(pair) == 0, False)
-    copied = followed & np.append(~_changes(rounds.defects[:, heads].astype(np.intp))[1:], False)
+    copied = followed & np.append(~changes(list(rounds.defects[:, heads]))[1:], False)
     longer = lengths[lengths > 1]
     if len(np.unique(longer)) == 1:
         stray = followed if len(longer) > 1 else copied
@@ -128,19 +126,20 @@ def _refuse_stray_round(rounds: Rounds, found: Sorted) -> None:
 def games_of(
     rounds: Rounds, found: Sorted, matrices: Sequence[Matrix | None]
 ) -> Iterator[LoggedGame]:
-    """Where each seat has rows of its own for one game, they are joined."""
+    """Build the games to store. Where each seat has rows of its own for one, join them."""
     order, heads = found.order, found.order[found.starts[:-1]]
     moves = [
         (ord("C") + seat[order].astype(np.uint8)).tobytes().decode() for seat in rounds.defects
     ]
     points, has_points = rounds.points[:, order], not np.isnan(rounds.points).all()
-    keys = np.vstack([rounds.who, found.number])[:, heads]
-    pairs, others = _changes(keys[:3]).tolist(), _changes(keys).tolist()
+    keys = [key[heads] for key in (*rounds.who, *found.game)]
+    pairs, others = changes(keys[:3]).tolist(), changes(keys).tolist()
+    named = np.transpose(keys[:5])
     seats_of = ((), (1,), (2,), SEATS)
     counted = (rounds.counted[0, heads] + 2 * rounds.counted[1, heads]).tolist()
     held, number, players = None, 0, rounds.players.names
     for index, (start, end) in enumerate(pairwise(found.starts.tolist())):
-        condition, first, second, subject, name = keys[:, index].tolist()
+        condition, first, second, subject, name = named[index].tolist()
         seats, actions = seats_of[counted[index]], (moves[0][start:end], moves[1][start:end])
         paid: tuple[tuple[float, ...], ...] = ()
         if has_points and not matrices[condition - 1]:

@@ -14,14 +14,16 @@ from pdflow.runs.points import Floats, find_totals, looks_like_penalties
 
 @attrs.frozen
 class Payment:
+    """What is known of a log's points."""
+
     matrices: list[Matrix | None]
-    """For each condition. None unless both seats' points are known for every outcome."""
+    """Each condition's matrix, or None unless both seats' points are known for every outcome."""
     has_points: bool
     warnings: list[str] = attrs.Factory(list)
 
 
 def _first(flags: NDArray[np.bool_]) -> tuple[int, int]:
-    """The side and the index of the first row that is flagged."""
+    """Find the side and the index of the first row that is flagged."""
     index = int(flags.any(0).argmax())
     return int(flags[:, index].argmax()), index
 

@@ -40,7 +40,7 @@ class Log:
 
 @attrs.frozen(kw_only=True)
 class LogSource:
-    """The manifest's `source`: the file, and how it was read."""
+    """The manifest's `source`: the log, and how it was read."""
 
     digest: str
     rows: int
@@ -49,6 +49,11 @@ class LogSource:
     payoffs: tuple[float, ...] | None
     lower_is_better: bool | None = added(None)
     """None if neither flag was given."""
+    files: tuple[tuple[str, str], ...] = added(())
+    """Each file's name and digest, if there were several or a name was read as a column."""
+    sheet: str | None = added(None)
+    left_out: int = added(0)
+    """The number of rows that held no move. `rows` counts the others."""
 
 
 @attrs.frozen(kw_only=True)

@@ -319,10 +319,10 @@ def test_a_fault_is_named_and_leaves_no_folder(text, flags, words, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "limit", ["table.MAX_ROWS", "table.MAX_BYTES", "table.MAX_LINE", "rounds.MAX_PLAYERS"]
+    "limit", ["tables.MAX_ROWS", "tables.MAX_BYTES", "tables.MAX_LINE", "rounds.MAX_PLAYERS"]
 )
 def test_a_log_past_a_limit_is_refused(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(f"pdflow.logs.{limit}", 1)
+    monkeypatch.setattr(f"pdflow.importer.{limit}", 1)
     (file := tmp_path / "log.csv").write_text(BY_ROUND)
     assert "may have 1" in call("import", file, "--out", tmp_path / "out", code=2).stderr
 

@@ -1,0 +1,354 @@
+"""Each format and shape of a log gives the games of the clean one, or names what is wrong."""
+
+import csv
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+
+import pdflow
+from pdflow.importer.importing import import_log
+from support import call
+
+CASES = Path(__file__).parent / "logs"
+COMMANDS = json.loads((CASES / "commands.json").read_text())
+CLEAN = (CASES / "clean.csv").read_text()
+RECORDS = pl.read_csv(CASES / "clean.csv").to_dicts()
+PAYOFFS = ("--payoffs", "3,0,5,1")
+PEOPLE = "player,game,round,action\na,1,1,C\nb,1,1,D\na,1,2,D\nb,1,2,D\n"
+
+
+@pytest.fixture(autouse=True)
+def among_the_cases(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(CASES, tmp_path / "logs"))
+
+
+def saved(text, name="log.csv"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    return name
+
+
+def imported(*words):
+    shutil.rmtree("out", ignore_errors=True)
+    imported.said = call("import", *words, "--out", "out").stdout
+    return pdflow.load_run("out")
+
+
+def games(*words):
+    """Give the exported rows, without the log's own names for its games."""
+    return [row | {"logged_game": None} for row in imported(*words).rows()]
+
+
+def refused(*words):
+    said = call("import", *words, "--out", "refused", code=2).stderr
+    assert not Path("refused").exists()
+    return said
+
+
+def moves(*words):
+    lines = (imported(*words).path / "games.jsonl").read_text().splitlines()
+    return [" ".join(json.loads(line)["actions"]) for line in lines]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, text in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in csv.reader(text.splitlines()):
+            sheet.append([int(cell) if cell.isdigit() else cell or None for cell in row])
+    book.save("log.xlsx")
+    return "log.xlsx"
+
+
+@pytest.mark.parametrize("case", COMMANDS)
+def test_each_case_gives_the_clean_games(case):
+    assert games(*COMMANDS[case]) == games("clean.csv")
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("penalties.csv", "--lower-is-better"),
+        ("running-totals.csv", "running totals"),
+        ("round-logged-twice.csv", "row 8 repeats round 1 of row 7"),
+    ],
+)
+def test_a_misleading_case_is_refused(case, words):
+    assert words in refused(case)
+
+
+def test_the_case_of_one_side_has_no_matrix():
+    assert imported("one-side.csv").report()["conditions"][0]["payoffs"] is None
+
+
+# Formats
+
+
+def test_parquet_gives_the_clean_games():
+    frame = pl.DataFrame(RECORDS).with_columns(pl.col("game", "round").cast(pl.Float64))
+    frame.write_parquet("log[1].parquet")
+    assert imported("log[1].parquet").digest == imported("clean.csv").digest
+    frame.group_by("game", "player1", "player2", maintain_order=True).agg(
+        "points1", "points2", actions1="action1", actions2="action2"
+    ).write_parquet("lists.parquet")
+    assert imported("lists.parquet").digest == imported("clean.csv").digest
+
+
+@pytest.mark.parametrize("make", [list, iter, pl.DataFrame, pd.DataFrame])
+def test_rows_in_memory_give_the_clean_games(make):
+    done = import_log(make([{"game": 99}, *RECORDS]), Path("mine"))
+    assert (done.digest, done.source.left_out) == (imported("clean.csv").digest, 1)
+    with pytest.raises(pdflow.InputError, match="import of another"):
+        import_log(make([{"game": 99}, *RECORDS[5:10], *RECORDS[:5], *RECORDS[10:]]), Path("mine"))
+
+
+def test_the_empty_cells_of_pandas_are_empty():
+    frame = pd.DataFrame([*RECORDS, {"game": 99}]).convert_dtypes()
+    assert import_log(frame, Path("mine")).digest == imported("clean.csv").digest
+
+
+def test_json_lines_may_end_in_json():
+    assert games(shutil.copy("lines.jsonl", "lines.json")) == games("clean.csv")
+
+
+def test_a_key_that_only_late_records_have_is_read():
+    first = {"player1": "a", "player2": "b", "actions1": "C", "actions2": "D"}
+    lines = map(json.dumps, [*[first] * 60, first | {"condition": "late"}])
+    assert "row 1, column 'condition'" in refused(saved("\n".join(lines), "log.jsonl"))
+
+
+def test_a_sheet_is_named_only_if_several_hold_a_log():
+    titled = "A study\n\n" + "".join(f",{line}\n" for line in CLEAN.splitlines())
+    assert games(workbook(notes="round,of applause", log=titled)) == games("clean.csv")
+    assert "row 5, column 'action1'" in refused(workbook(log=titled.replace("D,D", "X,D")))
+    both = workbook(pilot=PEOPLE, main=CLEAN)
+    assert "'pilot', 'main'. Name one with --sheet" in refused(both)
+    assert games(both, "--sheet", "main") == games("clean.csv")
+    assert "Did you mean 'main'" in refused(both, "--sheet", "mian")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("log.xlsx", CLEAN, "not a workbook"),
+        ("log.parquet", CLEAN, "not Parquet"),
+        ("log.json", '[{"a": 1}', "not JSON"),
+        ("log.json", "[" * 100_000, "not JSON"),
+        ("log.json", "[]", "no moves"),
+        ("log.jsonl", '{"a": 1}\n\n{"a"\n', "row 3 is not JSON"),
+        ("log.json", '[["C", "D"]]', "pdflow.import_log"),
+        ("log.json", json.dumps({"games": RECORDS}), "pdflow.import_log"),
+        ("log.json", pd.DataFrame(RECORDS).to_json(), "pdflow.import_log"),
+        ("log.json", json.dumps(pd.DataFrame(RECORDS).to_dict("list")), "pdflow.import_log"),
+    ],
+    ids=range(10),
+)
+def test_a_file_that_is_not_read_says_why(name, text, words):
+    assert words in refused(saved(text, name))
+
+
+# Several files
+
+
+@pytest.mark.parametrize("cut", [10, 12])
+def test_a_log_may_be_cut_anywhere(cut):
+    header, *rows = CLEAN.splitlines(keepends=True)
+    parts = saved("".join([header, *rows[cut:]]), "b.csv"), "a.json"
+    saved(json.dumps(RECORDS[:cut]), "a.json")
+    assert imported(*parts).digest == imported("clean.csv").digest
+
+
+def test_files_that_number_their_games_alike_hold_different_games():
+    other = saved(PEOPLE.replace("C", "D"), "s10.csv")
+    assert moves(other, saved(PEOPLE, "s2.csv")) == ["CD DD", "DD DD"]
+
+
+def test_a_files_name_is_a_column():
+    files = saved(CLEAN, "hot.csv"), saved(CLEAN, "cold.csv")
+    report = imported(*files, "--column", "condition=file").report()
+    assert [row["condition"] for row in report["conditions"]] == ["cold", "hot"]
+    twin = saved(CLEAN, "old/hot.csv")
+    assert "named 'hot' too" in refused(*files, twin, "--column", "condition=file")
+
+
+def test_a_fault_among_several_files_names_its_file():
+    assert "row 3 of log.csv, column" in refused("clean.csv", saved(CLEAN.replace("D,D", "X,D")))
+    assert "only one has the column 'round'" in refused("clean.csv", "no-round.csv")
+    assert "named twice" in refused("clean.csv", "./clean.csv")
+
+
+# One row a game
+
+
+def by_game(first, second="DDC", extra=""):
+    return saved(f'player1,player2,actions1,actions2{extra}\na,b,"{first}",{second}\n')
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["cdc", "C D C", "C, D, C", "C;D;C", "C|D|C", "[C, D, C]", "['C' 'D' 'C']", "('C', 'D', 'C')"]
+    + ["c('C', 'D', 'C')", "Cooperate Defect Cooperate", "['C', 'D', 'C', None]", "C,D,C,"],
+)
+def test_a_games_moves_are_read_however_they_are_listed(cell):
+    assert moves(by_game(cell)) == ["CDC DDC"]
+
+
+def test_labels_in_a_list_may_be_digits_or_several_words():
+    assert moves(by_game("001", "000"), "--labels", "1,0") == ["DDC DDD"]
+    assert moves(by_game("[1.0, 0.0]", "0 1"), "--labels", "1,0") == ["CD DC"]
+    labels = "--labels", "stay silent,confess"
+    assert moves(by_game("stay silent, confess", "confess;confess"), *labels) == ["CD DD"]
+    assert moves(by_game("stay silent", "confess"), *labels) == ["C D"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("CD", "row 2, column 'actions2': it has 3 rounds, and 'actions1' 2"),
+        ("C,,C", "row 2, column 'actions1': an empty cell"),
+        ("CXC", "'X' is not a move"),
+    ],
+)
+def test_a_gap_in_a_games_moves_is_refused(cell, words):
+    assert words in refused(by_game(cell))
+
+
+def test_each_row_is_a_game_even_of_one_round():
+    text = "player1,player2,actions1,actions2\na,b,C,D\na,b,CC,DD\na,b,,\na,b,[],[]\n"
+    assert moves(saved(text)) == ["C D", "CC DD"]
+    assert "Left out 2 rows" in imported.said
+
+
+def test_a_games_total_is_not_its_points():
+    run = imported(by_game("C", "D,7,9", ",points1,points2"))
+    assert {row["points"] for row in run.rows()} == {None}
+    assert "not read: points1, points2" in imported.said
+
+
+def test_a_history_in_each_round_is_not_a_game():
+    text = "round,player1,player2,actions1,actions2\n1,a,b,C,D\n2,a,b,CC,DD\n"
+    assert "'round' seems to be the round" in refused(saved(text))
+    assert moves("log.csv", "--column", "round=") == ["C D", "CC DD"]
+
+
+def test_numbered_columns_go_by_their_numbers():
+    flags = "--column", "actions1=a*", "--column", "actions2=b*"
+    numbers = sorted(map(str, range(1, 12)))
+    header = ",".join(["player1,player2", *(side + n for side in "ab" for n in numbers)])
+    row = ",".join(["x,y", *(["D", "D", ""] + ["C"] * 8) * 2])
+    assert moves(saved(f"{header}\n{row}"), *flags) == ["DCCCCCCCCD DCCCCCCCCD"]
+    assert "round 5 of actions1" in refused(saved(f"{header.replace('a5', 'c')}\n{row}"), *flags)
+
+
+# No round, and no move
+
+
+def test_a_gap_inside_a_game_is_refused_with_or_without_rounds():
+    for name in "clean.csv", "no-round.csv":
+        gappy = Path(name).read_text().replace("D,D,1,1", ",,,", 1)
+        assert "row 4 has round 3 after round 1" in refused(saved(gappy))
+
+
+def test_rows_without_moves_are_counted():
+    run = imported("rows-without-moves.csv")
+    assert "Imported 30 rows" in imported.said and "Left out 2 rows with no move" in imported.said
+    assert json.loads((run.path / "manifest.json").read_text())["source"]["left_out"] == 2
+
+
+def test_with_neither_rounds_nor_games_a_file_is_one_game():
+    one = "player1,player2,action1,action2\na,b,C,D\na,b,D,D\n"
+    assert moves(saved(one, "1.csv"), saved(one, "2.csv")) == ["CD DD"] * 2
+    assert "row 4 belongs to a second game" in refused(saved(one + "a,c,C,C\n"))
+    assert moves("log.csv", "--column", "game=file") == ["CD DD", "C C"]
+
+
+@pytest.mark.parametrize("heading", ["period", "Turn", "round_number", "subsession.round_number"])
+def test_rounds_under_another_heading_are_not_taken_for_none(heading):
+    assert f"round={heading}" in refused(saved(CLEAN.replace("round", heading)))
+    assert games("log.csv", "--column", "round=") == games("clean.csv")
+
+
+# One row a person
+
+
+def test_partners_need_no_seats_rounds_or_order():
+    header, *rows = PEOPLE.splitlines()
+    assert moves(saved("\n".join([header, *rows[::-1]]))) == ["CD DD"]
+    assert moves(saved("player,game,action\nb,1,D\na,1,C\na,1,D\nb,1,D\n")) == ["CD DD"]
+    named = "player,opponent,round,action\na,b,1,C\na,c,1,D\nb,a,1,D\nc,a,1,C\n"
+    assert moves(saved(named)) == ["C D", "D C"]
+
+
+def test_partners_of_one_player_stay_its_subjects():
+    text = (
+        PEOPLE.replace("player", "player,subject").replace("\na", "\np,a").replace("\nb", "\np,b")
+    )
+    found = [
+        (r["subject"], r["action"], r["opponent_action"]) for r in imported(saved(text)).rows()
+    ]
+    assert found == [("a", "C", "D"), ("a", "D", "D"), ("b", "D", "C"), ("b", "D", "D")]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (PEOPLE + "c,1,2,C\n", "row 4: game 1, round 2 is a group of 3"),
+        (PEOPLE.replace("b,1,1,D", "b,1,1,"), "row 2: game 1, round 1 is a group of 1"),
+        (PEOPLE.replace("b,", "a,"), "nothing tells apart"),
+        (PEOPLE.replace("b,1,2", "c,1,2"), "round 2 has other players"),
+    ],
+)
+def test_a_group_that_is_no_pair_is_named(text, words):
+    assert words in refused(saved(text))
+
+
+# The likely command
+
+
+def renamed(header):
+    return "\n".join([header, *CLEAN.splitlines()[1:]])
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        (renamed("match,turn,Model A,Model B,choiceA,choiceB,score_a,score_b"), ()),
+        (renamed("game,round,p1,p2,p1_move,p2_move,p1_payoff,p2_payoff"), ()),
+        (renamed("game,round,player1,player2,answer1,answer2,x,y").replace(",C", ",J"), PAYOFFS),
+        *((CASES.joinpath(name).read_text(), PAYOFFS) for name in COMMANDS if "-column" in name),
+        ((CASES / "lists-in-cells.csv").read_text(), PAYOFFS),
+        ((CASES / "row-a-person.csv").read_text(), ()),
+    ],
+    ids=range(6),
+)
+def test_the_error_offers_a_command_that_works(text, flags):
+    said = refused(saved(text, "my log.csv"), *flags)
+    assert all(repr(heading) in said for heading in text.splitlines()[0].split(","))
+    [command] = re.findall(r"(?m)^\s*pdflow (import .*)", said)
+    call(*shlex.split(command))
+    found = [row | {"logged_game": None} for row in pdflow.load_run("refused").rows()]
+    assert found == games("clean.csv")
+
+
+def test_a_column_that_nothing_suggests_is_left_to_the_user():
+    said = refused(saved(renamed("game,round,player1,player2,x,y,points1,points2")))
+    assert "--column action1=NAME --column action2=NAME" in said and "pdflow.import_log" in said
+
+
+def test_a_partners_move_under_another_heading_is_not_worked_out():
+    text = "player,game,round,action,other.choice\na,1,1,C,C\nb,1,1,D,D\n"
+    assert "--column opponent_action=other.choice" in refused(saved(text))
+
+
+def test_python_is_offered_arguments():
+    rows = [{"player1": "a", "player2": "b", "move1": 1, "move2": 0}]
+    offered = "columns={'action1': 'move1', 'action2': 'move2'}, labels=('1', '0')"
+    with pytest.raises(pdflow.InputError, match=re.escape(offered)):
+        import_log(rows, Path("mine"))
