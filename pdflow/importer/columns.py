@@ -257,8 +257,6 @@ def _guess(ours: str, headings: Sequence[str]) -> str | None:
     )
     for pattern in _USUAL[part]:
         for heading in headings:
-            if ("*" in heading) and stem not in ("actions", "points"):
-                continue
             # oTree puts a table's name before a dot, and R a dot between two words.
             for text in heading, heading.rpartition(".")[2]:
                 words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", text)
@@ -287,9 +285,13 @@ def _likely(header: Header, shape: Shape) -> Header:
         so_far = Header(header.cells, shape, renames)
         if ours in so_far.found or renames.get(ours) == "":
             continue
-        spare = _starred(so_far.unread) if shape is BY_GAME else so_far.unread
-        near = get_close_matches(renames[ours], spare, n=1) if ours in renames else []
-        if theirs := near[0] if near else _guess(ours, spare):
+        takes_many = shape is BY_GAME and ours in shape.moves + shape.points
+        spare = [each for each in _starred(so_far.unread) if takes_many or "*" not in each]
+        if ours in renames:  # a slip of the user's, perhaps
+            theirs = next(iter(get_close_matches(renames[ours], spare, n=1)), None)
+        else:
+            theirs = _guess(ours, spare)
+        if theirs:
             renames[ours] = theirs
     return Header(header.cells, shape, renames)
 
@@ -333,18 +335,16 @@ def _advice(header: Header, request: Request, sample: Sequence[Sequence[str]]) -
             each.fit,
         ),
     )
-    lacking = Header(header.cells, likely.shape, header.renames).missing
-    if lacking:
+    if header.missing:
+        lacking = Header(header.cells, likely.shape, header.renames).missing or header.missing
         names = ", ".join(repr(header.renames.get(ours) or ours) for ours in lacking)
         fault = f"the header has no column {names}, for a log with {likely.shape.words}."
-    elif header.overlooked:
+    else:
         ours, theirs = next(iter(header.overlooked.items()))
         fault = (
-            f"{theirs!r} seems to be the {ours}, but with {header.shape.words} no column "
-            f"{ours!r} is read. If it is something else, add --column {ours}="
+            f"no column {ours!r} would be read, but {theirs!r} seems to be the {ours}. If it is "
+            f"something else, add --column {ours}="
         )
-    else:
-        fault = f"the header has no column {header.missing[0]!r}."
     named = [cell for cell in header.cells if cell]
     shown = _starred(named) if len(named) > 30 else named
     headings = ", ".join(map(_HEADING.repr, shown[:60])) + (", ..." if len(shown) > 60 else "")

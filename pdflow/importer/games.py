@@ -47,7 +47,9 @@ def sort(rounds: Rounds) -> Sorted:
         at = wrong[order[wrong].argmin()]
         raise _out_of_step(rounds, order[at], None if new[at] else order[at - 1], first)
     games = Sorted(order, np.append(np.flatnonzero(new), len(order)), game)
-    if not rounds.game and not rounds.has_whole_games:
+    if rounds.round_from == "order":
+        _refuse_split_game(rounds, games)
+    elif rounds.round_from == "column" and not rounds.game:
         _refuse_stray_round(rounds, games)
     return games
 
@@ -84,6 +86,8 @@ def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> 
             f"has round {round} after round {rounds.round[before]} in row {rounds.rows[before]}, "
             f"where round {rounds.round[before] + 1} is due ({game})."
         )
+    if rounds.round_from == "order":
+        return InputError(f"row {row} {gap} Fill in the moves of the row that has none.")
     if not rounds.game:
         return InputError(
             f"row {row} {gap} Add what is missing. If the rows are out of order, {flag}."
@@ -120,6 +124,22 @@ def _refuse_stray_round(rounds: Rounds, found: Sorted) -> None:
             f"{rounds.rows[index]} ({rounds.describe(index)}). Remove one. If row "
             f"{rounds.rows[index]} is a whole game of one round, number the games in a column, "
             "and name it with --column game=NAME."
+        )
+
+
+def _refuse_split_game(rounds: Rounds, found: Sorted) -> None:
+    """Refuse a row that a slip in a name has cut out of its game, where no round would show it.
+
+    The sign is that most games have one length, and the rest are a round short or one round long.
+    """
+    lengths = np.diff(found.starts)
+    games, full = np.bincount(lengths), lengths.max()
+    if full > 2 and 0 < games[1] == games[full - 1] == games[:full].sum() / 2 <= games[full]:
+        index = found.order[found.starts[:-1]][lengths == 1].min()
+        raise InputError(
+            f"row {rounds.rows[index]} would be a game of one round ({rounds.describe(index)}), "
+            "and another game lacks a round. Mend the row's names. If they are right, add a "
+            "column of rounds."
         )
 
 

@@ -9,7 +9,10 @@ from pdflow.errors import InputError
 from pdflow.games.matrix import MIRRORED, OUTCOMES, Matrix
 from pdflow.importer.games import Sorted
 from pdflow.importer.rounds import Rounds
-from pdflow.runs.points import Floats, find_totals, looks_like_penalties
+
+Floats = NDArray[np.float64]
+Outcomes = NDArray[np.integer]
+"""Indices into `OUTCOMES`."""
 
 
 @attrs.frozen
@@ -33,7 +36,8 @@ def payment(
 ) -> Payment:
     """Check the points, and find each condition's matrix. `lower_is_better` is None if not told."""
     conditions = len(rounds.condition.names) - 1
-    given, outcome = ~np.isnan(rounds.points), 2 * rounds.defects + rounds.defects[::-1]
+    given = ~np.isnan(rounds.points)
+    outcome: Outcomes = 2 * rounds.defects.astype(np.int8) + rounds.defects[::-1]
     if given.any():
         _refuse_totals(rounds, games, outcome)
     if payoffs:
@@ -62,7 +66,7 @@ def payment(
             f"row {rounds.rows[index]} has no points for {_player(rounds, side, index)}. Fill "
             "them in, or give --payoffs R,S,T,P."
         )
-    cell = 8 * (rounds.condition.codes - 1) + np.array([[0], [4]]) + outcome
+    cell = 8 * (rounds.condition.codes - 1) + np.array([[0], [4]], np.int8) + outcome
     if lower_is_better is None:
         sums, counts = (
             np.bincount(cell[given], weights, 8 * conditions).reshape(-1, 2, 4)
@@ -83,6 +87,26 @@ def _played(outcome: int) -> str:
     return " against ".join(OUTCOMES[outcome])
 
 
+def cooperation_gains(paid: Floats) -> Floats:
+    """List the differences that a social dilemma makes positive, as far as `paid` has them.
+
+    `paid` is by seat and outcome, with NaN for the unknown. The differences are what the
+    opponent's C adds to either move, and what CC pays over DD.
+    """
+    cc, cd, dc, dd = paid.T
+    gains = np.concatenate([cc - cd, dc - dd, cc - dd])
+    if np.isnan(gains).all():
+        gains = np.subtract.outer(dc, cd).ravel()
+    known: Floats = gains[~np.isnan(gains)]
+    return known
+
+
+def looks_like_penalties(paid: Floats) -> bool:
+    """Whether the points make a social dilemma only as penalties, or with C and D swapped."""
+    gains = cooperation_gains(paid)
+    return bool((gains < 0).any() and (gains <= 0).all())
+
+
 def _refuse_penalties(paid: Floats, where: str, *, several: bool) -> None:
     if not looks_like_penalties(paid):
         return
@@ -101,7 +125,7 @@ def _refuse_penalties(paid: Floats, where: str, *, several: bool) -> None:
     )
 
 
-def _refuse_totals(rounds: Rounds, games: Sorted, outcome: NDArray[np.intp]) -> None:
+def _refuse_totals(rounds: Rounds, games: Sorted, outcome: Outcomes) -> None:
     order = games.order
     begins = np.zeros(len(order), bool)
     begins[games.starts[:-1]] = True
@@ -125,8 +149,59 @@ def _refuse_totals(rounds: Rounds, games: Sorted, outcome: NDArray[np.intp]) -> 
             )
 
 
+def _alike(outcome: Outcomes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Pair each round with the next that has the same outcome."""
+    order = np.argsort(outcome, kind="stable")
+    same = np.diff(outcome[order]) == 0
+    return order[:-1][same], order[1:][same]
+
+
+def find_totals(
+    points: Floats, outcome: Outcomes, begins: NDArray[np.bool_]
+) -> tuple[int, int] | None:
+    """Find two rounds that show one seat's points, game after game, to be totals."""
+    one, other = _alike(outcome)
+    if not (differ := points[one] != points[other]).any():
+        return None
+    within, step = ~begins, np.diff(points, prepend=0)
+    turns = np.diff(outcome % 2, prepend=0)[within]
+    # Whatever the payoffs, a round's points fall when the opponent turns one way or the other.
+    never_fall = min((turns > 0).sum(), (turns < 0).sum()) >= 5 and (
+        (step[within] >= 0).all() or (step[within] <= 0).all()
+    )
+    if (
+        never_fall
+        or _adds_up(points, np.where(begins, points, step), outcome, begins)
+        # A total may start from an endowment or from the last game's, and may lag by a round.
+        or _adds_up(points[within], step[within], outcome[within])
+        or _adds_up(points[within], step[within], np.roll(outcome, 1)[within])
+    ):
+        at = np.flatnonzero(differ)[other[differ].argmin()]
+        return int(one[at]), int(other[at])
+    return None
+
+
+def _adds_up(
+    points: Floats, step: Floats, outcome: Outcomes, begins: NDArray[np.bool_] | None = None
+) -> bool:
+    """Whether the same moves mostly add the same step, where the points themselves differ.
+
+    A bonus that grows by the round adds a steady step too. Unlike that, totals have a step for
+    each outcome, or a first round (`begins`) that pays just the step.
+    """
+    one, other = _alike(outcome)
+    same = np.isclose(step[one], step[other], rtol=1e-6, atol=0)
+    if begins is None:
+        if len(np.unique(step[one][same].round(9))) < min(len(np.unique(outcome)), 2):
+            return False
+    elif 2 * same[opening := begins[one] != begins[other]].sum() <= opening.sum():
+        return False
+    telling = same & (step[one] != 0) & (points[one] != points[other])
+    return bool(telling.sum() > 3 * (~same).sum())
+
+
 def _inferred(
-    rounds: Rounds, outcome: NDArray[np.intp], cell: NDArray[np.intp], conditions: int
+    rounds: Rounds, outcome: Outcomes, cell: NDArray[np.integer], conditions: int
 ) -> Payment:
     least, most = np.full((2, 8 * conditions), np.nan)
     np.fmin.at(least, cell, rounds.points)

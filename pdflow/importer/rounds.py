@@ -6,7 +6,7 @@ import reprlib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -58,8 +58,8 @@ class Rounds:
     defects: Flags
     points: NDArray[np.float64]
     """The points, with NaN where the log has none."""
-    has_whole_games: bool
-    """Whether each game had a row to itself, so that no round can have been logged twice."""
+    round_from: Literal["column", "order", "list"]
+    """What told a move's round: a column, the order of the rows, or its place in a list."""
 
     @property
     def who(self) -> Keys:
@@ -148,7 +148,7 @@ def _defects(labels: Labels, cell: str) -> bool:
     if cell.startswith(("[", "{")):
         raise InputError(
             f"{_shown(cell)} is not one move. If a row is a whole game, name its lists with "
-            f"--column actions1=NAME --column actions2=NAME. {OTHER_SHAPES}"
+            "--column actions1=NAME --column actions2=NAME."
         )
     known = " and ".join(map(repr, labels)) if labels != LABELS else "C and D"
     raise InputError(
@@ -172,6 +172,13 @@ def _items(labels: Labels, cell: str) -> list[str]:
     items = [item.strip().strip("'\"").strip() for item in items]
     while items and not _is_move(labels, items[-1]):
         items.pop()  # a game that is shorter than the longest
+    return items
+
+
+def _moves(labels: Labels, cell: str) -> list[str]:
+    """Split a game's cell into its moves, and check each."""
+    for item in dict.fromkeys(items := _items(labels, cell)):
+        _defects(labels, item)
     return items
 
 
@@ -275,14 +282,24 @@ def _count_rounds(table: Table) -> Column:
     columns = *table.shape.who, "game", "seat", "subject", "condition"
     keys = [_names(table, ours).codes[0] for ours in columns if ours in table.columns]
     order, new = group([table.rows.files, *keys])
-    codes = np.empty(len(order), np.int32)
-    codes[order] = np.arange(len(order)) - np.flatnonzero(new)[np.cumsum(new) - 1]
-    return Column([str(number + 1) for number in range(codes.max() + 1)], codes)
+    played = np.empty_like(order)
+    played[order] = _count_within(np.bincount(np.cumsum(new)))
+    return _round_column(played)
+
+
+def _count_within(lengths: Indices) -> Indices:
+    """Count from 0 within each of several runs: 0 1 0 1 2 for the lengths 2 and 3."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def _round_column(played: Indices) -> Column:
+    """Make a column of rounds from the number that were played before each."""
+    return Column([str(count + 1) for count in range(played.max() + 1)], played.astype(np.int32))
 
 
 def _spread(table: Table, labels: Labels) -> Table:
     """Turn one row a game into one row a round."""
-    lists = {ours: table.read(ours, partial(_items, labels)) for ours in table.shape.moves}
+    lists = {ours: table.read(ours, partial(_moves, labels)) for ours in table.shape.moves}
     paid = [ours for ours in table.shape.points if ours in table.columns]
     if all(table.values(ours, lambda cell: not cell.startswith("[")).all() for ours in paid):
         # One number is the game's total, which says nothing of its rounds.
@@ -301,10 +318,7 @@ def _spread(table: Table, labels: Labels) -> Table:
             raise table.error(row, ours, f"{fault} Add what is missing.")
     if lengths.sum() > tables.MAX_ROWS:
         raise InputError(f"a log may have {tables.MAX_ROWS:,} rounds. Split it by condition.")
-    rounds = (np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)).astype(
-        np.int32
-    )
-    spread = {"round": Column([str(number + 1) for number in range(lengths.max())], rounds)}
+    spread = {"round": _round_column(_count_within(lengths))}
     for ours, (items, at) in lists.items():
         code: dict[str, int] = {}
         codes = [code.setdefault(item, len(code)) for row in at.tolist() for item in items[row]]
@@ -316,7 +330,7 @@ def _spread(table: Table, labels: Labels) -> Table:
 
 def read_rounds(table: Table, labels: Labels) -> tuple[Rounds, Table]:
     """Read a table whose rows all hold moves. Give the table too, as it was finally read."""
-    shape = table.shape
+    shape, has_rounds = table.shape, "round" in table.headings
     if shape is BY_GAME:
         table = _spread(table, labels)
     round = table.values("round", _round).astype(np.int32)
@@ -341,7 +355,7 @@ def read_rounds(table: Table, labels: Labels) -> tuple[Rounds, Table]:
         counted=counted,
         defects=defects,
         points=points,
-        has_whole_games=shape is BY_GAME,
+        round_from="list" if shape is BY_GAME else "column" if has_rounds else "order",
     )
     _check_names(table, rounds)
     if shape.moves[1] not in table.columns:
@@ -351,7 +365,7 @@ def read_rounds(table: Table, labels: Labels) -> tuple[Rounds, Table]:
     if second is not None:
         for both in (players.codes, counted, defects, points):
             both[:, second] = both[::-1, second]
-    if shape is not BY_GAME and not table.headings.keys() & {"round", "game"}:
+    if rounds.round_from == "order" and not rounds.game:
         _refuse_several_games(rounds)
     return rounds, table
 
@@ -377,9 +391,10 @@ def _check_names(table: Table, rounds: Rounds) -> None:
 def _refuse_several_games(rounds: Rounds) -> None:
     """Hold a log with neither rounds nor games to one game a file."""
     pair = [*rounds.condition.codes, *np.sort(rounds.players.codes, axis=0)]
-    if (other := changes(pair) & ~changes([rounds.rows.files])).any():
+    after_empty_row = np.diff(rounds.rows.numbers, prepend=0) > 1
+    if (other := (changes(pair) | after_empty_row) & ~changes([rounds.rows.files])).any():
         raise InputError(
-            f"row {rounds.rows[other.argmax()]} belongs to a second game, and no column tells "
+            f"row {rounds.rows[other.argmax()]} seems to begin a game, and no column tells "
             "where a game ends. Name one with --column game=NAME or --column round=NAME. If each "
             "pair played only once, add --column game=file."
         )

@@ -15,7 +15,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, count, islice, product
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +24,7 @@ from numpy.typing import NDArray
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.importer.columns import FILE, OTHER_SHAPES, Header, Request, Shape, best_header
+from pdflow.importer.columns import BY_GAME, FILE, OTHER_SHAPES, Header, Request, Shape, best_header
 
 T = TypeVar("T")
 Codes = NDArray[np.int32]
@@ -39,7 +38,7 @@ MAX_LINE = 20_000_000
 """The most characters of a line of text, and of a cell."""
 HEADER_WITHIN = 50
 _MAX_HEADER = 100_000
-_BATCH = 500
+_BATCH = 200
 
 
 @attrs.frozen(eq=False)
@@ -104,7 +103,9 @@ class Table:
             for cell in column.cells:
                 parsed.append(parse(cell.strip()))
         except InputError as error:
-            raise self.error(np.argmax(column.codes == len(parsed)), ours, error) from None
+            nested = f" {OTHER_SHAPES}" if cell.startswith(("[", "{")) else ""
+            row = np.argmax(column.codes == len(parsed))
+            raise self.error(row, ours, f"{error}{nested}") from None
         return parsed, column.codes
 
     def values(self, ours: str, parse: Callable[[str], object]) -> NDArray[Any]:
@@ -183,22 +184,22 @@ class _Gatherer:
         sample = list(islice(sheet.rows, HEADER_WITHIN))
         with values.under(sheet.place):
             header.check(self._request, [list(map(_text, cells)) for _, cells in sample])
-        places, width = header.found, len(header.cells)
+        places = header.found
         self._admit(header, path)
         self._has_semicolons |= sheet.separator == ";"
         rows = _body(chain(sample, sheet.rows), header)
-        # Cells are picked out row by row, and coded a batch at a time, which is much faster.
-        picked = sorted({at for each in places.values() for at in each} - {width})
-        pick = itemgetter(*picked, picked[0]) if picked else tuple
-        while batch := [(number, *pick(cells)) for number, cells in islice(rows, _BATCH)]:
-            numbers, *columns = zip(*batch, strict=True)
-            if not sheet.separator:
-                columns = [tuple(map(_text, column)) for column in columns]
-            by_place = dict(zip(picked, columns, strict=False)) | {width: [path.stem] * len(batch)}
+        # Column by column, a batch at a time, is about twice as fast as cell by cell.
+        while batch := list(islice(rows, _BATCH)):
+            numbers, lines = zip(*batch, strict=True)
+            columns = [*zip(*lines, strict=True), [path.stem] * len(batch)]
             for ours, (code, codes) in self._columns.items():
-                cells: Iterable[str] = by_place[places[ours][0]]
+                cells: Iterable[Any] = columns[places[ours][0]]
                 if header.is_numbered(ours):
-                    cells = map(_text, zip(*(by_place[at] for at in places[ours]), strict=True))
+                    cells = map(_text, zip(*(columns[at] for at in places[ours]), strict=True))
+                elif not sheet.separator:
+                    if header.shape is BY_GAME and ours in BY_GAME.moves:
+                        _refuse_numbers(zip(numbers, cells, strict=True), self._headings[ours])
+                    cells = map(_text, cells)
                 codes.extend(map(code.__getitem__, cells))
             self._numbers.extend(numbers)
             if len(self._numbers) > MAX_ROWS:
@@ -260,6 +261,16 @@ def _body(rows: Rows, header: Header) -> Rows:
             if not any(stripped) or stripped == header.cells:
                 continue
         yield number, cells
+
+
+def _refuse_numbers(cells: Iterable[tuple[int, object]], heading: str) -> None:
+    """Refuse a game's moves that were stored as a number, which drops the zeros of 0011."""
+    for number, cell in cells:
+        if type(cell) in (int, float) and _text(cell):
+            raise InputError(
+                f"row {number}, column {heading!r}: {_text(cell)} is stored as a number, and may "
+                "have lost zeros at its start. Store a game's moves as text."
+            )
 
 
 def _text(cell: Any) -> str:
@@ -356,7 +367,8 @@ def _workbook(path: Path, request: Request) -> Iterator[_Sheet]:
                 remedy = suggest(request.sheet or "", book.sheet_names)
                 raise InputError(f"it has no sheet {request.sheet!r}. {remedy}")
             for name in [request.sheet] if request.sheet else book.sheet_names:
-                if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                page = book.get_sheet_by_name(name, load_merged_cells=False)
+                if rows := page.to_python(skip_empty_area=False):
                     top = [list(map(_text, row)) for row in rows[:HEADER_WITHIN]]
                     header = max((best_header(row, request.renames) for row in top), key=_rank)
                     at = [[cell.strip() for cell in row] for row in top].index(list(header.cells))
@@ -396,7 +408,7 @@ def _json(path: Path, request: Request) -> Iterator[_Sheet]:
         whole = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") != "Extra data":
-            raise InputError(f"it is not JSON: {error}.") from None
+            raise InputError(f"it is not JSON: {error}. Mend it there.") from None
         with _json_lines(path, request) as sheet:
             yield sheet
     else:

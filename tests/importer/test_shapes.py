@@ -191,11 +191,11 @@ def by_game(first, second="DDC", extra=""):
     return saved(f'player1,player2,actions1,actions2{extra}\na,b,"{first}",{second}\n')
 
 
-@pytest.mark.parametrize(
-    "cell",
-    ["cdc", "C D C", "C, D, C", "C;D;C", "C|D|C", "[C, D, C]", "['C' 'D' 'C']", "('C', 'D', 'C')"]
-    + ["c('C', 'D', 'C')", "Cooperate Defect Cooperate", "['C', 'D', 'C', None]", "C,D,C,"],
-)
+BARE = "cdc", "C D C", "C, D, C", "C;D;C", "C|D|C", "C,D,C,", "Cooperate Defect Cooperate"
+BRACKETED = "[C, D, C]", "['C' 'D' 'C']", "c('C', 'D', 'C')", "('C', 'D', 'C', None)"
+
+
+@pytest.mark.parametrize("cell", BARE + BRACKETED)
 def test_a_games_moves_are_read_however_they_are_listed(cell):
     assert moves(by_game(cell)) == ["CDC DDC"]
 
@@ -218,6 +218,11 @@ def test_labels_in_a_list_may_be_digits_or_several_words():
 )
 def test_a_gap_in_a_games_moves_is_refused(cell, words):
     assert words in refused(by_game(cell))
+
+
+def test_moves_that_were_stored_as_a_number_are_refused():
+    book = workbook(log="player1,player2,actions1,actions2\na,b,0011,0010")
+    assert "11 is stored as a number" in refused(book, "--labels", "1,0")
 
 
 def test_each_row_is_a_game_even_of_one_round():
@@ -256,6 +261,12 @@ def test_a_gap_inside_a_game_is_refused_with_or_without_rounds():
         assert "row 4 has round 3 after round 1" in refused(saved(gappy))
 
 
+@pytest.mark.parametrize("slip", ["1,gredy,", "n/a,greedy,", "1,,"])
+def test_a_slip_in_a_name_does_not_cut_a_game_in_two(slip):
+    text = Path("no-round.csv").read_text().replace("1,greedy,", slip, 1)
+    assert "row 2 would be a game of one round" in refused(saved(text))
+
+
 def test_rows_without_moves_are_counted():
     run = imported("rows-without-moves.csv")
     assert "Imported 30 rows" in imported.said and "Left out 2 rows with no move" in imported.said
@@ -265,7 +276,8 @@ def test_rows_without_moves_are_counted():
 def test_with_neither_rounds_nor_games_a_file_is_one_game():
     one = "player1,player2,action1,action2\na,b,C,D\na,b,D,D\n"
     assert moves(saved(one, "1.csv"), saved(one, "2.csv")) == ["CD DD"] * 2
-    assert "row 4 belongs to a second game" in refused(saved(one + "a,c,C,C\n"))
+    assert "row 5 seems to begin a game" in refused(saved(one + "\na,b,C,C\n"))
+    assert "row 4 seems to begin a game" in refused(saved(one + "a,c,C,C\n"))
     assert moves("log.csv", "--column", "game=file") == ["CD DD", "C C"]
 
 
@@ -322,7 +334,7 @@ def renamed(header):
         (renamed("match,turn,Model A,Model B,choiceA,choiceB,score_a,score_b"), ()),
         (renamed("game,round,p1,p2,p1_move,p2_move,p1_payoff,p2_payoff"), ()),
         (renamed("game,round,player1,player2,answer1,answer2,x,y").replace(",C", ",J"), PAYOFFS),
-        *((CASES.joinpath(name).read_text(), PAYOFFS) for name in COMMANDS if "-column" in name),
+        ((CASES / "numbered-columns.csv").read_text(), PAYOFFS),
         ((CASES / "lists-in-cells.csv").read_text(), PAYOFFS),
         ((CASES / "row-a-person.csv").read_text(), ()),
     ],
