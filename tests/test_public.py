@@ -20,7 +20,7 @@ from pdflow.cli import application
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import PROMPT_KEYS, TOP_KEYS
 from pdflow.games.matrix import NAMED, PAYOFF_KEYS
-from pdflow.importer.columns import BY_PLAYER, BY_ROUND
+from pdflow.importer.columns import BY_GAME, BY_PLAYER, BY_ROUND
 from pdflow.models.source import SOURCE_KEYS
 from pdflow.players.classics import ALIASES, CLASSICS
 from pdflow.players.model import DECODING_KEYS, ModelPlayer
@@ -69,7 +69,7 @@ FLAGS = {
     "export": "--format --out --partial",
     "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
     "--pool-mb --dry-run --json",
-    "import": "--out --column --labels --payoffs --lower-is-better --higher-is-better",
+    "import": "--out --column --labels --payoffs --sheet --lower-is-better --higher-is-better",
     "cache": "",
     "cache stats": "--cache --json",
     "cache verify": "--cache --repair",
@@ -125,6 +125,7 @@ WORDS = [
         BY_PLAYER.columns,
         "player round action opponent_action game opponent seat subject condition points",
     ),
+    (BY_GAME.columns, "player1 player2 actions1 actions2 game condition points1 points2"),
     (BY_ROUND.columns, "player1 player2 round action1 action2 game condition points1 points2"),
     (PROJECT["optional-dependencies"], "axelrod cluster lora openai quantized all"),
 ]

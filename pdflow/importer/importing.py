@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -128,7 +129,7 @@ def _payoffs(given: object) -> Matrix:
 
 def _read(source: object, request: Request) -> tuple[Table, str, tuple[tuple[str, str], ...]]:
     """Read a source. Give its digest too, and the name and digest of each of its files."""
-    listed = source if isinstance(source, list | tuple) else [source]
+    listed: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not listed or not all(isinstance(each, str | PathLike) for each in listed):
         return *read_rows(source, request), ()
     # In the order of their names, since shells differ in the order that they give.

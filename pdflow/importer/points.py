@@ -38,7 +38,11 @@ def payment(
     conditions = len(rounds.condition.names) - 1
     given = ~np.isnan(rounds.points)
     outcome: Outcomes = 2 * rounds.defects.astype(np.int8) + rounds.defects[::-1]
-    if given.any():
+    cell = 8 * (rounds.condition.codes - 1) + np.array([[0], [4]], np.int8) + outcome
+    least, most = np.full((2, 8 * conditions), np.nan)  # by condition, seat and outcome
+    np.fmin.at(least, cell, rounds.points)
+    np.fmax.at(most, cell, rounds.points)
+    if (least < most).any():
         _refuse_totals(rounds, games, outcome)
     if payoffs:
         due = np.array(payoffs.payoffs(1))[outcome]
@@ -66,7 +70,6 @@ def payment(
             f"row {rounds.rows[index]} has no points for {_player(rounds, side, index)}. Fill "
             "them in, or give --payoffs R,S,T,P."
         )
-    cell = 8 * (rounds.condition.codes - 1) + np.array([[0], [4]], np.int8) + outcome
     if lower_is_better is None:
         sums, counts = (
             np.bincount(cell[given], weights, 8 * conditions).reshape(-1, 2, 4)
@@ -76,7 +79,10 @@ def payment(
         for name, paid in zip(rounds.condition.names[1:], means, strict=True):
             where = f"under {name}" if conditions > 1 else "in this log"
             _refuse_penalties(paid, where, several=conditions > 1)
-    return _inferred(rounds, outcome, cell, conditions)
+    matrices = list(map(_matrix, np.where(least == most, least, np.nan).reshape(-1, 2, 4)))
+    if not (uneven := least < most).any():
+        return Payment(matrices, True)
+    return Payment(matrices, True, [_uneven(rounds, outcome, cell == uneven.argmax())])
 
 
 def _player(rounds: Rounds, side: int, index: int) -> str:
@@ -200,24 +206,15 @@ def _adds_up(
     return bool(telling.sum() > 3 * (~same).sum())
 
 
-def _inferred(
-    rounds: Rounds, outcome: Outcomes, cell: NDArray[np.integer], conditions: int
-) -> Payment:
-    least, most = np.full((2, 8 * conditions), np.nan)
-    np.fmin.at(least, cell, rounds.points)
-    np.fmax.at(most, cell, rounds.points)
-    matrices = list(map(_matrix, np.where(least == most, least, np.nan).reshape(-1, 2, 4)))
-    if not (uneven := least < most).any():
-        return Payment(matrices, True)
-    alike = rounds.counted & (cell == uneven.argmax())
-    one = _first(alike)
+def _uneven(rounds: Rounds, outcome: Outcomes, same_moves: NDArray[np.bool_]) -> str:
+    """Warn of two rows that pay differently for the same moves."""
+    one = _first(alike := rounds.counted & same_moves)
     other = _first(alike & (rounds.points != rounds.points[one]))
-    warning = (
+    return (
         f"Rows {rounds.rows[one[1]]} and {rounds.rows[other[1]]} pay {rounds.points[one]:.10g} and "
         f"{rounds.points[other]:.10g} for the same moves, {_played(outcome[one])}. The points are "
         "taken as written, and the report shows no payoff matrix for them."
     )
-    return Payment(matrices, True, [warning])
 
 
 def _matrix(paid: Floats) -> Matrix | None:

@@ -360,11 +360,12 @@ def read_rounds(table: Table, labels: Labels) -> tuple[Rounds, Table]:
     _check_names(table, rounds)
     if shape.moves[1] not in table.columns:
         second = _find_partners(table, rounds)
+    elif "seat" in table.columns:
+        second = table.values("seat", _is_second_seat)
     else:
-        second = table.values("seat", _is_second_seat) if "seat" in table.columns else None
-    if second is not None:
-        for both in (players.codes, counted, defects, points):
-            both[:, second] = both[::-1, second]
+        second = np.zeros(len(round), bool)
+    for both in (players.codes, counted, defects, points):
+        both[:, second] = both[::-1, second]
     if rounds.round_from == "order" and not rounds.game:
         _refuse_several_games(rounds)
     return rounds, table

@@ -188,7 +188,7 @@ class _Gatherer:
         self._admit(header, path)
         self._has_semicolons |= sheet.separator == ";"
         rows = _body(chain(sample, sheet.rows), header)
-        # Column by column, a batch at a time, is about twice as fast as cell by cell.
+        # Column by column, a batch at a time, is faster than cell by cell.
         while batch := list(islice(rows, _BATCH)):
             numbers, lines = zip(*batch, strict=True)
             columns = [*zip(*lines, strict=True), [path.stem] * len(batch)]
@@ -199,8 +199,8 @@ class _Gatherer:
                 elif not sheet.separator:
                     if header.shape is BY_GAME and ours in BY_GAME.moves:
                         _refuse_numbers(zip(numbers, cells, strict=True), self._headings[ours])
-                    cells = map(_text, cells)
-                codes.extend(map(code.__getitem__, cells))
+                    cells = map(str if set(map(type, cells)) <= {str, int} else _text, cells)
+                codes.fromlist(list(map(code.__getitem__, cells)))
             self._numbers.extend(numbers)
             if len(self._numbers) > MAX_ROWS:
                 raise InputError(f"a log may have {MAX_ROWS:,} rows. Split it by condition.")
