@@ -17,6 +17,7 @@ __all__ = [
     "Run",
     "Verification",
     "View",
+    "import_log",
     "load_run",
     "parse_reply",
     "replay",

@@ -61,6 +61,7 @@ __all__ = [
     "Run",
     "Verification",
     "View",
+    "import_log",
     "load_run",
     "parse_reply",
     "replay",
@@ -257,6 +258,37 @@ def load_run(path: AnyPath, *, partial: bool = False) -> Run:
     with values.under("partial"):
         partial = switch(partial)
     return Run(open_stored(_folder(path), partial=partial))
+
+
+def import_log(
+    source: object,
+    *,
+    out: AnyPath,
+    columns: Mapping[str, str] | None = None,
+    labels: Sequence[object] | None = None,
+    payoffs: Sequence[float] | None = None,
+    lower_is_better: bool | None = None,
+) -> Run:
+    """Import a log into the folder `out`, and open it.
+
+    `source` is a path, a list of paths, a list of dicts, or a data frame of pandas or polars.
+    `columns` gives the log's heading for each of pdflow's columns. The other options are the flags
+    of `pdflow import`.
+    """
+    from pdflow.importer import importing
+
+    with values.under("out"):
+        folder = user_path(out)
+    with values.under("columns"):
+        renames = [(ours, str(theirs)) for ours, theirs in values.mapping(columns or {}).items()]
+    with values.under("lower_is_better"):
+        told = None if lower_is_better is None else switch(lower_is_better)
+    done = importing.import_log(
+        source, folder, columns=renames, labels=labels, payoffs=payoffs, lower_is_better=told
+    )
+    for warning in done.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return load_run(folder)
 
 
 def replay(path: AnyPath, *, agents: Mapping[str, Function] | None = None) -> Verification:

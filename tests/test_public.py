@@ -40,6 +40,7 @@ RUN_OPTIONS = (
 )
 SIGNATURES = {
     "Experiment": "**keys",
+    "import_log": "source, *, out, columns=None, labels=None, payoffs=None, lower_is_better=None",
     "load_run": "path, *, partial=False",
     "parse_reply": "text, *, prediction=False, labels=('Cooperate', 'Defect'), answer=None, "
     "aliases=None",

@@ -14,8 +14,7 @@ from pdflow import values
 from pdflow.errors import InputError, RecordError
 from pdflow.games.matrix import Matrix
 from pdflow.importer.columns import FILE, Request, check_renames
-from pdflow.importer.games import games_of, sort
-from pdflow.importer.points import payment
+from pdflow.importer.games import games_of, payment, sort
 from pdflow.importer.rounds import LABELS, Labels, fold_label, in_order, keep_moves, read_rounds
 from pdflow.importer.tables import Table, read_files, read_rows
 from pdflow.runs.logs import Log, LoggedCondition, LoggedGame, LogSource

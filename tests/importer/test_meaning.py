@@ -170,7 +170,7 @@ def test_swapped_labels_and_negated_penalties_need_no_flag(attempt):
 
 
 def test_a_folder_that_never_said_what_its_points_mean_says_so(attempt, monkeypatch):
-    monkeypatch.setattr("pdflow.importer.points._refuse_penalties", lambda *_, **__: None)
+    monkeypatch.setattr("pdflow.importer.games._refuse_penalties", lambda *_, **__: None)
     assert "Import the log again" in json.dumps(attempt(log(PRISON)).report()["warnings"])
 
 
@@ -209,7 +209,7 @@ def test_the_remedy_for_totals_gives_the_clean_games(attempt):
 
 def test_a_folder_that_holds_totals_says_so(attempt, monkeypatch):
     assert "totals" not in str(attempt(log(DILEMMA, written=noisy)).report()["warnings"])
-    monkeypatch.setattr("pdflow.importer.points._refuse_totals", lambda *_: None)
+    monkeypatch.setattr("pdflow.importer.games._refuse_totals", lambda *_: None)
     assert "running totals" in str(attempt(log(DILEMMA, written=accumulate)).report()["warnings"])
 
 

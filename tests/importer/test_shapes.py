@@ -13,7 +13,6 @@ import polars as pl
 import pytest
 
 import pdflow
-from pdflow.importer.importing import import_log
 from support import call
 
 CASES = Path(__file__).parent / "logs"
@@ -103,15 +102,40 @@ def test_parquet_gives_the_clean_games():
 
 @pytest.mark.parametrize("make", [list, iter, pl.DataFrame, pd.DataFrame])
 def test_rows_in_memory_give_the_clean_games(make):
-    done = import_log(make([{"game": 99}, *RECORDS]), Path("mine"))
-    assert (done.digest, done.source.left_out) == (imported("clean.csv").digest, 1)
+    run = pdflow.import_log(make([{"game": 99}, *RECORDS]), out="mine")
+    assert run.digest == imported("clean.csv").digest
     with pytest.raises(pdflow.InputError, match="import of another"):
-        import_log(make([{"game": 99}, *RECORDS[5:10], *RECORDS[:5], *RECORDS[10:]]), Path("mine"))
+        pdflow.import_log(make(RECORDS[:5]), out="mine")
+
+
+def test_python_takes_a_path_and_the_options_of_the_command():
+    rows = [{"player1": "a", "player2": "b", "x": [True, False], "y": [True, True]}]
+    options = {"columns": {"actions1": "x", "actions2": "y"}, "labels": (True, False)}
+    run = pdflow.import_log(rows, out="mine", payoffs=(3, 0, 5, 1), **options)
+    assert [row["points"] for row in run.rows()] == [3, 3, 5, 0]
+    run = pdflow.import_log("penalties.csv", out="years", lower_is_better=True)
+    assert run.digest == imported("penalties.csv", "--lower-is-better").digest
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("source", 3),
+        ("out", None),
+        ("columns", ["action=choice"]),
+        ("labels", ["C"]),
+        ("payoffs", 3),
+        ("lower_is_better", "yes"),
+    ],
+)
+def test_a_wrong_argument_is_named(name, value):
+    with pytest.raises(pdflow.InputError, match=f"^{name}"):
+        pdflow.import_log(**{"source": RECORDS, "out": "mine", name: value})
 
 
 def test_the_empty_cells_of_pandas_are_empty():
     frame = pd.DataFrame([*RECORDS, {"game": 99}]).convert_dtypes()
-    assert import_log(frame, Path("mine")).digest == imported("clean.csv").digest
+    assert pdflow.import_log(frame, out="mine").digest == imported("clean.csv").digest
 
 
 def test_json_lines_may_end_in_json():
@@ -363,4 +387,4 @@ def test_python_is_offered_arguments():
     rows = [{"player1": "a", "player2": "b", "move1": 1, "move2": 0}]
     offered = "columns={'action1': 'move1', 'action2': 'move2'}, labels=('1', '0')"
     with pytest.raises(pdflow.InputError, match=re.escape(offered)):
-        import_log(rows, Path("mine"))
+        pdflow.import_log(rows, out="mine")
