@@ -125,7 +125,7 @@ def test_python_takes_a_path_and_the_options_of_the_command():
         ("columns", ["action=choice"]),
         ("labels", ["C"]),
         ("payoffs", 3),
-        ("lower_is_better", "yes"),
+        ("lower_is_better", "maybe"),
     ],
 )
 def test_a_wrong_argument_is_named(name, value):
