@@ -86,7 +86,8 @@ def _summed(cells: NDArray[Any], values: Floats | Flags | None, games: int, size
 def _shown(results: Results) -> Iterator[tuple[str, str, Measure]]:
     """Yield the name and the title of each measure's table and chart, with the measure."""
     for index, measure in enumerate(applying((*_FOLLOWED, POINTS_PER_ROUND), results["by_round"])):
-        title = words(results).choice if measure is P_COOPERATE else measure.title
+        titles = {P_COOPERATE: words(results).choice, POINTS_PER_ROUND: "Points"}
+        title = titles.get(measure, measure.title)
         yield f"by-round-{measure.key}" if index else "by-round", title, measure
 
 

@@ -87,10 +87,11 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
         levels = " or ".join(f"{noise:g}" for noise in sorted(set(noisy)))
         every = len(shown)
         where = f" in {len(noisy):,} of {every:,} conditions" if len(noisy) < every else ""
+        classics = ", except agreement with classic strategies, which counts them as intended"
         yield warning(
             "noise",
             f"Noise flips each move with probability {levels}{where}. Figures count the moves as "
-            "played, except agreement with classic strategies, which counts them as intended.",
+            f"played{classics if moves.is_two_by_two else ''}.",
         )
     unsure = dict.fromkeys(
         row["player"] for row in summary if not row.get("points_per_round_ci", True)
