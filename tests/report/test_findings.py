@@ -231,7 +231,7 @@ def test_a_prompt_that_never_reads_a_variable_does_not_dilute_its_effect(tmp_pat
 
 
 def test_a_stored_run_compares_no_prompts_that_are_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr("pdflow.experiment.checks._check_prompts_differ", lambda design: None)
+    monkeypatch.setattr("pdflow.experiment.advice._check_prompts_differ", lambda design: None)
     keys = {"prompts": ["plain", "same"], "prompt": {"same": {"extends": "plain"}}}
     found = report(tmp_path, scoring(wary), SCORED, "t4t", **keys)
     assert found["effects"] == found["expected_effects"] == []
