@@ -14,7 +14,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, count, islice, product
+from itertools import chain, count, islice, product, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +39,8 @@ MAX_LINE = 20_000_000
 HEADER_WITHIN = 50
 _MAX_HEADER = 100_000
 _BATCH = 200
+_SLICE = 100_000
+"""The rows of a Parquet file that are in memory at once."""
 
 
 @attrs.frozen(eq=False)
@@ -390,7 +392,11 @@ def _parquet(path: Path, request: Request) -> Iterator[_Sheet]:
     import polars
 
     try:
-        yield _frame(polars.read_parquet(path, glob=False), request)
+        frame = polars.scan_parquet(path, glob=False)
+        header = best_header(frame.collect_schema().names(), request.renames)
+        parts = (frame.slice(start, _SLICE).collect() for start in count(0, _SLICE))
+        rows = chain.from_iterable(part.iter_rows() for part in takewhile(len, parts))
+        yield _Sheet(header, enumerate(rows, 1), "its columns")
     except polars.exceptions.PolarsError as error:
         raise InputError(f"it is not Parquet that can be read: {error}") from None
 

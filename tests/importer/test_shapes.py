@@ -90,7 +90,8 @@ def test_the_case_of_one_side_has_no_matrix():
 # Formats
 
 
-def test_parquet_gives_the_clean_games():
+def test_parquet_gives_the_clean_games(monkeypatch):
+    monkeypatch.setattr("pdflow.importer.tables._SLICE", 7)
     frame = pl.DataFrame(RECORDS).with_columns(pl.col("game", "round").cast(pl.Float64))
     frame.write_parquet("log[1].parquet")
     assert imported("log[1].parquet").digest == imported("clean.csv").digest
