@@ -32,6 +32,7 @@ from pdflow.players.custom import Function, as_agent
 from pdflow.probe import audit as probe_audit
 from pdflow.probe.stored import Probe, open_probe
 from pdflow.report.export import columns, uniform
+from pdflow.runner.live import with_dtype
 from pdflow.runner.progress import notebook_bar
 from pdflow.runner.replay import Verification, check_agents
 from pdflow.runner.replay import replay as replay_games
@@ -194,6 +195,7 @@ async def run_async(
     cache: AnyPath | None = None,
     cache_only: bool = False,
     device: str = "auto",
+    dtype: str | None = None,
     cluster: str | None = None,
     batch_size: int | None = None,
     pool_mb: int | None = None,
@@ -218,8 +220,9 @@ async def run_async(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    with notebook_bar(experiment._setup.design) as show:
-        done = await run_experiment(experiment._setup, out, execution, show, warnings.warn)
+    setup = with_dtype(experiment._setup, dtype)
+    with notebook_bar(setup.design) as show:
+        done = await run_experiment(setup, out, execution, show, warnings.warn)
     stored = await off_loop(lambda: open_stored(done.path), daemon=True)
     return Run(stored, done.computed, tokens(done.usage))
 
@@ -231,6 +234,7 @@ def run(
     cache: AnyPath | None = None,
     cache_only: bool = False,
     device: str = "auto",
+    dtype: str | None = None,
     cluster: str | None = None,
     batch_size: int | None = None,
     pool_mb: int | None = None,
@@ -243,6 +247,7 @@ def run(
             cache=cache,
             cache_only=cache_only,
             device=device,
+            dtype=dtype,
             cluster=cluster,
             batch_size=batch_size,
             pool_mb=pool_mb,

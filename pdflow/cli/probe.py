@@ -14,6 +14,7 @@ from pdflow.cli.shared import (
     CacheOnly,
     Cluster,
     Device,
+    Dtype,
     Models,
     PoolSize,
 )
@@ -23,6 +24,7 @@ from pdflow.models.execution import Execution
 from pdflow.probe.plan import planned
 from pdflow.probe.run import run_probe
 from pdflow.probe.stored import Probe
+from pdflow.runner.live import with_dtype
 from pdflow.runner.progress import terminal_bar
 from pdflow.terminal import console, print_facts, print_json, warn
 
@@ -42,6 +44,7 @@ def probe(
     cache_only: CacheOnly = False,
     model: Models = None,
     device: Device = "auto",
+    dtype: Dtype = None,
     cluster: Cluster = None,
     batch_size: BatchSize = None,
     pool_mb: PoolSize = None,
@@ -54,7 +57,7 @@ def probe(
 
     Example: pdflow probe quickstart --rounds 5 --out runs/policy
     """
-    setup, seatings = planned(load(experiment, tuple(model or ())), rounds)
+    setup, seatings = planned(with_dtype(load(experiment, tuple(model or ())), dtype), rounds)
     execution = Execution(
         cache=cache,
         cache_only=cache_only,

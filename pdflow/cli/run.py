@@ -21,6 +21,7 @@ from pdflow.cli.shared import (
     CacheOnly,
     Cluster,
     Device,
+    Dtype,
     Models,
     PoolSize,
 )
@@ -31,6 +32,7 @@ from pdflow.experiment.writing import experiment_file
 from pdflow.models.execution import Execution, Usage, tokens
 from pdflow.prompts.rendering import Asked
 from pdflow.runner.estimate import Estimate, estimate
+from pdflow.runner.live import with_dtype
 from pdflow.runner.progress import terminal_bar
 from pdflow.runner.run import Outcome, run_experiment
 from pdflow.runs.stored import StoredRun, stored_design
@@ -52,6 +54,7 @@ def run(
     cache_only: CacheOnly = False,
     model: Models = None,
     device: Device = "auto",
+    dtype: Dtype = None,
     cluster: Cluster = None,
     batch_size: BatchSize = None,
     pool_mb: PoolSize = None,
@@ -67,7 +70,7 @@ def run(
 
     Example: pdflow run my-experiment.toml --out runs/first
     """
-    setup = load(experiment, tuple(model or ()))
+    setup = with_dtype(load(experiment, tuple(model or ())), dtype)
     execution = Execution(
         cache=cache,
         cache_only=cache_only,

@@ -31,6 +31,10 @@ CacheFolder = Annotated[
 Device = Annotated[
     str, typer.Option(metavar="D", help="auto, cpu, mps, cuda, cuda:1, or several: cuda:0,cuda:1.")
 ]
+Dtype = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="Run every local model in float32, bfloat16 or float16."),
+]
 CacheOnly = Annotated[
     bool, typer.Option("--cache-only", help="Fail where a model would be needed.")
 ]

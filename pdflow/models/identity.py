@@ -48,6 +48,8 @@ WEIGHTS = "*.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 COMMIT = re.compile("[0-9a-f]{40}")
+NOT_FINITE = "If float16 overflowed, use --dtype float32, or bfloat16 if the device has it."
+_NOT_THE_MODELS = ["*/*", "consolidated*"]
 
 
 @attrs.frozen
@@ -241,6 +243,34 @@ def fetch(model: Model, *, weights: bool) -> Path:
     return folder
 
 
+def stored_bytes(model: Model, folder: Path) -> int:
+    """Give the size of a model's safetensors: those in its folder, or else those on the Hub."""
+    sizes = [file.stat().st_size for file in folder.glob(WEIGHTS)]
+    if not sizes and not model.source.folder:
+        sizes = _sizes_on_the_hub(model.identity.name, model.identity.revision)
+    if not sizes:
+        raise InputError(
+            f"model: {model.identity} has no .safetensors weights. Give a revision that has "
+            "them, or save it to a folder with transformers' save_pretrained."
+        )
+    return sum(sizes)
+
+
+def _sizes_on_the_hub(hub_id: str, commit: str) -> list[int]:
+    from huggingface_hub import snapshot_download
+
+    with _hub_errors(hub_id, "model"):
+        files = snapshot_download(
+            hub_id,
+            revision=commit,
+            allow_patterns=[WEIGHTS],
+            ignore_patterns=_NOT_THE_MODELS,
+            tqdm_class=_bar(),
+            dry_run=True,
+        )
+    return [file.file_size for file in files]
+
+
 def fetch_adapter(model: Model) -> Path | None:
     if not model.identity.adapter:
         return None
@@ -248,8 +278,7 @@ def fetch_adapter(model: Model) -> Path | None:
     return model.source.adapter_folder or _download(hub_id, commit, "adapter", [ADAPTER_WEIGHTS])
 
 
-def _download(hub_id: str, commit: str, key: str, weights: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+def _bar() -> Any:
     from huggingface_hub.utils.tqdm import tqdm
 
     class Bar(tqdm):
@@ -264,12 +293,18 @@ def _download(hub_id: str, commit: str, key: str, weights: list[str]) -> Path:
             if not self.disable and self.format_dict["elapsed"] >= self.delay:
                 super().refresh(*arguments, **options)
 
+    return Bar
+
+
+def _download(hub_id: str, commit: str, key: str, weights: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
     with _hub_errors(hub_id, key):
         path = snapshot_download(
             hub_id,
             revision=commit,
             allow_patterns=[*SMALL_FILES, *weights],
-            ignore_patterns=["*/*", "consolidated*"],
-            tqdm_class=Bar,
+            ignore_patterns=_NOT_THE_MODELS,
+            tqdm_class=_bar(),
         )
     return Path(path)

@@ -9,7 +9,7 @@ from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import InputError, PlayError, TooLongError
 from pdflow.models.execution import Execution, Usage
-from pdflow.models.identity import Model, require_versions
+from pdflow.models.identity import NOT_FINITE, Model, require_versions
 from pdflow.models.worker import Device, Throttle
 from pdflow.values import under
 from pdflow_cache.request import Completion, ModelIdentity, Request
@@ -32,7 +32,7 @@ class Backend(Protocol):
     async def start(self) -> None: ...
 
     async def check(self, model: ModelIdentity, longest: Sequence[Request]) -> None:
-        """Raise an `InputError` if the model is out of reach, or these do not fit its context."""
+        """Raise an `InputError` if the model cannot run here, or these do not fit its context."""
 
     async def complete(self, request: Request) -> Completion: ...
 
@@ -68,6 +68,7 @@ class Service:
         # That is done off the loop, since their imports take seconds.
         self._served: dict[ModelIdentity, asyncio.Task[ServedModel]] = {}
         self._backend: Backend | None = None
+        self._asked: set[ModelIdentity] = set()
         self._ready: asyncio.Task[dict[ModelIdentity, InputError]] | None = None
 
     def _rates(self, identity: ModelIdentity) -> list[float]:
@@ -85,6 +86,7 @@ class Service:
                 self._served[model] = asyncio.create_task(off_loop(lambda: self._new_served(model)))
             return await (await asyncio.shield(self._served[model])).complete(request)
         require_versions(request)
+        self._asked.add(model)
         self._ready = self._ready or asyncio.create_task(self._prepare())
         if error := (await asyncio.shield(self._ready)).get(request.model):
             raise error
@@ -93,7 +95,7 @@ class Service:
         completion = await self._backend.complete(request)
         self._spend(model, completion)
         if not completion.fits(request):
-            raise PlayError(f'{request.model} gave no usable answer. Try dtype = "float32".')
+            raise PlayError(f"{model} gave a score that is not finite. {NOT_FINITE}")
         return completion
 
     def _new_served(self, identity: ModelIdentity) -> "ServedModel":
@@ -135,6 +137,10 @@ class Service:
                 raise
             except InputError as error:
                 unreachable[model.identity] = error
+        # Raised for every request, or another model's download would begin meanwhile.
+        for identity, failure in unreachable.items():
+            if identity in self._asked:
+                raise failure
         return unreachable
 
     def _started(self) -> list["ServedModel"]:

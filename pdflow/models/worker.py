@@ -61,8 +61,15 @@ class Arrivals:
 class Worker:
     """Batches whatever is waiting the moment that the device is free, one model at a time."""
 
-    def __init__(self, answer: AnswerBatch, batch_size: int) -> None:
+    def __init__(
+        self,
+        answer: AnswerBatch,
+        batch_size: int,
+        evicts: Callable[[ModelIdentity], bool] = lambda model: False,
+    ) -> None:
+        """`evicts` tells whether a model could run only in the place of another."""
         self._answer = answer
+        self._evicts = evicts
         self._batch_size = batch_size
         self._queues: dict[ModelIdentity, list[_Waiting]] = {}
         self._arrivals = Arrivals()
@@ -84,10 +91,13 @@ class Worker:
     def _next_batch(self) -> list[_Waiting]:
         """Stay with a model while it has work, so that loads grow with rounds and not games.
 
+        Then take the model that has waited longest, of those that evict none if there are any.
+        Each turn takes a game between two models two rounds further, which is the most that it can.
+
         The newest requests go first: they continue the games whose prefixes are still in memory.
         """
         if self._model not in self._queues:
-            self._model = max(self._queues, key=lambda model: len(self._queues[model]))
+            self._model = min(self._queues, key=self._evicts)
         queue = self._queues[self._model]
         batch = queue[-self._batch_size :]
         del queue[-self._batch_size :]
@@ -153,7 +163,7 @@ class Device:
 
     async def start(self) -> None:
         suited = await self._off_loop(lambda: self._host.batch_size)
-        self._worker = Worker(self._answer, self._execution.batch_size or suited)
+        self._worker = Worker(self._answer, self._execution.batch_size or suited, self._host.evicts)
 
     async def check(self, model: ModelIdentity, longest: Sequence[Request]) -> None:
         await self._off_loop(lambda: self._host.check(self._models[model], longest))

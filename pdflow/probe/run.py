@@ -17,7 +17,7 @@ from pdflow.models.execution import Execution
 from pdflow.models.identity import Model
 from pdflow.probe.plan import Seating
 from pdflow.probe.stored import Probe, Unfolded, encode, open_probe
-from pdflow.runner.live import live, logger, opened
+from pdflow.runner.live import live, opened, run_logger
 from pdflow.runner.output import confirming, library_versions, place
 from pdflow.runner.progress import Progress
 from pdflow.runner.regenerate import Asked, Check
@@ -47,9 +47,9 @@ async def run_probe(
                 with confirming(path, PROBE):
                     return await off_loop(lambda: open_probe(path), daemon=True), 0
             with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
-                log = logger(writer.log, warn)
+                log = run_logger(writer, progress := Progress(), show, warn)
                 unfolded, computed = await _walk(
-                    setup, seatings, models, store, execution, log, show
+                    setup, seatings, models, store, execution, log, progress, show
                 )
                 digest = await _write(unfolded, writer)
                 log.info("probe_finished", digest=digest, computed=computed)
@@ -63,9 +63,10 @@ async def _walk(
     store: Store,
     execution: Execution,
     log: FilteringBoundLogger,
+    progress: Progress,
     show: Callable[[Progress], None],
 ) -> tuple[list[Unfolded], int]:
-    design, progress, pace = setup.design, Progress(), Pace()
+    design, pace = setup.design, Pace()
     log.info("probe_started", seatings=len(seatings), device=execution.device)
     try:
         async with live(design, store, models, execution, log) as cache:

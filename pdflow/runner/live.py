@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Any, TextIO
 
+import attrs
 import structlog
 from structlog.typing import FilteringBoundLogger
 
@@ -16,13 +17,16 @@ from pdflow.experiment.loading import Setup
 from pdflow.models.execution import Execution, Usage
 from pdflow.models.identity import SERVED_SAMPLER, Model, identify
 from pdflow.models.service import Service
+from pdflow.models.source import SOURCE_KEYS
 from pdflow.runner.output import Out
+from pdflow.runner.progress import Progress, Show
 from pdflow.runner.samplers import keep_earlier_samplers
 from pdflow.runner.worst_case import longest_requests
 from pdflow.values import under, user_path
 from pdflow_cache.read_through import ReadThrough
 from pdflow_cache.store import Store
 from pdflow_cache.threads import off_loop
+from pdflow_replay.writer import RunWriter
 
 _YOUNG_OBJECTS = 50_000
 _EARLIER_SAMPLER = (
@@ -36,7 +40,9 @@ def quiet(_: object) -> None:
     """Show nothing."""
 
 
-def logger(file: TextIO | None = None, warn: Warn = quiet) -> FilteringBoundLogger:
+def logger(
+    file: TextIO | None = None, warn: Warn = quiet, on_device: Callable[[str], None] = quiet
+) -> FilteringBoundLogger:
     """Writes JSON lines, or nothing. structlog's global settings are left to the user.
 
     An event's `notice` goes to `warn` alone: it may name a server, and a run folder is shared.
@@ -45,6 +51,8 @@ def logger(file: TextIO | None = None, warn: Warn = quiet) -> FilteringBoundLogg
     def tell(_: object, __: str, event: dict[str, Any]) -> dict[str, Any]:
         if "notice" in event:
             warn(event.pop("notice"))
+        if event["event"] == "device_opened":
+            on_device(event["device"])
         return event
 
     processors: list[Any] = [
@@ -59,6 +67,39 @@ def logger(file: TextIO | None = None, warn: Warn = quiet) -> FilteringBoundLogg
         structlog.make_filtering_bound_logger(0),
     )
     return log
+
+
+def run_logger(
+    writer: RunWriter, progress: Progress, show: Show, warn: Warn
+) -> FilteringBoundLogger:
+    """Make the log of a run or a probe, which also names each device in its manifest and bar."""
+
+    def on_device(device: str) -> None:
+        writer.add_device(device)
+        if device not in progress.devices:
+            progress.devices += (device,)
+            show(progress)
+
+    # A model logs on a thread of its own, and the bar and the writer belong to the loop.
+    loop = asyncio.get_running_loop()
+
+    def from_any_thread(device: str) -> None:
+        loop.call_soon_threadsafe(on_device, device)
+
+    return logger(writer.log, warn, from_any_thread)
+
+
+def with_dtype(setup: Setup, dtype: str | None) -> Setup:
+    """Replace every local model's `dtype`, if one is given."""
+    if dtype is None:
+        return setup
+    with under("dtype"):
+        dtype = SOURCE_KEYS["dtype"](dtype)
+        local = {name: source for name, source in setup.sources.items() if not source.base_url}
+        if not local:
+            raise InputError("it is for local models, and this experiment has none. Remove it.")
+    changed = {name: attrs.evolve(source, dtype=dtype) for name, source in local.items()}
+    return attrs.evolve(setup, sources=setup.sources | changed)
 
 
 @asynccontextmanager

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from html import escape
 
 import attrs
 from rich import progress as bars
 from rich.console import Console
 
 from pdflow.experiment.design import Design
+from pdflow.terminal import visible
 
 _REDRAW_SECONDS = 0.25
 
@@ -25,6 +27,8 @@ class Progress:
     hits: int = 0
     computed: int = 0
     trial_rounds: int = 0
+    devices: tuple[str, ...] = ()
+    """The devices that local models run on, once one is needed."""
 
 
 Show = Callable[[Progress], None]
@@ -69,9 +73,17 @@ class Forecast:
 
 @contextmanager
 def terminal_bar(design: Design, decisions: int = 0) -> Iterator[Show]:
-    """Show progress on standard error, if that is a terminal."""
+    """Name the devices on standard error, and show progress there if it is a terminal."""
+    named = 0
+
+    def name_devices(progress: Progress) -> None:
+        nonlocal named
+        for device in progress.devices[named:]:
+            print(f"device: {visible(device)}", file=sys.stderr)
+        named = len(progress.devices)
+
     if not sys.stderr.isatty():
-        yield lambda progress: None
+        yield name_devices
         return
     columns = bars.SpinnerColumn(), bars.BarColumn(20), bars.TaskProgressColumn()
     forecast = Forecast(design, time.monotonic(), decisions)
@@ -81,6 +93,7 @@ def terminal_bar(design: Design, decisions: int = 0) -> Iterator[Show]:
         task = bar.add_task("starting", total=1)
 
         def show(progress: Progress) -> None:
+            name_devices(progress)
             share, words = forecast.in_words(progress, time.monotonic())
             bar.update(task, completed=share, description=words)
 
@@ -104,7 +117,7 @@ def notebook_bar(design: Design) -> Iterator[Show]:
         if due:
             due.cancel()
         share, words = forecast.in_words(latest or Progress(), time.monotonic())
-        bar.update(_drawn(share, words + ending), raw=True)
+        bar.update(_drawn(share, words + _on_devices(latest) + ending), raw=True)
         due = None
 
     def show(progress: Progress) -> None:
@@ -120,9 +133,13 @@ def notebook_bar(design: Design) -> Iterator[Show]:
     if due:
         due.cancel()
     words = f"{latest.games} games, {latest.hits} cache hits" if latest else "finished before"
-    bar.update(_drawn(1, words), raw=True)
+    bar.update(_drawn(1, words + _on_devices(latest)), raw=True)
+
+
+def _on_devices(progress: Progress | None) -> str:
+    return f", on {', '.join(progress.devices)}" if progress and progress.devices else ""
 
 
 def _drawn(share: float, words: str) -> dict[str, str]:
-    text = f"{share:.0%} {words}"
-    return {"text/plain": text, "text/html": f'<progress value="{share:.3f}"></progress> {text}'}
+    text, bar = f"{share:.0%} {words}", f'<progress value="{share:.3f}"></progress>'
+    return {"text/plain": text, "text/html": f"{bar} {escape(text)}"}

@@ -13,7 +13,7 @@ from pdflow.models.execution import Execution, Usage, tokens
 from pdflow.models.identity import Model
 from pdflow.runner.driver import Lineup, Match, Move, Transcript, play
 from pdflow.runner.fallbacks import FallbackMonitor, opening_rounds, trial_games
-from pdflow.runner.live import Warn, live, logger, opened, quiet
+from pdflow.runner.live import Warn, live, opened, quiet, run_logger
 from pdflow.runner.output import Out, confirming, library_versions, place
 from pdflow.runner.progress import Progress, Show
 from pdflow.runner.replay import replay
@@ -70,7 +70,8 @@ async def _play(
     show: Show,
     warn: Warn,
 ) -> tuple[int, dict[str, Usage]]:
-    design, log, progress = setup.design, logger(writer.log, warn), Progress()
+    design, progress = setup.design, Progress()
+    log = run_logger(writer, progress, show, warn)
     usage: dict[str, Usage] = {}
     identities = {name: model.identity for name, model in models.items()}
     log.info("run_started", games=design.game_count, device=execution.device)

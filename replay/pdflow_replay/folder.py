@@ -54,6 +54,8 @@ class Manifest(Subject):
     digest: str | None
     source: dict[str, Any] | None = added(None)
     """What an imported log was read from. The same moves have one digest, however they came."""
+    devices: tuple[str, ...] = added(())
+    """The devices on which local models answered. Answers from the cache add none."""
 
     @property
     def subject(self) -> Subject:

@@ -152,6 +152,9 @@ class RunWriter:
         self._stack = ExitStack()
 
     def __enter__(self) -> "RunWriter":
+        if (self._path / MANIFEST).exists():
+            begun = RunFolder(self._path, kind=None, unfinished=True).manifest
+            self._manifest = attrs.evolve(self._manifest, devices=begun.devices)
         self._publish(self._manifest)
         self._files = {name: self._stack.enter_context(self._create(name)) for name in DATA_FILES}
         if (self._path / LOG).is_symlink():
@@ -172,6 +175,12 @@ class RunWriter:
     def _write(self, name: str, content: str, packed: str) -> None:
         self._files[name].write(packed + "\n")
         self._digests[name].update(f"{content}\n".encode())
+
+    def add_device(self, device: str) -> None:
+        # A model's thread may outlive a run that was stopped.
+        if device not in self._manifest.devices and not self.log.closed:
+            self._manifest = attrs.evolve(self._manifest, devices=(*self._manifest.devices, device))
+            self._publish(self._manifest)
 
     def add_game(self, game: object) -> None:
         self._write(GAMES, line := dumps(game), line)

@@ -1,6 +1,5 @@
 import asyncio
 import time
-from itertools import pairwise
 
 import pytest
 
@@ -62,15 +61,33 @@ def test_a_waiter_that_gave_up_is_not_computed():
     assert device.batches == [[request("a", 1)]]
 
 
-@pytest.mark.parametrize(("games", "rounds"), [(1, 4), (20, 4), (1, 16)])
-def test_model_swaps_grow_with_rounds_and_not_with_games(tmp_path, games, rounds):
-    device = Device()
-    players = [*({"model": f"lab/{name}"} for name in "abc"), {"strategy": "random"}]
-    keys = {"games": games, "rounds": rounds, "players": players}
-    make_run(tmp_path / "run", Worker(device, 16).complete, concurrency=4096, **keys)
-    models = [batch[0].model for batch in device.batches]
-    loads = 1 + sum(before != after for before, after in pairwise(models))
-    assert rounds <= loads <= 2 * rounds + 1
+def loads(tmp_path, models, room, games=1):
+    """Count the loads in a ten-round round robin, on a device with room for so many models."""
+    held, loaded = [], []
+
+    async def answer(requests):
+        model = requests[0].model
+        held.remove(model) if model in held else loaded.append(model)
+        held[:] = [*held, model][-room:]
+        return await Device()(requests)
+
+    worker = Worker(answer, 16, lambda model: len(loaded) > room and model not in held)
+    players = [{"model": f"lab/{number}"} for number in range(models)]
+    keys = {"games": games, "rounds": 10, "players": players, "prompts": ["plain"]}
+    make_run(tmp_path / "run", worker.complete, concurrency=4096, **keys)
+    return len(loaded)
+
+
+@pytest.mark.parametrize(("models", "games"), [(2, 1), (3, 1), (3, 10), (4, 1), (5, 1)])
+def test_with_room_for_one_model_loads_are_as_few_as_the_games_allow(tmp_path, models, games):
+    # Ten rounds take 11 turns of a game's two models. So at most one model gets by on 5 loads,
+    # unless a game meets a history that the cache already holds.
+    assert loads(tmp_path, models, 1, games) <= 6 * models - 1
+
+
+@pytest.mark.parametrize(("models", "room", "most"), [(3, 2, 6), (4, 2, 10), (4, 3, 7)])
+def test_models_that_are_loaded_together_finish_their_games_first(tmp_path, models, room, most):
+    assert loads(tmp_path, models, room) <= most
 
 
 def test_a_throttle_keeps_its_order_and_never_goes_faster_than_its_rate():

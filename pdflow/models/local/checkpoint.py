@@ -23,7 +23,7 @@ from transformers import (
 from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
 from pdflow.errors import InputError, missing_package
-from pdflow.models.identity import ADAPTER_WEIGHTS, WEIGHTS
+from pdflow.models.identity import ADAPTER_WEIGHTS
 from pdflow.models.local import hardware
 
 _SAMPLE = "Round 1: we both\nplay"
@@ -84,11 +84,13 @@ def end_tokens(folder: Path, config: Any, tokenizer: Any) -> set[int]:
     return {token for token in listed if token is not None}
 
 
-def loaded_bytes(folder: Path, config: Any, dtype: torch.dtype) -> float:
-    """Estimate the memory that the weights will take."""
-    stored = sum(file.stat().st_size for file in folder.glob(WEIGHTS))
-    usual = (config.dtype or torch.float16).itemsize
-    return float(stored * dtype.itemsize / _UNPACKED.get(_quantisation_method(config) or "", usual))
+def loaded_bytes(stored: int, config: Any, dtype: torch.dtype) -> float:
+    """Estimate the memory that weights of `stored` bytes will take. If in doubt, say less."""
+    method = _quantisation_method(config)
+    if method and method not in _UNPACKED:
+        return stored
+    each = _UNPACKED.get(method or "", (config.dtype or torch.float32).itemsize)
+    return float(stored * dtype.itemsize / each)
 
 
 def read_weights(folder: Path, dtype: torch.dtype, device: torch.device) -> Any:
@@ -115,7 +117,7 @@ def read_weights(folder: Path, dtype: torch.dtype, device: torch.device) -> Any:
     except ImportError as error:
         raise InputError(f"model: it needs another package. {error}") from None
     except Exception as error:
-        if hardware.is_out_of_memory(error):
+        if hardware.is_device_error(error):
             raise
         raise InputError(
             f"model: the weights in {folder} cannot be read ({error}). Download them again, with "
@@ -233,7 +235,7 @@ def adapted(network: Any, folder: Path) -> Any:
         strays = [*found.unexpected_keys, *found.missing_keys]
         problem = strays and f"{strays[0]} is in only one of them"
     except Exception as error:
-        if hardware.is_out_of_memory(error):
+        if hardware.is_device_error(error):
             raise
         problem = " ".join(str(error).split())[:300]
     if problem:

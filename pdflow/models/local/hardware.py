@@ -2,7 +2,9 @@
 
 import gc
 import math
+import os
 import re
+import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -26,6 +28,7 @@ _OUT_OF_MEMORY = (
     *("out of memory", "can't allocate memory", "cannot allocate memory", "not enough memory"),
     *("alloc_failed", "allocation_failed", "invalid buffer size"),
 )
+_DEVICE_ERROR = re.compile(r"\b(CUDA|HIP|cuDNN) (driver )?error|CUBLAS_STATUS|MPS backend")
 
 
 def pick_device(name: str) -> torch.device:
@@ -35,8 +38,46 @@ def pick_device(name: str) -> torch.device:
     present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
     if wanted not in present:
-        raise InputError(f"--device: torch finds no {name} here. Use one of: {', '.join(present)}.")
+        why = unusable_gpu() if name.startswith("cuda") else ""
+        raise InputError(
+            f"--device: torch finds no {name} here. Use one of: {', '.join(present)}. {why}".strip()
+        )
     return torch.device(wanted)
+
+
+def unusable_gpu() -> str:
+    """Say why torch cannot use this machine's NVIDIA GPU. Empty if it can, or there is none."""
+    if torch.cuda.is_available() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    try:
+        listed = subprocess.check_output(["nvidia-smi", "-L"], stderr=subprocess.STDOUT, timeout=10)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    if not (gpu := re.search(r"GPU \d+: ([^(\n]+)", listed.decode(errors="replace"))):
+        return ""
+    cuda = torch.version.cuda
+    why = f"needs a driver for CUDA {cuda}" if cuda else "was built without CUDA"
+    return (
+        f"This machine has a GPU ({gpu[1].strip()}), but torch {torch.__version__} cannot use it: "
+        f"it {why}. Install the torch that pytorch.org lists for the driver's CUDA version."
+    )
+
+
+def describe(device: torch.device) -> str:
+    """Name a device for people, as in `cuda:0 (Tesla T4)`."""
+    is_cuda = device.type == "cuda"
+    return f"{device} ({torch.cuda.get_device_name(device)})" if is_cuda else str(device)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether a device computes in bfloat16. torch's own test counts a slow emulation too."""
+    is_nvidia = device.type == "cuda" and not torch.version.hip
+    return not is_nvidia or torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def try_out(device: torch.device) -> None:
+    """Run one kernel. A torch may list a GPU for whose generation it has none."""
+    torch.ones(1, device=device).add_(1).item()
 
 
 def cpu_has_bfloat16() -> bool:
@@ -53,12 +94,22 @@ def free_bytes(device: torch.device) -> int:
         # It shares the machine's memory, and weights may exceed what is recommended.
         left = torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
         return max(0, min(free, left))
-    # psutil sees the whole host, and a container is killed at its limit without any exception.
+    return max(0, int(min(free, _container_limit() - psutil.Process().memory_info().rss)))
+
+
+def most_bytes(device: torch.device) -> int:
+    """Give the most that weights could take on a device, with no other model of ours on it."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    return int(min(psutil.virtual_memory().total + psutil.swap_memory().total, _container_limit()))
+
+
+def _container_limit() -> float:
+    """Read the memory at which a container is killed. psutil sees the whole host's."""
     try:
-        limit = int(_CONTAINER_LIMIT.read_text())
+        return int(_CONTAINER_LIMIT.read_text())
     except (OSError, ValueError):
-        return free
-    return max(0, min(free, limit - psutil.Process().memory_info().rss))
+        return math.inf
 
 
 def reserve(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -82,6 +133,12 @@ def release(device: torch.device) -> None:
     gc.collect()
     if device.type != "cpu":
         getattr(torch, device.type).empty_cache()
+
+
+def is_device_error(error: Exception) -> bool:
+    """Tell a failure of the device, its memory or its driver from one of a model's files."""
+    is_named = isinstance(error, RuntimeError) and bool(_DEVICE_ERROR.search(str(error)))
+    return is_named or isinstance(error, torch.AcceleratorError) or is_out_of_memory(error)
 
 
 def is_out_of_memory(error: Exception) -> bool:

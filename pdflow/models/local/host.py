@@ -2,9 +2,11 @@
 
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -13,7 +15,7 @@ from structlog.typing import FilteringBoundLogger
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pdflow.errors import InputError, PdflowError, PlayError
-from pdflow.models.identity import WEIGHTS, Model, fetch, fetch_adapter
+from pdflow.models.identity import Model, fetch, fetch_adapter, stored_bytes
 from pdflow.models.local import checkpoint, hardware
 from pdflow.models.local.chat import Chat, Job, Reply
 from pdflow.models.local.forward import CannotShareError
@@ -23,6 +25,7 @@ from pdflow_cache.request import Completion, ModelIdentity, Request
 
 # Not cuDNN's, which plans anew for every shape, and a tournament has hundreds.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_SCORED_REMEMBERED = 10_000
 
 
 class Engine:
@@ -40,6 +43,9 @@ class Engine:
         self._reference = Reference(model, chat.extend, self._pass_tokens)
         self._budget = budget
         self._has_cut = False
+        self._scored: OrderedDict[int, None] = OrderedDict()
+        """The hashes of the latest prompts that were scored."""
+        self._writes_after_scoring = False
         self.halvings = 0
 
     @cached_property
@@ -77,7 +83,7 @@ class Engine:
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Completion]:
-        jobs = self._chat.jobs(requests)
+        jobs = self._kept_for_replies(self._chat.jobs(requests))
         with sdpa_kernel(_KERNELS):
             results = self.run(jobs)
             completions = list(map(self._chat.completion, jobs, results))
@@ -101,6 +107,23 @@ class Engine:
                 notice = f"{requests[index].model} had a thought cut off at the limit for thinking."
                 self._log.info("thought_cut", notice=notice)
         return completions
+
+    def _kept_for_replies(self, jobs: list[Job]) -> list[Job]:
+        """Keep whole prompts in the pool, once one has been scored and then replied to.
+
+        `auto` does that where scores are low. Otherwise a prompt's end is not worth keeping.
+        """
+        for job in () if self._writes_after_scoring else jobs:
+            if not job.sampling:
+                self._scored[hash(job.rendered)] = None
+            elif hash(job.rendered) in self._scored:
+                self._writes_after_scoring = True
+        while len(self._scored) > _SCORED_REMEMBERED:
+            self._scored.popitem(last=False)
+        if not self._writes_after_scoring:
+            return jobs
+        # The last token is computed again, for its logits.
+        return [attrs.evolve(job, reusable=len(job.tokens) - 1) for job in jobs]
 
     def run(self, jobs: Sequence[Job]) -> list[Reply | list[float]]:
         kinds: dict[tuple[Tree | Reference, bool], list[int]] = {}
@@ -141,6 +164,8 @@ class Host:
         self._chats: dict[ModelIdentity, Chat] = {}
         self.engines: dict[ModelIdentity, Engine] = {}
         """The loaded models, the most recently used last."""
+        self._is_crowded = False
+        self._was_chosen = device != "auto"
         self._float32_seconds = 0.0
         self._may_advise = self.device.type == "cpu" and hardware.cpu_has_bfloat16()
 
@@ -151,9 +176,55 @@ class Host:
             self._chats[model.identity] = Chat.load(fetch(model, weights=False), lora)
         return self._chats[model.identity]
 
+    def _open_device(self) -> None:
+        """Make sure that the device computes, and log which it is."""
+        try:
+            hardware.try_out(self.device)
+        except RuntimeError as error:
+            raise self._device_failed(error) from error
+        self._log.info("device_opened", device=hardware.describe(self.device))
+        if not self._was_chosen and self.device.type == "cpu" and (why := hardware.unusable_gpu()):
+            self._log.warning("gpu_unusable", notice=f"The models run on the CPU. {why}")
+        self._was_chosen = True
+
+    def _device_failed(self, error: Exception) -> PlayError:
+        said = str(error).strip().partition("\n")[0]
+        return PlayError(
+            f"{self.device} failed: {said}. Check that torch {torch.__version__} supports this "
+            "device and its driver, and that no other process fills it. Or use --device cpu."
+        )
+
+    def _weight_bytes(self, model: Model, folder: Path) -> float:
+        """Estimate the memory that a model's weights take, and refuse those that cannot fit."""
+        config, dtype = checkpoint.read_config(folder), getattr(torch, str(model.identity.dtype))
+        needed = checkpoint.loaded_bytes(stored_bytes(model, folder), config, dtype)
+        if needed > (most := hardware.most_bytes(self.device)):
+            raise InputError(
+                f"model: its weights take {needed / 1e9:.1f} GB in {model.identity.dtype}, and "
+                f"{hardware.describe(self.device)} has room for {most / 1e9:.1f} GB. "
+                f"{self._smaller_weights(model.identity)}"
+            )
+        return needed
+
+    def _smaller_weights(self, identity: ModelIdentity) -> str:
+        narrow = "bfloat16" if hardware.has_bfloat16(self.device) else "float16"
+        halve = f"--dtype {narrow}, which halves them, " if identity.dtype == "float32" else ""
+        return f"Use {halve}a quantised checkpoint, a larger device or a server."
+
+    def evicts(self, identity: ModelIdentity) -> bool:
+        """Tell whether loading a model is likely to unload another."""
+        return self._is_crowded and identity not in self.engines
+
     def check(self, model: Model, longest: Sequence[Request]) -> None:
-        """Fail now, without the weights, on what would fail in the last round."""
+        """Fail now, without the weights, on what would fail at loading or in the last round."""
+        self._open_device()
+        if model.identity.dtype == "bfloat16" and not hardware.has_bfloat16(self.device):
+            raise InputError(
+                f"dtype: {hardware.describe(self.device)} has no bfloat16. Use --dtype float16, or "
+                "--dtype float32, which takes twice the memory."
+            )
         chat = self._chat(model)
+        self._weight_bytes(model, fetch(model, weights=False))
         try:
             for request in longest:
                 chat.jobs([request])
@@ -179,6 +250,8 @@ class Host:
                 raise
             except Exception as error:
                 if not hardware.is_out_of_memory(error):
+                    if hardware.is_device_error(error):
+                        raise self._device_failed(error) from error
                     raise PlayError(f"{model.identity} failed: {error!r}") from error
                 # Mended outside this block, whose traceback keeps the batch's tensors alive.
                 short_of_memory = True
@@ -200,13 +273,16 @@ class Host:
         if other := next((each for each in self.engines if each != identity), None):
             self._unload(other)
         elif identity not in self.engines or not self.engines[identity].shrink():
+            # By now there is no pool or batch left to make smaller.
+            beside = " beside one prompt" if identity in self.engines else ""
             raise PlayError(
-                f"{identity} does not fit in the memory of {self.device}. Try "
-                'dtype = "bfloat16", a lower --pool-mb or a larger device.'
+                f"the weights of {identity} do not fit in the memory of {self.device}{beside}. "
+                f"{self._smaller_weights(identity)}"
             )
 
     def _unload(self, identity: ModelIdentity) -> None:
         del self.engines[identity]
+        self._is_crowded = True
         hardware.release(self.device)
         self._log.info("model_unloaded", model=str(identity))
 
@@ -222,10 +298,8 @@ class Host:
     def _load(self, model: Model) -> Engine:
         began = time.perf_counter()
         folder = fetch(model, weights=True)
-        if not any(folder.glob(WEIGHTS)):
-            raise InputError(f"model: {model.identity} has no .safetensors weights. Use another.")
         dtype = getattr(torch, str(model.identity.dtype))
-        needed = checkpoint.loaded_bytes(folder, checkpoint.read_config(folder), dtype) * _HEADROOM
+        needed = self._weight_bytes(model, folder) * _HEADROOM
         hardware.release(self.device)
         while self.engines and self._free_bytes() < needed:
             self._unload(next(iter(self.engines)))

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pdflow.errors import PlayError
+from pdflow.models.identity import NOT_FINITE
 from pdflow.models.local.hardware import upload
 from pdflow_cache.request import Sampling
 
@@ -44,7 +45,7 @@ def drawn(logits: Tensor, samplings: Sequence[Sampling], step: int) -> Tensor:
 def fetched(parts: list[Tensor]) -> list[int]:
     found: list[int] = torch.cat(parts).tolist()
     if -1 in found:
-        raise PlayError('the model\'s output is not finite. Try dtype = "float32" or "bfloat16".')
+        raise PlayError(f"the model's output is not finite. {NOT_FINITE}")
     return found
 
 

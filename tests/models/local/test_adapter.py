@@ -45,7 +45,8 @@ def entries(run):
 
 
 def test_an_adapter_and_its_base_each_score_as_themselves(play_as, base, tuned):
-    run = play_as({"model": base}, {"model": base, "adapter": tuned})
+    scored = {"model": base, "mode": "choice"}
+    run = play_as(scored, scored | {"adapter": tuned})
     assert len({entry.request.model for entry in entries(run)}) == 2
     for entry in entries(run):
         model = lora() if entry.request.model.adapter else tiny.network()

@@ -152,7 +152,7 @@ def test_an_fp8_checkpoint_is_unpacked(tmp_path):
     held_against(plain, change_config(tmp_path, quantization_config=settings))
     config, size = checkpoint.read_config(tmp_path), (tmp_path / "model.safetensors").stat().st_size
     assert config.quantization_config["dequantize"]
-    assert checkpoint.loaded_bytes(tmp_path, config, torch.float32) == 4 * size
+    assert checkpoint.loaded_bytes(size, config, torch.float32) == 4 * size
 
 
 def test_a_compressed_tensors_checkpoint_equals_the_weights_that_it_stands_for(tmp_path):

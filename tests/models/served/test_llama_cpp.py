@@ -187,11 +187,11 @@ def test_vllm_scores_a_raw_text(server, lab, tmp_path):
 
 
 @pytest.mark.model
-@pytest.mark.skipif("LLAMA_CPP_URL" not in os.environ, reason=f"needs llama.cpp with {SMOL} in F16")
+@pytest.mark.skipif("PDFLOW_TEST_LLAMA_CPP" not in os.environ, reason="needs its base_url there")
 def test_the_real_server_agrees_with_the_same_weights_run_locally(tmp_path):
     cases = [*CASES, WRITTEN]
     *local, written = completions(Source(model=SMOL), cases, tmp_path)
-    source = Source(model=SMOL, base_url=os.environ["LLAMA_CPP_URL"])
+    source = Source(model=SMOL, base_url=os.environ["PDFLOW_TEST_LLAMA_CPP"])
     *served, also_written = completions(source, cases, tmp_path)
     assert also_written.text == written.text
     for ours, theirs in zip(local, served, strict=True):
