@@ -268,7 +268,7 @@ def _sizes_on_the_hub(hub_id: str, commit: str) -> list[int]:
             tqdm_class=_bar(),
             dry_run=True,
         )
-    return [file.file_size for file in files]
+    return [file.file_size or 0 for file in files]
 
 
 def fetch_adapter(model: Model) -> Path | None:
