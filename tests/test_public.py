@@ -35,8 +35,8 @@ FIXTURES, NEWER = (ROOT / "tests" / "fixtures" / name for name in ("format-1", "
 JSON_KEYS = json.loads((FIXTURES.parent / "json-keys.json").read_text())
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 RUN_OPTIONS = (
-    "experiment, *, out=None, cache=None, cache_only=False, device='auto', cluster=None, "
-    "batch_size=None, pool_mb=None"
+    "experiment, *, out=None, cache=None, cache_only=False, device='auto', dtype=None, "
+    "cluster=None, batch_size=None, pool_mb=None"
 )
 SIGNATURES = {
     "Experiment": "**keys",
@@ -60,7 +60,7 @@ ERRORS = "CacheError DivergenceError InputError PdflowError PlayError RecordErro
 FLAGS = {
     "": "--version",
     "run": "--out --cache --cache-only --model --device --cluster --batch-size --pool-mb "
-    "--dry-run --no-report --json",
+    "--dtype --dry-run --no-report --json",
     "init": "",
     "replay": "--regenerate --experiment --cache --device --json",
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
@@ -69,7 +69,7 @@ FLAGS = {
     "report": "--json --html --figures --latex --strategies --partial",
     "export": "--format --out --partial",
     "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
-    "--pool-mb --dry-run --json",
+    "--pool-mb --dtype --dry-run --json",
     "import": "--out --column --labels --payoffs --sheet --lower-is-better --higher-is-better",
     "cache": "",
     "cache stats": "--cache --json",
