@@ -45,7 +45,7 @@ def experiment(models, tmp_path_factory):
     file.write_text(f"""
         rounds = 5
         games = 2
-        decoding = {{ temperature = 20 }}
+        decoding = {{ mode = "choice", temperature = 20 }}
         players = [
             {{ name = "a", model = {json.dumps(str(models[0]))} }},
             {{ name = "b", model = {json.dumps(str(models[1]))} }},
@@ -181,7 +181,7 @@ def test_a_lost_scheduler_is_an_error(experiment, empty, out, tmp_path):
 @pytest.mark.parametrize(
     ("preload", "words"),
     [
-        ("from pdflow.generation.cluster import remote; remote.VERSION = '0.0.1'", "has pdflow 0"),
+        ("from pdflow.models.cluster import remote; remote.VERSION = '0.0.1'", "has pdflow 0"),
         ("import sys; sys.modules['pdflow'] = None", "lacks this version of pdflow"),
     ],
 )

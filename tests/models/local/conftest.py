@@ -18,6 +18,7 @@ def play_as(tmp_path):
         keys |= {
             "seats": "first",
             "prompts": ["plain"],
+            "decoding": {"mode": "choice"},
             "players": [*models, {"strategy": "t4t"}],
             **dict(top),
         }

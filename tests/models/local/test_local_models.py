@@ -28,7 +28,8 @@ def folders(tmp_path_factory):
 def play(tmp_path):
     def play(*models, name="run", cache=None, keys=(), **options):
         players = [{"name": f"m{i}", "model": m} for i, m in enumerate(models)]
-        given = {"games": 1, "rounds": 3, "decoding": {"temperature": 20}, **dict(keys)}
+        given = {"games": 1, "rounds": 3, "decoding": {"mode": "choice", "temperature": 20}}
+        given |= dict(keys)
         experiment = pdflow.Experiment(players=[*players, {"strategy": "random"}], **given)
         cache = tmp_path / (cache or f"{name}-cache")
         return pdflow.run(

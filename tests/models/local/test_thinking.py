@@ -9,7 +9,7 @@ import tiny
 from pdflow.models.local import tree
 from pdflow.models.local.chat import Chat
 from pdflow.models.local.host import Engine
-from pdflow.players import player as players
+from pdflow.players import decoding
 from pdflow.runner.live import logger
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Message, Request, Sampling
@@ -151,7 +151,7 @@ def test_thinking_is_a_factor(play_as, thinker):
 
 
 def test_a_thought_is_cut_only_where_the_user_gave_its_length(play_as, thinker, monkeypatch):
-    monkeypatch.setattr(players, "THOUGHT_TOKENS", 8)
+    monkeypatch.setattr(decoding, "THOUGHT_TOKENS", 8)
     with pytest.raises(pdflow.PlayError, match=r"still thinking after 8 tokens. Set thinking = 8"):
         play_as({"model": thinker, "thinking": True}, top={"rounds": 1})
     assert play_as({"model": thinker, "thinking": 8}, top={"rounds": 1}, name="cut").computed == 0

@@ -1,7 +1,7 @@
 """What each version of the renderer and the sampler does.
 
 If one of these fails, cached answers no longer match the code. Raise the version in
-pdflow/generation/versions.py, and add its line below. Never change the line of a version.
+pdflow/models/identity.py, and add its line below. Never change the line of a version.
 """
 
 from itertools import product
