@@ -81,7 +81,7 @@ WORDS = [
     (
         TOP_KEYS,
         "seed rounds games pairings seats self_play noise end_probability history_window payoffs "
-        "prompts prompt decoding players baseline variables vary",
+        "prompts prompt decoding players baseline variables vary across primary",
     ),
     (DECODING_KEYS, "mode temperature max_new_tokens top_p top_k retries on_invalid thinking"),
     (

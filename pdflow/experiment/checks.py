@@ -7,7 +7,9 @@ from itertools import permutations
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.experiment.design import Condition, Design
+from pdflow.experiment.design import Condition, Design, Primary
+from pdflow.games.game import Game
+from pdflow.games.matrix import TwoByTwo
 from pdflow.games.rules import Rules
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import Prompt
@@ -45,7 +47,61 @@ def check_playable(design: Design) -> Design:
             with values.under(f"player {player.name}"):
                 player.check(game)
     _check_conditions(design)
+    with values.under("across"):
+        _check_across(design)
+    if design.primary:
+        with values.under("primary"):
+            _check_primary(design, design.primary)
     return design
+
+
+def _levels_of(factor: str, design: Design) -> list[str]:
+    """Return the levels of a factor that a key names. There must be something to compare."""
+    if factor not in design.levels:
+        remedy = suggest(factor, design.levels) if design.factors else "Define it under [vary]."
+        raise InputError(f"{factor!r} is no factor. {remedy}")
+    if len(design.levels[factor]) < 2:
+        raise InputError(f"{factor} has only the level {design.levels[factor][0]!r}. Add more.")
+    return design.levels[factor]
+
+
+def _check_across(design: Design) -> None:
+    for factor in design.across:
+        _levels_of(factor, design)
+    if twice := repeated(design.across):
+        raise InputError(f"{twice!r} stands twice. List it once.")
+    treatments = [f for f, names in design.levels.items() if names[1:] and f not in design.across]
+    if design.across and not treatments:
+        raise InputError(
+            "it names all that varies, which leaves no effect to estimate across it. Add a "
+            "second prompt, or another factor."
+        )
+
+
+def compared_measures(game: Game) -> list[str]:
+    """List the keys of the measures whose changes a report gives, the leading one first."""
+    of_moves = ["p_cooperate", "coordination_rate"] if isinstance(game, TwoByTwo) else []
+    return [*of_moves, *(figure.key for figure in game.figures), "points_per_round"]
+
+
+def _check_primary(design: Design, primary: Primary) -> None:
+    with values.under("factor"):
+        baseline, *levels = _levels_of(primary.factor, design)
+        if primary.factor in design.across:
+            raise InputError(
+                f"{primary.factor} is in `across`, so it has no effect of its own. Name another."
+            )
+    if primary.level == baseline:
+        raise InputError(
+            f"level: {baseline!r} is the baseline of {primary.factor}. Name the level that is "
+            f"compared with it, such as {levels[0]!r}."
+        )
+    if primary.level not in levels:
+        remedy = suggest(primary.level, levels)
+        raise InputError(f"level: {primary.level!r} is no level of {primary.factor}. {remedy}")
+    if primary.measure not in (known := compared_measures(design.rules.game)):
+        remedy = suggest(primary.measure, known)
+        raise InputError(f"measure: {primary.measure!r} is not compared in this game. {remedy}")
 
 
 def _check_groups(design: Design) -> None:

@@ -7,7 +7,7 @@ from itertools import product, starmap
 import attrs
 
 from pdflow import values
-from pdflow.experiment.factors import Factor, Level
+from pdflow.experiment.factors import MAX_FACTORS, Factor, Level, level_name, spelled
 from pdflow.games.rules import Rules
 from pdflow.games.view import Setting
 from pdflow.players.decoding import Role
@@ -22,6 +22,13 @@ from pdflow_cache.canonical import added
 
 MAX_PLAYERS = 200
 MAX_PROMPTS = 50
+PROMPT = "prompt"
+"""The prompts count as a factor of this name, which no other can have."""
+
+
+def baseline_prompt(names: Sequence[str], baseline: str | None) -> str:
+    """Return the prompt that the others are compared with, where `baseline` may name none."""
+    return baseline or next((name for name in ("plain", "tom") if name in names), names[0])
 
 
 @attrs.frozen(kw_only=True)
@@ -36,6 +43,31 @@ class Schedule:
         values.several(values.several(values.name, 1, 1_000), 1, 100_000), None, added=True
     )
     """Who sits together, by name and in seat order. It replaces the three keys above."""
+
+
+@attrs.frozen(kw_only=True)
+class Primary:
+    """The one comparison that a study is about: a level against its factor's baseline."""
+
+    factor: str
+    level: str
+    measure: str
+
+
+def _primary(given: object) -> Primary:
+    return values.build(
+        Primary, given, factor=values.identifier, level=_level, measure=values.identifier
+    )
+
+
+def _level(given: object) -> str:
+    """Name a level as `[vary]` does, so that a number may be written with or without quotes."""
+    return level_name(spelled(given))
+
+
+def _across(given: object) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else given
+    return values.several(values.identifier, 0, MAX_FACTORS)(listed)
 
 
 @attrs.frozen
@@ -100,6 +132,18 @@ class Design:
     factors: tuple[Factor, ...] = added(())
     baseline: str | None = key(values.spelling, None, added=True)
     """The prompt that the others are compared with."""
+    across: tuple[str, ...] = key(_across, (), added=True)
+    """The factors whose levels are a sample of many possible ones, and no treatments."""
+    primary: Primary | None = key(_primary, None, added=True)
+
+    @cached_property
+    def levels(self) -> dict[str, list[str]]:
+        """The names of the prompts and of each factor's levels, with the baseline first."""
+        base = baseline_prompt(list(self.prompt), self.baseline)
+        return {
+            PROMPT: sorted(self.prompt, key=lambda name: name != base),
+            **{factor.name: [level.name for level in factor.levels] for factor in self.factors},
+        }
 
     @cached_property
     def conditions(self) -> dict[str, Condition]:

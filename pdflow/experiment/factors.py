@@ -133,12 +133,12 @@ def level_name(text: str) -> str:
     return values.prose(text.strip())
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
     """Name a listed level after its value, as that was written."""
     if isinstance(value, Mapping):
         raise InputError("a table in a list has no name. Write { first = {...}, second = {...} }.")
     if isinstance(value, list | tuple):
-        return ":".join(map(_spelled, value))
+        return ":".join(map(spelled, value))
     return "all" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -158,7 +158,7 @@ def _factor(name: str, given: Any, known: Known) -> Factor:
         # A table sets several keys at once, but for the one key whose value is a table.
         several = named and name != "payoffs" and isinstance(value, Mapping)
         level = Level.of("", value if several else {name: value}, known)
-        levels.append(attrs.evolve(level, name=level_name(word if named else _spelled(value))))
+        levels.append(attrs.evolve(level, name=level_name(word if named else spelled(value))))
     return Factor(values.identifier(name), tuple(levels))
 
 

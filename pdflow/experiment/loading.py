@@ -10,8 +10,8 @@ import attrs
 from pdflow import values
 from pdflow.errors import InputError, suggest
 from pdflow.experiment.advice import check_new, design_warnings
-from pdflow.experiment.checks import variable_names
-from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, Design, Schedule
+from pdflow.experiment.checks import compared_measures, variable_names
+from pdflow.experiment.design import MAX_PLAYERS, MAX_PROMPTS, PROMPT, Design, Primary, Schedule
 from pdflow.experiment.factors import factors
 from pdflow.experiment.files import read_toml
 from pdflow.games.game import Game
@@ -32,6 +32,7 @@ TOP_KEYS: dict[str, values.Check] = {
     **GAME_KEYS,
     **values.keys(Schedule),
     **values.keys(Design),
+    "primary": values.mapping,  # read once the game is known
     "vary": values.mapping,
     "prompts": values.several(values.spelling, 1, MAX_PROMPTS),
     "prompt": values.mapping,
@@ -154,6 +155,9 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
     for number, table in enumerate(keys["players"], 1):
         with values.under(f"players[{number}]"):
             entrants.append(enter(table, around))
+    if "primary" in keys:
+        with values.under("primary"):
+            keys["primary"] = _primary(keys["primary"], rules.game)
     design = Design(
         rules=rules,
         schedule=values.make(Schedule, keys),
@@ -182,6 +186,15 @@ def build(given: Mapping[str, Any], base: Path) -> Setup:
         tuple(each.player.name for each in entrants if each.flips_unasked),
         load_code={each.player.name: each.load_code for each in entrants if each.load_code},
     )
+
+
+def _primary(given: Mapping[str, Any], game: Game) -> Primary:
+    """Read `[primary]`. By default it compares prompts, in the game's leading measure."""
+    usual = {"factor": PROMPT, "measure": compared_measures(game)[0]}
+    primary: Primary = values.keys(Design)["primary"](usual | dict(given))
+    if primary.factor == PROMPT:
+        return attrs.evolve(primary, level=values.spelling(primary.level))
+    return primary
 
 
 def _own_prompts(tables: Mapping[str, Any], game: Game) -> dict[str, Prompt]:

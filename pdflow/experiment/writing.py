@@ -34,6 +34,8 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
         **({"payoffs": game.name} if isinstance(game, Matrix) and game.name else {}),
         "prompts": list(design.prompt),
         "baseline": design.baseline,
+        "across": design.across or None,
+        "primary": design.primary,
         "variables": design.variables or None,
         "vary": {factor.name: _levels(factor) for factor in design.factors} or None,
         "decoding": shared or None,
