@@ -21,8 +21,8 @@ def heat_maps(results):
     return [each for section in presented(results).sections for each in section.heat_maps()]
 
 
-def headlines(results, most=None):
-    return presented(results).headlines(most)
+def headlines(results):
+    return presented(results).headlines()
 
 
 def with_findings(results):

@@ -10,7 +10,7 @@ from pdflow.analyses.facts import other_games
 from pdflow.analyses.findings import Claim
 from pdflow.analyses.moves import Group, Moves
 from pdflow.analyses.result import Result
-from pdflow.analyses.results import Results, is_crowded
+from pdflow.analyses.results import Results
 from pdflow.experiment.design import Design
 from pdflow.presentation.parts import Chart, HeatMap, Section, Table, marked
 from pdflow_cache.request import ModelIdentity
@@ -81,18 +81,12 @@ class Analysis:
     findings: Callable[[Results], Iterable[Claim]] = _nothing
     methods: Callable[[Results], Iterable[str]] = _nothing
     """Sentences for the methods paragraph."""
-    summary: Callable[[Results], Iterable[Table]] = _nothing
-    """Tables for the one screen that follows a run."""
 
-    overview: bool = False
-    """Whether it stays short however many conditions there are. The others are then folded."""
-    in_notebook: bool = False
-    leads: Callable[[Results], bool] = lambda results: False
-    """Whether it moves to the top."""
+    folded: bool = True
+    """Whether it is a detail. Any other must stay short, however large the run."""
 
     def section(self, results: Results) -> Section:
         """Return its part of a report, without empty tables and charts."""
-        folded = is_crowded(results) and not self.overview
         return Section(
             name=self.name,
             title=self.title,
@@ -100,7 +94,5 @@ class Analysis:
             tables=cache(lambda: [marked(table) for table in self.tables(results) if table.rows]),
             charts=cache(lambda: [chart for chart in self.charts(results) if chart.panels]),
             heat_maps=cache(lambda: list(self.heat_maps(results))),
-            summary=lambda: list(map(marked, self.summary(results))),
-            folded=f"Each of the {len(results['conditions'])} conditions" if folded else "",
-            in_notebook=self.in_notebook,
+            folded=self.folded,
         )

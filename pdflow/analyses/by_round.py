@@ -155,6 +155,12 @@ ANALYSIS = Analysis(
     title="By round",
     question="How did play change over the rounds?",
     of_group={"by_round": _by_round},
-    tables=_tables,
     charts=_charts,
+    folded=False,
+)
+IN_FIGURES = Analysis(
+    name="rounds",
+    title="Each round",
+    question="What are the figures for each round?",
+    tables=_tables,
 )

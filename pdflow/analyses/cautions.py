@@ -19,6 +19,8 @@ from pdflow.runs.points import find_totals, looks_like_penalties
 from pdflow.runs.stored import StoredRun
 
 MAX_ROUND_ROWS = 1_000
+_VOIDS_FROM = {"fallback": 0.05, "partial": 0.5, "low_valid_mass": 0.5}
+"""The share of a model's decisions past which a warning of each kind voids a result."""
 
 _FALLBACKS = {
     "choice": "chosen by scoring the valid answers",
@@ -37,7 +39,7 @@ _OF_STEPS = {
 }
 
 
-def warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
+def warning(kind: str, message: str, groups: Sequence[Group] = (), voids: bool = False) -> Row:
     """Make a warning about the run, or about one model under some conditions."""
     where: Row = {"condition": None, "prompt": None, "factors": {}, "player": None}
     if len(groups) == 1:
@@ -45,12 +47,18 @@ def warning(kind: str, message: str, groups: Sequence[Group] = ()) -> Row:
     if groups:
         where["player"], under = groups[0].name, where["condition"] or f"{len(groups)} conditions"
         message = f"{where['player']} under {under}: {message}"
-    return {**where, "kind": kind, "message": message}
+    return {**where, "kind": kind, "message": message, "voids": voids}
 
 
 def notices(warnings: Iterable[Row]) -> list[Notice]:
     return [
-        Notice(row["kind"], row["message"], row.get("condition"), row.get("player"))
+        Notice(
+            row["kind"],
+            row["message"],
+            row.get("condition"),
+            row.get("player"),
+            row.get("voids", False),
+        )
         for row in warnings
     ]
 
@@ -63,7 +71,9 @@ def warnings_of(run: StoredRun, results: Results) -> list[Row]:
     advised = not (run.log or run.caution)
     every += [row for row in results["warnings"] if advised or row["kind"] != "no_interval"]
     if run.caution:
-        every.insert(0, warning("unfinished", f"{run.caution} No effects or findings are given."))
+        every.insert(
+            0, warning("unfinished", f"{run.caution} No effects or findings are given.", voids=True)
+        )
     return every
 
 
@@ -73,12 +83,6 @@ def _about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
     played = {row["player"] for row in summary}
     if idle := [name for name in design.player if name not in played]:
         yield warning("design", f"These players met nobody: {_some(idle)}.")
-    if design.schedule.pairings != "all":
-        yield warning(
-            "design",
-            "Models and strategies met different opponents, so compare a model's points only "
-            "with those of other models.",
-        )
 
 
 def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
@@ -97,7 +101,11 @@ def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
         row["player"] for row in summary if not row.get("points_per_round_ci", True)
     )
     if not moves.repeated:
-        yield warning("no_interval", "With one game per pair no interval is possible. Raise games.")
+        yield warning(
+            "no_interval",
+            "With one game per pair no interval is possible. Raise games.",
+            voids=True,
+        )
     elif unsure:
         yield warning(
             "no_interval",
@@ -148,7 +156,8 @@ def _about_replies(every: Sequence[Group]) -> Iterator[Row]:
         }[kind]
         if counts:
             count, n = sum(counts.values()), sum(len(group.own) for group in counts)
-            yield warning(kind, f"{count:,} of {n:,} decisions {consequence}.", list(counts))
+            voids = count > _VOIDS_FROM.get(kind, 1) * n
+            yield warning(kind, f"{count:,} of {n:,} decisions {consequence}.", list(counts), voids)
 
 
 def _about_steps(every: Sequence[Group]) -> Iterator[Row]:
@@ -174,7 +183,9 @@ def _about_mass(every: Sequence[Group]) -> Iterator[Row]:
     groups = [group for group in every if (group.answers["valid_mass"] < LOW_MASS).any()]
     masses = [m for g in groups for m in g.answers["valid_mass"].tolist() if not math.isnan(m)]
     if groups:
-        yield warning("low_valid_mass", f"in {low_masses(masses, 'scored decisions')}", groups)
+        low, n = sum(m < LOW_MASS for m in masses), sum(len(group.own) for group in groups)
+        message = f"in {low_masses(masses, 'scored decisions')}"
+        yield warning("low_valid_mass", message, groups, low > _VOIDS_FROM["low_valid_mass"] * n)
 
 
 def _about_repeats(every: Sequence[Group]) -> Iterator[Row]:
@@ -214,12 +225,14 @@ def _about_log(log: StoredRun, summary: Sequence[Row]) -> Iterator[Row]:
             "design",
             "The points are ranked as gains, but make a dilemma only as penalties or with the "
             "labels swapped. Import the log again, and say which is meant.",
+            voids=True,
         )
     if _holds_totals(log):
         yield warning(
             "design",
             "The points behave like running totals, so no figure of points holds. Import the log "
             "again, with each round's points.",
+            voids=True,
         )
     if not _met_evenly(log):
         yield warning(

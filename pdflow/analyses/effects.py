@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import attrs
-
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import PROMPT, Comparison, Effect, comparisons, effects, with_holm
-from pdflow.analyses.expected import WHAT, readable_expected_values
+from pdflow.analyses.expected import readable_expected_values
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
     MAX_PLAYERS,
@@ -27,8 +25,7 @@ from pdflow.analyses.results import (
     has_factors,
     in_place_of,
     is_clear,
-    leads_with_expected,
-    leads_with_played,
+    lead_effects,
     measure_of,
     outlasts_fallbacks,
     weight,
@@ -178,9 +175,9 @@ def amount(value: float, measure: Measure, expected: bool) -> str:
 def _cells(rows: Sequence[Row], measure: Measure) -> list[Cell]:
     row = next((row for row in rows if row["measure"] == measure.key), {})
     # The page opens all moves of one condition, not those of several or of some opponents.
-    link = (
-        () if rows[0]["factors"] or "left_out" in rows[0] else (measure.link, rows[0]["baseline"])
-    )
+    # Nor does any count of moves give an expected value.
+    countable = not (rows[0]["factors"] or "left_out" in rows[0] or "expected" in row)
+    link = (measure.link, rows[0]["baseline"]) if countable else ()
     return [
         figure(row, "change", numbers.of_change(measure.format), *link),
         figure(row, "p_holm", numbers.p_value),
@@ -191,41 +188,45 @@ def _measures(rows: Sequence[Row], said: Words) -> list[Measure]:
     return [said.measure(m) for m in EFFECTS if any(row["measure"] == m.key for row in rows)]
 
 
-def _tables(results: Results) -> Iterator[Table]:
+def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> Table:
     said, pooled = words(results), has_factors(results)
-    effects = results["effects"]
     if pooled:
         effects = [row for rows in mattered(effects, *CONTRAST) for row in rows]
-    for rows in grouped(effects, *["baseline"] if not pooled else []):
-        columns = _measures(rows, said)
-        unit = f"{said.either('P(C) is', 'Shares are')} in percentage points. "
-        unit = unit if any(each.format == "percent" for each in columns) else ""
-        averaged = ", and averaged over the conditions that it changes" if pooled else ""
-        titles = (m.title.replace(" per ", "/") for m in columns)
-        yield Table(
-            "effects",
-            "Change with each factor" if pooled else f"Change from {rows[0]['baseline']}",
-            f"Paired by game{averaged}. "
-            f"{unit}Each p is "
-            "Holm-corrected over all the changes in this report; the intervals are not."
-            + (
-                " Points are penalties: fewer is better."
-                if all(row["lower_is_better"] for row in results["conditions"])
-                else ""
-            )
-            + omissions(rows),
-            2,
-            ["Player", "Change" if pooled else "Prompt", *(t for h in titles for t in (h, "p"))],
-            [
-                [Cell(each[0]["player"]), Cell(contrast(each[0]) if pooled else each[0]["level"])]
-                + [cell for m in columns for cell in _cells(each, m)]
-                for each in grouped(rows, "player", *CONTRAST)
-            ],
-        )
+    columns = _measures(effects, said)
+    notes = [
+        "Paired by game, and averaged over the other factors." if pooled else "Paired by game."
+    ]
+    if any(each.format == "percent" for each in columns):
+        notes.append(f"{said.either('P(C) is', 'Shares are')} in percentage points.")
+    notes.append("Each p is Holm-corrected over all changes; the intervals are not.")
+    if all(row["lower_is_better"] for row in results["conditions"]):
+        notes.append("A lower penalty is better.")
+    titles = (m.title.replace(" per ", "/") for m in columns)
+    return Table(
+        name,
+        title,
+        " ".join(notes) + omissions(effects),
+        2,
+        ["Player", "Change", *(text for each in titles for text in (each, "p"))],
+        [
+            [Cell(rows[0]["player"]), Cell(contrast(rows[0]))]
+            + [cell for m in columns for cell in _cells(rows, m)]
+            for rows in grouped(effects, "player", *CONTRAST)
+        ],
+    )
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    yield _table(lead_effects(results), results, "effects", "Effects")
+
+
+def _played_tables(results: Results) -> Iterator[Table]:
+    if results["expected_effects"]:
+        yield _table(results["effects"], results, "played-effects", "Effects as played")
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    effects, pooled = results["effects"], has_factors(results)
+    effects, pooled = lead_effects(results), has_factors(results)
     every = grouped(effects, *CONTRAST)
     # Prompts read best in the experiment's order, baseline by baseline, as long as all fit.
     if by_weight := pooled or len(every) > MAX_PLAYERS:
@@ -254,7 +255,6 @@ def _charts(results: Results) -> Iterator[Chart]:
         panels,
         left_out + cut,
         series="players",
-        in_terminal=leads_with_played(results),
     )
 
 
@@ -326,7 +326,7 @@ def _worth_saying(rows: Sequence[Row], pooled: bool) -> list[tuple[Row, Importan
 
 
 def _findings(results: Results) -> Iterator[Claim]:
-    results = results | {"effects": in_place_of(results["effects"], results["expected_effects"])}
+    results = results | {"effects": lead_effects(results)}
     every = mattered(results["effects"], "player", *CONTRAST)
     base = next((row["baseline"] for row in results["effects"] if row["factor"] == PROMPT), None)
 
@@ -357,33 +357,6 @@ def _findings(results: Results) -> Iterator[Claim]:
         yield _idle(rows, results)
 
 
-def _unlinked(cell: Cell) -> Cell:
-    """Remove a cell's link, since no count of moves gives an expected value."""
-    return attrs.evolve(cell, trace=())
-
-
-def _expected_tables(results: Results) -> Iterator[Table]:
-    for table in _tables(results | {"effects": results["expected_effects"]}):
-        yield attrs.evolve(
-            table,
-            name="expected-effects",
-            title=f"Expected c{table.title[1:]}",
-            note=f"{WHAT} {table.note}" if has_factors(results) else table.note,
-            rows=[list(map(_unlinked, row)) for row in table.rows],
-        )
-
-
-def _expected_charts(results: Results) -> Iterator[Chart]:
-    for chart in _charts(results | {"effects": results["expected_effects"]}):
-        description = f"{chart.description} These are expected values."
-        yield attrs.evolve(
-            chart,
-            name="expected-effects",
-            description=description,
-            in_terminal=leads_with_expected(results),
-        )
-
-
 ANALYSIS = Analysis(
     name="effects",
     title="Effects",
@@ -392,17 +365,13 @@ ANALYSIS = Analysis(
     tables=_tables,
     charts=_charts,
     findings=_findings,
-    overview=True,
-    leads=leads_with_played,
+    folded=False,
 )
-OF_EXPECTED_VALUES = Analysis(
-    name="expected-effects",
-    title="Expected effects",
-    question="What did each prompt or factor change, without luck?",
+AS_PLAYED = Analysis(
+    name="played-effects",
+    title="Effects as played",
+    question="What were the changes with the luck left in?",
     comparisons={"expected_effects": _expected},
     two_by_two=True,
-    tables=_expected_tables,
-    charts=_expected_charts,
-    overview=True,
-    leads=leads_with_expected,
+    tables=_played_tables,
 )

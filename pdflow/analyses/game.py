@@ -136,16 +136,10 @@ def _tables(results: Results) -> Iterator[Table]:
         yield _table(rows, results, more * (number == _MOST_TABLES < len(games)))
 
 
-def _is_unusual(results: Results) -> bool:
-    return not words(results).cooperation or results["conditions"][0]["lower_is_better"]
-
-
 ANALYSIS = Analysis(
     name="game",
     title="The game",
     question="Which game was played?",
     of_run={"conditions": _conditions},
     tables=_tables,
-    overview=True,
-    leads=_is_unusual,
 )

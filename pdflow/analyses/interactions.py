@@ -19,7 +19,6 @@ from pdflow.analyses.result import Row
 from pdflow.analyses.results import (
     Results,
     grouped,
-    has_factors,
     is_clear,
     measure_of,
     outlasts_fallbacks,
@@ -110,6 +109,4 @@ ANALYSIS = Analysis(
     comparisons={"interactions": _interactions},
     tables=_tables,
     findings=_findings,
-    overview=True,
-    leads=has_factors,
 )

@@ -12,6 +12,7 @@ from pdflow.analyses.results import (
     by_player,
     grouped,
     is_crowded,
+    lead_effects,
     model_names,
     ranked_players,
     words,
@@ -72,6 +73,18 @@ def legend(results: Results) -> str:
         "lie behind a figure. Exact: the rules allow no other value. "
         "A dash marks what never occurred or does not apply."
     )
+
+
+def scope(results: Results) -> str:
+    """Say which estimates lead the report, and that one wording is all that was tried."""
+    sentences = []
+    if any("expected" in row for row in lead_effects(results)):
+        sentences.append("Effects are expected values: the luck of the draws is taken out.")
+    elif results["effects"]:
+        sentences.append("Effects count the moves as played.")
+    if results["replies"] and not results.get("across"):
+        sentences.append("The findings are about this wording; `across` tests others.")
+    return " ".join(sentences)
 
 
 def names(row: Row) -> list[Cell]:

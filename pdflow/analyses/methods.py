@@ -16,6 +16,7 @@ from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import OUTCOMES, Matrix
 from pdflow.players.classics import MEMORY_ONE
 from pdflow.players.decoding import ENOUGH_MASS, Decoding
+from pdflow.players.kinds import with_models
 from pdflow.players.player import Player
 from pdflow.presentation.text import counted, few, listed
 from pdflow.prompts.prompt import Prompt
@@ -390,23 +391,37 @@ def methods_of(run: StoredRun, results: Results) -> str:
     return _of_log(run, results["summary"]) if run.log else _of_experiment(run, results)
 
 
-def headline(run: StoredRun) -> tuple[str, list[str]]:
-    """Return who played, and the run's size in a few words."""
+def _how_asked(name: str, design: Design, model: ModelIdentity) -> str:
+    """Name a model with its id, and every mode and temperature that the conditions give it."""
+    roles = (with_models(each.roles.values()).get(name) for each in design.conditions.values())
+    decodings = [role.decoding for role in roles if role] or [design.models[name].decoding]
+    modes = " or ".join(dict.fromkeys(each.mode for each in decodings))
+    temperatures = " or ".join(dict.fromkeys(f"{each.temperature:g}" for each in decodings))
+    return f"{name}: {model.name or 'a local model'}, {modes} mode, temperature {temperatures}"
+
+
+def headline(run: StoredRun, results: Results) -> tuple[str, list[str]]:
+    """Return who played, and what was run in a few words each."""
+    game = listed(dict.fromkeys(row["game"] or "repeated game" for row in results["conditions"]))
     games, conditions = counted(len(run.games), "game"), counted(len(run.conditions), "condition")
     if run.log:
         names = sorted(
             {game.players[seat - 1] for game in run.games for seat in logged_seats(game)}
         )
-        facts = ["imported log", counted(len(names), "player")]
+        facts = ["imported log", game, counted(len(names), "player")]
         if len(run.conditions) > 1:
             facts.append(conditions)
         return few(names, "player", 3), [*facts, games, counted(run.decisions, "move")]
     design = run.design
     players = counted(len(design.players), "player")
+    rules = [condition.rules for condition in design.conditions.values()]
+    lengths = sorted({each.rounds for each in rules})
+    rounds = " or ".join([*map(str, lengths[:-1]), counted(lengths[-1], "round")])
     return listed(design.models) if 0 < len(design.models) < 4 else players, [
+        *(_how_asked(name, design, run.manifest.models[name]) for name in design.models),
+        game,
         players,
         conditions if design.factors else counted(len(design.prompts), "prompt"),
-        games,
-        counted(run.decisions, "decision"),
+        f"{games} of {'up to ' if any(each.end_probability for each in rules) else ''}{rounds}",
         f"seed {design.rules.seed}",
     ]

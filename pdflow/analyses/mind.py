@@ -378,7 +378,6 @@ def _regret_panel(rows: Sequence[Row]) -> Panel:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    yield from _prediction_charts(results)
     rows = [] if is_crowded(results) else results["mean_regret"]
     (players, left_out), kinds = (
         panelled(results, rows),
@@ -445,10 +444,18 @@ def _findings(results: Results) -> list[Claim]:
     return [*_acting(results), *_use(results), *_accuracy(results), *_playing(results)]
 
 
-ANALYSIS = Analysis(
+PREDICTIONS = Analysis(
     name="predictions",
+    title="Predictions",
+    question="Does it predict its opponent?",
+    two_by_two=True,
+    charts=_prediction_charts,
+    folded=False,
+)
+ANALYSIS = Analysis(
+    name="mind",
     title="Theory of Mind",
-    question="Does it predict its opponent, and act on that?",
+    question="How good are its predictions, and does it act on them?",
     of_group={
         "predictions": _predictions,
         "prediction_use": _prediction_use,

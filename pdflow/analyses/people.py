@@ -235,6 +235,4 @@ ANALYSIS = Analysis(
     charts=_charts,
     findings=_findings,
     methods=_methods,
-    overview=True,
-    leads=lambda results: bool(results["people"]),
 )

@@ -310,11 +310,16 @@ ANALYSIS = Analysis(
     title="Ranking",
     question="Who scored most?",
     of_group={"summary": _summary, "other_games": _other_games},
+    tables=lambda results: [_one_ranking(results)],
+    findings=_findings,
+    folded=False,
+)
+IN_FULL = Analysis(
+    name="rankings",
+    title="Rankings as played",
+    question="How did every player do under each condition?",
     tables=_tables,
     charts=_charts,
-    findings=_findings,
-    summary=lambda results: [] if is_crowded(results) else [_one_ranking(results)],
-    in_notebook=True,
 )
 
 
@@ -422,8 +427,6 @@ OF_MANY_CONDITIONS = Analysis(
     tables=_overview_tables,
     charts=_overview_charts,
     findings=_overview_findings,
-    overview=True,
-    in_notebook=True,
 )
 
 

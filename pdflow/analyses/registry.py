@@ -6,6 +6,8 @@ docs/reference/report.md lists the keys of the results, which scripts rely on.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import attrs
+
 from pdflow.analyses import (
     by_round,
     conditional,
@@ -26,7 +28,7 @@ from pdflow.analyses import (
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.cautions import about_models, about_moves, notices, warnings_of
 from pdflow.analyses.findings import Claim, Importance, Judge
-from pdflow.analyses.layout import fitting_players, legend
+from pdflow.analyses.layout import fitting_players, legend, scope
 from pdflow.analyses.loading import moves_of
 from pdflow.analyses.methods import headline, methods_of
 from pdflow.analyses.moves import groups
@@ -37,20 +39,23 @@ from pdflow.presentation.text import listed
 from pdflow.runs.stored import StoredRun
 
 ANALYSES = [
-    ranking.OF_MANY_CONDITIONS,
+    effects.ANALYSIS,
     ranking.ANALYSIS,
-    ranking.BY_SEAT,
     by_round.ANALYSIS,
+    mind.PREDICTIONS,
+    interactions.ANALYSIS,
+    ranking.OF_MANY_CONDITIONS,
+    ranking.IN_FULL,
+    ranking.BY_SEAT,
+    expected.ANALYSIS,
+    effects.AS_PLAYED,
+    by_round.IN_FIGURES,
     head_to_head.ANALYSIS,
     conditional.ANALYSIS,
     strategies.ANALYSIS,
     profile.ANALYSIS,
-    evolution.ANALYSIS,
-    effects.ANALYSIS,
-    expected.ANALYSIS,
-    effects.OF_EXPECTED_VALUES,
-    interactions.ANALYSIS,
     mind.ANALYSIS,
+    evolution.ANALYSIS,
     replies.ANALYSIS,
     game.ANALYSIS,
     study.ANALYSIS,
@@ -137,7 +142,11 @@ def presented(results: Results, title: str = "", facts: Sequence[str] = ()) -> R
     shown = distinct(results)
     stored, judge = stored_conditions(shown), Judge(shown)
     applying = _applying(all(row["labels"] for row in shown["conditions"]))
-    judged = [(judge(claim, kind), claim) for kind, claim in _claims(applying, shown)]
+    unfolded = {each.name for each in applying if not each.folded}
+    judged = []
+    for kind, claim in _claims(applying, shown):
+        leads = kind in unfolded or claim.importance is Importance.LEAD
+        judged.append((attrs.evolve(judge(claim, kind), leads=leads), claim))
     notes = [legend(shown)]
     if skipped := [each.title for each in ANALYSES if each not in applying]:
         notes.append(f"Only a 2x2 game has these parts: {listed(skipped)}.")
@@ -147,10 +156,9 @@ def presented(results: Results, title: str = "", facts: Sequence[str] = ()) -> R
         game=listed(dict.fromkeys(row["game"] or "repeated game" for row in shown["conditions"])),
         facts=facts,
         digest=results["digest"],
-        sections=[
-            each.section(shown) for each in sorted(applying, key=lambda a: not a.leads(shown))
-        ],
+        sections=[each.section(shown) for each in applying],
         findings=[finding for finding, _ in judged],
+        scope=scope(shown),
         warnings=notices(shown["warnings"]),
         methods=results["methods"],
         legend=" ".join(notes),
@@ -161,4 +169,5 @@ def presented(results: Results, title: str = "", facts: Sequence[str] = ()) -> R
 
 def report_of(run: StoredRun, candidates: Sequence[str] | None = None) -> Report:
     """Analyse a played run or an imported log. `candidates` are for the strategy shares."""
-    return presented(results_of(run, candidates), *headline(run))
+    results = results_of(run, candidates)
+    return presented(results, *headline(run, results))

@@ -55,15 +55,6 @@ def is_crowded(results: Results) -> bool:
     return has_factors(results) and len(results["conditions"]) > _FEW_CONDITIONS
 
 
-def leads_with_expected(results: Results) -> bool:
-    """The findings rest on expected changes, so the first chart does too if it lacks none."""
-    return has_factors(results) and len(results["expected_effects"]) == len(results["effects"])
-
-
-def leads_with_played(results: Results) -> bool:
-    return has_factors(results) and not leads_with_expected(results)
-
-
 def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
     """Group rows by some keys, in order of first appearance."""
     groups: dict[tuple[object, ...], list[Row]] = {}
@@ -146,6 +137,11 @@ def in_place_of(played: Sequence[Row], expected: Sequence[Row]) -> list[Row]:
     return [by_change.get(tuple(map(row.get, _CHANGE)), row) for row in played]
 
 
+def lead_effects(results: Results) -> list[Row]:
+    """Pick the best estimate of each change. Findings, tables and charts all show these rows."""
+    return in_place_of(results["effects"], results["expected_effects"])
+
+
 def is_clear(effect: Row) -> bool:
     """Whether both its test and its interval speak against no change."""
     low, high = effect["change_ci"] or (1, 1)
@@ -184,10 +180,7 @@ def ranked_players(results: Results) -> list[str]:
 
 def by_importance(results: Results) -> list[str]:
     """Models before strategies. Of each, those that changed clearly and most, and then by rank."""
-    effects, models = (
-        in_place_of(results["effects"], results["expected_effects"]),
-        model_names(results),
-    )
+    effects, models = lead_effects(results), model_names(results)
     weights = {rows[0]["player"]: weight(rows) for rows in grouped(effects, "player")}
     changed = {name: size for name, (sure, _, size) in weights.items() if sure}
     return sorted(

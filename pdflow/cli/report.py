@@ -1,5 +1,6 @@
 """`report` and `export`. Their imports wait until they run, so that `--help` answers at once."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,9 @@ from pdflow.terminal import console, print_json, visible, warn
 
 def report(
     path: RunPath,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Print every table, finding and warning.")
+    ] = False,
     as_json: AsJson = False,
     html: Annotated[
         Path | None,
@@ -43,7 +47,7 @@ def report(
     """
     from pdflow.analyses.strategies import candidates
     from pdflow.report.latex import latex_report
-    from pdflow.report.terminal import print_report
+    from pdflow.report.terminal import print_report, print_summary
 
     if as_json and latex:
         raise InputError("--json and --latex both print to standard output. Give one of them.")
@@ -64,8 +68,11 @@ def report(
         print_json(found.json)
     elif latex:
         print(latex_report(found), end="")
-    elif not written:
+    elif everything or (found.unfolded == found.sections and not written):
         print_report(found, console())
+    elif not written:
+        command = ["pdflow", "report", str(path), "--all", *(["--partial"] if partial else [])]
+        print_summary(found, console(), shlex.join(command))
     for file in written:
         print(f"Wrote {visible(file)}", file=sys.stderr)
 

@@ -101,7 +101,7 @@ def _report(stored: StoredRun, quiet: bool) -> Path | None:
         remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
         print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
     if not quiet:
-        print_summary(report, console(), f"pdflow report {shlex.quote(str(stored.path))}")
+        print_summary(report, console(), f"pdflow report {shlex.quote(str(stored.path))} --all")
         print()
     return page
 

@@ -1,6 +1,5 @@
 """What a report is made of. Analyses make these parts, and the renderers draw any of them."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import product
@@ -9,7 +8,7 @@ from typing import Any, Literal
 import attrs
 
 from pdflow.presentation.numbers import percent_span
-from pdflow.presentation.text import counted, shortened
+from pdflow.presentation.text import shortened
 
 DASH = "-"
 MARKS = "fb, opp fb: the share of fallbacks in the player's moves, and in its opponents'."
@@ -20,9 +19,7 @@ OWN, OTHER = -1, -2
 
 HEAT = (244, 248, 252), (8, 64, 129)
 """One hue, from the fewest points to the most."""
-_GRAVE = "unfinished", "fallback"
-_MOST_DOUBTS = 4
-"""The most doubts of one section, before the rest are counted in one sentence."""
+_MOST_HEADLINES = 3
 
 
 @attrs.frozen
@@ -120,8 +117,6 @@ class Chart:
     panels: Sequence[Panel]
     omitted: str
     """What there was no room for, if anything."""
-    in_terminal: bool = False
-    """Whether the terminal draws its first panel, in letters."""
     series: Literal["conditions", "players", "figures"] = "conditions"
     """What the legend names. Of figures, the first is the panel's own."""
 
@@ -217,6 +212,8 @@ class Finding:
     """False if the sentence says only that the run cannot tell."""
     caveats: Mapping[str, str] = attrs.Factory(dict)
     """Each caveat as a clause, with the few words that recall it."""
+    leads: bool = True
+    """False if it is a detail, which never opens a report."""
 
     def sentence(self, known: Collection[str] = ()) -> str:
         """Return the text with its caveats. The `known` ones are only recalled."""
@@ -234,6 +231,8 @@ class Notice:
     message: str
     condition: str | None = None
     player: str | None = None
+    voids: bool = False
+    """Whether it voids a result, and so must be read before the findings."""
 
 
 @attrs.frozen(kw_only=True)
@@ -247,11 +246,8 @@ class Section:
     tables: Callable[[], Sequence[Table]] = tuple
     charts: Callable[[], Sequence[Chart]] = tuple
     heat_maps: Callable[[], Sequence[HeatMap]] = tuple
-    summary: Callable[[], Sequence[Table]] = tuple
-    """The tables for the one screen that follows a run."""
-    folded: str = ""
-    """The label under which the page folds it. The terminal and LaTeX then leave it out."""
-    in_notebook: bool = False
+    folded: bool = False
+    """Whether the page folds it under its question, and the terminal keeps it for `--all`."""
 
 
 @attrs.frozen(kw_only=True)
@@ -263,11 +259,13 @@ class Report:
     title: str
     game: str = ""
     facts: Sequence[str] = ()
-    """The size of the run, in a few words each."""
+    """What was run, in a few words each: every model, the game, and the size of the run."""
     digest: str
     sections: Sequence[Section]
     findings: Sequence[Finding] = ()
     """The findings, the most important first."""
+    scope: str = ""
+    """The sentences that follow the findings: which estimates they give, and where they hold."""
     warnings: Sequence[Notice]
     methods: str
     legend: str
@@ -286,41 +284,21 @@ class Report:
     def unfolded(self) -> list[Section]:
         return [section for section in self.sections if not section.folded]
 
-    def headlines(self, most: int | None = None) -> tuple[list[str], list[str]]:
-        """Split the findings into sentences to show and sentences that can wait.
+    def headlines(self) -> tuple[list[str], list[str]]:
+        """Split the findings into the three or fewer that open the report, and the others.
 
-        That the run cannot tell never waits. A caveat is spelled out where it first applies, so
-        the sentences must be shown in this order.
+        A caveat is spelled out where it first applies, so the sentences must be shown in order.
         """
-        unfolded = {section.name for section in self.unfolded}
-        shown: list[Finding] = []
-        later: list[Finding] = []
-        seen: Counter[str] = Counter()
-        doubts = Counter(finding.kind for finding in self.findings if not finding.stated)
-        for finding in self.findings:
-            kind = finding.kind
-            if finding.stated:
-                fits = kind in unfolded and len(shown) < (most or len(self.findings))
-                (shown if fits else later).append(finding)
-                continue
-            seen[kind] += 1
-            last = _MOST_DOUBTS if kind in unfolded else 1
-            if seen[kind] == last < doubts[kind]:
-                more = counted(doubts[kind] - last, "more such finding")
-                shown.append(
-                    attrs.evolve(finding, text=f"{finding.text} The same goes for {more}.")
-                )
-            elif seen[kind] <= last:
-                shown.append(finding)
+        lead = [finding for finding in self.findings if finding.leads][:_MOST_HEADLINES]
         sentences, known = [], set[str]()
-        for finding in *shown, *later:
+        for finding in *lead, *(each for each in self.findings if each not in lead):
             sentences.append(finding.sentence(known))
             known.update(finding.caveats)
-        return sentences[: len(shown)], sentences[len(shown) :]
+        return sentences[: len(lead)], sentences[len(lead) :]
 
-    def first_warnings(self, most: int) -> tuple[list[Notice], list[Notice]]:
-        """Split the warnings likewise. One of missing games or guessed moves never waits."""
-        grave = [each for each in self.warnings if each.kind in _GRAVE]
-        rest = [each for each in self.warnings if each.kind not in _GRAVE]
-        room = max(most - len(grave), 0)
-        return grave + rest[:room], rest[room:]
+    def first_warnings(self) -> tuple[list[Notice], list[Notice]]:
+        """Split the warnings into those that void a result, and the others."""
+        return (
+            [each for each in self.warnings if each.voids],
+            [each for each in self.warnings if not each.voids],
+        )

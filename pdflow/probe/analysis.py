@@ -230,7 +230,6 @@ def report_of(probe: Probe) -> Report:
             title=name.capitalize(),
             question=question,
             tables=lambda: shown,
-            in_notebook=True,
         )
 
     sections = [

@@ -6,7 +6,7 @@ from html import escape
 from pdflow.presentation.parts import Cell, Report, Table
 from pdflow.terminal import visible
 
-_MOST_SENTENCES, _MOST_ROWS = 8, 60
+_MOST_ROWS = 60
 
 
 def _tag(name: str, text: str) -> str:
@@ -19,7 +19,9 @@ def _bullets(sentences: Sequence[str]) -> str:
 
 def _sentences(title: str, shown: Sequence[str], later: Sequence[str]) -> str:
     more = f"<details><summary>{len(later)} more</summary>{_bullets(later)}</details>"
-    return (_tag("h4", title) + _bullets(shown)) * bool(shown or later) + more * bool(later)
+    if not (shown or later):
+        return ""
+    return _tag("h4", title) + _bullets(shown) + (more if later else "")
 
 
 def _cell(cell: Cell) -> str:
@@ -31,19 +33,19 @@ def _table(table: Table) -> str:
     head = "".join(f"<th>{_tag('span', column)}</th>" for column in table.columns)
     body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in table.rows[:_MOST_ROWS])
     cut = f" Only {_MOST_ROWS} of {len(table.rows):,} rows are shown."
-    note = table.note + cut * (len(table.rows) > _MOST_ROWS)
+    note = table.note + (cut if len(table.rows) > _MOST_ROWS else "")
     grid = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     return f"{_tag('h4', table.title)}{grid}<p>{_tag('small', note)}</p>"
 
 
 def excerpt(report: Report) -> str:
-    said, waiting = (
-        [each.message for each in its] for its in report.first_warnings(_MOST_SENTENCES)
-    )
+    voiding, others = ([each.message for each in its] for its in report.first_warnings())
     parts = [
-        _sentences("Findings", *report.headlines(_MOST_SENTENCES)),
-        _sentences("Warnings", said, waiting),
-        *(_table(table) for each in report.unfolded if each.in_notebook for table in each.tables()),
+        _tag("p", " · ".join(report.facts)),
+        _sentences("Warnings", voiding, others),
+        _sentences("Findings", *report.headlines()),
+        _tag("p", report.scope),
+        *(_table(table) for section in report.unfolded for table in section.tables()),
         f"<p>{_tag('small', report.legend)}</p>",
     ]
     # These classes keep a notebook from setting a name with "$" as mathematics.

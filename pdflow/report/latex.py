@@ -115,11 +115,11 @@ def _paragraph(title: str, text: str) -> str:
 def latex_report(report: Report) -> str:
     parts = [_paragraph("Methods.", report.methods)]
     if findings := report.headlines()[0]:
-        parts.append(_paragraph("Findings.", " ".join(findings)))
+        parts.append(_paragraph("Findings.", " ".join([*findings, report.scope]).strip()))
     if report.warnings:
         parts.append(_paragraph("Warnings.", " ".join(each.message for each in report.warnings)))
     seen: Counter[str] = Counter()
-    for table in (table for section in report.unfolded for table in section.tables()):
+    for table in (table for section in report.sections for table in section.tables()):
         for piece in _pieces(table):
             seen[table.name] += 1
             parts.append(_float(piece, f"{table.name}-{seen[table.name]}"))

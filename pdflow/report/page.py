@@ -24,7 +24,6 @@ MAX_BYTES = 40_000_000
 MAX_TABLE_ROWS = 400
 AUDIT = "pdflow audit RUN"
 _DATA = '<script id="data" type="application/json">'
-_MOST_SENTENCES = 8
 _SCRIPTS = "data.js", "games.js", "viewer.js"
 
 
@@ -98,8 +97,8 @@ def write_page(run: StoredRun, report: Report, path: Path) -> None:
         report=report,
         title=report.title,
         command=command if audited else "",
-        findings=report.headlines(_MOST_SENTENCES),
-        warnings=report.first_warnings(_MOST_SENTENCES),
+        findings=report.headlines(),
+        warnings=report.first_warnings(),
         sections=list(_sections(report)),
         marks_note=MARKS,
         link=lambda view, name, *rest: link(view, report.stored_names.get(name, name), *rest),

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+import attrs
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from pdflow.presentation.parts import Cell, Chart, Notice, Report, Table
-from pdflow.presentation.text import counted, listed, shortened
-from pdflow.report.marks import value_axis
+from pdflow.presentation.parts import Cell, Report, Table
+from pdflow.presentation.text import counted, listed
 from pdflow.terminal import visible
 
-_MOST_ROWS, _MOST_SENTENCES = 18, 5
-
+_MOST_LINES = 60
+_FEWEST_ROWS, _MOST_ROWS = 3, 24
+_MOST_WARNINGS = 3
 _GAP = 2
-_PROSE_WIDTH = 100
+_MOST_COLUMNS = 100
 
 Lines = list[tuple[str, str]]
 """The lines of one cell, each with its style."""
@@ -26,10 +27,12 @@ class Printout:
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self.width = min(console.width, _PROSE_WIDTH)
+        self.width = min(console.width, _MOST_COLUMNS)
         self.lines: list[Text] = []
 
     def prose(self, text: str, style: str = "", bullet: str = "") -> None:
+        if not text:
+            return
         wrapped = Text(visible(text), style).wrap(self._console, max(self.width - len(bullet), 20))
         for number, line in enumerate(wrapped):
             line.rstrip()
@@ -40,24 +43,10 @@ class Printout:
             self.lines.append(Text())
 
     def table(self, table: Table) -> None:
+        self.gap()
         self.prose(table.title, "bold")
-        self.lines.extend(_table(table, self._console.width))
+        self.lines.extend(_table(table, self.width))
         self.prose(table.note, "dim")
-        self.gap()
-
-    def chart(self, chart: Chart, most: int | None = None) -> None:
-        """Add a chart, if it is one for the terminal, with at most so many of its points."""
-        if not chart.in_terminal:
-            return
-        *points, axis = ascii_plot(chart, self.width)
-        note = f"{chart.description} Dashes span the 95% interval."
-        note += chart.caveats.replace("Hollow marks", "Question marks")
-        if points[:most] != points:
-            note += f" Only the first {most} of {len(points)} lines are shown."
-        self.prose(chart.panels[0].axis, "bold")
-        self.lines.extend(map(Text, [*points[:most], axis]))
-        self.prose(note, "dim")
-        self.gap()
 
     def bullets(self, title: str, style: str, sentences: Sequence[str]) -> None:
         if sentences:
@@ -66,45 +55,70 @@ class Printout:
         for sentence in sentences:
             self.prose(sentence, bullet="- ")
 
-    def warnings(self, notices: Sequence[Notice]) -> None:
-        self.bullets("Warnings", "bold yellow", [each.message for each in notices])
+    def facts(self, facts: Sequence[str]) -> None:
+        """Add short facts, as many to a line as fit."""
+        lines: list[str] = []
+        for fact in facts:
+            if lines and ":" not in lines[-1] and cell_len(f"{lines[-1]}, {fact}") <= self.width:
+                lines[-1] += f", {fact}"
+            else:
+                lines.append(fact)
+        for line in lines:
+            self.prose(line)
 
     def show(self) -> None:
         self._console.print(Text("\n").join(self.lines), soft_wrap=True)
 
 
-def print_report(report: Report, console: Console) -> None:
-    """Print every unfolded section. The findings come last, where they stay on the screen."""
+def _first_rows(table: Table, most: int) -> Table:
+    if len(table.rows) <= most:
+        return table
+    title = f"{table.title} (the first {most} of {len(table.rows):,} rows)"
+    return attrs.evolve(table, title=title, rows=table.rows[:most])
+
+
+def _short(report: Report, console: Console, command: str, most_rows: int) -> Printout:
+    (findings, later), (voiding, others) = report.headlines(), report.first_warnings()
     out = Printout(console)
-    for section in report.unfolded:
-        for chart in section.charts():
-            out.chart(chart)
-        for table in section.tables():
-            out.table(table)
-    out.prose(report.legend, "dim")
-    if any(section.folded for section in report.sections):
-        out.prose("The page and --json have every table and finding of each condition.", "dim")
-    out.bullets("Findings", "bold", report.headlines()[0])
-    out.warnings(report.warnings)
-    out.show()
+    out.facts(report.facts)
+    out.bullets("Warnings", "bold yellow", [each.message for each in voiding[:_MOST_WARNINGS]])
+    if unseen := len(voiding[_MOST_WARNINGS:]):
+        out.prose(f"And {unseen} more that void a result.", bullet="- ")
+    out.bullets("Findings", "bold", findings)
+    out.prose(report.scope, "dim")
+    for table in (table for section in report.unfolded for table in section.tables()):
+        out.table(_first_rows(table, most_rows))
+    more = {"more finding": len(later), "warning": len(others) + unseen}
+    rest = listed([*(counted(n, noun) for noun, n in more.items() if n), "all the tables"])
+    out.gap()
+    out.lines.append(Text(f"For {rest}: {visible(command)}"))
+    return out
 
 
 def print_summary(report: Report, console: Console, command: str) -> None:
-    """Print what fits on a screen after a run, and the `command` that prints the rest."""
+    """Print the answer in 60 lines, and the `command` that prints the rest.
+
+    The longest tables give way, down to their first three rows.
+    """
+    for most_rows in range(_MOST_ROWS, _FEWEST_ROWS - 1, -1):
+        if len((out := _short(report, console, command, most_rows)).lines) <= _MOST_LINES:
+            break
+    out.show()
+
+
+def print_report(report: Report, console: Console) -> None:
+    """Print every warning, finding and table."""
     out = Printout(console)
-    for chart in (chart for section in report.unfolded for chart in section.charts()):
-        out.chart(chart, _MOST_ROWS)
-    for table in (table for section in report.unfolded for table in section.summary()):
-        out.table(table)
+    out.facts(report.facts)
+    voiding, others = report.first_warnings()
+    out.bullets("Warnings", "bold yellow", [each.message for each in voiding + others])
     findings, later = report.headlines()
-    shown, waiting = report.first_warnings(_MOST_SENTENCES)
-    out.bullets("Findings", "bold", findings[:_MOST_SENTENCES])
-    out.warnings(shown)
-    more = {"more finding": len(findings[_MOST_SENTENCES:] + later), "more warning": len(waiting)}
-    rest = listed([*(counted(n, noun) for noun, n in more.items() if n), "all the tables"])
+    out.bullets("Findings", "bold", findings + later)
+    out.prose(report.scope, "dim")
+    for table in (table for section in report.sections for table in section.tables()):
+        out.table(table)
     out.gap()
-    out.prose(f"For {rest}, open the report or run:")
-    out.lines.append(Text(f"  {visible(command)}"))
+    out.prose(report.legend, "dim")
     out.show()
 
 
@@ -179,40 +193,3 @@ def _table(table: Table, room: int) -> Iterator[Text]:
                 yield line
             if not row:
                 yield Text("-" * (sum(widths[i] for i in part) - _GAP), "dim")
-
-
-def ascii_plot(chart: Chart, width: int) -> Iterator[str]:
-    """Draw a chart's first panel: a line for each point, then the axis. A hollow mark is a "?"."""
-    panel = chart.panels[0]
-    categories, legend = (
-        shortened(list(map(visible, n))) for n in (panel.categories, chart.legend)
-    )
-    points = sorted(
-        (
-            (each, name)
-            for name, series in zip(legend, panel.series, strict=True)
-            for each in series
-        ),
-        key=lambda both: both[0].place,
-    )
-    names = [
-        categories[int(each.place)] + (f", {name}" if len(legend) > 1 else "")
-        for each, name in points
-    ]
-    left = min(max(map(cell_len, names)), max(width - 30, 10))
-    room, axis = max(width - left - 10, 10), value_axis("", *panel.span)
-
-    def column(value: float) -> int:
-        return 2 + round((value - axis.limits[0]) / (axis.limits[1] - axis.limits[0]) * room)
-
-    for (each, _), name in zip(points, names, strict=True):
-        low, value, high = (column(axis.at(end)) for end in (each.low, each.value, each.high))
-        line = [" "] * (room + 3)
-        line[low : high + 1] = "-" * (high + 1 - low)
-        line[column(0)], line[value] = "|", "?" if each.fallbacks else "o"
-        yield (set_cell_size(name, left) + " " + "".join(line)).rstrip()
-    ticks = ""
-    for tick, text in axis.ticks.items():
-        if (start := column(tick) - len(text) // 2) > len(ticks):
-            ticks = ticks.ljust(start) + text.replace("−", "-")
-    yield " " * (left + 1) + ticks
