@@ -98,6 +98,8 @@ class Request:
     """How a local model writes a thought first. It turns on the template's `enable_thinking`."""
     raw: bool = added(False)
     """No chat template: the model continues the messages, a blank line apart, and `opening`."""
+    closed: bool = added(False)
+    """Each score holds the end of the answer too, so that `1` does not take in `10` and `100`."""
     hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
 
     def hinted(self, hint: Hint) -> "Request":

@@ -58,6 +58,7 @@ class Request:
     literal: bool = added(False)
     thought: Sampling | None = added(None)
     raw: bool = added(False)
+    closed: bool = added(False)
 
 
 @attrs.frozen

@@ -117,7 +117,7 @@ def _contrasts(groups: Sequence[Group], baseline: str | None) -> Iterator[list[C
         names = list(dict.fromkeys(_levels(group)[factor] for group in groups))
         if factor != PROMPT:
             yield [Contrast(factor, names[0], name) for name in names[1:]]
-        elif asking and not asking.own_prompt:
+        elif asking and asking.is_prompted and not asking.own_prompt:
             yield [Contrast(factor, *pair) for pair in _prompts(names, baseline)]
 
 

@@ -35,6 +35,15 @@ from pdflow.stats.statistics import Floats
 _GRADES = {True: "R", False: "W", None: "-"}
 _TABLES: WeakKeyDictionary[StoredRun, Moves] = WeakKeyDictionary()
 _MOST_ROUNDS_TRIED = 20_000
+_NO_SCORES = (math.nan,) * 4
+_BY_ITS_OWN_CODE = Asking(
+    scores_only=False,
+    predicts=False,
+    predicts_first=False,
+    on_invalid="error",
+    max_new_tokens=0,
+    is_prompted=False,
+)
 
 
 def moves_of(run: StoredRun) -> Moves:
@@ -47,14 +56,14 @@ def moves_of(run: StoredRun) -> Moves:
 
 def _played_conditions(run: StoredRun) -> list[ConditionInfo]:
     design, conditions, ranges = run.design, [], _point_ranges(run)
-    read = any(not model.prompt for model in design.models.values())
+    read = any(model.reads_prompts for model in design.models.values())
     repeated = not read and _same_under_every_prompt(run)
     firsts: dict[object, str] = {}
     wrote = {
         (game.condition, game.players[decision.seat - 1])
         for game in run.games
         for decision in game.decisions
-        if decision.attempts[0].reading
+        if any(attempt.reading for attempt in decision.attempts[:1])
     }
     for name, condition in design.conditions.items():
         labels = {role.prompt.labels for role in condition.roles.values()}
@@ -93,6 +102,8 @@ def _same_under_every_prompt(run: StoredRun) -> bool:
 def _player(run: StoredRun, condition: str, name: str, wrote: bool, setting: object) -> PlayerInfo:
     role = run.conditions[condition].roles.get(name)
     draws = run.design.player[name].draws(role)
+    if run.design.player[name].is_custom:
+        return PlayerInfo(draws, asking=_BY_ITS_OWN_CODE, setting=setting)
     if not role:
         return PlayerInfo(draws, run.design.player[name].machine, setting=setting)
     player = run.design.models[name]
@@ -246,8 +257,15 @@ def _own_prediction(decision: Decision) -> Code | None:
 
 
 def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
+    stated = decision.p_cooperate if decision.chances else None
+    if run.design.player[game.players[decision.seat - 1]].is_custom:
+        # No record can show that its code would make the same move again, so chance may have a say.
+        return Answer(
+            "-", "O", False, True, _or_nan(decision.valid_mass), _NO_SCORES, _or_nan(stated)
+        )
     completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
-    scores, valid = completions[-1].scores or (), decision.valid_mass
+    valid = decision.valid_mass
+    scores = completions[-1].scores or () if decision.p_cooperate is not None else ()
     temperature = run.role(game, decision.seat).decoding.temperature
     first = decision.attempts[0].reading
     took_best = valid is not None and not temperature
@@ -256,13 +274,17 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
         decision.status[0].upper(),
         any(each.finish_reason == "length" or each.thought_cut for each in completions),
         decision.draw is not None and not took_best,
-        float("nan") if valid is None else valid,
-        scores if len(scores) == 4 else (float("nan"),) * 4,
-        _p_cooperate(scores, temperature) if scores else float("nan"),
+        _or_nan(valid),
+        scores if len(scores) == 4 else _NO_SCORES,
+        _p_cooperate(scores, temperature) if scores else _or_nan(stated),
         "".join(_mark(run, step) for step in decision.steps),
         "".join(_GRADES[is_right(step.answer, step.expected)] for step in decision.steps),
-        ("R" if first.action else "U") if first else "-",
+        ("R" if first.has_move else "U") if first else "-",
     )
+
+
+def _or_nan(number: float | None) -> float:
+    return math.nan if number is None else number
 
 
 def _p_cooperate(scores: Sequence[float], temperature: float) -> float:

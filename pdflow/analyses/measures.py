@@ -59,6 +59,10 @@ def _is_model(group: Group) -> bool:
     return group.player.asking is not None
 
 
+def _is_prompted(group: Group) -> bool:
+    return bool(group.player.asking and group.player.asking.is_prompted)
+
+
 def _predicts(group: Group) -> bool:
     return bool(group.player.asking and group.player.asking.predicts)
 
@@ -91,7 +95,7 @@ _points = partial(
     Measure, words="points", value="points", applies=lambda g: g.has_points, link="points"
 )
 _prediction = partial(Measure, among={"said": "CD"}, applies=_predicts)
-_reply = partial(Measure, applies=_is_model)
+_reply = partial(Measure, applies=_is_prompted)
 _score = partial(
     Measure,
     words="decisions were scored. The figure is a mean over their scores",
@@ -353,7 +357,7 @@ REPLIES = (
         "Valid mass",
         value=valid_mass,
         statistic="mean",
-        applies=_is_model,
+        applies=_is_prompted,
         note="Valid mass: the mean probability of the valid answers, where they were scored.",
     ),
 )

@@ -218,7 +218,7 @@ def _decoding(
         drawn = f"one was drawn at temperature {decoding.temperature}"
     if decoding.mode == "choice":
         return f"{text}Each valid answer was scored by its log-probability, and {drawn}."
-    if decoding.mode == "auto":
+    if decoding.mode == "auto" and not decoding.cuts_the_tail:
         text += (
             "Each valid answer was scored by its log-probability. Where these held at least "
             f"{ENOUGH_MASS:.0%} of the probability, {drawn}. Elsewhere it"
@@ -318,13 +318,20 @@ def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
         for each in design.conditions.values()
         if each.levels == first.levels
         for role in each.roles.values()
+        if not role.is_free
     }
     parts += (sentence for prompt in prompts.values() for sentence in _prompt(prompt))
     served = _served(run)
     for name, player in design.models.items():
         model, decoding = run.manifest.models[name], first.roles[name].decoding
         parts.append(_model(name, model, run.manifest.models.values()))
-        parts.append(_decoding(model, decoding, served.get(model), games[0]["cooperation"]))
+        if player.is_custom:
+            parts.append(
+                f"The agent {player.label} asked it, at temperature {decoding.temperature} unless "
+                "its code set another, and chose each move."
+            )
+        else:
+            parts.append(_decoding(model, decoding, served.get(model), games[0]["cooperation"]))
         replies = [row for row in found["replies"] if row["player"] == name]
         parts += _readings(replies, is_auto=decoding.mode == "auto")
         if player.prompt:

@@ -48,6 +48,8 @@ class Asking:
     """What makes a fallback. It differs from `on_invalid` where that is to ask."""
     own_prompt: str | None = None
     """The prompt that the model keeps, whatever the condition's."""
+    is_prompted: bool = True
+    """False for a user's agent, which gets none of pdflow's prompts and reads its own replies."""
     thinks: bool = False
     steps: Sequence[Step] = ()
     wording: int = 0

@@ -116,6 +116,12 @@ def _prompt_as_read(prompt: Prompt) -> Prompt:
     return attrs.evolve(prompt, name="")
 
 
+def _prompt_as_sent(prompt: Prompt) -> object:
+    """Return the keys of a prompt that the model sees. The others say how it is read."""
+    keys = attrs.asdict(_prompt_as_read(prompt), recurse=False)
+    return tuple(value for name, value in keys.items() if name not in ("answer", "aliases"))
+
+
 def _check_prompts_differ(design: Design) -> None:
     """Prompts are compared at each level, for each model that has no prompt of its own."""
     readers = (name for name, _ in model_matchups(design) if design.models[name].reads_prompts)
@@ -123,12 +129,14 @@ def _check_prompts_differ(design: Design) -> None:
         return
     seen: dict[object, str] = {}
     for condition in design.conditions.values():
-        prompt = _prompt_as_read(condition.roles[reader].prompt)
+        prompt = _prompt_as_sent(condition.roles[reader].prompt)
         first = seen.setdefault((prompt, *condition.levels.values()), condition.prompt)
         if first == condition.prompt:
             continue
         both = f"{first!r} and {condition.prompt!r}"
         one, other = (_prompt_as_read(design.prompt[name]) for name in (first, condition.prompt))
+        if one != other and _prompt_as_sent(one) == _prompt_as_sent(other):
+            continue  # They were written to compare two forms of the answer.
         if one == other:
             raise InputError(
                 f"prompts: {both} are the same prompt, so comparing them can show nothing. "

@@ -349,6 +349,8 @@ class Context:
             # Where a prompt may quote a model, a local tokenizer must take it for plain text.
             literal=identity.source != "served" and (role.is_free or role.prompt.quotes_models),
             thought=thought,
+            raw=role.prompt.raw,
+            closed=closed,
         ).hinted(Hint(model.game, text.tail))
         completion = await model.complete(request)
         if completion.thought_cut and role.decoding.thinking is True:

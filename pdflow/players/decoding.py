@@ -45,6 +45,11 @@ class Decoding:
     def thought_tokens(self) -> int:
         return THOUGHT_TOKENS if self.thinking is True else self.thinking
 
+    @property
+    def cuts_the_tail(self) -> bool:
+        """Whether `top_p` or `top_k` has a say. They act on written tokens, and not on scores."""
+        return bool(self.temperature and (self.top_k or self.top_p < 1))
+
     def reply_tokens(self, step: Step | None) -> int:
         """The limit of a step's free reply, or of the move's."""
         return (step and step.max_new_tokens) or self.max_new_tokens

@@ -67,7 +67,8 @@ class Question:
         self, answers: tuple[str, ...], *, closed: bool = False
     ) -> tuple[float, ...] | None:
         """Return the chances to draw by, or None where the mode has the model write instead."""
-        if (mode := self.context.model.role.decoding.mode) == "generate":
+        decoding = self.context.model.role.decoding
+        if (mode := decoding.mode) == "generate" or (mode == "auto" and decoding.cuts_the_tail):
             return None
         chances = await self.score(answers, closed=closed)
         if mode == "choice" or _p_cooperate_and_mass(self.calls[-1].scores)[1] >= ENOUGH_MASS:

@@ -17,6 +17,7 @@ OVERWRITTEN = {"vary": {"user": {"x": "{history} Move?", "y": "{history} Now?"}}
     ("keys", "cause"),
     [
         (OVERWRITTEN, "under user=x, the prompts 'a' and 'b' become the same.* apart: user"),
+        (OVERWRITTEN | {"prompts": ["plain", "tom"]}, "'plain' and 'tom' become the same"),
         ({"vary": {"text": {"kept": {}, "new": {"user": "{history} Move?"}}}}, "under text=new"),
         ({"prompt": OWN | {"b": {"extends": "a"}}}, "'a' and 'b' are the same prompt"),
         ({"vary": {"top_p": [1, 0.5]}, "decoding": CHOICE}, "top_p: the levels"),
@@ -38,6 +39,7 @@ def test_sides_that_cannot_differ_are_refused(keys, cause):
         {"vary": {"top_p": [1, 0.5], "temperature": [0, 1]}, "decoding": GENERATE},
         {"vary": {"history_window": ["all", 1]}},
         OVERWRITTEN | {"prompts": ["a"]},
+        {"prompt": OWN | {"b": {"extends": "a", "answer": "I {action}"}}},
         {"players": [pinned(name="m", prompt="a"), PLAYERS[1]]},
         {"players": PLAYERS[1:]},
     ],

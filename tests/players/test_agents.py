@@ -293,3 +293,29 @@ def test_a_run_gives_back_the_file_of_its_agent(from_a_file, tmp_path):
 def test_a_wrong_entry_is_refused(player, said, tmp_path):
     with pytest.raises(pdflow.InputError, match=said):
         pdflow.run(pdflow.Experiment(players=[player]), out=tmp_path / "run")
+
+
+def test_the_report_tests_what_a_factor_changes_in_an_agent(tmp_path):
+    def moody(view, context):
+        return {"C": 0.9, "D": 0.1} if view.factors["mood"] == "good" else {"C": 0.2, "D": 0.8}
+
+    players = [{"name": "mine", "agent": moody}, {"strategy": "cooperate"}]
+    run = make_run(
+        tmp_path / "run", players=players, vary={"mood": ["good", "bad"]}, rounds=5, games=8
+    )
+    report = pdflow.load_run(run).report()
+    (effect,) = (row for row in report["expected_effects"] if row["measure"] == "p_cooperate")
+    assert (effect["factor"], effect["change"]) == ("mood", pytest.approx(-0.7))
+    assert effect["p_holm"] < 0.05
+
+
+def test_one_game_of_an_agent_is_never_reported_as_exact(tmp_path):
+    players = [{"name": "mine", "agent": lambda view, context: "CD"[context.draw() < 0.5]}, T4T]
+    run = make_run(tmp_path / "run", players=players, **ONE_GAME)
+    (row,) = (row for row in pdflow.load_run(run).report()["summary"] if row["player"] == "mine")
+    assert row["p_cooperate_ci"] != [row["p_cooperate"]] * 2
+
+
+def test_a_run_with_an_agent_that_asks_has_a_page(run, tmp_path):
+    assert call("report", run, "--html", tmp_path / "page.html").code == 0
+    assert "mine" in (tmp_path / "page.html").read_text()

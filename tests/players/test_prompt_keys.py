@@ -122,3 +122,16 @@ def test_a_released_runs_variables_stay_as_they_were(tmp_path):
 def test_what_cannot_work_is_refused(keys, said):
     with pytest.raises(pdflow.InputError, match=said):
         pdflow.Experiment(players=[pinned()], **keys)
+
+
+def test_a_raw_prompt_asks_for_plain_continuation(tmp_path):
+    asked = []
+
+    def model(request):
+        asked.append(request.raw)
+        return scripted(request)
+
+    keys = own(user="{history} Next I", raw=True) | ONE_GAME
+    run = make_run(tmp_path / "run", model, players=[pinned(), T4T], **keys)
+    assert set(asked) == {True}
+    assert pdflow.replay(run).games == 1

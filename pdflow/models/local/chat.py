@@ -123,7 +123,8 @@ class Chat:
         prompt, self._gap, closing = self._around_a_reply()
         first = tokenizer.encode(closing.strip(), add_special_tokens=False)[:1]
         special = {token for token, kind in tokenizer.added_tokens_decoder.items() if kind.special}
-        self._end_tokens = end_tokens | (special & set(first))
+        self._closing = list(special & set(first))
+        self._end_tokens = end_tokens | set(self._closing)
         self._control = _control_tokens(tokenizer)
         self._marks = marks_of(tokenizer, prompt)
 
@@ -224,6 +225,8 @@ class Chat:
         for request, text in zip(requests, rendered, strict=True):
             tail = text[max(0, text.rfind(self._as_text(request.hint.tail, request).strip())) :]
             answers = () if request.thought else request.answers or ()
+            if request.closed and not self._end_of_turn(request):
+                answers = tuple(f"{answer}\n" for answer in answers)
             space = "" if request.opening or request.raw else gap
             settled = self._encoder.settled(text)
             start, end = text[:settled], text[settled:]
@@ -235,6 +238,10 @@ class Chat:
             for request, text, group in zip(requests, rendered, groups, strict=True)
         ]
 
+    def _end_of_turn(self, request: Request) -> list[int]:
+        """Return the token that ends a reply. In plain text there is none, and a line ends it."""
+        return [] if request.raw else self._closing
+
     def _job(self, request: Request, rendered: str, start: list[int], *rest: list[int]) -> Job:
         """Make a job from the tokens of a prompt's start, end, tail, and end with each answer."""
         end, tail, *answered = rest
@@ -242,7 +249,8 @@ class Chat:
         if not start and shared < 1:
             raise InputError("raw: the text leaves the model no token to go on from. Lengthen it.")
         reusable = max(0, len(start) + min(shared - 1, len(end) - len(tail)))
-        answers = [whole[shared:] for whole in answered]
+        closing = self._end_of_turn(request) if request.closed else []
+        answers = [whole[shared:] + closing for whole in answered]
         job = Job(rendered, start + end[:shared], reusable, answers, request.sampling)
         later = 0
         if request.thought:

@@ -284,6 +284,12 @@ class ServedModel:
             return answer
 
         try:
+            if request.closed:
+                raise scoring.CannotScoreError(
+                    "cannot score the end of an answer, which tells 1 from 10",
+                    'Ask for a form that ends itself, such as answer = "[{action}]", or set '
+                    'mode = "generate".',
+                )
             if self._endpoint.server != LLAMA_CPP:
                 try:
                     return await scoring.by_prompt_logprobs(self._source, request, ask)

@@ -281,6 +281,16 @@ def test_a_raw_request_has_no_template_and_only_the_tokenizers_own_start(start):
     assert written.tokens == tokenizer.encode("Rules.\n\nHistory. Question? I")
 
 
+@pytest.mark.parametrize(("raw", "end"), [(False, "</s>"), (True, "\n")])
+def test_a_closed_answer_holds_its_end(raw, end):
+    tokenizer = tiny.tokenizer(INST)
+    asked = attrs.evolve(request("", ("1", "10", "100")), raw=raw, closed=True)
+    (job,) = Chat(tokenizer, None, {2}).jobs([asked])
+    assert [tokenizer.decode(each).lstrip(" ") for each in job.answers] == [
+        f"{number}{end}" for number in (1, 10, 100)
+    ]
+
+
 def test_a_raw_request_without_a_token_is_refused():
     with pytest.raises(pdflow.InputError, match="no token to go on from"):
         chat().jobs([Request(identity(), (Message("user", ""),), "", ("C", "D"), None, raw=True)])

@@ -73,6 +73,26 @@ def test_both_modes_give_what_transformers_alone_gives(played):
 
 
 @pytest.mark.model
+def test_an_amounts_score_is_that_of_its_digits_and_the_end_of_the_turn(tmp_path):
+    experiment = pdflow.Experiment(
+        game={"name": "ultimatum", "pie": 12},
+        players=[{"model": SMOL, "mode": "choice"}, {"strategy": "best-reply"}],
+        **{"rounds": 1, "games": 1, "seats": "first", "pairings": "models-vs-classics"},
+    )
+    pdflow.run(experiment, out=tmp_path / "run", cache=tmp_path / "cache")
+    (entry,) = StoredRun(tmp_path / "run").entries.values()
+    tokenizer = AutoTokenizer.from_pretrained(SMOL)
+    model = AutoModelForCausalLM.from_pretrained(SMOL, dtype="float32")
+    prompt = tokenizer.encode(entry.completion.rendered_prompt)
+    for amount in 1, 10:
+        tokens = tokenizer.encode(f"{amount}<|im_end|>")
+        with torch.no_grad():
+            logits = model(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
+        plain = logits.log_softmax(-1)[range(len(tokens)), tokens].sum().item()
+        assert entry.completion.scores[amount] == pytest.approx(plain, abs=1e-4)
+
+
+@pytest.mark.model
 def test_a_warm_run_needs_no_torch_hub_or_weights_and_writes_the_same_bytes(played, tmp_path):
     home, cold = played
     arguments = ["run", "e.toml", "--out", tmp_path / "run", "--cache", "cache", "--json"]
