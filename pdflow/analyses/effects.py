@@ -121,31 +121,21 @@ def change_in_words(row: Row) -> str:
     return figure(row, "change", numbers.change).inline
 
 
-def in_points(row: Row, penalties: bool, results: Results) -> str:
-    """A sentence for what a change in the moves was worth."""
-    what = "penalty" if penalties else "points"
-    if not outlasts_fallbacks(row):
-        return f"Fallbacks leave the change in its {what} in doubt."
-    did = "rose" if row["change"] > 0 else "fell" if row["change"] else "did not change"
-    if row["p_holm"] is not None and not is_clear(row):
-        if others := depends_on(row, results):
-            return f"The effect on its {what} per round depends on {listed(others)}."
-        did = "did not clearly change"
-    return f"Its {what} per round {did} ({change_in_words(row)}; {tested(row['p_holm'])})."
-
-
 def habit(row: Row, said: Words) -> str:
     """What changed, as the subject of a sentence."""
     player, measure = row["player"], measure_of(row)
     if measure is P_COOPERATE:
         often = f"how often {player} chose {said.labels[0]}{said.forced}"
         return f"the cooperation of {player}" if said.cooperation else often
-    return f"the {measure.title.lower() if measure.of_moves else 'points'} of {player}"
+    points = "penalty" if said.penalties else "points"
+    return f"the {measure.title.lower() if measure.of_moves else points} of {player}"
 
 
 def moved(row: Row, said: Words, penalties: bool) -> str:
     """What the player did. Its `amount` follows."""
     measure, more = measure_of(row), "more" if row["change"] > 0 else "less"
+    if not measure.of_moves and row["p_holm"] is not None and not is_clear(row):
+        return f"showed no clear change in its {'penalty' if penalties else 'points'}{said.forced},"
     if not measure.of_moves and penalties:
         return f"got a {'higher' if row['change'] > 0 else 'lower'} penalty{said.forced},"
     if not measure.of_moves:
@@ -188,10 +178,17 @@ def _measures(rows: Sequence[Row], said: Words) -> list[Measure]:
     return [said.measure(m) for m in EFFECTS if any(row["measure"] == m.key for row in rows)]
 
 
+def _as_played(rows: Sequence[Row], every: Sequence[Row]) -> str:
+    """Label changes that count the moves as played, among others that are expected values."""
+    return " (as played)" if _kind(every) and not _kind(rows) else ""
+
+
 def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> Table:
     said, pooled = words(results), has_factors(results)
-    if pooled:
-        effects = [row for rows in mattered(effects, *CONTRAST) for row in rows]
+    changes = grouped(effects, "player", *CONTRAST)
+    # A few prompts read best in the experiment's order.
+    if pooled or len(changes) > MAX_SERIES:
+        changes = mattered(effects, "player", *CONTRAST)
     columns = _measures(effects, said)
     notes = [
         "Paired by game, and averaged over the other factors." if pooled else "Paired by game."
@@ -199,7 +196,7 @@ def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> T
     if any(each.format == "percent" for each in columns):
         notes.append(f"{said.either('P(C) is', 'Shares are')} in percentage points.")
     notes.append("Each p is Holm-corrected over all changes; the intervals are not.")
-    if all(row["lower_is_better"] for row in results["conditions"]):
+    if said.penalties:
         notes.append("A lower penalty is better.")
     titles = (m.title.replace(" per ", "/") for m in columns)
     return Table(
@@ -209,9 +206,9 @@ def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> T
         2,
         ["Player", "Change", *(text for each in titles for text in (each, "p"))],
         [
-            [Cell(rows[0]["player"]), Cell(contrast(rows[0]))]
+            [Cell(rows[0]["player"]), Cell(contrast(rows[0]) + _as_played(rows, effects))]
             + [cell for m in columns for cell in _cells(rows, m)]
-            for rows in grouped(effects, "player", *CONTRAST)
+            for rows in changes
         ],
     )
 
@@ -262,7 +259,7 @@ def _kind(rows: Sequence[Row]) -> str:
     return "; expected values" if any("expected" in row for row in rows) else ""
 
 
-def _finding(row: Row, points: Row | None, results: Results, importance: Importance) -> Claim:
+def _finding(row: Row, results: Results, importance: Importance) -> Claim:
     said, measure = words_for(behind(row, results), results), measure_of(row)
     penalties = any(each.get("lower_is_better") for each in behind(row, results))
     under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
@@ -272,8 +269,7 @@ def _finding(row: Row, points: Row | None, results: Results, importance: Importa
         f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} "
         f"{moved(row, said, penalties)} {after} against {before} "
         f"{under.split()[0]} {row['baseline']} "
-        f"({change_in_words(row)}; {tested(row['p_holm'])}{_kind([row])})."
-        + (f" {in_points(points, penalties, results)}" if points and points is not row else ""),
+        f"({change_in_words(row)}; {tested(row['p_holm'])}{_kind([row])}).",
         importance,
         behind(row, results),
         f"whether {habit(row, said)} changed {under}{row['level']}",
@@ -294,7 +290,7 @@ def _idle(rows: Sequence[Row], results: Results) -> Claim:
     return Claim(
         f"No clear change in {whose} came with {factors} ({reach} up to {bound}"
         f"{_kind(rows)}){too_few(results['effects'])}.",
-        Importance.NO_CHANGE,
+        Importance.RESULT,
         rests_on,
         f"whether {whose} changed with {factors}",
         all(map(outlasts_fallbacks, rows)),
@@ -317,12 +313,14 @@ def _worth_saying(rows: Sequence[Row], pooled: bool) -> list[tuple[Row, Importan
     """Pick what to say of one player's changes under one contrast. The first is the main one."""
     clear = [row for row in rows if is_clear(row)]
     moves = [row for row in clear if measure_of(row).of_moves]
-    if not pooled:
-        return [(row, Importance.LEAD) for row in rows if row is rows[0] or row in moves]
-    if moves:
-        return [(row, Importance.LEAD) for row in moves]
-    # Points follow from the moves, so they get a sentence only where no move did.
-    return [(row, Importance.RESULT) for row in clear or rows[: rows[0]["p_holm"] is None]]
+    # Points follow from the moves, so they are news only where no move changed.
+    others = Importance.DETAIL if moves else Importance.RESULT
+    main = not pooled or (rows[0]["p_holm"] is None and not clear)
+    return [
+        (row, Importance.LEAD if row in moves or (row is rows[0] and not pooled) else others)
+        for row in rows
+        if row in clear or (main and row is rows[0])
+    ]
 
 
 def _findings(results: Results) -> Iterator[Claim]:
@@ -335,10 +333,8 @@ def _findings(results: Results) -> Iterator[Claim]:
 
     # A control against tom only helps to explain a change from the baseline.
     for rows in sorted(every, key=lambda rows: (not weight(rows)[0], is_control(rows[0]))):
-        points = next((row for row in rows if not measure_of(row).of_moves), None)
         for row, importance in _worth_saying(rows, has_factors(results)):
-            yield _finding(row, points, results, importance)
-            points = None
+            yield _finding(row, results, importance)
     if not has_factors(results):
         return
     # The first measure stands for the rest. In a 2x2 game that is P(C).

@@ -11,7 +11,6 @@ import attrs
 import numpy as np
 
 from pdflow.analyses.analysis import Analysis
-from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import MAX_PANELS, fallbacks_of, figure, headings, names
 from pdflow.analyses.measures import POINTS_PER_ROUND, tally
 from pdflow.analyses.moves import Group, Moves, groups
@@ -20,7 +19,7 @@ from pdflow.analyses.results import Results, by_importance, grouped, model_names
 from pdflow.games.matrix import SEATS
 from pdflow.presentation.numbers import percent
 from pdflow.presentation.parts import MAX_SERIES, Cell, Chart, Panel, Point, Table
-from pdflow.presentation.text import fitting, listed
+from pdflow.presentation.text import fitting
 from pdflow.stats.statistics import TAIL, Estimate, Floats, Indices
 
 GENERATIONS = 1_000
@@ -211,32 +210,12 @@ def _charts(results: Results) -> Iterator[Chart]:
         panels.append(Panel(rows[0]["condition"], "Share, %", series, along="Generation"))
     yield Chart(
         "evolution",
-        "Each player's share of a population in which more points mean more offspring.",
+        "Each player's share of a population in which those who do better have more offspring.",
         drawn,
         panels,
         left_out + cut,
         series="players",
     )
-
-
-def _fate(row: Row) -> str:
-    fate = f"ends with a share of {percent(row['share'])}" if row["share"] else "dies out"
-    if row["survival"] is not None:
-        fate += f" (it survives in {_whole_percent(row['survival'])} of resamples)"
-    return f"{row['player']} {fate}"
-
-
-def _findings(results: Results) -> Iterator[Claim]:
-    models = model_names(results)
-    for rows in grouped(results["evolution"], "condition"):
-        if theirs := [row for row in rows if row["player"] in models]:
-            yield Claim(
-                f"Under {rows[0]['condition']}, in an evolving population of these {len(rows)} "
-                f"players, {listed(map(_fate, theirs))}.",
-                Importance.DETAIL,
-                theirs,
-                f"who would last in a population under {rows[0]['condition']}",
-            )
 
 
 def _methods(results: Results) -> Iterator[str]:
@@ -255,6 +234,5 @@ ANALYSIS = Analysis(
     two_by_two=True,
     tables=_tables,
     charts=_charts,
-    findings=_findings,
     methods=_methods,
 )

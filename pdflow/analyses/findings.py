@@ -18,7 +18,7 @@ _MANY_RETRIES = 0.1
 
 class Importance(IntEnum):
     DETAIL = 1
-    """A description, which compares nothing."""
+    """A description or an aside, which never opens a report."""
     NO_CHANGE = 2
     """A comparison found no clear difference."""
     RESULT = 3

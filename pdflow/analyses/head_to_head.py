@@ -130,8 +130,9 @@ def _heat_maps(results: Results) -> Iterator[HeatMap]:
     if measure.of_moves:
         note = f"Each cell gives the {share} {against}. Darker is more."
     else:
-        note = f"Each cell gives the points per round {against}, and below that its {share}. "
-        note += "Darker is more points."
+        what = "penalty" if said.penalties else "points"
+        note = f"Each cell gives the {what} per round {against}, and below that its {share}. "
+        note += "Darker is a higher penalty." if said.penalties else "Darker is more points."
     if penalties:
         note += " Of penalties, fewer is better."
     values, both = [row[measure.key] for row in rows], list(map(said.measure, HEAD_TO_HEAD))

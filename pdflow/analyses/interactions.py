@@ -53,7 +53,7 @@ def _tables(results: Results) -> Iterator[Table]:
         yield Table(
             "interactions",
             f"Interactions in {measure.title if '(' in measure.title else measure.title.lower()}",
-            "The change at each of the two levels that it depends on"
+            "The change as played, at each of the two levels that it depends on"
             f"{', in percentage points' if in_percent else ''}. Only the "
             f"{'largest ' if rows[_MOST_ROWS:] else ''}clear ones are shown. Each p is "
             f"Holm-corrected over all interactions.{omissions(rows)}",

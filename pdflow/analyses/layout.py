@@ -20,7 +20,7 @@ from pdflow.analyses.results import (
 from pdflow.presentation import numbers
 from pdflow.presentation.numbers import Format
 from pdflow.presentation.parts import DASH, MAX_SERIES, Cell, Chart, Panel, Point, Table
-from pdflow.presentation.text import fitting, listed
+from pdflow.presentation.text import few, fitting, listed
 
 MAX_PLAYERS = 24
 MAX_PANELS = 12
@@ -77,13 +77,16 @@ def legend(results: Results) -> str:
 
 def scope(results: Results) -> str:
     """Say which estimates lead the report, and that one wording is all that was tried."""
-    sentences = []
-    if any("expected" in row for row in lead_effects(results)):
+    sentences, effects = [], lead_effects(results)
+    if any("expected" in row for row in effects):
+        played = dict.fromkeys(row["player"] for row in effects if "expected" not in row)
         sentences.append("Effects are expected values: the luck of the draws is taken out.")
-    elif results["effects"]:
+        if played:
+            sentences.append(f"Where {few(played, 'player')} had none, they are as played.")
+    elif effects:
         sentences.append("Effects count the moves as played.")
     if results["replies"] and not results.get("across"):
-        sentences.append("The findings are about this wording; `across` tests others.")
+        sentences.append("The findings are about this wording of the prompts.")
     return " ".join(sentences)
 
 

@@ -125,9 +125,9 @@ COORDINATION = Measure(
     link="same",
 )
 OF_COOPERATION = (
-    _outcome("win_rate", "Win", "DC", "Win: it defected and its opponent cooperated."),
-    _outcome("tie_cooperate_rate", "Tie C", "CC", "Tie C, Tie D: both cooperated, both defected."),
-    _outcome("tie_defect_rate", "Tie D", "DD"),
+    _outcome("win_rate", "D alone", "DC", "D alone: it defected and its opponent cooperated."),
+    _outcome("tie_cooperate_rate", "Both C", "CC"),
+    _outcome("tie_defect_rate", "Both D", "DD"),
 )
 OF_GAMES: list[Measure] = []
 """Further measures of the moves, each for the ranking, the effects and the figures by round."""

@@ -23,6 +23,7 @@ from pdflow.prompts.prompt import Prompt
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Entry, ModelIdentity
 
+_MOST_MODELS = 8
 _ON_INVALID = {
     "choice": "the valid answers were scored instead",
     "random": "the move was drawn at random",
@@ -410,6 +411,8 @@ def _how_asked(name: str, design: Design, model: ModelIdentity) -> str:
 def headline(run: StoredRun, results: Results) -> tuple[str, list[str]]:
     """Return who played, and what was run in a few words each."""
     game = listed(dict.fromkeys(row["game"] or "repeated game" for row in results["conditions"]))
+    if all(row["lower_is_better"] for row in results["conditions"]):
+        game += " with penalties"
     games, conditions = counted(len(run.games), "game"), counted(len(run.conditions), "condition")
     if run.log:
         names = sorted(
@@ -424,8 +427,11 @@ def headline(run: StoredRun, results: Results) -> tuple[str, list[str]]:
     rules = [condition.rules for condition in design.conditions.values()]
     lengths = sorted({each.rounds for each in rules})
     rounds = " or ".join([*map(str, lengths[:-1]), counted(lengths[-1], "round")])
+    models = [_how_asked(name, design, run.manifest.models[name]) for name in design.models]
+    if more := models[_MOST_MODELS:]:
+        models[_MOST_MODELS:] = [counted(len(more), "more model")]
     return listed(design.models) if 0 < len(design.models) < 4 else players, [
-        *(_how_asked(name, design, run.manifest.models[name]) for name in design.models),
+        *models,
         game,
         players,
         conditions if design.factors else counted(len(design.prompts), "prompt"),

@@ -445,7 +445,7 @@ def _findings(results: Results) -> list[Claim]:
 
 
 PREDICTIONS = Analysis(
-    name="predictions",
+    name="accuracy",
     title="Predictions",
     question="Does it predict its opponent?",
     two_by_two=True,
@@ -453,7 +453,7 @@ PREDICTIONS = Analysis(
     folded=False,
 )
 ANALYSIS = Analysis(
-    name="mind",
+    name="predictions",
     title="Theory of Mind",
     question="How good are its predictions, and does it act on them?",
     of_group={

@@ -58,7 +58,6 @@ _MOST_PLACES = 4
 _UNEQUAL = "the seats are paid differently, and the players did not take each equally often"
 
 _MOST_DRAWN = 48
-_MOST_ROWS = 18
 
 
 @attrs.frozen(kw_only=True)
@@ -110,7 +109,7 @@ def _tables(results: Results) -> Iterator[Table]:
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield Table(
             "ranking",
-            f"Ranking{kind and f' of the {kind}'} under {rows[0]['condition']}",
+            f"Ranking{kind and f' of the {kind}'} under {rows[0]['condition']}, as played",
             noted(f"Rounds per player: {rounds}.{fewer}{unequal}", columns),
             1,
             ["Player", *(measure.heading for measure in columns)],
@@ -143,13 +142,12 @@ def _charts(results: Results) -> Iterator[Chart]:
         ]
         return panel("", measure, series, players)
 
-    subject = "Points and " if POINTS_PER_ROUND in drawn else "The "
+    points = "Penalties" if said.penalties else "Points"
+    subject = f"{points} and " if POINTS_PER_ROUND in drawn else "The "
     subject += said.either("cooperation", "choices")
     yield Chart(
         "ranking",
-        ("Points" if drawn == [POINTS_PER_ROUND] else subject)
-        + " of each player."
-        + (" Points are penalties." if with_penalties(results) else ""),
+        f"{points if drawn == [POINTS_PER_ROUND] else subject} of each player, as played.",
         conditions,
         [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
         left_out + cut,
@@ -171,32 +169,33 @@ def _lead_survives(rows: Sequence[Row]) -> bool:
     return all(_keeps_its_place(row, rows) for row in _leaders(rows))
 
 
-def _surest(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
-    """Each ranking by expected values, if all of its players have them, and as played."""
-    expected = {(row["condition"], row["player"]): row for row in results["expected"]}
+def _surest(results: Results) -> Iterator[tuple[str, list[Row]]]:
+    """Yield each ranking by expected values if all of its players have them, or else as played."""
+    expected = {(r["condition"], r["player"]): r | {"expected": True} for r in results["expected"]}
     penalties = with_penalties(results)
     for kind, rows in rankings(results):
         if all((row["condition"], row["player"]) in expected for row in rows):
             its = [expected[row["condition"], row["player"]] for row in rows]
             fewer = rows[0]["condition"] in penalties
-            yield kind, sorted(its, key=itemgetter("points_per_round"), reverse=not fewer), rows
+            yield kind, sorted(its, key=itemgetter("points_per_round"), reverse=not fewer)
         else:
-            yield kind, rows, rows
+            yield kind, rows
 
 
 def _places(rows: Sequence[Row]) -> dict[str, int]:
-    points = [row["points_per_round"] for row in rows]
-    return {row["player"]: 1 + points.index(row["points_per_round"]) for row in rows}
+    key = ranked_by(rows).key
+    figures = [row[key] for row in rows]
+    return {row["player"]: 1 + figures.index(row[key]) for row in rows}
 
 
-def _judged(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
+def _judged(results: Results) -> Iterator[tuple[str, list[Row]]]:
     """The surest rankings. One that fallbacks blur is followed by that of the readable models."""
     models = model_names(results)
     others = {(row["condition"], row["player"]): row for row in results["other_games"]}
-    for kind, rows, played in _surest(results):
+    for kind, rows in _surest(results):
         if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
             continue
-        yield kind, rows, played
+        yield kind, rows
         named = (row for row in rows if row["player"] in models or row is rows[0])
         if not (
             all(_keeps_its_place(row, rows) for row in named) or seated_unequally(rows, results)
@@ -205,37 +204,32 @@ def _judged(results: Results) -> Iterator[tuple[str, list[Row], list[Row]]]:
             readable = [others[key] for key in keys if key in others]
             for _, its in rankings(results | {"summary": readable}):
                 if len(its) > 1 and any(row["player"] in models for row in its):
-                    yield kind, its, its
+                    yield kind, its
 
 
 def _findings(results: Results) -> Iterator[Claim]:
     models, penalties = model_names(results), with_penalties(results)
-    for kind, rows, played in _judged(results):
+    for kind, rows in _judged(results):
+        is_first = rows[0]["condition"] == results["summary"][0]["condition"]
+        importance = Importance.RESULT if is_first else Importance.DETAIL
         if seated_unequally(rows, results):
             yield Claim(
                 f"The run cannot tell who did best under {rows[0]['condition']}: {_UNEQUAL}.",
-                Importance.RESULT,
+                importance,
                 [rows[0] | {"player": None}],
                 stated=False,
             )
             continue
         condition, best = rows[0]["condition"], [row["player"] for row in _leaders(rows)]
-        did = "had the lowest penalty" if condition in penalties else "scored most"
+        did = "had the fewest penalty points" if condition in penalties else "scored most"
         among, points = kind and f" of the {kind}", [row["points_per_round"] for row in rows]
-        under = condition + (", in expected values" if rows is not played else "")
+        under = condition + (", in expected values" if "expected" in rows[0] else "")
         text = f"Under {under}, {few(best, 'player')} {did}{among}, {decimal(points[0])} per round"
         if len(best) == 1 and (close := _near_the_lead(rows)):
             text += f" (the intervals do not set it apart from {few(close, 'player')})"
-        # The ranking beside this sentence is of the games as played.
-        place, as_played = _places(rows), _places(played)
-        if set(led := [row["player"] for row in _leaders(played)]) != set(best):
-            text += f", though {few(led, 'player')} led as played"
-        moved = {
-            n: f" (number {at} as played)" if at != place[n] else "" for n, at in as_played.items()
-        }
+        place = _places(rows)
         places = [
             f"{row['player']} was number {place[row['player']]} of {len(rows)} with {decimal(its)}"
-            + moved[row["player"]]
             if _keeps_its_place(row, rows)
             else f"the run cannot tell the place of {row['player']}"
             for row, its in zip(rows, points, strict=True)
@@ -245,7 +239,7 @@ def _findings(results: Results) -> Iterator[Claim]:
             places[1:-1] = [f"{len(places) - 2} more models followed"]
         yield Claim(
             "; ".join([text, *places]) + ".",
-            Importance.RESULT,
+            importance,
             [rows[0] | {"player": None}, *rows],
             f"who did best{among} under {condition}",
             _lead_survives(rows),
@@ -263,54 +257,53 @@ def _near_the_lead(rows: Sequence[Row]) -> list[str]:
     return [r["player"] for r in rows[len(best) :] if _span(r)[1] >= low and _span(r)[0] <= high]
 
 
-def _best_places(every: Sequence[Sequence[Row]], results: Results) -> Iterator[tuple[str, Row]]:
-    """Yield the places that fit one table: each condition's leader, and then its best models."""
-    models = model_names(results)
-    for rows in every:
-        key, unequal = ranked_by(rows).key, seated_unequally(rows, results)
-        figures = [row[key] for row in rows]
-        wanted = sorted(range(len(rows)), key=lambda i: i > 0 and rows[i]["player"] not in models)
-        for index in sorted(wanted[: max(_MOST_ROWS // len(every), 1)]):
-            place = f"{1 + figures.index(figures[index])} of {len(rows)}"
-            yield DASH if unequal else place, rows[index]
-
-
-def _one_ranking(results: Results) -> Table:
-    """Rank the players of all conditions in one table."""
-    models = model_names(results)
-    every = [rows for kind, rows in rankings(results) if kind != "strategies"]
-    places, whole = list(_best_places(every, results))[:_MOST_ROWS], sum(map(len, every))
+def _one_ranking(results: Results) -> Iterator[Table]:
+    """Rank every player under the first condition, and the models under a few others."""
+    models, first = model_names(results), results["summary"][0]["condition"]
+    places = [
+        (DASH if seated_unequally(rows, results) else f"{place} of {len(rows)}", row)
+        for kind, rows in _surest(results)
+        if kind != "strategies" and (rows[0]["condition"] == first or not is_crowded(results))
+        for row, place in zip(rows, _places(rows).values(), strict=True)
+        if row["condition"] == first or row["player"] in models or not models
+    ]
     rows = [row for _, row in places]
-    columns = list(
-        map(
-            words(results).measure,
-            applying((*HEAD_TO_HEAD, COORDINATION, *measures.OF_GAMES), rows),
-        )
-    )
-    note = "Ranges are 95% intervals, where one is possible."
-    if len(rows) < whole:
-        note += f" Only {len(rows)} of {whole:,} rows are shown."
-    note += " Where points are penalties, fewer is better." if with_penalties(results) else ""
+    conditions = dict.fromkeys(row["condition"] for row in rows)
+    expected = dict.fromkeys(row["condition"] for row in rows if "expected" in row)
+    said = words(results, None if len(conditions) > 1 else first)
+    wanted = *HEAD_TO_HEAD, COORDINATION, *measures.OF_GAMES
+    columns = list(map(said.measure, applying(wanted, rows)))
+    note = "Expected values." if expected else "As played."
+    if expected and expected != conditions:
+        note = f"Expected values under {listed(expected)}, and otherwise as played."
+    note += " Ranges are 95% intervals, where one is possible."
+    if with_penalties(results) & conditions.keys():
+        note += " The fewest penalty points rank first."
+    labels = headings(rows)[: 2 if len(conditions) > 1 else 1]
     cells = [
         [
-            *(Cell(row["player"], strong=row["player"] in models), Cell(row["condition"])),
-            *(Cell(place), *(measure_cell(row, measure) for measure in columns)),
+            Cell(row["player"], strong=row["player"] in models),
+            *names(row)[1 : len(labels)],
+            Cell(place),
+            # No count of moves gives an expected value, so it opens none.
+            *(
+                figure(row, m.key, FORMATS[m.format]) if "expected" in row else measure_cell(row, m)
+                for m in columns
+            ),
         ]
         for place, row in places
     ]
-    titles = [*headings(rows), "Place", *(measure.title for measure in columns)]
-    title = (
-        "Ranking" + (" of the models" if whole < len(results["summary"]) else "") + ", as played"
-    )
-    return Table("ranking", title, note, 3, titles, cells)
+    title = "Ranking" if len(conditions) > 1 else f"Ranking under {first}"
+    titles = [*labels, "Place", *(measure.title for measure in columns)]
+    yield Table("places", title, note, len(labels) + 1, titles, cells)
 
 
 ANALYSIS = Analysis(
     name="ranking",
     title="Ranking",
-    question="Who scored most?",
+    question="Who did best?",
     of_group={"summary": _summary, "other_games": _other_games},
-    tables=lambda results: [_one_ranking(results)],
+    tables=_one_ranking,
     findings=_findings,
     folded=False,
 )
@@ -396,7 +389,7 @@ def _overview_findings(results: Results) -> Iterator[Claim]:
     certain = {(r["condition"], r["player"]): r["deterministic"] for r in results["summary"]}
     ranked = [
         (kind, [row | {"deterministic": certain[row["condition"], row["player"]]} for row in rows])
-        for kind, rows, _ in _surest(results)
+        for kind, rows in _surest(results)
         if rows[1:] and kind != "strategies"
     ]
     if not ranked:
@@ -409,7 +402,7 @@ def _overview_findings(results: Results) -> Iterator[Claim]:
     doubt = f"; in {len(ranked) - len(sure)} the run cannot tell" if len(sure) < len(ranked) else ""
     among = ranked[0][0] and " of the models"
     yield Claim(
-        f"Of {len(ranked)} conditions, which share their draws, the best{among} by points were "
+        f"Of {len(ranked)} conditions, which share their draws, the best{among} were "
         f"{listed(parts)}{doubt}."
         if sure
         else f"In none of {len(ranked)} conditions is one{among or ' player'} clearly the best.",

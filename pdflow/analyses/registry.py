@@ -51,10 +51,10 @@ ANALYSES = [
     effects.AS_PLAYED,
     by_round.IN_FIGURES,
     head_to_head.ANALYSIS,
+    mind.ANALYSIS,
     conditional.ANALYSIS,
     strategies.ANALYSIS,
     profile.ANALYSIS,
-    mind.ANALYSIS,
     evolution.ANALYSIS,
     replies.ANALYSIS,
     game.ANALYSIS,
@@ -142,11 +142,10 @@ def presented(results: Results, title: str = "", facts: Sequence[str] = ()) -> R
     shown = distinct(results)
     stored, judge = stored_conditions(shown), Judge(shown)
     applying = _applying(all(row["labels"] for row in shown["conditions"]))
-    unfolded = {each.name for each in applying if not each.folded}
-    judged = []
-    for kind, claim in _claims(applying, shown):
-        leads = kind in unfolded or claim.importance is Importance.LEAD
-        judged.append((attrs.evolve(judge(claim, kind), leads=leads), claim))
+    judged = [
+        (attrs.evolve(judge(claim, kind), leads=claim.importance > Importance.DETAIL), claim)
+        for kind, claim in _claims(applying, shown)
+    ]
     notes = [legend(shown)]
     if skipped := [each.title for each in ANALYSES if each not in applying]:
         notes.append(f"Only a 2x2 game has these parts: {listed(skipped)}.")

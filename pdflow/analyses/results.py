@@ -197,6 +197,8 @@ class Words:
     labels: tuple[str, str]
     forced: str = ""
     """The words after what a model did, if it would rather have said something else."""
+    penalties: bool = False
+    """Whether fewer points are better."""
 
     def either(self, of_cooperation: str, of_labels: str) -> str:
         """Pick the wording that suits the game. In `of_labels`, C and D stand for the labels."""
@@ -212,6 +214,8 @@ class Words:
 
     def measure(self, measure: Measure) -> Measure:
         heading, title, note = map(self.labelled, (measure.heading, measure.title, measure.note))
+        if self.penalties:
+            heading, title = (text.replace("Points", "Penalty") for text in (heading, title))
         return attrs.evolve(measure, heading=heading, title=title, note=note)
 
     @property
@@ -225,7 +229,9 @@ def words(results: Results, condition: str | None = None) -> Words:
     rows = [row for row in results["conditions"] if condition in (None, row["condition"])]
     labels = {(row["labels"][0], row["labels"][1]) for row in rows if row["labels"]}
     return Words(
-        all(row["cooperation"] for row in rows), labels.pop() if len(labels) == 1 else ("C", "D")
+        all(row["cooperation"] for row in rows),
+        labels.pop() if len(labels) == 1 else ("C", "D"),
+        penalties=all(row["lower_is_better"] for row in rows),
     )
 
 
@@ -240,5 +246,5 @@ def words_for(rows: Iterable[Row], results: Results, condition: str | None = Non
     """The words for a finding on these rows. A forced model picks a label, and never cooperates."""
     said, about = words(results, condition), {(row["condition"], row["player"]) for row in rows}
     if any((r["condition"], r["player"]) in about for r in filter(is_forced, results["replies"])):
-        return Words(False, said.labels, f" {FORCED}")
+        return attrs.evolve(said, cooperation=False, forced=f" {FORCED}")
     return said

@@ -182,6 +182,7 @@ def _interval(row: Row, measure: str) -> list[float] | None:
     return row["points_per_round_ci"] and [x * row["rounds"] for x in row["points_per_round_ci"]]
 
 
+_THEIR_HEADINGS = {"win_rate": "Win", "tie_cooperate_rate": "Tie C", "tie_defect_rate": "Tie D"}
 # Predictions of each move share a heading, and so go by their titles here.
 _STUDY_COLUMNS = {
     **{m.key: m for m in (*measures.SUMMARY, *measures.ACCURACY)},
@@ -197,7 +198,8 @@ def _tables(results: Results) -> Iterator[Table]:
             ours, theirs = zip(*map(_both, group), strict=True)
             cells.append([*names(group[0]), Cell("study"), *theirs])
             cells.append([*names(group[0]), Cell("this run"), *ours])
-        titles = [_STUDY_COLUMNS[row["measure"]].heading for row in groups[0]]
+        keys = [row["measure"] for row in groups[0]]
+        titles = [_THEIR_HEADINGS.get(key, _STUDY_COLUMNS[key].heading) for key in keys]
         yield Table(
             "study",
             f"Beside the study's Table {rows[0]['table']}",

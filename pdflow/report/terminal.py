@@ -71,10 +71,12 @@ class Printout:
 
 
 def _first_rows(table: Table, most: int) -> Table:
+    """Shorten a table to its first rows. A strong row, such as a model's, is the last to go."""
     if len(table.rows) <= most:
         return table
-    title = f"{table.title} (the first {most} of {len(table.rows):,} rows)"
-    return attrs.evolve(table, title=title, rows=table.rows[:most])
+    wanted = sorted(range(len(table.rows)), key=lambda i: i > 0 and not table.rows[i][0].strong)
+    title = f"{table.title} ({most} of {len(table.rows):,} rows)"
+    return attrs.evolve(table, title=title, rows=[table.rows[i] for i in sorted(wanted[:most])])
 
 
 def _short(report: Report, console: Console, command: str, most_rows: int) -> Printout:
@@ -148,15 +150,19 @@ def _folded(name: str, width: int) -> list[str]:
     return [line.rstrip() for line in lines if line.strip()] or [""]
 
 
+def _label(cell: Cell, width: int) -> Lines:
+    """Lay out a row's name, with its marks beside it if there is room."""
+    style, whole = "bold" if cell.strong else "", ", ".join([visible(cell.text), *cell.fallbacks])
+    if cell_len(whole) <= width:
+        return [(whole, style)]
+    return [(line, style) for line in _folded(cell.text, width)] + _marks(cell)
+
+
 def _column(table: Table, index: int, fold: int, inline: bool) -> list[Lines]:
     cells = [row[index] for row in table.rows]
     heading: Lines = [(visible(table.columns[index]), "")]
     if index < table.labels:
-        return [heading] + [
-            [(line, "bold" if cell.strong else "") for line in _folded(cell.text, fold)]
-            + _marks(cell)
-            for cell in cells
-        ]
+        return [heading] + [_label(cell, fold) for cell in cells]
     room = max(len(cell.interval) for cell in cells) * inline
     return [heading, *(_figure(cell, room) + _marks(cell) for cell in cells)]
 
@@ -166,8 +172,8 @@ def _width(column: Sequence[Lines]) -> int:
 
 
 def _table(table: Table, room: int) -> Iterator[Text]:
-    fold = max(8, room // (table.labels + 2))
-    for inline in True, False:
+    narrow = max(8, room // (table.labels + 2))
+    for fold, inline in (room, True), (narrow, True), (narrow, False):
         columns = [_column(table, i, fold, inline) for i in range(len(table.columns))]
         widths = [_width(column) + _GAP for column in columns]
         if sum(widths) - _GAP <= room:
