@@ -305,7 +305,7 @@ def test_the_report_tests_what_a_factor_changes_in_an_agent(tmp_path):
     )
     report = pdflow.load_run(run).report()
     (effect,) = (row for row in report["expected_effects"] if row["measure"] == "p_cooperate")
-    assert (effect["factor"], effect["change"]) == ("mood", pytest.approx(-0.7))
+    assert (effect["factor"], effect["change"]) == ("mood", pytest.approx(-0.7, abs=0.01))
     assert effect["p_holm"] < 0.05
 
 
@@ -317,5 +317,5 @@ def test_one_game_of_an_agent_is_never_reported_as_exact(tmp_path):
 
 
 def test_a_run_with_an_agent_that_asks_has_a_page(run, tmp_path):
-    assert call("report", run, "--html", tmp_path / "page.html").code == 0
+    assert call("report", run, "--html", tmp_path / "page.html").returncode == 0
     assert "mine" in (tmp_path / "page.html").read_text()

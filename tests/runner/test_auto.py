@@ -191,5 +191,7 @@ def test_a_whatif_with_the_move_that_was_played_gives_the_same_game(tmp_path, mo
 
 @pytest.mark.parametrize("cut", [{"top_k": 1}, {"top_p": 0.5}])
 def test_a_model_writes_where_its_tokens_are_cut_since_scores_would_ignore_that(tmp_path, cut):
-    run = played(tmp_path / "run", holding(0.99), decoding=cut, prompts=["plain"])
+    run = played(
+        tmp_path / "run", holding(0.99), decoding={"mode": "auto"} | cut, prompts=["plain"]
+    )
     assert {row["action"] for row in own_rows(run)} == {"D"}
