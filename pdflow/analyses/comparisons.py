@@ -1,7 +1,7 @@
 """Which of a player's conditions are compared with which, and each change, paired by game."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import combinations, compress, product
 from statistics import fmean
 from typing import Any
@@ -12,23 +12,24 @@ from numpy.typing import NDArray
 
 from pdflow.analyses.measures import EFFECTS, Measure, Tally, fallback_slack, tally
 from pdflow.analyses.moves import Group
-from pdflow.analyses.result import Label, Result, optional
+from pdflow.analyses.result import Label, Result, Row, hidden, optional
+from pdflow.experiment.design import PROMPT, Design, baseline_prompt
 from pdflow.stats.statistics import (
     ALPHA,
     Allowance,
     Estimate,
+    Flags,
     Floats,
     Indices,
+    Sample,
     Strata,
+    across_levels,
     holm,
     paired_test,
     ratio_differences,
     ratio_with_allowance,
     ratios,
 )
-
-PROMPT = "prompt"
-"""The prompts count as a factor of this name, which no other can have."""
 
 Pair = tuple[Group, Group]
 """Before and after: two conditions that differ in one factor."""
@@ -50,6 +51,21 @@ class Comparison:
     other: Contrast | None = None
     """An interaction's second factor: `pairs` are at its level, and `less` at its baseline."""
     less: Sequence[Pair] = ()
+    across: Sequence[str] = ()
+    """The factors whose levels are a sample. A change takes their levels as its unit."""
+    primary: str | None = None
+    """The key of the measure in which this is the study's primary comparison."""
+
+    def by_level(self, factor: str) -> dict[str, "Comparison"]:
+        """Split it into a comparison at each level of another factor."""
+
+        def at(level: str, pairs: Sequence[Pair]) -> list[Pair]:
+            return [pair for pair in pairs if _levels(pair[1])[factor] == level]
+
+        return {
+            level: Comparison(self.contrast, at(level, self.pairs), self.other, at(level, self.less))
+            for level in dict.fromkeys(_levels(after)[factor] for _, after in self.pairs)
+        }
 
     @property
     def groups(self) -> list[Group]:
@@ -70,6 +86,15 @@ class Comparison:
             fallback_share=fmean(label.fallback_share for label in labels),
             opponent_fallback_share=fmean(label.opponent_fallback_share for label in labels),
         )
+
+
+@attrs.frozen
+class Spread:
+    """One effect at each level of a factor that is a sample."""
+
+    factor: str
+    changes: Mapping[str, "Effect"]
+    sample: Sample
 
 
 @attrs.frozen(kw_only=True)
@@ -96,6 +121,9 @@ class Effect(Result):
     value: float
     p_value: float | None
     p_holm: float | None = None
+    primary: bool | None = optional()
+    spreads: Sequence[Spread] = hidden(())
+    """The changes by level, for each factor whose levels are the unit of this one."""
 
 
 def _levels(group: Group) -> dict[str, str]:
@@ -104,7 +132,7 @@ def _levels(group: Group) -> dict[str, str]:
 
 def _prompts(names: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
     """Pair all prompts with the baseline. If none is named, pair controls with `tom` too."""
-    base = baseline or next((name for name in ("plain", "tom") if name in names), names[0])
+    base = baseline_prompt(names, baseline)
     others = [name for name in names if name != base]
     controls = [name for name in others if name != "tom" and "tom" in others and not baseline]
     return [(base, name) for name in others] + [("tom", name) for name in controls]
@@ -125,7 +153,28 @@ def _can_differ(one: Group, other: Group) -> bool:
     return one.player.setting is None or one.player.setting != other.player.setting
 
 
-def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Comparison]:
+def sampled(groups: Sequence[Group], design: Design | None) -> list[str]:
+    """List the factors of `across` whose levels can make a difference to one player."""
+
+    def reaches(factor: str) -> bool:
+        first: dict[tuple[str, ...], Group] = {}
+        for group in groups:
+            others = tuple(level for name, level in _levels(group).items() if name != factor)
+            if (twin := first.setdefault(others, group)) is not group and _can_differ(twin, group):
+                return True
+        return False
+
+    return list(filter(reaches, design.across if design else ()))
+
+
+def _primary_measure(contrast: Contrast, design: Design | None) -> str | None:
+    if not (design and (primary := design.primary)):
+        return None
+    named = Contrast(primary.factor, design.levels[primary.factor][0], primary.level)
+    return primary.measure if contrast == named else None
+
+
+def _of_player(groups: Sequence[Group], design: Design | None) -> Iterator[Comparison]:
     at = {tuple(_levels(group).values()): group for group in groups}
     place = {factor: index for index, factor in enumerate(_levels(groups[0]))}
 
@@ -135,7 +184,12 @@ def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Compar
         levels[place[contrast.factor]] = contrast.baseline
         return at.get(tuple(levels))
 
-    factors = list(_contrasts(groups, baseline))
+    baseline, samples = (design.baseline, design.across) if design else (None, ())
+    across = sampled(groups, design)
+    factors = [
+        [contrast for contrast in contrasts if contrast.factor not in samples]
+        for contrasts in _contrasts(groups, baseline)
+    ]
     pairs = {
         contrast: {
             after: old
@@ -152,22 +206,24 @@ def _of_player(groups: Sequence[Group], baseline: str | None) -> Iterator[Compar
     }
     for contrast, olds in reached.items():
         if olds:
-            yield Comparison(contrast, [(old, after) for after, old in olds.items()])
+            changed = [(old, after) for after, old in olds.items()]
+            primary = _primary_measure(contrast, design)
+            yield Comparison(contrast, changed, across=across, primary=primary)
     for contrast, other in (both for two in combinations(factors, 2) for both in product(*two)):
         olds = pairs[contrast]
         corners = [(new, twin) for new, twin in pairs[other].items() if {new, twin} <= olds.keys()]
         if corners and reached[contrast] and reached[other]:
             more, less = ([(olds[g], g) for g in side] for side in zip(*corners, strict=True))
-            yield Comparison(contrast, more, other, less)
+            yield Comparison(contrast, more, other, less, across)
 
 
-def comparisons(groups: Sequence[Group], baseline: str | None = None) -> Iterator[Comparison]:
+def comparisons(groups: Sequence[Group], design: Design | None = None) -> Iterator[Comparison]:
     """Yield each player's levels against their factor's first, and then each two factors."""
     by_player: dict[str, list[Group]] = {}
     for group in groups:
         by_player.setdefault(group.name, []).append(group)
     for its in by_player.values():
-        yield from _of_player(its, baseline)
+        yield from _of_player(its, design)
 
 
 Count = Callable[[Measure, Group], Tally]
@@ -217,19 +273,74 @@ def _has_one_opponent(groups: Sequence[Group]) -> bool:
     return len(met) - any(group.meets_itself for group in groups) <= 1
 
 
+@attrs.frozen(eq=False)
+class _Units:
+    """All the games that some groups played. Those of one pair and number are one unit."""
+
+    keys: Indices
+    strata: Strata
+    fixed: Flags
+    deterministic: Flags
+
+    @classmethod
+    def of(cls, groups: Sequence[Group]) -> "_Units":
+        keys = np.unique(np.concatenate([group.games.key for group in groups]))
+        return cls(
+            keys,
+            Strata.of(_aligned(keys, groups, [g.games.pair for g in groups]).max(0)),
+            _aligned(keys, groups, [g.games.fixed for g in groups], True).min(0),
+            _aligned(keys, groups, [g.games.deterministic for g in groups], True).min(0),
+        )
+
+
+def _adds(comparison: Comparison) -> list[bool]:
+    """Tell for each group whether its figure is added to the change, or taken from it."""
+    return [False, True] * len(comparison.pairs) + [True, False] * len(comparison.less)
+
+
+def _by_game(
+    comparison: Comparison, keys: Indices, tallied: Callable[[Group], Tally]
+) -> tuple[Floats, Floats, Allowance | None]:
+    """Return totals and counts by game, whose ratio is the change once for each pair.
+
+    Expected values come with their allowance.
+    """
+    size, adds = len(comparison.pairs), _adds(comparison)
+    pairs, signs = [*comparison.pairs, *comparison.less], [1] * size + [-1] * len(comparison.less)
+    parts = [_differences(keys, (a, b), tallied(a), tallied(b)) for a, b in pairs]
+    totals, counts = _pooled(parts, signs)
+    allowances = [each for group in comparison.groups if (each := tallied(group).allowance)]
+    if not allowances:
+        return totals, counts, None
+    added, taken = (list(compress(allowances, [a == side for a in adds])) for side in (1, 0))
+    return totals, counts, Allowance.of_change(added, taken, size)
+
+
+def _spreads(
+    comparison: Comparison, measure: Measure, count: Count, slack: Slack, units: _Units
+) -> Iterator[Spread]:
+    for factor in comparison.across:
+        if len(levels := comparison.by_level(factor)) < 2:
+            continue
+        by_game = (_by_game(each, units.keys, partial(count, measure)) for each in levels.values())
+        totals, counts, allowances = zip(*by_game, strict=True)
+        means = np.array(totals) / [[len(each.pairs)] for each in levels.values()]
+        known = list(filter(None, allowances))
+        yield Spread(
+            factor,
+            {level: change(each, measure, count, slack) for level, each in levels.items()},
+            Sample.of(means, np.array(counts), units.strata, units.fixed, known),
+        )
+
+
 def change(
     comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallback_slack
 ) -> Effect:
-    groups, size = comparison.groups, len(comparison.pairs)
-    keys = np.unique(np.concatenate([group.games.key for group in groups]))
-    strata = Strata.of(_aligned(keys, groups, [g.games.pair for g in groups]).max(0))
-    fixed = _aligned(keys, groups, [g.games.fixed for g in groups], True).min(0)
-    alike = _aligned(keys, groups, [g.games.deterministic for g in groups], True).min(0)
-
-    pairs, signs = [*comparison.pairs, *comparison.less], [1] * size + [-1] * len(comparison.less)
-    parts = [_differences(keys, (a, b), count(measure, a), count(measure, b)) for a, b in pairs]
-    totals, counts = _pooled(parts, signs)
-    adds = [each for sign in signs for each in (sign < 0, sign > 0)]
+    """Estimate and test one change. Its unit is the game, or else the level of `across`."""
+    groups, size, adds = comparison.groups, len(comparison.pairs), _adds(comparison)
+    units = _Units.of(groups)
+    strata, fixed, alike = units.strata, units.fixed, units.deterministic
+    totals, counts, allowance = _by_game(comparison, units.keys, partial(count, measure))
 
     def reach(ends: Iterable[tuple[float, float]]) -> tuple[float, float]:
         """Return the least and the most of the change, from those of each group's figure."""
@@ -240,11 +351,7 @@ def change(
         return fmean(each.total / each.counts.sum() for each in (count(measure, g) for g in some))
 
     bounds = reach(count(measure, group).bounds for group in groups)
-    if allowances := [
-        allowance for group in groups if (allowance := count(measure, group).allowance)
-    ]:
-        added, taken = (list(compress(allowances, [a == side for a in adds])) for side in (1, 0))
-        allowance = Allowance.of_change(added, taken, size)
+    if allowance:
         found, p = ratio_with_allowance(totals / size, counts, strata, bounds, allowance)
         found = Estimate(found.value, None) if fixed.all() else found
         # With one game a pair there is no spread within pairs, so the test goes across them.
@@ -254,6 +361,8 @@ def change(
         shares = totals[:, None] / size
         [found] = ratios(shares, counts[:, None], strata, fixed, bounds, skewed=skewed)
         p_value = paired_test(totals, strata, alike)
+    if spreads := list(_spreads(comparison, measure, count, slack, units)):
+        found, p_value = across_levels([each.sample for each in spreads], found, p_value, bounds)
     size_of_change = found.value or 0.0
     ends = [size_of_change + shift for shift in reach(slack(measure, g) for g in groups)]
     before, after = map(mean, zip(*comparison.pairs, strict=True))
@@ -265,12 +374,14 @@ def change(
         **attrs.asdict(comparison.contrast),
         **{f"other_{key}": name for key, name in other.items()},
         measure=measure.key,
-        games=len(keys),
+        games=len(units.keys),
         change=found,
         change_bounds=ends,
         baseline_value=before,
         value=after,
         p_value=None if _tests_fallbacks(comparison, ends, p_value) else p_value,
+        primary=comparison.primary == measure.key or None,
+        spreads=spreads,
     )
 
 
@@ -283,12 +394,15 @@ def _tests_fallbacks(comparison: Comparison, ends: list[float], p_value: float |
     return bool(explained and p_value is not None and p_value < ALPHA)
 
 
-def _measures(
+def measures_of(
     comparison: Comparison, measures: Iterable[Measure], count: Count
 ) -> Iterator[Measure]:
+    """Yield the measures that all of a comparison's groups have."""
     groups = comparison.groups
     mixed = len({group.condition.lower_is_better for group in groups}) > 1
-    for measure in (m for m in measures if all(map(m.applies, groups))):
+    for measure in measures:
+        if measure.key != comparison.primary and not all(map(measure.applies, groups)):
+            continue
         if mixed and not measure.of_moves:
             continue  # points and penalties do not add up
         if all(count(measure, group).counts.any() for group in groups):
@@ -304,12 +418,22 @@ def effects(
         [
             change(each, m, count, slack)
             for each in comparisons
-            for m in _measures(each, measures, count)
+            for m in measures_of(each, measures, count)
         ]
     )
 
 
-def with_holm(tests: Sequence[Effect], others: Iterable[float | None] = ()) -> list[Effect]:
-    """Correct the p-values, in a family that also holds the `others`."""
-    corrected = holm([*(each.p_value for each in tests), *others])
-    return [attrs.evolve(each, p_holm=p) for each, p in zip(tests, corrected, strict=False)]
+def with_holm(tests: Sequence[Effect], others: Iterable[Row] = ()) -> list[Effect]:
+    """Correct the p-values, in a family that also holds the rows of `others`.
+
+    The primary comparison stands outside it, in a family of its own with one test for each player.
+    """
+    rows = [*(each.row for each in tests), *others]
+    alone, rest = (
+        holm([row["p_value"] if ("primary" in row) == primary else None for row in rows])
+        for primary in (True, False)
+    )
+    return [
+        attrs.evolve(each, p_holm=alone[index] if each.primary else rest[index])
+        for index, each in enumerate(tests)
+    ]

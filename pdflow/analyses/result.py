@@ -19,6 +19,11 @@ def optional() -> Any:
     return attrs.field(default=None, metadata={"optional": True})
 
 
+def hidden(default: Any) -> Any:
+    """Declare a field for other analyses to read, which its row never has."""
+    return attrs.field(default=default, metadata={"hidden": True})
+
+
 def as_json(fields: Mapping[str, object]) -> Row:
     """Give each estimate the keys NAME and NAME_ci, and spread a label and `figures` out."""
     row: Row = {}
@@ -40,7 +45,8 @@ class Result:
 
     @cached_property
     def row(self) -> Row:
-        fields = ((field, getattr(self, field.name)) for field in attrs.fields(type(self)))
+        shown = (field for field in attrs.fields(type(self)) if "hidden" not in field.metadata)
+        fields = ((field, getattr(self, field.name)) for field in shown)
         return as_json({f.name: v for f, v in fields if v is not None or not f.metadata})
 
 

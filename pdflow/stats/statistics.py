@@ -1,4 +1,4 @@
-"""Intervals and tests whose unit is the game. docs/reference/statistics.md gives the reasons."""
+"""Intervals and tests over games or levels. docs/reference/statistics.md gives the reasons."""
 
 import math
 from collections.abc import Sequence
@@ -264,3 +264,105 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     for rank, (p, index) in enumerate(ranked):
         corrected[index] = highest = min(1.0, max(highest, p * (len(ranked) - rank)))
     return corrected
+
+
+FEWEST_LEVELS = 4
+"""The fewest sampled levels whose spread is trusted to show how far another might lie."""
+
+
+@attrs.frozen(eq=False)
+class Sample:
+    """One figure at each level of a factor whose levels are a sample of many possible ones."""
+
+    values: Floats
+    covariance: Floats
+    """The covariance that the luck of the games gives the values. Levels share their draws."""
+    freedom: float
+    """The degrees of freedom of that covariance. Infinite where chance plays no part."""
+
+    @classmethod
+    def of(
+        cls,
+        totals: Floats,
+        counts: Floats,
+        strata: Strata,
+        fixed: Flags,
+        allowances: Sequence[Allowance] = (),
+    ) -> "Sample":
+        """Take each level's ratio. `totals` and `counts` are indexed by level and game."""
+        whole = counts.sum(1, keepdims=True)
+        values = totals.sum(1, keepdims=True) / whole
+        covariance, freedom = np.zeros((len(values), len(values))), 0
+        if fixed.all():
+            return cls(values[:, 0], covariance, math.inf)
+        residuals = (totals - values * counts) / whole
+        for rows in (rows for rows in strata.blocks if rows.shape[1] > 1):
+            block, games = residuals[:, rows], rows.shape[1]
+            centred = (block - block.mean(2, keepdims=True)).reshape(len(values), -1)
+            covariance += games / (games - 1) * centred @ centred.T
+            freedom += rows.size - len(rows)
+        if allowances:
+            unseen = [a.error**2 + (max(a.below, a.above) / _REACH) ** 2 for a in allowances]
+            covariance = _ENTANGLED * covariance + np.diag(unseen)
+        return cls(values[:, 0], covariance, freedom)
+
+    @property
+    def varies(self) -> bool:
+        return bool(np.ptp(self.values) > 1e-9 * np.abs(self.values).max())
+
+    @property
+    def shared_variance(self) -> float:
+        """The variance of the luck that all levels have in common, which their spread hides."""
+        between_levels = ~np.eye(len(self.values), dtype=bool)
+        return max(0.0, float(self.covariance[between_levels].mean()))
+
+    @property
+    def p_equal(self) -> float | None:
+        """The p-value that all levels have one true value.
+
+        It is the F-test of a repeated-measures ANOVA, with Greenhouse and Geisser's correction.
+        """
+        if not self.freedom:
+            return None
+        if not self.varies:
+            return 1.0
+        unit = np.abs(self.values).max()
+        centring = np.eye(len(self.values)) - 1 / len(self.values)
+        luck = centring @ self.covariance @ centring / unit / unit
+        if luck.trace() < 1e-18:
+            # Games of chance that all agree can do so by luck, as in `paired_test`.
+            return float(2.0**-self.freedom)
+        freedom = luck.trace() ** 2 / (luck**2).sum()
+        ratio = ((centring @ self.values / unit) ** 2).sum() / luck.trace()
+        return float(special.fdtrc(freedom, freedom * self.freedom, ratio))
+
+
+def across_levels(
+    samples: Sequence[Sample], found: Estimate, p_value: float | None, bounds: tuple[float, float]
+) -> tuple[Estimate, float]:
+    """Widen an estimate and its test, whose unit is the game, to take the level as the unit.
+
+    The variance is that of the mean over each sample's levels, plus the luck that they share
+    (after Clark, 1973). The result is never surer than the games alone allow.
+    """
+    value, unit = found.value or 0.0, max(map(abs, bounds)) or 1
+    fewest = min(len(each.values) for each in samples)
+    parts = [
+        (float((each.values / unit).var(ddof=1)) / len(each.values), len(each.values) - 1.0)
+        for each in samples
+        if each.varies
+    ]
+    # So few levels, or equal ones with no test of games behind them, can agree by luck.
+    by_luck = fewest < FEWEST_LEVELS or (not parts and p_value is None)
+    least = max(p_value or 0, 2.0 ** (1 - fewest) if by_luck else 0) if value else 1.0
+    if not parts or not samples[0].freedom:
+        return found, least
+    parts.append((max(each.shared_variance for each in samples) / unit / unit, samples[0].freedom))
+    variance = sum(part for part, _ in parts)
+    freedom = 1 / sum((part / variance) ** 2 / its for part, its in parts)
+    error = math.sqrt(variance) * unit
+    reach = -error * float(special.stdtrit(freedom, TAIL))
+    low, high = found.interval or (value, value)
+    interval = min(low, max(value - reach, bounds[0])), max(high, min(value + reach, bounds[1]))
+    p_value = 2 * float(special.stdtr(freedom, -abs(value) / error))
+    return Estimate(value, interval), max(least, p_value)
