@@ -101,7 +101,7 @@ WORDS = [
     ),
     (ALIASES, "tit-for-tat grim-trigger"),
     (BUILT_IN, "plain tom format-only tom-defect-example predict-first neutral"),
-    (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps people"),
+    (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps reworded people"),
     (values.keys(ModelPlayer), "name variables"),
     (values.keys(StrategyPlayer), "name strategy probabilities variables says"),
     (values.keys(Step), "name kind user system max_new_tokens options given expect"),

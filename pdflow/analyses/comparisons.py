@@ -62,9 +62,10 @@ class Comparison:
         def at(level: str, pairs: Sequence[Pair]) -> list[Pair]:
             return [pair for pair in pairs if _levels(pair[1])[factor] == level]
 
+        levels = dict.fromkeys(_levels(after)[factor] for _, after in self.pairs)
         return {
-            level: Comparison(self.contrast, at(level, self.pairs), self.other, at(level, self.less))
-            for level in dict.fromkeys(_levels(after)[factor] for _, after in self.pairs)
+            each: Comparison(self.contrast, at(each, self.pairs), self.other, at(each, self.less))
+            for each in levels
         }
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.comparisons import PROMPT, Comparison, Effect, comparisons, effects, with_holm
+from pdflow.analyses.comparisons import Comparison, Effect, comparisons, effects, with_holm
 from pdflow.analyses.expected import readable_expected_values
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
@@ -32,6 +32,7 @@ from pdflow.analyses.results import (
     words,
     words_for,
 )
+from pdflow.experiment.design import PROMPT
 from pdflow.presentation import numbers
 from pdflow.presentation.parts import MAX_SERIES, Cell, Chart, Table
 from pdflow.presentation.text import fitting, listed
@@ -41,7 +42,7 @@ CONTRAST = "factor", "baseline", "level"
 
 
 def all_comparisons(data: Dataset) -> list[Comparison]:
-    return list(comparisons(data.compared, data.design.baseline if data.design else None))
+    return list(comparisons(data.compared, data.design))
 
 
 def _played(data: Dataset) -> list[Effect]:
@@ -58,7 +59,7 @@ def _expected(data: Dataset) -> list[Effect]:
     )
     found = effects(known, expected.tally, WITH_EXPECTATION)
     rows = in_place_of(data.results["effects"], [each.row for each in found])
-    return with_holm(found, (row["p_value"] for row in rows if "expected" not in row))
+    return with_holm(found, (row for row in rows if "expected" not in row))
 
 
 def contrast(row: Row) -> str:

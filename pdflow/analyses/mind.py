@@ -9,7 +9,7 @@ import numpy as np
 from pdflow.analyses import measures
 from pdflow.analyses.aivat import best_reply
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.comparisons import PROMPT, Comparison, Contrast, change
+from pdflow.analyses.comparisons import Comparison, Contrast, change
 from pdflow.analyses.effects import amount
 from pdflow.analyses.expected import expected_values, readable_expected_values
 from pdflow.analyses.facts import holds
@@ -29,6 +29,7 @@ from pdflow.analyses.measures import ACCURACY, P_COOPERATE, POINTS_PER_ROUND, me
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result, Row, optional
 from pdflow.analyses.results import Results, by_player, grouped, is_crowded, words, words_for
+from pdflow.experiment.design import PROMPT
 from pdflow.games.matrix import SEATS
 from pdflow.presentation import numbers
 from pdflow.presentation.numbers import percent
