@@ -44,8 +44,10 @@ from pdflow_cache.threads import off_loop
 from pdflow_replay.folder import RunFolder
 
 if TYPE_CHECKING:
+    import polars
     from matplotlib.figure import Figure
 
+    from pdflow.analyses.own_measure import RowMeasure
     from pdflow.presentation.parts import Report
     from pdflow.report.figures import Figures
 
@@ -85,6 +87,13 @@ def open_stored(path: Path, *, partial: bool = False) -> Stored:
 
 def folder_of(stored: Stored) -> StoredRun:
     return stored.run if isinstance(stored, Probe) else stored
+
+
+def games_of(stored: Stored) -> StoredRun:
+    """Return a run or a log, and refuse a probe."""
+    if isinstance(stored, Probe):
+        raise InputError(f"{stored.run.path} is a probe, which has no games. Give a run.")
+    return stored
 
 
 async def verify(path: Path) -> Verification:
@@ -157,6 +166,31 @@ class Run:
     def columns(self) -> dict[str, list[Any]]:
         """The rows by column, for `pandas.DataFrame` or `polars.DataFrame`. Each factor has one."""
         return columns(rows_of(self._stored))
+
+    def to_polars(self) -> "polars.DataFrame":
+        """The `columns` as a data frame."""
+        import polars
+
+        return polars.DataFrame(self.columns())
+
+    def estimate(
+        self, measure: "RowMeasure", by: str | Sequence[str] = ("condition", "player")
+    ) -> list[dict[str, Any]]:
+        """Estimate the mean of your own measure, with the report's 95% intervals.
+
+        `measure` takes one of `rows()`, and gives a number, or None to leave the row out. `by`
+        names columns or factors. Each result has those, with `n`, `value` and `value_ci`.
+        """
+        from pdflow.analyses.own_measure import estimate
+
+        names = [by] if isinstance(by, str) else list(by)
+        return estimate(games_of(self._stored), self.rows(), measure, names)
+
+    def compare(self, measure: "RowMeasure") -> list[dict[str, Any]]:
+        """Test how each prompt and factor changed your own measure, in rows like `effects`."""
+        from pdflow.analyses.own_measure import compare
+
+        return compare(games_of(self._stored), self.rows(), measure)
 
     def report(self, *, strategies: str | Sequence[str] | None = None) -> dict[str, Any]:
         """What `pdflow report --json` prints. `strategies` are the candidates for its shares."""

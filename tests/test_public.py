@@ -48,7 +48,15 @@ SIGNATURES = {
     "run": RUN_OPTIONS,
     "run_async": RUN_OPTIONS,
 }
-METHODS = {"rows": "", "columns": "", "report": "*, strategies=None", "figures": ""}
+METHODS = {
+    "rows": "",
+    "columns": "",
+    "to_polars": "",
+    "estimate": "measure, by=('condition', 'player')",
+    "compare": "measure",
+    "report": "*, strategies=None",
+    "figures": "",
+}
 ATTRIBUTES = {
     "Experiment": "load",
     "Run": f"path digest computed tokens {' '.join(METHODS)}",

@@ -206,6 +206,8 @@ class Moves:
 
     conditions: Sequence[ConditionInfo]
     players: Sequence[str]
+    lineups: Mapping[tuple[str, ...], int]
+    """The `pair` of the players who sat together, in seat order."""
     repeated: bool
     """Whether any stratum has more than one game."""
 
@@ -292,7 +294,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         game, deterministic = condition.game, _is_deterministic(stratum, condition)
         sizes = [len(lines[0]) for lines in stratum.actions]
         if len(seated) == 2:
-            pair = seated[0] * len(names) + seated[1]
+            pair = lineups[stratum.players] = seated[0] * len(names) + seated[1]
         else:
             pair = lineups.setdefault(stratum.players, len(names) ** 2 + len(lineups))
         history: list[Round] = []
@@ -324,6 +326,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
     return Moves(
         conditions=conditions,
         players=list(names),
+        lineups=lineups,
         repeated=len(numbers) > len(sides),
         sides=np.array(sides, _SIDE),
         number=np.frombuffer(numbers, np.int32),

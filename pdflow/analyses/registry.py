@@ -27,11 +27,12 @@ from pdflow.analyses import (
 )
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.cautions import about_models, about_moves, notices, warnings_of
+from pdflow.analyses.comparisons import Comparison
 from pdflow.analyses.findings import Claim, Importance, Judge
 from pdflow.analyses.layout import fitting_players, legend, scope
 from pdflow.analyses.loading import moves_of
 from pdflow.analyses.methods import headline, methods_of
-from pdflow.analyses.moves import groups
+from pdflow.analyses.moves import Group, Moves, groups
 from pdflow.analyses.result import Row
 from pdflow.analyses.results import Results, distinct, stored_conditions
 from pdflow.presentation.parts import Finding, Report
@@ -69,6 +70,19 @@ def _applying(two_by_two: bool) -> list[Analysis]:
     return [each for each in ANALYSES if two_by_two or not each.two_by_two]
 
 
+def _is_compared(group: Group, moves: Moves) -> bool:
+    # With no model to study, the factors can only be about the strategies.
+    studied = group.player.asking if len(moves.answers) else group.condition.factors
+    return bool(studied) and not group.condition.repeats
+
+
+def main_comparisons(run: StoredRun) -> list[Comparison]:
+    """Return the comparisons behind a run's `effects`, without computing its report."""
+    data = Dataset(moves=(moves := moves_of(run)), design=None if run.log else run.design)
+    data.compared.extend(data.readable(g) for g in groups(moves) if _is_compared(g, moves))
+    return [each for each in effects.all_comparisons(data) if not each.other]
+
+
 def analyse(data: Dataset) -> Results:
     """Compute the rows of every analysis, and the warnings that the moves alone call for."""
     moves, found = data.moves, data.results
@@ -81,9 +95,7 @@ def analyse(data: Dataset) -> Results:
             found[key] += [result.row for result in rows(group, data)]
         if group.player.asking:
             models.append(group)
-        # With no model to study, the factors can only be about the strategies.
-        studied = group.player.asking if len(moves.answers) else group.condition.factors
-        if studied and not group.condition.repeats:
+        if _is_compared(group, moves):
             data.compared.append(data.readable(group))
     for each in applying:
         for key, compute in (*each.of_run.items(), *each.comparisons.items()):

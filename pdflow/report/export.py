@@ -77,7 +77,18 @@ def columns(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
         own = (item for item in row.items() if item[0] != "factors")
         for name, cell in (*own, *_levels(row)):
             table.setdefault(name, []).append(cell)
-    return {name: list(map(_storable, cells)) for name, cells in table.items()}
+    return {name: _of_one_type(list(map(_storable, cells))) for name, cells in table.items()}
+
+
+def _of_one_type(cells: list[Any]) -> list[Any]:
+    """Write numbers as text in a column that has both, such as offers and their answers."""
+    items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
+    if not {int, str} <= set(map(type, items)):
+        return cells
+    return [
+        list(map(str, cell)) if isinstance(cell, list) else None if cell is None else str(cell)
+        for cell in cells
+    ]
 
 
 def _storable(cell: Any) -> Any:

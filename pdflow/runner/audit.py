@@ -18,7 +18,7 @@ from pdflow.parser.step_replies import is_right
 from pdflow.players.agent import Attempt, Decision, StepRecord
 from pdflow.runner.driver import Lineup, Move, play, recorded
 from pdflow.runs.records import GameRecord
-from pdflow.runs.rows import MoveRow, Place, row, rows
+from pdflow.runs.rows import MoveFields, MoveRow, Place, row, rows
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.canonical import loads, to_json
 from pdflow_cache.request import Entry
@@ -93,7 +93,7 @@ class History(TypedDict):
     others: NotRequired[list[Line]]
 
 
-class Details(MoveRow, Exchange):
+class Details(MoveFields, Exchange):
     """A move's row with all that led to it, as `audit --json` prints it."""
 
     history: History

@@ -1,17 +1,20 @@
 """A run's moves as rows, one for each move: what `export` writes, and `audit` lists."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, NotRequired, TypedDict
 
+from pdflow.games.draws import Draws
 from pdflow.games.game import Action, Game
-from pdflow.games.matrix import Matrix, TwoByTwo
-from pdflow.players.agent import Attempt, Decision
+from pdflow.games.matrix import ACTIONS, Matrix, TwoByTwo
+from pdflow.players.agent import Decision
 from pdflow.runs.records import UNNAMED, GameRecord
 from pdflow.runs.stored import StoredRun
 
 
-class MoveRow(TypedDict):
+class MoveFields(TypedDict):
     """One move. docs/reference/report.md describes each column."""
 
     id: str
@@ -34,11 +37,19 @@ class MoveRow(TypedDict):
     condition: str
     steps: dict[str, str | None]
     factors: dict[str, str]
+    reasoning: str | None
+    first: Action | None
     stage: NotRequired[str]
     others: NotRequired[list[Action]]
     subject: NotRequired[str | None]
     logged_game: NotRequired[str | None]
     partial: NotRequired[bool]
+
+
+class MoveRow(MoveFields):
+    """A move in the export, which counts the attempts that an audit shows in full."""
+
+    attempts: int | None
 
 
 class Place(NamedTuple):
@@ -99,6 +110,7 @@ def row(run: StoredRun, place: Place) -> MoveRow:
     others = [played[other] for other in game.facing[turn]]
     opponent = record.players[2 - seat] if len(others) == 1 else UNNAMED
     attempts = decision.attempts if decision else ()
+    latest_first = [run.entries[attempt.key].completion for attempt in reversed(attempts)]
     made: MoveRow = {
         "id": record.decision_id(round, seat, game.suffixes[stage]),
         "prompt": condition.prompt,
@@ -115,11 +127,14 @@ def row(run: StoredRun, place: Place) -> MoveRow:
         "p_cooperate": decision.p_cooperate if decision else None,
         "valid_mass": decision.valid_mass if decision else None,
         "status": decision.status if decision else "ok",
-        "reply": _last_reply(run, attempts) if attempts else None,
+        "reply": next((each.text for each in latest_first if each.text is not None), None),
         "key": attempts[-1].key if attempts else None,
         "condition": record.condition,
         "steps": {step.name: step.answer for step in decision.steps} if decision else {},
         "factors": dict(condition.levels),
+        "reasoning": next((each.reasoning for each in latest_first if each.reasoning), None),
+        "attempts": len(attempts) if decision else None,
+        "first": _shown_first(run, place) if attempts else None,
     }
     if type(game) not in (Matrix, TwoByTwo):
         made["stage"], made["others"] = stage, others
@@ -130,9 +145,28 @@ def row(run: StoredRun, place: Place) -> MoveRow:
     return made
 
 
-def _last_reply(run: StoredRun, attempts: Sequence[Attempt]) -> str | None:
-    texts = (run.entries[attempt.key].completion.text for attempt in reversed(attempts))
-    return next((text for text in texts if text is not None), None)
+def _shown_first(run: StoredRun, place: Place) -> Action | None:
+    """Return the option that a model's question named first, where its prompt tells."""
+    record, game, round, _ = place
+    if run.design.player[record.players[place.seat - 1]].is_custom:
+        return None
+    prompt = run.role(record, place.seat).prompt
+    if {"first", "second", "options"}.isdisjoint(prompt.placeholders):
+        return _written_first(prompt.user, prompt.labels) if isinstance(game, TwoByTwo) else None
+    draws = Draws(run.conditions[record.condition].rules.seed, record.players, record.game)
+    chance = {"fixed": 0, "shuffled": 0.5, "reversed": 1}[prompt.order]
+    is_reversed = draws.happens(chance, round, place.seat, "order" + game.suffixes[place.stage])
+    return place.actions[-1 if is_reversed else 0]
+
+
+@lru_cache(maxsize=256)
+def _written_first(template: str, labels: tuple[str, str]) -> Action | None:
+    """Return the action that a template names first, by its placeholder or by its label."""
+    first, second = (
+        re.search(rf"\{{{name}\}}|\b{re.escape(label)}\b", template, re.IGNORECASE)
+        for name, label in zip(("cooperate", "defect"), labels, strict=True)
+    )
+    return ACTIONS[first.start() > second.start()] if first and second else None
 
 
 def _points(place: Place, played: tuple[Action, ...]) -> float | None:
