@@ -120,7 +120,7 @@ def test_the_tutorial_plays_on_its_recorded_answers(clone):
     for block, shown in (lesson.values for lesson in LESSONS):
         if "--regenerate" not in block:
             check_commands(block, shown, "--cache-only")
-    assert (clone / "figures" / "expected-effects.png").exists()
+    assert (clone / "figures" / "effects.png").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -191,9 +191,8 @@ def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> T
     if pooled or len(changes) > MAX_SERIES:
         changes = mattered(effects, "player", *CONTRAST)
     columns = _measures(effects, said)
-    notes = [
-        "Paired by game, and averaged over the other factors." if pooled else "Paired by game."
-    ]
+    averaged = pooled and len(results["conditions"]) > 2
+    notes = ["Paired by game, and averaged over conditions." if averaged else "Paired by game."]
     if any(each.format == "percent" for each in columns):
         notes.append(f"{said.either('P(C) is', 'Shares are')} in percentage points.")
     notes.append("Each p is Holm-corrected over all changes; the intervals are not.")
@@ -270,7 +269,7 @@ def _finding(row: Row, results: Results, importance: Importance) -> Claim:
         f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} "
         f"{moved(row, said, penalties)} {after} against {before} "
         f"{under.split()[0]} {row['baseline']} "
-        f"({change_in_words(row)}; {tested(row['p_holm'])}{_kind([row])}).",
+        f"({change_in_words(row)}; {tested(row['p_holm'])}).",
         importance,
         behind(row, results),
         f"whether {habit(row, said)} changed {under}{row['level']}",

@@ -280,11 +280,12 @@ def _one_ranking(results: Results) -> Iterator[Table]:
     if with_penalties(results) & conditions.keys():
         note += " The fewest penalty points rank first."
     labels = headings(rows)[: 2 if len(conditions) > 1 else 1]
+    placed = any(place != "1 of 1" for place, _ in places)
     cells = [
         [
             Cell(row["player"], strong=row["player"] in models),
             *names(row)[1 : len(labels)],
-            Cell(place),
+            *([Cell(place)] if placed else []),
             # No count of moves gives an expected value, so it opens none.
             *(
                 figure(row, m.key, FORMATS[m.format]) if "expected" in row else measure_cell(row, m)
@@ -293,9 +294,10 @@ def _one_ranking(results: Results) -> Iterator[Table]:
         ]
         for place, row in places
     ]
-    title = "Ranking" if len(conditions) > 1 else f"Ranking under {first}"
-    titles = [*labels, "Place", *(measure.title for measure in columns)]
-    yield Table("places", title, note, len(labels) + 1, titles, cells)
+    title = "Ranking" if placed else "Results"
+    title += "" if len(conditions) > 1 else f" under {first}"
+    labels += ["Place"] if placed else []
+    yield Table("places", title, note, len(labels), [*labels, *(m.title for m in columns)], cells)
 
 
 ANALYSIS = Analysis(
