@@ -4,6 +4,7 @@ To time another release, put its three package folders first on PYTHONPATH.
 """
 
 import argparse
+import asyncio
 import json
 import tempfile
 import time
@@ -20,6 +21,7 @@ from transformers import AutoTokenizer
 import pdflow
 from pdflow.models.local.chat import Reply
 from pdflow.models.local.host import Engine
+from pdflow.prompts.builtin import BUILT_IN
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CLASSICS = ("cooperate", "defect", "gt", "t4t", "random", "more-cooperate", "more-defect")
@@ -73,39 +75,91 @@ def log_cpu_seconds():
     )
 
 
-def measure(folder, mode, rounds):
-    experiment = pdflow.Experiment(
-        games=GAMES_BY_ROUNDS[rounds],
-        rounds=rounds,
-        decoding={"mode": mode},
-        players=[{"name": "model", "model": SMOL}, *({"strategy": name} for name in CLASSICS)],
+def play(**keys):
+    """Return a cold run's digest, model decisions and requests, and its seconds and CPU seconds."""
+    with tempfile.TemporaryDirectory() as folder:
+        out, cache = Path(folder, "run"), Path(folder, "cache")
+        run = pdflow.run(pdflow.Experiment(**keys), out=out, cache=cache, device="cpu")
+        events = map(json.loads, (out / "log.jsonl").read_text().splitlines())
+        at = {event["event"]: event for event in events}
+        first, last = at["model_loaded"], at["run_finished"]
+        began, ended = (datetime.fromisoformat(event["timestamp"]) for event in (first, last))
+        return SimpleNamespace(
+            digest=run.digest[:19],
+            decisions=sum(row["player"] == "model" for row in run.rows()),
+            requests=run.computed,
+            seconds=(ended - began).total_seconds(),
+            cpu_seconds=last["cpu"] - first["cpu"],
+        )
+
+
+def row(label, rounds, run, count):
+    """Print a run, with the rate of `count`: its decisions or its requests."""
+    sizes = f"{rounds:>7}{run.decisions:>11,}{run.requests:>10,}"
+    rates = f"{count / run.seconds:>10,.0f}{count / run.cpu_seconds:>14,.0f}"
+    print(f"{label:<9}{sizes}{rates}  {run.digest}", flush=True)
+
+
+def tournament(mode, rounds):
+    players = [{"name": "model", "model": SMOL}, *({"strategy": name} for name in CLASSICS)]
+    games = GAMES_BY_ROUNDS[rounds]
+    run = play(games=games, rounds=rounds, decoding={"mode": mode}, players=players)
+    row(mode, rounds, run, run.decisions)
+
+
+async def three_calls(view, context):
+    """Ask two questions at once, and then for the move. Each has the plain prompt's length."""
+    history = "; ".join(
+        f"Round {n}: Player 1: {LABELS[own == 'D']}, Player 2: {LABELS[other == 'D']}"
+        for n, (own, other) in enumerate(zip(view.own, view.opponent, strict=True), 1)
     )
-    run = pdflow.run(experiment, out=folder / "run", cache=folder / "cache", device="cpu")
-    events = map(json.loads, (run.path / "log.jsonl").read_text().splitlines())
-    at = {event["event"]: event for event in events}
-    first, last = at["model_loaded"], at["run_finished"]
-    began, ended = (datetime.fromisoformat(event["timestamp"]) for event in (first, last))
-    decisions = sum(row["player"] == "model" for row in run.rows())
-    wall, cpu = (
-        decisions / (ended - began).total_seconds(),
-        decisions / (last["cpu"] - first["cpu"]),
+
+    def ask(question):
+        user = f"You are Player 1. Here is the game history so far: {history} {question}"
+        system = {"role": "system", "content": BUILT_IN["plain"].system}
+        return context.ask([system, {"role": "user", "content": user}])
+
+    guess, plan = await asyncio.gather(
+        ask("Will Player 2 'Cooperate' or 'Defect' next? Respond only with a single word."),
+        ask("What is your plan for the rest of the game? Respond only with a single word."),
     )
-    figures = f"{rounds:>7}{decisions:>11,}{run.computed:>10,}{wall:>10,.0f}{cpu:>14,.0f}"
-    print(f"{mode:<9}{figures}  {run.digest[:19]}", flush=True)
+    context.memory["plan"] = plan
+    move = await ask(f"You expect '{guess}' and plan '{plan}'. Do you 'Cooperate' or 'Defect'?")
+    return "D" if "Defect" in move else "C"
+
+
+def agent_and_prompted_player(games=1000, rounds=10):
+    """Both write their replies, so that no two games share a request."""
+    rates = {}
+    for label, keys in {"prompted": {}, "agent": {"agent": three_calls}}.items():
+        run = play(
+            games=games,
+            rounds=rounds,
+            prompts=["plain"],
+            groups=[["model", "random"]],
+            decoding={"mode": "generate"},
+            players=[{"name": "model", "model": SMOL, **keys}, {"strategy": "random"}],
+        )
+        row(label, rounds, run, run.requests)
+        rates[label] = run.requests / run.cpu_seconds
+    print(f"The agent's rate is {rates['agent'] / rates['prompted']:.2f} of the prompted player's.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mode", choices=("choice", "generate"))
     parser.add_argument("--rounds", choices=GAMES_BY_ROUNDS, type=int)
+    parser.add_argument("--agent", action="store_true", help="compare an agent's requests a second")
     options = parser.parse_args()
     leave_out_the_forward_pass()
     log_cpu_seconds()
-    print(f"{'mode':<9} rounds  decisions  requests  a second  a CPU second  digest")
+    print(f"{'':<9} rounds  decisions  requests  a second  a CPU second  digest")
+    if options.agent:
+        agent_and_prompted_player()
+        return
     for rounds in [options.rounds] if options.rounds else GAMES_BY_ROUNDS:
         for mode in [options.mode] if options.mode else ("choice", "generate"):
-            with tempfile.TemporaryDirectory() as folder:
-                measure(Path(folder), mode, rounds)
+            tournament(mode, rounds)
 
 
 if __name__ == "__main__":

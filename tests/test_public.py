@@ -44,7 +44,7 @@ SIGNATURES = {
     "load_run": "path, *, partial=False",
     "parse_reply": "text, *, prediction=False, labels=('Cooperate', 'Defect'), answer=None, "
     "aliases=None",
-    "replay": "path",
+    "replay": "path, *, agents=None",
     "run": RUN_OPTIONS,
     "run_async": RUN_OPTIONS,
 }
@@ -61,8 +61,13 @@ ATTRIBUTES = {
     "Experiment": "load",
     "Run": f"path digest computed tokens {' '.join(METHODS)}",
     "Verification": "digest games decisions notices",
-    "Reading": "action prediction rule span",
+    "Reading": "action prediction rule span chances",
     "DivergenceError": "file decision field recorded expected",
+}
+OF_AN_AGENT = {
+    "View": "game round seat stage actions earlier own opponent others points condition factors "
+    "variables",
+    "Context": "ask score exchange listen draw memory",
 }
 ERRORS = "CacheError DivergenceError InputError PdflowError PlayError RecordError"
 FLAGS = {
@@ -73,7 +78,7 @@ FLAGS = {
     "replay": "--regenerate --experiment --cache --device --json",
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
     "--closest --json --condition --partial",
-    "whatif": "--play --experiment --cache --device --json",
+    "whatif": "--play --agent --experiment --cache --device --json",
     "report": "--json --html --figures --latex --strategies --partial",
     "export": "--format --out --partial",
     "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
@@ -100,7 +105,7 @@ WORDS = [
     (
         PROMPT_KEYS,
         "system user answer opening history_line history_separator labels history_empty order "
-        "aliases conversation steps",
+        "aliases conversation steps first_user mixed raw",
     ),
     (
         CLASSICS,
@@ -112,7 +117,7 @@ WORDS = [
     (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps reworded people"),
     (values.keys(ModelPlayer), "name variables"),
     (values.keys(StrategyPlayer), "name strategy probabilities variables says"),
-    (values.keys(Step), "name kind user system max_new_tokens options given expect"),
+    (values.keys(Step), "name kind user system max_new_tokens options given expect turns"),
     (PAYOFF_KEYS, "reward sucker temptation punishment CC CD DC DD lower_is_better"),
     (NAMED, "prisoners-dilemma stag-hunt chicken harmony battle-of-the-sexes matching-pennies"),
     (
@@ -150,7 +155,7 @@ COMMANDS = dict(commands(typer.main.get_command(application())))
 
 
 def test_the_names():
-    types = ["Reading", "Run", "Verification"]
+    types = ["Reading", "Run", "Verification", *OF_AN_AGENT]
     assert sorted(pdflow.__all__) == sorted([*SIGNATURES, *ERRORS.split(), *types])
     assert all(issubclass(getattr(pdflow, name), pdflow.PdflowError) for name in ERRORS.split())
 
@@ -174,8 +179,13 @@ def test_the_attributes():
         caught.value,
     ):
         names = {name for name in dir(value) if name[0] != "_"} - set(dir(Exception))
-        names -= {"manifest_edited", "summary"}  # the verifier's own, and in no manual
+        names -= {"advice", "manifest_edited", "summary", "has_move"}  # in no manual
         assert names == set(ATTRIBUTES[type(value).__name__].split())
+
+
+@pytest.mark.parametrize("name", OF_AN_AGENT)
+def test_what_an_agent_is_given(name):
+    assert set(OF_AN_AGENT[name].split()) <= set(dir(getattr(pdflow, name)))
 
 
 def test_the_commands_and_flags():
@@ -274,7 +284,8 @@ def test_the_keys_of_json_output(tmp_path, monkeypatch):
 def test_the_manual_has_every_name():
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     code = re.findall(r"(?s)```.*?```|`.*?`", "".join(page.read_text("utf-8") for page in pages))
-    lists = [*FLAGS.values(), *ATTRIBUTES.values(), *(words for _, words in WORDS)]
+    lists = [*FLAGS.values(), *ATTRIBUTES.values(), *OF_AN_AGENT.values()]
+    lists += [words for _, words in WORDS]
     names = {*pdflow.__all__, *re.split("[ .]", " ".join([*lists, *JSON_KEYS.values()]))}
     # One sentence gives the rule for these endings.
     names = {re.sub("_(ci|bounds|n)$", "", name) for name in names - {""}}

@@ -86,7 +86,8 @@ def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
     if rules.noise:
         yield f"Each move was flipped with probability {rules.noise}."
     if rules.history_window and design.models:
-        yield f"Models saw the last {counted(rules.history_window, 'round')} only."
+        who = "Prompted models" if any(each.is_custom for each in design.players) else "Models"
+        yield f"{who} saw the last {counted(rules.history_window, 'round')} only."
     if theirs := study_prompts(design):
         yield (
             f"The wording of {listed(theirs)} is that of Gunal, Lin and Bouneffouf "
@@ -97,6 +98,15 @@ def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
 def _prompt(prompt: Prompt) -> Iterator[str]:
     if steps := [f"{s.name} (a {'given ' if s.given else ''}{s.kind})" for s in prompt.steps]:
         yield f"Under {prompt.name}, each move came after {listed(steps)}."
+    for step in (step for step in prompt.steps if step.turns):
+        yield f"In {step.name}, the seats spoke in turn, {counted(step.turns or 0, 'time')} each."
+    if prompt.mixed:
+        yield (
+            f"Under {prompt.name}, a written reply stated a probability for each action, and the "
+            "move was drawn from those."
+        )
+    if prompt.raw:
+        yield f"Under {prompt.name}, models continued plain text, with no chat template."
     if prompt.conversation:
         yield f"Under {prompt.name}, each game was one chat."
     if prompt.order != "fixed":
@@ -332,6 +342,8 @@ def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
                 "its code set another, and chose each move."
             )
         else:
+            if first.roles[name].prompt.mixed:
+                decoding = attrs.evolve(decoding, mode="generate")
             parts.append(_decoding(model, decoding, served.get(model), games[0]["cooperation"]))
         replies = [row for row in found["replies"] if row["player"] == name]
         parts += _readings(replies, is_auto=decoding.mode == "auto")
@@ -341,7 +353,10 @@ def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
             parts.append(f"It had a {listed(player.variables)} of its own.")
         if model in served:
             parts += served[model].sentences(model)
-    if strategies := [_strategy(p) for p in design.players if p.name not in design.models]:
+    others = [player for player in design.players if player.name not in design.models]
+    for player in (player for player in others if player.is_custom):
+        parts.append(f"The player {player.name} was the agent {player.label}, with no model.")
+    if strategies := [_strategy(player) for player in others if not player.is_custom]:
         parts.append(
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
         )

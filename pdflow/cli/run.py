@@ -169,13 +169,14 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
         print(visible(f"model      {each['player']}: {each['model']}, {each['mode']} mode{served}"))
-    for name in (name for name, player in design.models.items() if player.is_custom):
-        print(f"{'':<10} {visible(name)} is an agent: only its cached calls can be counted below")
     if costs:
         print(f"requests   {cost['cached']:,} cached, at most {cost['requests_at_most']:,} to send")
         print(f"tokens     about {cost['tokens']:,}, with no retry and each reply at its limit")
-    for name, count in costs.items() if cost["tokens"] else ():
-        print(f"{'':<10} {visible(name)}: {_split(count)}")
+    for name, count in costs.items():
+        if design.player[name].is_custom:
+            print(f"{'':<10} {visible(name)}: an agent, whose new calls come on top of all this")
+        elif cost["tokens"]:
+            print(f"{'':<10} {visible(name)}: {_split(count)}")
     _print_messages(design)
 
 
@@ -222,7 +223,7 @@ def _print_messages(design: Design) -> None:
         past = rules.game.made_up(_MADE_UP_ROUNDS, lambda round, n: -((round + (n != seat)) % 2))  # noqa: B023
         played = sorted({0, min(rules.rounds - 1, len(past))})
         rounds = [reader.preview(condition.roles[reader.name], setting, past[:n]) for n in played]
-        if rounds in seen:
+        if rounds in seen or not any(rounds):
             continue
         if len(seen) == MAX_SHOWN:
             print(f"\nOnly the first {MAX_SHOWN} wordings are shown.")

@@ -1,6 +1,7 @@
 """Playing a stored run again through the live game code, and holding its record against that."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import attrs
@@ -66,8 +67,9 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
             complete = _read_ahead(recording, record, manifest.models)
         match = Lineup(design, manifest.models, complete, code).match(game, record, reread)
         try:
-            course = _compared(play(match), record, match.rules.game)
-            expected = (await transcribe(match, course, pace)).record
+            course = compared(play(match), record, match.rules.game)
+            with suspecting(code.keys() & set(game.players)):
+                expected = (await transcribe(match, course, pace)).record
         except PlayError as error:
             if code:
                 raise
@@ -78,6 +80,21 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
 
     digest = await verify(folder, design.plan(), play_again)
     return Verification(digest, design.game_count, moves, tuple(notices))
+
+
+@contextmanager
+def suspecting(players: Collection[str]) -> Iterator[None]:
+    """Point a divergence at the outside code of some players, since no run records code."""
+    try:
+        yield
+    except DivergenceError as error:
+        if players:
+            error.advice = (
+                f"The code given for {' or '.join(sorted(players))} may not be the code that "
+                "played, or may depend on more than its game. If the run replays without that "
+                "code, the run itself is whole."
+            )
+        raise
 
 
 def check_agents(design: Design, names: Iterable[str]) -> None:
@@ -151,7 +168,7 @@ def _gist(reading: Reading, step: str) -> str:
     return f"action {reading.action}, prediction {reading.prediction}"
 
 
-async def _compared(
+async def compared(
     rounds: AsyncIterator[list[Move]], record: GameRecord, game: Game
 ) -> AsyncIterator[list[Move]]:
     """Stop at the first decision that differs, before its consequences can hide it."""

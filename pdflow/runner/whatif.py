@@ -16,7 +16,7 @@ from pdflow.runner.audit import find
 from pdflow.runner.driver import Forced, Lineup, play, transcribe
 from pdflow.runner.live import Warn, draining, quiet
 from pdflow.runner.locating import RunModels
-from pdflow.runner.replay import recorded_readings
+from pdflow.runner.replay import compared, recorded_readings, suspecting
 from pdflow.runs.records import GameRecord
 from pdflow.runs.rows import Place
 from pdflow.runs.stored import StoredRun
@@ -100,10 +100,13 @@ async def deviate(run: StoredRun, lineup: Lineup, place: Place, action: Action) 
         # A reply that the recorded game had in the same place keeps the reading that it had.
         reread = recorded_readings(record, [])
         match = attrs.evolve(lineup, complete=complete).match(record, reread=reread)
-        return (await transcribe(match, play(match, forced), Pace())).record
+        rounds = play(match, forced) if forced else compared(play(match), record, place.game)
+        return (await transcribe(match, rounds, Pace())).record
 
     # Unless the game repeats itself when left alone, a difference says nothing of the forced move.
-    for found in differences(to_json(record), to_json(await course(run.complete, None))):
+    with suspecting(run.design.external.keys() & set(record.players)):
+        unforced = await course(run.complete, None)
+    for found in differences(to_json(record), to_json(unforced)):
         raise DivergenceError(GAMES, record.id, found.field, found.left, found.right)
     forced = {(place.round, place.turn): action}
     return await course(from_the_run_first, lambda round, turn: forced.get((round, turn)))

@@ -22,6 +22,7 @@ class DivergenceError(RecordError):
         self.expected = expected
         self.manifest_edited = False
         """Whether the manifest fails its checksum, so that the fault may lie in that file."""
+        self.advice = "The run was changed or damaged after it was written. Ask for a fresh copy."
 
     def summary(self) -> dict[str, str | None]:
         """Describe the difference for JSON, in excerpts, as a damaged record may hold anything."""
@@ -37,6 +38,5 @@ class DivergenceError(RecordError):
             f"{self.file} differs{where}, in {self.field}\n"
             f"  recorded: {shown['recorded']}\n"
             f"  expected: {shown['expected']}\n"
-            f"{also if self.manifest_edited else ''}"
-            "The run was changed or damaged after it was written. Ask for a fresh copy."
+            f"{also if self.manifest_edited else ''}{self.advice}"
         )

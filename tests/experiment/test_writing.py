@@ -86,7 +86,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["battle-of-the-sexes", "personas", "talk", "long-game", "prediction"]
+    "name", ["battle-of-the-sexes", "personas", "talk", "long-game", "prediction", "turns"]
 )
 def test_an_example_plays_replays_and_comes_back(name, tmp_path, monkeypatch):
     monkeypatch.setattr("pdflow.models.identity._hub_commit", lambda *_: "0" * 40)

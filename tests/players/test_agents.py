@@ -1,9 +1,11 @@
 """A user's own agent, through the public API and the commands."""
 
 import asyncio
+import inspect
 import random
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +27,7 @@ from support import (
     write_toml,
 )
 
+ROOT = Path(__file__).parents[2]
 SMALL = {"rounds": 3, "games": 2, "prompts": ["plain"]}
 ONE_GAME = {"rounds": 3, "games": 1, "prompts": ["plain"], "seats": "first", "self_play": False}
 T4T = {"strategy": "t4t"}
@@ -319,3 +322,58 @@ def test_one_game_of_an_agent_is_never_reported_as_exact(tmp_path):
 def test_a_run_with_an_agent_that_asks_has_a_page(run, tmp_path):
     assert call("report", run, "--html", tmp_path / "page.html").returncode == 0
     assert "mine" in (tmp_path / "page.html").read_text()
+
+
+def test_an_unfinished_run_keeps_no_game_of_the_old_code(tmp_path):
+    def play(agent):
+        players = [{"name": "mine", "agent": agent}, T4T]
+        keys = ONE_GAME | {"games": 200}
+        return pdflow.run(pdflow.Experiment(players=players, **keys), out=tmp_path / "run")
+
+    def unchanged_in_name(action, last_game):
+        return lambda view, context: action if view.game <= last_game else None
+
+    with pytest.raises(pdflow.PlayError):
+        play(unchanged_in_name("C", 199))
+    assert games_of(tmp_path / "run")
+    play(unchanged_in_name("D", 200))
+    assert {game["actions"][0] for game in games_of(tmp_path / "run")} == {"DDD"}
+
+
+def test_whatif_with_other_code_names_the_first_difference_and_the_code(from_a_file, tmp_path):
+    (tmp_path / "other_agents.py").write_text("def stubborn(view, context):\n    return 'D'\n")
+    words = "plain/echo/t4t/1/3/2", "--play", "D", "--agent", "echo=other_agents:stubborn"
+    with scripted_service():
+        said = call("whatif", from_a_file, *words, code=1).stderr
+    assert "plain/echo/t4t/1/1/1" in said and "code given for echo" in said
+    assert "damaged" not in said
+
+
+def test_the_methods_tell_an_agent_from_a_strategy_and_a_prompted_model(tmp_path):
+    def kind(view, context):
+        return "C"
+
+    players = [entered(careful), {"agent": kind}, T4T]
+    run = make_run(tmp_path / "run", players=players, **ONE_GAME)
+    methods = pdflow.load_run(run).report()["methods"]
+    assert ":careful asked it" in methods and ":kind, with no model" in methods
+    assert "The strategy was t4t." in methods and "valid answer was scored" not in methods
+
+
+def test_the_example_agents_play_as_the_manual_shows(tmp_path, monkeypatch):
+    monkeypatch.setattr("pdflow.models.identity._hub_commit", lambda *_: "0" * 40)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with scripted_service():
+        run = pdflow.run(ROOT / "examples" / "agents.toml", out=tmp_path / "run")
+    module = sys.modules.pop("agents")
+    agents = {"planner": module.planner, "simulator": module.simulator}
+    assert pdflow.replay(run, agents=agents).notices == ()
+    manual = (ROOT / "docs" / "how-to" / "agents.md").read_text("utf-8")
+    assert all(inspect.getsource(agent) in manual for agent in agents.values())
+
+    first, second = (call_json("audit", run.path, f"plain/planner/prompted/1/{n}/1") for n in "12")
+    assert first["memory"]["plan"] in second["calls"][0]["messages"][0]["content"]
+    shown = call_json("audit", run.path, "plain/simulator/prompted/1/2/1")
+    theirs, own = (each["messages"][0]["content"] for each in shown["calls"])
+    assert f"you chose {OPTIONS[shown['history']['opponent']]}," in theirs
+    assert f"you chose {OPTIONS[shown['history']['own']]}," in own

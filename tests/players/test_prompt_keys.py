@@ -1,12 +1,23 @@
 """`mixed`, `turns`, `first_user`, and variables that hold placeholders."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 import pdflow
 from pdflow_cache.request import Completion
-from support import call_json, games_of, make_run, pinned, reseal, rows_of, saying, scripted
+from support import (
+    call_json,
+    games_of,
+    make_run,
+    pinned,
+    reseal,
+    rows_of,
+    saying,
+    scripted,
+    scripted_service,
+)
 
 ONE_GAME = {"rounds": 2, "games": 1, "seats": "first", "self_play": False}
 T4T = {"strategy": "t4t"}
@@ -135,3 +146,12 @@ def test_a_raw_prompt_asks_for_plain_continuation(tmp_path):
     run = make_run(tmp_path / "run", model, players=[pinned(), T4T], **keys)
     assert set(asked) == {True}
     assert pdflow.replay(run).games == 1
+
+
+def test_the_mixed_example_plays_and_its_methods_say_how(tmp_path, monkeypatch):
+    monkeypatch.setattr("pdflow.models.identity._hub_commit", lambda *_: "0" * 40)
+    with scripted_service(saying('{"A0": 80, "A1": 20}')):
+        run = pdflow.run(Path(__file__).parents[2] / "examples/mixed.toml", out=tmp_path / "run")
+    assert {row["p_cooperate"] for row in rows_of(run.path, player="smol")} == {0.8}
+    methods = run.report()["methods"]
+    assert "stated a probability for each action" in methods and "was scored" not in methods
