@@ -195,8 +195,8 @@ def _why_inexact(role: Role) -> str | None:
         return f"{needs}, and mixed = true has the model write. Remove that key."
     if role.decoding.mode != "choice":
         return (
-            f'{needs}, and mode = "generate" gives none. Set mode = "choice", which a local model '
-            "can play and most chat servers cannot, or remove this player."
+            f'{needs}, and mode = "generate" gives none. Set mode = "choice", which a local model, '
+            "llama.cpp and vLLM can play, or remove this player."
         )
     if role.decoding.thinking:
         return f"{needs}, and a thought is free text. Set thinking = false."
