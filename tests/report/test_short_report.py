@@ -1,0 +1,110 @@
+"""The report without flags: it fits 60 lines of 100 columns, and gives one estimate."""
+
+import math
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+
+import pdflow
+from pdflow.analyses.registry import report_of
+from pdflow.runs.stored import StoredRun
+from pdflow_cache.request import Completion
+from support import CLASSICS, call, make_run
+
+ROOT = Path(__file__).parents[2]
+MODELS = [{"name": f"model-{i}", "model": f"laboratory/Model-{i}B-Instruct"} for i in range(4)]
+
+
+def leaning(request):
+    """Cooperate more when asked to predict."""
+    tom = "predict" in request.messages[-1].content
+    p, half = 0.3 + 0.1 * int(request.model.name[17]) + 0.3 * tom, len(request.answers) // 2
+    return Completion("", (math.log(p / half),) * half + (math.log((1 - p) / half),) * half)
+
+
+def crossed(path):
+    vary = {"noise": [0, 0.1], "temperature": [1, 0.5], "seed": [1, 2]}
+    keys = {"games": 2, "rounds": 2, "seats": "first", "vary": vary}
+    return make_run(path, leaning, players=[*MODELS, *CLASSICS], **keys)
+
+
+def broken(path):
+    def answer(request):
+        return leaning(request) if request.answers else Completion("", text="Hm.")
+
+    players = [*MODELS[:3], {**MODELS[3], "mode": "generate", "on_invalid": "random"}, *CLASSICS]
+    return make_run(path, answer, players=players, games=2, rounds=2, seats="first")
+
+
+def talking(path):
+    return make_run(path, **tomllib.loads((ROOT / "examples" / "talk.toml").read_text("utf-8")))
+
+
+def public_goods(path):
+    keys = {"game": "public-goods", "games": 2, "rounds": 2, "vary": {"temperature": [1, 0.5]}}
+    return make_run(path, players=[*MODELS[:2], {"strategy": "uniform"}], **keys)
+
+
+def imported(path):
+    columns = "--column", "action1=answer1", "--column", "action2=answer2", "--labels", "J,F"
+    call("import", ROOT / "examples" / "moves.csv", "--out", path, *columns)
+    return path
+
+
+def quickstart(path):
+    return ROOT / "examples" / "run"
+
+
+@pytest.fixture(autouse=True)
+def wide_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+
+@pytest.mark.parametrize("make", [quickstart, crossed, broken, talking, public_goods, imported])
+def test_it_fits_sixty_lines_of_a_hundred_columns(make, tmp_path, monkeypatch):
+    run = make(tmp_path / "run")
+    monkeypatch.chdir(run.parent)
+    text = call("report", run.name).stdout
+    print(text)
+    lines = text.splitlines()
+    assert len(lines) <= 60 and max(map(cell_len, lines)) <= 100
+    assert 1 <= len(re.findall("(?m)^- ", text.partition("\nFindings\n")[2])) <= 3
+    assert lines[-1].endswith(f"all the tables: pdflow report {run.name} --all")
+    assert text.count("about this wording") == (0 if make is imported else 1)
+
+
+def test_it_opens_with_what_was_run_and_then_what_voids_a_result(tmp_path):
+    run = broken(tmp_path / "run")
+    lines = call("report", run).stdout.splitlines()
+    assert lines[0] == "model-0: laboratory/Model-0B-Instruct, choice mode, temperature 1"
+    assert lines[3] == "model-3: laboratory/Model-3B-Instruct, generate mode, temperature 1"
+    assert lines[4] == "prisoner's dilemma, 11 players, 2 prompts, 264 games of 2 rounds, seed 0"
+    assert lines[6] == "Warnings" and "decisions had no readable reply" in lines[7]
+    effects = report_of(StoredRun(run)).sections[0].tables()[0]
+    assert [row[0].text for row in effects.rows if "as played" in row[1].text] == ["model-3"]
+
+
+def test_a_rare_fallback_voids_nothing_but_missing_predictions_do():
+    warnings = pdflow.load_run(quickstart(None)).report()["warnings"]
+    assert "fallback" in {row["kind"] for row in warnings}
+    assert [row["kind"] for row in warnings if row["voids"]] == ["partial"]
+
+
+def test_every_renderer_leads_with_the_same_estimate():
+    path = ROOT / "examples" / "tutorial-run"
+    expected, played = "-4.3 [-6.0, -2.6]", "-4.2 [-8.8, +0.4]"
+    short, whole = call("report", path).stdout, call("report", path, "--all").stdout
+    assert "-4.3 percentage points [-6.0, -2.6]; Holm p < 0.001" in short
+    assert re.search(re.escape(expected) + " +<0.001", short) and played not in short
+    assert whole.index(expected) < whole.index("Effects as played") < whole.index(played)
+
+    notebook = pdflow.load_run(path)._repr_html_()
+    assert notebook.count("[-6.0, -2.6]") == 2 and "[-8.8, +0.4]" not in notebook
+    first, *others = call("report", path, "--latex").stdout.split(r"\begin{table}")[1:]
+    assert "4.3" in first and "8.8" not in first
+    assert any("Effects as played" in table and "8.8" in table for table in others)
+    [[drawn]] = report_of(StoredRun(path)).sections[0].charts()[0].panels[0].series
+    assert [round(end, 1) for end in (drawn.value, drawn.low, drawn.high)] == [-4.3, -6.0, -2.6]
