@@ -82,7 +82,7 @@ def scope(results: Results) -> str:
         played = dict.fromkeys(row["player"] for row in effects if "expected" not in row)
         sentences.append("Effects are expected values: the luck of the draws is taken out.")
         if played:
-            sentences.append(f"Where {few(played, 'player')} had none, they are as played.")
+            sentences.append(f"The exceptions, for {few(played, 'player')}, are as played.")
     elif effects:
         sentences.append("Effects count the moves as played.")
     if results["replies"] and not results.get("across"):

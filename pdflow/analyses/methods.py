@@ -16,7 +16,6 @@ from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import OUTCOMES, Matrix
 from pdflow.players.classics import MEMORY_ONE
 from pdflow.players.decoding import ENOUGH_MASS, Decoding
-from pdflow.players.kinds import with_models
 from pdflow.players.player import Player
 from pdflow.presentation.text import counted, few, listed
 from pdflow.prompts.prompt import Prompt
@@ -416,8 +415,7 @@ def methods_of(run: StoredRun, results: Results) -> str:
 
 def _how_asked(name: str, design: Design, model: ModelIdentity) -> str:
     """Name a model with its id, and every mode and temperature that the conditions give it."""
-    roles = (with_models(each.roles.values()).get(name) for each in design.conditions.values())
-    decodings = [role.decoding for role in roles if role] or [design.models[name].decoding]
+    decodings = [each.roles[name].decoding for each in design.conditions.values()]
     modes = " or ".join(dict.fromkeys(each.mode for each in decodings))
     temperatures = " or ".join(dict.fromkeys(f"{each.temperature:g}" for each in decodings))
     return f"{name}: {model.name or 'a local model'}, {modes} mode, temperature {temperatures}"

@@ -28,7 +28,7 @@ def leaning(request):
 def crossed(path):
     vary = {"noise": [0, 0.1], "temperature": [1, 0.5], "seed": [1, 2]}
     keys = {"games": 2, "rounds": 2, "seats": "first", "vary": vary}
-    return make_run(path, leaning, players=[*MODELS, *CLASSICS], **keys)
+    return make_run(path, leaning, players=[*MODELS, *CLASSICS[:3]], **keys)
 
 
 def broken(path):
@@ -85,6 +85,11 @@ def test_it_opens_with_what_was_run_and_then_what_voids_a_result(tmp_path):
     assert lines[6] == "Warnings" and "decisions had no readable reply" in lines[7]
     effects = report_of(StoredRun(run)).sections[0].tables()[0]
     assert [row[0].text for row in effects.rows if "as played" in row[1].text] == ["model-3"]
+
+
+def test_a_temperature_that_varies_is_given_at_every_level(tmp_path):
+    first = call("report", public_goods(tmp_path / "run")).stdout.splitlines()[0]
+    assert first.endswith("choice mode, temperature 1 or 0.5")
 
 
 def test_a_rare_fallback_voids_nothing_but_missing_predictions_do():
