@@ -72,7 +72,7 @@ def test_a_kernel_runs_interrupts_resumes_and_shows(cell):
 
     *bars, run = cell("stuck = False\nrun = pdflow.run(experiment, out='run')\nrun")
     assert bars[-1]["text/plain"].startswith("100% 16 games")
-    assert "Findings" in run["text/html"] and "Ranking under tom" in run["text/html"]
+    assert "Findings" in run["text/html"] and "Ranking" in run["text/html"]
 
     assert cell("print(pdflow.replay(run).games)") == ["16\n"]
     (figure,) = cell("run.figures()['ranking']")

@@ -130,7 +130,7 @@ def test_they_stand_in_every_form_of_the_report_and_findings_say_that_they_use_t
         (run / "report.html").read_text("utf-8"),
         call("report", run, "--latex").stdout,
     ):
-        assert "Expected change from calm" in text and "luck of the draws taken out" in text
+        assert "Effects are expected values" in text and "luck of the draws is taken out" in text
         assert f"{100 * change['change']:+.1f}".lstrip("-") in text
 
 

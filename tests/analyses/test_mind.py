@@ -82,7 +82,9 @@ def test_an_opponent_whose_best_reply_is_not_known_is_named(tmp_path):
     run = run_of(tmp_path, always("D"), "t4t", pairings="all")
     found = pdflow.load_run(run).report()
     assert by(found["regret"], "opponent", "per_round") == {"m": None, "t4t": 1.5}
-    assert "none against m, whose best reply" in " ".join(call("report", run).stdout.split())
+    assert "none against m, whose best reply" in " ".join(
+        call("report", run, "--all").stdout.split()
+    )
 
 
 def test_being_told_changes_its_moves_and_counts_in_no_accuracy(tmp_path):

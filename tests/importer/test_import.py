@@ -130,7 +130,7 @@ def test_the_subject_is_the_unit_of_intervals(imported):
     for part in ("summary", "by_round", "head_to_head"):
         assert report[part][0]["p_cooperate_ci"] == pytest.approx(coins)
     assert "the subject as the unit" in report["methods"]
-    assert "intervals over subjects;" in call("report", imported(text).path).stdout
+    assert "intervals over subjects;" in call("report", imported(text).path, "--all").stdout
     as_games = imported(text, "--column", "subject=", "--column", "game=")
     assert np.ptp(summary(as_games, "people")["p_cooperate_ci"]) < 0.1
 
@@ -176,7 +176,8 @@ def test_points_come_from_the_columns_or_the_payoffs_or_nowhere(imported):
     assert {row["points"] for row in run.rows()} == {None}
     assert "points_per_round" not in json.dumps(run.report())
     assert (
-        "Points" not in call("report", run.path).stdout + call("report", run.path, "--latex").stdout
+        "Points"
+        not in call("report", run.path, "--all").stdout + call("report", run.path, "--latex").stdout
     )
 
 

@@ -329,5 +329,5 @@ def test_cut_steps_and_unlikely_predictions_are_warned_of(tmp_path):
 def test_a_fallback_marks_no_answer_to_a_question(tmp_path):
     prompt, decoding = {"user": "HM {history}", "history_line": ""}, {"mode": "generate"}
     run, _ = play(tmp_path, [QUESTION], ONE, prompt, decoding=decoding)
-    before, _, after = call("report", run).stdout.partition("\nQuestions\n")
+    before, _, after = call("report", run, "--all").stdout.partition("\nQuestions\n")
     assert "fb 100.0%" in before and "quiz" in after and "fb" not in after.partition("\n\n")[0]

@@ -64,7 +64,7 @@ def test_every_renderer_shows_it_without_a_word_of_cooperation(run, tmp_path):
     )
     assert 'href="#moves' not in page and "Odd-one-out" in page
     for text in call("report", run).stdout, call("report", run, "--latex").stdout, page:
-        assert "Ranking under" in text and "scored most" in text and "Change with each" in text
+        assert "Ranking" in text and "scored most" in text and "Effects" in text
         assert not re.search(r"(?i)cooperat|P\(C\)|\bnan\b|\bNone is\b(?! possible)", text)
     assert "Only a 2x2 game has these parts: Head to head," in page
     assert {"ranking", "by-round", "effects"} == pdflow.load_run(run).figures().keys()
@@ -133,6 +133,6 @@ def test_an_analysis_takes_one_line_to_reach_every_renderer(run, tmp_path, monke
     monkeypatch.setattr(registry, "ANALYSES", [*registry.ANALYSES, added])
     assert [row["rounds"] for row in call_json("report", run)["longest"]] == [6] * 4
     call("report", run, "--html", page := tmp_path / "page.html")
-    for flags in (), ("--latex",):
-        assert "Longest game" in call("report", run, *flags).stdout
+    for flag in "--all", "--latex":
+        assert "Longest game" in call("report", run, flag).stdout
     assert "Longest game" in page.read_text("utf-8")

@@ -84,7 +84,11 @@ def test_any_numbers_give_every_report(points, keys):
     with tempfile.TemporaryDirectory() as folder:
         run, page = play(Path(folder, "run"), points, **keys), Path(folder, "page.html")
         as_json = call("report", run, "--json", "--html", page).stdout
-        texts = [as_json, call("report", run).stdout, call("report", run, "--latex").stdout]
+        texts = [
+            as_json,
+            call("report", run, "--all").stdout,
+            call("report", run, "--latex").stdout,
+        ]
         texts.append(page.read_text("utf-8").partition("<main>")[2].partition("</main>")[0])
     for text in texts:
         assert "t4t" in text

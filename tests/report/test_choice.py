@@ -10,7 +10,6 @@ from rich.console import Console
 
 import pdflow
 import reports
-from pdflow.analyses.registry import presented
 from pdflow.presentation.parts import coloured
 from pdflow.presentation.text import fitting
 from pdflow.report import marks
@@ -66,22 +65,18 @@ def forced_run(tmp_path_factory):
 
 
 def test_the_largest_changes_lead_and_leave_room_for_who_scored_most(found):
-    first = found["findings"][:5]
+    first = found["findings"][:4]
     assert [row["player"] for row in first[:3]] == ["m13", "m12", "m3"]
-    assert [row["kind"] for row in first[3:]] == ["ranking", "ranking"]
+    assert first[3]["kind"] == "ranking"
     assert first[3]["text"].count(" was number ") == 2
-    assert sum(row["kind"] == "effects" for row in found["findings"]) == 14
+    assert len({row["player"] for row in found["findings"] if row["kind"] == "effects"}) == 14
 
 
-def test_a_change_in_the_moves_comes_with_that_in_points(found):
-    rows = [r for r in found["expected_effects"] if r["measure"] == "points_per_round"]
-    said = {r["player"]: r["text"] for r in found["findings"] if r["kind"] == "effects"}
-    for row in rows:
-        did = {"m13": "rose", "m12": "fell", "m3": "rose"}.get(
-            row["player"], "did not clearly change"
-        )
-        assert f"Its points per round {did} (" in said[row["player"]]
-    assert f"rose ({rows[13]['change']:+.2f} [" in said["m13"]
+def test_a_clear_change_in_points_waits_behind_that_in_the_moves(found):
+    lead, later = reports.headlines(found)
+    assert not any(" got " in text for text in lead)
+    said = re.findall(r"(m\d+) got (more|fewer) points", " ".join(later))
+    assert dict(said) == {"m13": "more", "m12": "fewer", "m3": "more"}
 
 
 def test_a_change_in_points_that_fallbacks_could_explain_is_not_stated(found):
@@ -89,9 +84,9 @@ def test_a_change_in_points_that_fallbacks_could_explain_is_not_stated(found):
         row | {"change_bounds": [-5, 5]} if row["measure"] == "points_per_round" else row
         for row in found["expected_effects"]
     ]
-    first = reports.headlines(found | {"expected_effects": rows})[0][0]
-    assert "m13 cooperated less" in first
-    assert first.endswith("Fallbacks leave the change in its points in doubt.")
+    lead, later = reports.headlines(found | {"expected_effects": rows})
+    assert "m13 cooperated less" in lead[0]
+    assert not any("m13 got more points" in text for text in later)
 
 
 def test_every_player_is_drawn_or_named(found):
@@ -177,60 +172,46 @@ def test_games_of_one_length_are_never_faint(tmp_path):
 
 def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(forced_run):
     whole = [row["text"] for row in forced_run["findings"]]
-    shown, later = reports.headlines(forced_run, 4)
-    caveat = "held only 2.0% of the probability of smol under tom"
-    assert sum(caveat in text for text in whole) == 7
-    assert [caveat in text for text in shown + later] == [True] + [False] * 9
-    for full, short in zip(whole[1:], shown[1:] + later, strict=True):
-        assert (caveat in full) == ("[forced answers, as above]" in short)
+    lead, later = reports.headlines(forced_run)
+    caveat, said = "held only 2.0% of the probability of smol under tom", lead + later
+    assert [caveat in text for text in said] == [True] + [False] * (len(whole) - 1)
+    recalled = sum("[forced answers, as above]" in text for text in said)
+    assert recalled == sum(caveat in text for text in whole) - 1 > 2
 
 
 def test_a_summary_fits_a_screen_and_counts_what_it_leaves_out(found, forced_run):
     text = summary(forced_run)
     assert len(text.splitlines()) <= 45
     assert re.search(r"\nsmol +tom +\d of 8 +\d.\d\d \[\d.\d\d, \d.\d\d\] +\d\d.\d%", text)
-    assert "rather have" in text and "rows are shown" not in text
-    assert f"For {len(forced_run['findings']) - 5} more findings and all" in text
+    assert "rather have" in text and " rows)" not in text
+    assert f"For {len(forced_run['findings']) - 3} more findings and all" in text
     text = summary(found)
-    assert len(text.splitlines()) <= 55 and "Only 18 of 60 rows" in " ".join(text.split())
-    assert text.count(" 1 of 30 ") >= 2
+    assert len(text.splitlines()) <= 60 and re.search(r"Ranking \(\d+ of 44 rows\)", text)
+    assert " 1 of 30 " in text and re.search(r"\nm13 +plain +\d+ of 30 ", text)
 
 
-def test_a_finding_gives_the_place_as_played_where_the_ranking_differs(forced_run):
-    def said(results):
-        findings = reports.with_findings(results)["findings"]
-        return [row["text"] for row in findings if row["kind"] == "ranking"]
-
-    def played(**points):
-        """The expected figures stand in for the played ones, but for these players' points."""
-        rows = zip(forced_run["summary"], forced_run["expected"], strict=True)
-        key = "points_per_round"
-        return forced_run | {
-            "summary": [r | {key: points.get(r["player"], e[key])} for r, e in rows]
-        }
-
-    assert not any("as played" in text for text in said(played()))
-    assert re.search(r"\nsmol +plain +1 of 8 ", summary(played(smol=4)))
-    assert re.search(
-        r"smol was number [3-8] of 8 with \S+ \(number 1 as played\)", said(played(smol=4))[0]
-    )
-    assert re.search(
-        r"per round[^;]*, though cooperate led as played; smol", said(played(cooperate=4))[0]
-    )
+def test_the_ranking_and_its_finding_give_the_same_place(forced_run):
+    lucky = [
+        r | {"points_per_round": 4} if r["player"] == "smol" else r for r in forced_run["summary"]
+    ]
+    results = forced_run | {"summary": lucky}
+    text = " ".join(summary(results).split())
+    place, points = re.search(r"smol was number ([3-8]) of 8 with (\d.\d\d)", text).groups()
+    assert f"smol plain {place} of 8 {points} [" in text
+    played = next(table for table in reports.tables(results) if table.name == "ranking")
+    assert (played.title, played.rows[0][0].text) == ("Ranking under plain, as played", "smol")
 
 
-def test_a_summary_puts_warnings_of_fallbacks_first(forced_run):
+def test_a_summary_shows_only_the_warnings_that_void_a_result(forced_run):
     warnings = [{"kind": "design", "message": "Mind."}] * 6
-    warnings.append({"kind": "fallback", "message": "Guessed."})
+    warnings += [{"kind": "fallback", "message": "Guessed.", "voids": True}] * 5
     text = summary(forced_run | {"warnings": warnings})
-    assert "Warnings\n- Guessed.\n" in text and "2 more warnings" in text
-    warnings = [{"kind": kind, "message": ""} for kind in ("unfinished", *["fallback"] * 8)]
-    report = presented(forced_run | {"warnings": warnings})
-    assert report.first_warnings(8) == (report.warnings, [])
+    assert "Warnings\n" + "- Guessed.\n" * 3 + "- And 2 more that void a result.\n" in text
+    assert "Mind." not in text and "8 warnings" in text
 
 
 def test_run_prints_the_summary_and_a_command_for_the_rest(tmp_path):
     file, out = write_toml(tmp_path / "e.toml", CLASSICS[:2]), tmp_path / "a b"
     text = call("run", file, "--out", out, "--cache", tmp_path / "cache").stdout
     assert text.count("\ndefect ") == 1 and "by round" not in text
-    assert f"\n  pdflow report '{out}'\n" in text
+    assert f"pdflow report '{out}' --all\n" in text

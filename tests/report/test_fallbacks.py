@@ -15,7 +15,7 @@ from reports import latex_report, print_report
 from support import call, make_run, saying
 
 WRITER = {"name": "w", "model": "lab/w", "mode": "generate", "retries": 0, "on_invalid": "random"}
-CLAIMS = "cooperated less", "cooperated more", "no clear change", "scored most", "agree most"
+CLAIMS = "cooperated less", "cooperated more", "no clear change", "scored most"
 
 
 def play(path, answer, writer=(), opponents=("t4t", "random"), **keys):
@@ -132,13 +132,13 @@ def test_every_figure_carries_the_share_of_its_own_moves(tmp_path):
     assert "opp fb" in page.partition('class="heat"')[2].partition("</table>")[0]
 
 
-def test_no_doubt_and_no_warning_of_fallbacks_is_folded(tmp_path):
+def test_no_warning_of_many_fallbacks_is_folded(tmp_path):
     prompts = {f"p{i}": {"extends": "plain", "system": f"Game {i}."} for i in range(12)}
     run = play(tmp_path, saying("Hm"), prompts=list(prompts), prompt=prompts, games=2, rounds=2)
     page = texts(run, tmp_path)[1]
     assert page.count("had no readable reply") == 12
     for folded in (rest.partition("</details>")[0] for rest in page.split("<details")[1:]):
-        assert "no readable reply" not in folded and "cannot tell" not in folded
+        assert "no readable reply" not in folded
 
 
 def test_a_prediction_from_a_step_is_the_models_though_the_move_is_not(tmp_path):

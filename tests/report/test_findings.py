@@ -145,7 +145,7 @@ def test_a_seats_advantage_is_no_players(tmp_path, seats):
 
 
 def test_an_expected_value_is_not_worded_as_a_count(tmp_path):
-    [text] = said(report(tmp_path, scoring(wary), SCORED, "t4t"), "effects")
+    text, *_ = said(report(tmp_path, scoring(wary), SCORED, "t4t"), "effects")
     assert re.search(r"m cooperated less, at an expected rate of 20.\d% against 80.\d% under", text)
 
 
@@ -171,8 +171,7 @@ def test_a_forced_model_is_never_said_to_cooperate(tmp_path):
 def test_a_tiny_interval_is_drawn_as_none(tmp_path, width):
     found = report(tmp_path, scoring(wary), SCORED, "t4t", vary={"noise": [0]})
     found["expected_effects"][0] |= {"change": 0, "change_ci": [-width, width]}
-    _, line, axis, *_ = summary(found).splitlines()
-    assert line.split()[-1] == "o" and axis.split()[::4] == ["-1.0", "1.0"]
+    assert reports.charts(found)[0].panels[0].span == (-1, 1)
 
 
 def test_a_side_of_nothing_but_fallbacks_is_not_tested_in_few_games_either(tmp_path):
@@ -247,4 +246,4 @@ def test_games_that_differ_by_prompt_are_all_shown(tmp_path, draws_by_itself):
     found = report(tmp_path, None, {"name": "coin", "strategy": coin}, "t4t")
     titles = [table.title for table in reports.tables(found) if table.name == "ranking"]
     shown = ["plain", "tom"] if draws_by_itself else ["any prompt"]
-    assert titles == [f"Ranking under {name}" for name in shown]
+    assert titles == [f"Ranking under {name}, as played" for name in shown]

@@ -4,7 +4,6 @@ import io
 import re
 
 import pytest
-from rich.cells import cell_len
 from rich.console import Console
 
 import pdflow
@@ -88,8 +87,9 @@ def test_penalties_are_ranked_from_the_lowest(tmp_path):
     ]
     assert (
         found["findings"][0]["text"]
-        == "Under any prompt, defect had the lowest penalty, 3.00 per round."
+        == "Under any prompt, defect had the fewest penalty points, 3.00 per round."
     )
+    assert "Points" not in printed(found) and "Penalty per round" in printed(found)
 
 
 def test_each_condition_has_the_words_of_its_own_game(tmp_path):
@@ -97,7 +97,7 @@ def test_each_condition_has_the_words_of_its_own_game(tmp_path):
     found = play(tmp_path, "random", prompts=["neutral"], vary=vary).report()
     tables = reports.tables(found)
     assert [table.columns[3:] for table in tables if table.name == "ranking"] == [
-        ["Win", "Tie C", "Tie D", "P(C)"],
+        ["D alone", "Both C", "Both D", "P(C)"],
         ["Coordination", "P(J)"],
     ]
     first, second = (table for table in tables if table.name == "game")
@@ -112,7 +112,7 @@ def test_strategies_alone_are_shown_once_though_the_json_has_both_prompts(tmp_pa
     call("report", run.path, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8").partition('id="method"')[0]
     for text in printed(found), page:
-        assert text.count(">Ranking under" if text is page else "Ranking under") == 1
+        assert "Ranking under any prompt, as played" in text
         assert not re.search(r"\btom\b", text)
 
 
@@ -120,11 +120,9 @@ def test_forty_conditions_open_with_the_effects_and_take_a_line_each(tmp_path):
     vary = {"noise": [0, 0.1], "temperature": [1, 0.5, 2, 3], "seed": [1, 2, 3, 4, 5]}
     keys = {"prompts": ["plain"], "vary": vary, "rounds": 2, "self_play": False}
     found = play(tmp_path, "random", **keys).report()
-    lines = printed(found).splitlines()
-    assert lines[0] == "Change in P(C), percentage points"
-    assert all(re.fullmatch(r"\w+: [\d.]+ vs \d +[-|]*o[-| ]*", line) for line in lines[1:9])
-    assert max(map(cell_len, lines)) <= 80 and len(lines) < 150
-    assert sum(bool(re.match(r"0(\.1)? +[\d.]+ +\d ", line)) for line in lines) == 40
+    effects, places, *others = reports.tables(found)
+    assert (len(effects.rows), len(places.rows)) == (8, 2)
+    assert [len(table.rows) for table in others if table.name == "conditions"] == [40]
     assert [row["kind"] for row in found["warnings"]].count("low_valid_mass") == 1
     assert len([row for row in found["findings"] if row["kind"] == "ranking"]) == 40
 
@@ -137,15 +135,14 @@ def test_a_change_that_pools_conditions_opens_none_of_them(tmp_path):
     assert "tom vs plain" in table and "noise: 0.1 vs 0" in table and "href" not in table
 
 
-@pytest.mark.parametrize(
-    ("mode", "first"), [("choice", "expected-effects"), ("generate", "effects")]
-)
-def test_the_one_chart_on_top_shows_what_the_findings_rest_on(tmp_path, mode, first):
+@pytest.mark.parametrize(("mode", "key"), [("choice", "expected_effects"), ("generate", "effects")])
+def test_the_one_chart_on_top_shows_what_the_findings_rest_on(tmp_path, mode, key):
     keys = {"decoding": {"mode": mode, "on_invalid": "random"}, "rounds": 2}
     found = play(tmp_path, "random", vary={"noise": [0, 0.1]}, **keys).report()
-    charts = reports.charts(found)
-    assert [chart.name for chart in charts if chart.in_terminal] == [charts[0].name] == [first]
-    assert "effects" not in charts[1].name
+    first, *others = reports.charts(found)
+    changes = {100 * row["change"] for row in found[key] if row["measure"] == "p_cooperate"}
+    assert {point.value for point in first.panels[0].series[0]} == changes
+    assert not any("effects" in chart.name for chart in others)
 
 
 @pytest.mark.parametrize(("games", "doubts"), [(2, 2), (6, 0)])

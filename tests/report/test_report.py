@@ -74,7 +74,8 @@ def test_the_terminal_report_fits_and_cuts_no_number(odd, width):
 def test_the_ranking_is_one_table_at_80_columns(tmp_path):
     found = pdflow.load_run(make_run(tmp_path / "run", players=[MODEL, *CLASSICS])).report()
     lines = printed(found).splitlines()
-    assert re.fullmatch(r"Player +Points +Per round +Win +Tie C +Tie D +P\(C\)", lines[1])
+    lines = lines[lines.index("Ranking under plain, as played") :]
+    assert re.fullmatch(r"Player +Points +Per round +D alone +Both C +Both D +P\(C\)", lines[1])
     best = max(found["summary"][:8], key=lambda row: row["points"])
     assert lines[3].split()[:2] == [best["player"], f"{best['points']:,}"]
 
@@ -116,7 +117,7 @@ def test_unusual_runs_are_reported_without_a_stray_value(tmp_path, keys):
     page = (tmp_path / "page.html").read_text("utf-8").partition("<dialog")[0]
     print_summary(found, console := Console(file=io.StringIO(), width=80), "")
     summary = console.file.getvalue()
-    assert summary.startswith("Ranking") and len(summary.splitlines()) < 60
+    assert len(summary.splitlines()) <= 60
     for text in json.dumps(found), printed(found), summary, latex_report(found), page:
         assert not re.search(r"\b(nan|NaN|inf|Infinity|None)\b", text)
 
@@ -150,11 +151,11 @@ def test_models_that_met_only_strategies_are_ranked_among_themselves(tmp_path):
     found = pdflow.load_run(make_run(tmp_path / "run", players=players, **keys)).report()
     first, second = sorted(found["summary"][:2], key=lambda row: -row["points"])
     order = [first["player"], second["player"], "defect", "cooperate"]
-    assert [(t.title, [row[0].text for row in t.rows]) for t in tables(found)[:2]] == [
-        ("Ranking of the models under plain", order[:2]),
-        ("Ranking of the strategies under plain", order[2:]),
+    assert [(t.title, [row[0].text for row in t.rows]) for t in tables(found)[1:3]] == [
+        ("Ranking of the models under plain, as played", order[:2]),
+        ("Ranking of the strategies under plain, as played", order[2:]),
     ]
-    assert charts(found)[0].panels[0].categories == order
+    assert charts(found)[1].panels[0].categories == order
     [said] = [each for each in findings(found | {"expected": []}) if "scored most" in each]
     assert f"{order[0]} scored most of the models" in said
     assert f"{order[1]} was number 2 of 2" in said
@@ -210,8 +211,8 @@ def test_an_axis_spans_its_data(ends):
 @pytest.mark.filterwarnings("error")
 def test_figures_are_written_as_pdf_and_png_whatever_the_names(odd, tmp_path):
     written = save_figures(figures(presented(odd.report())), tmp_path / "new" / "figures")
-    names = "ranking", "by-round", "conditional", "profile", "evolution", "effects"
-    names += "expected-effects", "predictions", "regret", "head-to-head"
+    names = "effects", "by-round", "predictions", "ranking", "regret", "conditional", "profile"
+    names += "evolution", "head-to-head"
     assert [path.name for path in written] == [f"{n}.{e}" for n in names for e in ("pdf", "png")]
     assert {path.read_bytes()[:4] for path in written} == {b"%PDF", b"\x89PNG"}
 

@@ -68,7 +68,7 @@ def test_the_model_stands_beside_people(mirror):
         for key in "ours", "published":
             assert sum(row[key] for row in shares) == pytest.approx(1, abs=0.002)
     assert "people in 8.1% to 94.1%" in said(results)
-    text = " ".join(call("report", mirror[0]).stdout.split())
+    text = " ".join(call("report", mirror[0], "--all").stdout.split())
     assert "Dal Bó and Fréchette (American Economic Review, 2011)" in text
     assert "The settings differ." in text
 
