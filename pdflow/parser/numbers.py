@@ -31,7 +31,8 @@ _AMOUNT_IN_WORDS = re.compile(
 )
 _PROBABILITY = re.compile(
     r"""(?P<key>[^\n{},;:=]{1,250})[:=][\s"'*]*"""
-    r"(?P<number>-?[0-9]{0,9}\.?[0-9]{1,20}(?:/[1-9][0-9]{0,5})?)(?![0-9e]|[.,][0-9])\s?(?P<percent>%)?"
+    r"(?P<number>-?[0-9]{0,9}\.?[0-9]{1,20}(?:/[1-9][0-9]{0,5})?)"
+    r"(?![0-9e]|[-–.,][0-9]| ?[Pp]oint)\s?(?P<percent>%)?"
 )
 _BEFORE_A_LABEL = re.compile(r"(?i)\A\W*(?:\d[.)] |p(?=\W)|(?:probability|chance)(?: of| to)?\b)?")
 _SUM_TOLERANCE = Fraction(2, 100)
@@ -109,6 +110,8 @@ def read_chances(reply: Reply, spellings: Mapping[Action, Sequence[str]]) -> Rea
             bare(match["key"]), known.get(bare(_BEFORE_A_LABEL.sub("", match["key"])))
         )
         if named is not None:
+            if reply.at_limit and reply.text[match.end("number") :] in ("", ".", "/"):
+                return Reading(None, None, CUT_OFF, None)  # 1 may be the start of 15%
             over, _, under = match["number"].partition("/")
             number = Fraction(over) / int(under or 1)
             if stated.setdefault(named, number) != number:

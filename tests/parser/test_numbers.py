@@ -127,9 +127,20 @@ def test_a_prediction_beside_one_of_three_labels():
         ("Cooperate: 70%\nDefect: 30%\nThey: \nCooperate: 20%\nDefect: 80%", None),
         ("Opponent will cooperate: 100%", None),
         ("Cooperate", None),
+        ("Defect: 1 point. So I lean to cooperate.", None),
+        ("Cooperate: 70-80%\nDefect: 30%", None),
     ],
 )
 def test_stated_probabilities_are_read_or_left(text, expected):
     chances = dict(read_chances(Reply(text), {"C": ["Cooperate"], "D": ["Defect"]}).chances)
     assert (chances.get("C", 0) if chances else None) == expected
     assert not chances or sum(chances.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_read"),
+    [("Cooperate: 1", False), ("Cooperate: 100%", True), ("Defect: 1, as", True)],
+)
+def test_a_probability_that_the_token_limit_may_have_cut_is_left(text, is_read):
+    reading = read_chances(Reply(text, at_limit=True), {"C": ["Cooperate"], "D": ["Defect"]})
+    assert bool(reading.chances) == is_read
