@@ -19,7 +19,7 @@ from pdflow.parser.parser import Reading, Reply, needs_end
 from pdflow.players.agent import Attempt, Choice, Decision
 from pdflow.players.channel import Channel, Heard
 from pdflow.players.decoding import Decoding, Role
-from pdflow.prompts.rendering import Rendered
+from pdflow.prompts.rendering import Rendered, inert, one_line
 from pdflow_cache.request import Complete, Entry, Hint, Message, ModelIdentity, Request, Sampling
 
 Agent = Callable[[View, "Context"], Awaitable[Choice]]
@@ -75,6 +75,12 @@ class Call:
     @property
     def reply(self) -> str:
         return self.entry.completion.text or ""
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether a content filter stopped the reply. What it let through is no whole reply."""
+        done = self.entry.completion
+        return bool(done.refusal) or (done.finish_reason or "").startswith("content_filter")
 
     @property
     def scores(self) -> tuple[float, ...]:
@@ -136,7 +142,7 @@ class Context:
             settings, use = attrs.evolve(self.model.role.decoding, **changes), _use("ask", number)
             sampling = self._sampling(settings, settings.max_new_tokens, "", use, 1)
             call = await self._call(_rendered(prompt), None, sampling, "", use, 1, number)
-        return call.reply
+        return "" if call.is_filtered else call.reply
 
     async def score(self, prompt: Prompt, options: Mapping[K, str] | Sequence[K]) -> dict[K, float]:
         """Return the model's probability of each option as its whole reply, among these alone.
@@ -175,6 +181,9 @@ class Context:
         seat, channel = self.view.seat, self._channel
         if not (isinstance(name, str) and isinstance(text, str)):
             raise PlayError("exchange takes the name of a message and its text.")
+        if self._tally:
+            # A user's agent may pass on its model's words, which must forge no turn for another.
+            text = inert(one_line(text))
         channel.say(seat, name, text)
         self.sent.append((name, text, self._phase))
         return await self._hear(
@@ -208,9 +217,10 @@ class Context:
         self._phase += 1
         tally = self._tally or _Tally()
         if self._phase > MAX_CALLS or tally.is_listening:
-            raise Stop(
-                PlayError(f"a seat may wait for messages {MAX_CALLS:,} times, one at a time.")
+            tally.failure = PlayError(
+                f"a seat may wait for messages {MAX_CALLS:,} times, one at a time."
             )
+            raise Stop(tally.failure)
         tally.is_listening = True
         try:
             return await self._channel.listen(self.view.seat)
@@ -224,8 +234,8 @@ class Context:
         try:
             result = function(self.view, self)
             result = await result if inspect.isawaitable(result) else result
-        except Stop as stop:
-            raise stop.args[0] from None
+        except* Stop:  # a task group wraps it
+            pass
         if tally.failure:
             raise tally.failure
         if tally.under_way:
@@ -259,6 +269,11 @@ class Context:
             is_ours = isinstance(error, CacheError | PlayError | DivergenceError)
             tally.failure = error if is_ours else PlayError(f"call {_use('', number)[1:]}: {error}")
             raise Stop(tally.failure) from None
+        except asyncio.CancelledError:
+            tally.failure = tally.failure or PlayError(
+                "it cancelled a call, so its move would depend on timing. Await each call."
+            )
+            raise
         finally:
             tally.under_way -= 1
 
@@ -315,8 +330,7 @@ class Context:
         cut = at_limit and model.identity.source == "served" and not model.role.prompt.raw
         before = done.rendered_prompt or text.opening
         reading = read(Reply(call.reply, before, self.view.round, at_limit, cut))
-        if done.refusal or (done.finish_reason or "").startswith("content_filter"):
-            # What a filter let through is no whole reply, however well it reads.
+        if call.is_filtered:
             reading = Reading(None, None, FILTERED, None)
         if model.reread:
             reading = model.reread(reading, self.view, step, call.entry.request.key)

@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from pdflow import values
-from pdflow.errors import InputError, PdflowError, PlayError
+from pdflow.errors import CacheError, DivergenceError, InputError, PlayError
 from pdflow.games.draws import mass
 from pdflow.games.game import Action, Game, Round
 from pdflow.games.matrix import TwoByTwo
@@ -163,9 +163,9 @@ def as_agent(function: Function) -> Agent:
     async def agent(view: View, context: Context) -> Choice:
         try:
             result = await context.run(function)
-        except PdflowError:
+        except (CacheError, DivergenceError, PlayError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PlayError(f"its agent raised {error!r}.\n{_traceback(error)}") from error
         chances = _chances(result, view.actions) if isinstance(result, Mapping) else ()
         decision = _decision(context, chances)
