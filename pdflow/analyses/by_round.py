@@ -20,6 +20,7 @@ from pdflow.analyses.measures import (
     labels_by_row,
     named,
     per_move,
+    taken,
 )
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result, Row
@@ -51,8 +52,8 @@ def _by_round(group: Group, data: Dataset) -> Iterator[Stretch]:
     width, last = math.ceil(data.moves.longest / MAX_ROUND_ROWS), int(group.round.max()) + 1
     column, columns = group.round // width, math.ceil(last / width)
     games = len(group.games.key)
-    followed = [each for each in _FOLLOWED if each.applies(group)] or [POINTS_PER_ROUND]
-    taken = {measure: per_move(measure, group) for measure in followed}
+    followed = taken(_FOLLOWED, group) or [POINTS_PER_ROUND]
+    by_move = {measure: per_move(measure, group) for measure in followed}
     labels = labels_by_row(group, column, columns)
     step = max(1, _CELLS_AT_ONCE // games)
     for start in range(0, columns, step):
@@ -61,7 +62,7 @@ def _by_round(group: Group, data: Dataset) -> Iterator[Stretch]:
         cells = group.game[here] * size + column[here] - start
         moves = _summed(cells, None, games, size)
         figures: list[Figures] = [{} for _ in range(size)]
-        for measure, (values, among) in taken.items():
+        for measure, (values, among) in by_move.items():
             totals = _summed(cells, values[here], games, size)
             counts = moves if among.all() else _summed(cells, among[here], games, size)
             means = group.estimates(totals, counts, bounds_of(measure, group))
@@ -85,10 +86,15 @@ def _summed(cells: NDArray[Any], values: Floats | Flags | None, games: int, size
 
 def _shown(results: Results) -> Iterator[tuple[str, str, Measure]]:
     """Yield the name and the title of each measure's table and chart, with the measure."""
-    for index, measure in enumerate(applying((*_FOLLOWED, POINTS_PER_ROUND), results["by_round"])):
+    rows = featured(results, "by_round")
+    for index, measure in enumerate(applying((*_FOLLOWED, POINTS_PER_ROUND), rows)):
+        if all(row.get(measure.key) is None for row in rows):
+            continue  # as for a seat that no model took
         titles = {P_COOPERATE: words(results).choice, POINTS_PER_ROUND: "Points"}
         title = titles.get(measure, measure.title)
-        yield f"by-round-{measure.key}" if index else "by-round", title, measure
+        # A label is the user's text, and a chart's name is also that of its file.
+        name = index + 1 if "." in measure.key else measure.key
+        yield f"by-round-{name}" if index else "by-round", title, measure
 
 
 def _round_name(row: Row) -> str:
@@ -140,7 +146,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         for row in its
     ]
     for name, title, measure in _shown(results):
-        yield per_player(
+        chart = per_player(
             results,
             name,
             rows,
@@ -148,6 +154,10 @@ def _charts(results: Results) -> Iterator[Chart]:
             f"{title} in each round.",
             lambda row: (row["round"] + row["last_round"]) / 2,
         )
+        # A line from theory holds for a panel only if it does for every condition in it.
+        first, *rest = (row.get("marks", {}).get(measure.key, {}) for row in results["conditions"])
+        marks = first if all(each == first for each in rest) else {}
+        yield attrs.evolve(chart, panels=[attrs.evolve(p, marks=marks) for p in chart.panels])
 
 
 ANALYSIS = Analysis(

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pdflow.analyses.measures import EFFECTS, Measure, Tally, fallback_slack, tally
+from pdflow.analyses.measures import EFFECTS, Measure, Tally, fallback_slack, parts_of, tally
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Label, Result, Row, hidden, optional
 from pdflow.experiment.design import PROMPT, Design, baseline_prompt
@@ -401,9 +401,8 @@ def measures_of(
     """Yield the measures that all of a comparison's groups have."""
     groups = comparison.groups
     mixed = len({group.condition.lower_is_better for group in groups}) > 1
-    for measure in measures:
-        if measure.key != comparison.primary and not all(map(measure.applies, groups)):
-            continue
+    applying = (m for m in measures if m.key == comparison.primary or all(map(m.applies, groups)))
+    for measure in (part for each in applying for part in parts_of(each, groups[0])):
         if mixed and not measure.of_moves:
             continue  # points and penalties do not add up
         if all(count(measure, group).counts.any() for group in groups):

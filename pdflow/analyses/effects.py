@@ -16,7 +16,14 @@ from pdflow.analyses.layout import (
     size,
     tested,
 )
-from pdflow.analyses.measures import COORDINATION, EFFECTS, P_COOPERATE, WITH_EXPECTATION, Measure
+from pdflow.analyses.measures import (
+    COORDINATION,
+    EFFECTS,
+    P_COOPERATE,
+    WITH_EXPECTATION,
+    Measure,
+    among_keys,
+)
 from pdflow.analyses.result import Row
 from pdflow.analyses.results import (
     Results,
@@ -129,7 +136,7 @@ def habit(row: Row, said: Words) -> str:
         often = f"how often {player} chose {said.labels[0]}{said.forced}"
         return f"the cooperation of {player}" if said.cooperation else often
     points = "penalty" if said.penalties else "points"
-    return f"the {measure.title.lower() if measure.of_moves else points} of {player}"
+    return f"the {measure.in_sentence if measure.of_moves else points} of {player}"
 
 
 def moved(row: Row, said: Words, penalties: bool) -> str:
@@ -144,7 +151,7 @@ def moved(row: Row, said: Words, penalties: bool) -> str:
     if measure not in (P_COOPERATE, COORDINATION):
         level = "higher" if row["change"] > 0 else "lower"
         did = f"had a {level}" if is_clear(row) else "showed no clear change in"
-        return f"{'had a' if row['p_holm'] is None else did} {measure.title.lower()}{said.forced},"
+        return f"{'had a' if row['p_holm'] is None else did} {measure.in_sentence}{said.forced},"
     did, doing = said.either("cooperated", "chose C"), said.either("cooperating", "choosing C")
     if measure is COORDINATION:
         did, doing = "coordinated", "coordinating"
@@ -160,6 +167,8 @@ def amount(value: float, measure: Measure, expected: bool) -> str:
     text = numbers.FORMATS[measure.format](value)
     if measure in (P_COOPERATE, COORDINATION):
         return f"at an expected rate of {text}" if expected else f"in {text} of rounds"
+    if measure.of_moves:
+        return text
     return f"an expected {text} per round" if expected else f"{text} per round"
 
 
@@ -176,7 +185,7 @@ def _cells(rows: Sequence[Row], measure: Measure) -> list[Cell]:
 
 
 def _measures(rows: Sequence[Row], said: Words) -> list[Measure]:
-    return [said.measure(m) for m in EFFECTS if any(row["measure"] == m.key for row in rows)]
+    return [said.measure(m) for m in among_keys(EFFECTS, (row["measure"] for row in rows))]
 
 
 def _as_played(rows: Sequence[Row], every: Sequence[Row]) -> str:

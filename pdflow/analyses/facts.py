@@ -210,10 +210,13 @@ def other_games(moves: Moves) -> Iterator[Group]:
     }
     is_unreadable = np.array([name in unreadable for name in moves.players])
     sides = moves.sides[~is_unreadable[moves.sides["player"]]]
-    against = is_unreadable[sides["opponent"]]
+    against = np.array([not unreadable.isdisjoint(each) for each in moves.opponents])[
+        sides["opponent"]
+    ]
     met: dict[str, dict[str, None]] = {}
     for player, opponent in sides[against][["player", "opponent"]].tolist():
-        met.setdefault(moves.players[player], {})[moves.players[opponent]] = None
+        names = (name for name in moves.opponents[opponent] if name in unreadable)
+        met.setdefault(moves.players[player], {}).update(dict.fromkeys(names))
     if against.all():
         return
     for group in groups(attrs.evolve(moves, sides=sides[~against])):

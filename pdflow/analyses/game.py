@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.result import Result, Row
-from pdflow.analyses.results import Results, words
+from pdflow.analyses.result import Result, Row, optional
+from pdflow.analyses.results import Results, grouped, words
 from pdflow.games.game import Game
 from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix, TwoByTwo
+from pdflow.presentation.numbers import decimal
 from pdflow.presentation.parts import Cell, Table
 from pdflow.presentation.text import listed
 
@@ -36,7 +37,7 @@ def equilibria(matrix: Matrix) -> list[str]:
 
 def _name(game: Game) -> str | None:
     if not isinstance(game, Matrix):
-        return None if isinstance(game, TwoByTwo) else game.NAME
+        return None if isinstance(game, TwoByTwo) else game.TITLE or game.NAME
     return "prisoner's dilemma" if game.is_dilemma else _NAMES.get(game.name or "", "2x2 game")
 
 
@@ -58,14 +59,20 @@ class Setting(Result):
     """The names of C and D. Empty outside a 2x2 game."""
     own_prompts: dict[str, str]
     repeats: str | None
+    description: str | None = optional()
+    """The rules of a game other than a 2x2 one."""
+    marks: dict[str, dict[str, float]] | None = optional()
+    """Values from theory, by measure and name."""
 
 
 def _conditions(data: Dataset) -> Iterator[Setting]:
     for condition in data.moves.conditions:
         matrix, players = condition.matrix, condition.players.items()
+        game = condition.game
+        marks = {each.key: its for each in game.FIGURES if (its := each.marks(game))}
         yield Setting(
             **condition.label,
-            game=_name(condition.game),
+            game=_name(game),
             payoffs=dict(zip(OUTCOMES, map(list, matrix.cells), strict=True)) if matrix else None,
             lower_is_better=condition.lower_is_better,
             equilibria=equilibria(matrix) if matrix else None,
@@ -75,6 +82,8 @@ def _conditions(data: Dataset) -> Iterator[Setting]:
                 n: p.asking.own_prompt for n, p in players if p.asking and p.asking.own_prompt
             },
             repeats=condition.repeats,
+            description=None if condition.is_two_by_two else game.description,
+            marks=marks or None,
         )
 
 
@@ -127,13 +136,34 @@ def _table(rows: Sequence[Row], results: Results, more: str) -> Table:
     )
 
 
+def _described(results: Results) -> Iterator[Table]:
+    """Give the rules in words, for games that have no 2x2 matrix."""
+    every = results["conditions"]
+    games = grouped((row for row in every if "description" in row), "description")
+    for rows in games[:_MOST_TABLES]:
+        marks = [
+            f"{name}, {decimal(value)}"
+            for its in rows[0].get("marks", {}).values()
+            for name, value in its.items()
+        ]
+        yield Table(
+            "game",
+            f"The {rows[0]['game']}{_where(rows, every)}",
+            f"From theory: {'; '.join(marks)}." if marks else "",
+            1,
+            ["Rules"],
+            [[Cell(rows[0]["description"])]],
+        )
+
+
 def _tables(results: Results) -> Iterator[Table]:
+    yield from _described(results)
     games: dict[str, list[Row]] = {}
     for row in (row for row in results["conditions"] if row["payoffs"]):
         games.setdefault(str((row["payoffs"], row["lower_is_better"])), []).append(row)
     for number, rows in enumerate(list(games.values())[:_MOST_TABLES], 1):
         more = f" The JSON report has all {len(games)} games."
-        yield _table(rows, results, more * (number == _MOST_TABLES < len(games)))
+        yield _table(rows, results, more if number == _MOST_TABLES < len(games) else "")
 
 
 ANALYSIS = Analysis(

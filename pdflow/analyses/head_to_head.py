@@ -1,4 +1,4 @@
-"""Each player's points against each other player."""
+"""Each player's figures against each other player, or in each company."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 
 from pdflow.analyses import measures
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.layout import MAX_PLAYERS, fallback_marks, fitting_players, measure_cell
+from pdflow.analyses.layout import (
+    MAX_PLAYERS,
+    applying,
+    fallback_marks,
+    figure,
+    fitting_players,
+    headings,
+    measure_cell,
+    names,
+    noted,
+)
 from pdflow.analyses.measures import (
     HEAD_TO_HEAD,
     P_COOPERATE,
@@ -18,13 +28,14 @@ from pdflow.analyses.measures import (
     Tally,
     labels_by_row,
     named,
+    taken,
     tally,
 )
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result, Row
-from pdflow.analyses.results import Results, grouped, ranked_by, with_penalties, words
+from pdflow.analyses.results import Results, featured, grouped, ranked_by, with_penalties, words
 from pdflow.presentation.numbers import FORMATS, percent
-from pdflow.presentation.parts import HeatCell, HeatMap
+from pdflow.presentation.parts import Cell, HeatCell, HeatMap, Table
 from pdflow.presentation.text import fitting
 from pdflow.runs.records import UNNAMED
 from pdflow.stats.statistics import Estimate, Indices, Strata, ratios, ratios_by_subject
@@ -69,8 +80,29 @@ def _among_subjects(found: Tally, group: Group, games: Indices) -> Estimate:
     return ratios_by_subject(totals, counts, group.games.subject[games], found.bounds)[0]
 
 
+def _in_each_company(group: Group, data: Dataset) -> Iterator[HeadToHead]:
+    """Yield a row for each opponent or company, however many lineups and seats it takes."""
+    games, moves = group.games, data.moves
+    tallies = {measure: tally(measure, group) for measure in taken(measures.EFFECTS, group)}
+    for opponent in np.unique(games.opponent).tolist():
+        met, figures = games.opponent == opponent, Figures()
+        for measure, each in tallies.items():
+            totals, counts = each.totals[met, None], each.counts[met, None]
+            strata = Strata.of(games.pair[met])
+            [figures[measure.key]] = ratios(totals, counts, strata, games.fixed[met], each.bounds)
+        yield HeadToHead(
+            label=group.label_of(met[group.game]),
+            opponent=moves.opponent_name(opponent),
+            rounds=int(group.rounds[met].sum()),
+            figures=figures,
+        )
+
+
 def _head_to_head(group: Group, data: Dataset) -> Iterator[HeadToHead]:
     """Yield a row for each opponent, with both seats pooled."""
+    if not group.condition.is_two_by_two:
+        yield from _in_each_company(group, data)
+        return
     players = data.moves.players
     tallies = {m: tally(m, group) for m in measures.HEAD_TO_HEAD if m.applies(group)}
     found: dict[int, Figures] = {}
@@ -118,12 +150,30 @@ def _cell(row: Row, measure: Measure, both: Sequence[Measure]) -> HeatCell:
     )
 
 
+def _tables(results: Results) -> Iterator[Table]:
+    """Show a game's own measures, for which a cell of a heat map has no room."""
+    rows = [row for row in featured(results, "head_to_head") if P_COOPERATE.key not in row]
+    columns = applying(measures.EFFECTS, rows)
+    yield Table(
+        "head-to-head",
+        "By who else played",
+        noted("", columns),
+        3,
+        [*headings(rows), "Others", *(measure.heading for measure in columns)],
+        [
+            [*names(row), Cell(row["opponent"])]
+            + [figure(row, each.key, FORMATS[each.format]) for each in columns]
+            for row in rows
+        ],
+    )
+
+
 def _heat_maps(results: Results) -> Iterator[HeatMap]:
     players, rows_cut = fitting_players(results)
     opponents, columns_cut = _opponents(results, players)
     down, across = set(players), set(opponents)
     rows = [r for r in results["head_to_head"] if r["player"] in down and r["opponent"] in across]
-    if not rows:
+    if not rows or P_COOPERATE.key not in rows[0]:
         return
     said, measure, penalties = words(results), ranked_by(rows), with_penalties(results)
     share, against = said.labelled("P(C)"), "of its row's player against its column's"
@@ -157,6 +207,6 @@ ANALYSIS = Analysis(
     title="Head to head",
     question="How did it do against each opponent?",
     of_group={"head_to_head": _head_to_head},
-    two_by_two=True,
+    tables=_tables,
     heat_maps=_heat_maps,
 )

@@ -1,11 +1,12 @@
 """Rows of results as the cells of tables and the points of charts."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 import attrs
 
-from pdflow.analyses.measures import Measure
-from pdflow.analyses.result import Row
+from pdflow.analyses.measures import Measure, among_keys
+from pdflow.analyses.result import Row, suffixed
 from pdflow.analyses.results import (
     Results,
     by_importance,
@@ -29,7 +30,7 @@ MAX_PANELS = 12
 def figure(row: Row, key: str, format: Format, *link: str) -> Cell:
     if row.get(key) is None:
         return Cell(DASH)
-    bounds = row.get(f"{key}_ci")
+    bounds = row.get(suffixed(key, "ci"))
     return Cell(
         format(row[key]),
         numbers.interval(bounds, format) if bounds else "",
@@ -101,11 +102,11 @@ def headings(rows: Iterable[Row]) -> list[str]:
 
 
 def applying(columns: Iterable[Measure], rows: Sequence[Row]) -> list[Measure]:
-    return [measure for measure in columns if any(measure.key in row for row in rows)]
+    return among_keys(columns, chain.from_iterable(rows))
 
 
 def noted(note: str, columns: Iterable[Measure]) -> str:
-    return " ".join(filter(None, [note, *(measure.note for measure in columns)]))
+    return " ".join(filter(None, dict.fromkeys([note, *(measure.note for measure in columns)])))
 
 
 def omissions(rows: Iterable[Row]) -> str:
@@ -148,7 +149,7 @@ def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point
     key, scale = key or measure.key, 100 if measure.format == "percent" else 1
     if row.get(key) is None:
         return []
-    low, high = row[f"{key}_ci"] or (row[key], row[key])
+    low, high = row[suffixed(key, "ci")] or (row[key], row[key])
     ends = scale * low, scale * high
     return [Point(place, scale * row[key], *ends, fallbacks_of(row), row.get("thin", False))]
 
@@ -157,7 +158,7 @@ def change_panel(
     measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
 ) -> Panel:
     """A dot plot of changes. Those too small for a table to show are not magnified."""
-    title = measure.title if measure.title.startswith("P(") else measure.title.lower()
+    title = measure.in_sentence
     if measure.format != "percent":
         return Panel("", f"Change in {title}", series, categories, zero=True)
     drawn = Panel("", f"Change in {title}, percentage points", series, categories, zero=True)

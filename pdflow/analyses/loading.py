@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from operator import attrgetter
 from weakref import WeakKeyDictionary
 
@@ -22,8 +22,7 @@ from pdflow.analyses.moves import (
 )
 from pdflow.experiment.advice import settings_by_player
 from pdflow.games.draws import mass
-from pdflow.games.game import Game, Round
-from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Code, Matrix, TwoByTwo
+from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Code, Matrix
 from pdflow.parser.step_replies import is_right
 from pdflow.players.agent import Decision, StepRecord
 from pdflow.prompts.prompt import Prompt
@@ -34,7 +33,6 @@ from pdflow.stats.statistics import Floats
 
 _GRADES = {True: "R", False: "W", None: "-"}
 _TABLES: WeakKeyDictionary[StoredRun, Moves] = WeakKeyDictionary()
-_MOST_ROUNDS_TRIED = 20_000
 _NO_SCORES = (math.nan,) * 4
 _BY_ITS_OWN_CODE = Asking(
     scores_only=False,
@@ -55,7 +53,7 @@ def moves_of(run: StoredRun) -> Moves:
 
 
 def _played_conditions(run: StoredRun) -> list[ConditionInfo]:
-    design, conditions, ranges = run.design, [], _point_ranges(run)
+    design, conditions = run.design, []
     read = any(model.reads_prompts for model in design.models.values())
     repeated = not read and _same_under_every_prompt(run)
     firsts: dict[object, str] = {}
@@ -75,7 +73,6 @@ def _played_conditions(run: StoredRun) -> list[ConditionInfo]:
                 prompt=condition.prompt,
                 factors=condition.levels,
                 game=condition.rules.game,
-                point_range=ranges.get(condition.rules.game),
                 rounds=condition.rules.rounds,
                 noise=condition.rules.noise,
                 end_probability=condition.rules.end_probability,
@@ -127,33 +124,6 @@ def _wording(prompt: Prompt) -> int:
     steps = tuple(step.name if step.given else step for step in prompt.steps)
     keys = attrs.asdict(prompt, recurse=False) | {"name": None, "steps": steps}
     return hash(tuple(keys.values()))
-
-
-def _possible_rounds(game: Game, played: Round = ()) -> Iterator[Round]:
-    if len(played) == len(game.turns):
-        yield played
-        return
-    stage, seat = game.turns[len(played)]
-    for action in game.legal(stage, seat, game.earlier(played, stage)):
-        yield from _possible_rounds(game, (*played, action))
-
-
-def _point_ranges(run: StoredRun) -> dict[Game, PointRange]:
-    """Find what a round can pay in each game that is no 2x2 game.
-
-    A large game has too many rounds to try, so its range is that of the first so many and of
-    all that were played.
-    """
-    games = {name: each.rules.game for name, each in run.conditions.items()}
-    rounds = {
-        game: set(islice(_possible_rounds(game), _MOST_ROUNDS_TRIED))
-        for game in set(games.values())
-        if not isinstance(game, TwoByTwo)
-    }
-    for record in run.games if rounds else ():
-        rounds[games[record.condition]].update(record.history())
-    paid = {game: {p for each in its for p in game.pay(each)} for game, its in rounds.items()}
-    return {game: PointRange((min(its), max(its))) for game, its in paid.items()}
 
 
 def _logged_conditions(run: StoredRun) -> list[ConditionInfo]:

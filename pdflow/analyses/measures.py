@@ -1,7 +1,8 @@
 """Each measure, once, and how it is taken. The JSON, tables, charts and links all read it here."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import Any, Literal
 
 import attrs
@@ -18,9 +19,14 @@ from pdflow.analyses.facts import (
     valid_mass,
 )
 from pdflow.analyses.moves import LOW_MASS, Group
-from pdflow.analyses.result import Figures, Label
+from pdflow.analyses.result import Figures, Label, suffixed
+from pdflow.games.game import Figure
 from pdflow.games.matrix import OUTCOMES
+from pdflow.games.rules import GAMES
 from pdflow.stats.statistics import Allowance, Estimate, Flags, Floats
+
+MOST_PARTS = 12
+"""The most actions whose shares are followed beyond the JSON's `summary`."""
 
 
 @attrs.frozen(eq=False)
@@ -48,11 +54,18 @@ class Measure:
     """The name away from its table, as on an axis or in a legend."""
     link: str = attrs.Factory(lambda self: self.key, takes_self=True)
     """The name in the page's addresses. Measures that open the same moves may share one."""
+    figure: Figure | None = None
+    """The game's own figure, if it is one."""
 
     @property
     def of_moves(self) -> bool:
         """Whether it measures what was played, and not the points that this earned."""
         return self.value != "points"
+
+    @property
+    def in_sentence(self) -> str:
+        """The title within a sentence. Labels keep their capitals."""
+        return self.title if self.title.startswith("P(") else self.title[0].lower() + self.title[1:]
 
 
 def _is_model(group: Group) -> bool:
@@ -129,8 +142,72 @@ OF_COOPERATION = (
     _outcome("tie_cooperate_rate", "Both C", "CC"),
     _outcome("tie_defect_rate", "Both D", "DD"),
 )
-OF_GAMES: list[Measure] = []
-"""Further measures of the moves, each for the ranking, the effects and the figures by round."""
+
+
+@cache
+def of_figure(figure: Figure, part: str = "") -> Measure:
+    """Return the measure of a game's figure. One label's share has the key KEY.LABEL."""
+
+    def value(group: Group) -> Floats:
+        if not part:
+            return group.per_round(figure.value)
+        return group.per_round(lambda *move: figure.value(*move) == part)
+
+    def applies(group: Group) -> bool:
+        game = group.condition.game
+        has_part = not (part and figure.parts) or part in figure.parts(game)
+        return figure in game.FIGURES and has_part and (not figure.most or figure.most(game) > 0)
+
+    return Measure(
+        f"{figure.key}.{part}" if part else figure.key,
+        part or figure.title,
+        f"rounds count for {figure.meaning}",
+        value=value,
+        format="decimal" if figure.most else "percent",
+        applies=applies,
+        note=f"{'Each action' if part else figure.title}: {figure.meaning}.",
+        title=f"{figure.title} of {part}" if part else figure.title,
+        figure=figure,
+    )
+
+
+def _in_parts(measure: Measure, parts: Sequence[str], most: float) -> list[Measure]:
+    figure = measure.figure
+    return [of_figure(figure, part) for part in parts] if figure and len(parts) <= most else []
+
+
+def _is_whole(measure: Measure) -> bool:
+    """Tell whether a measure stands for the shares of several labels."""
+    return bool(measure.figure and measure.figure.parts and measure.key == measure.figure.key)
+
+
+def parts_of(measure: Measure, group: Group, most: float = MOST_PARTS) -> list[Measure]:
+    """Return a measure for each label's share, or else the measure itself."""
+    if measure.figure and measure.figure.parts and _is_whole(measure):
+        return _in_parts(measure, measure.figure.parts(group.condition.game), most)
+    return [measure]
+
+
+def taken(measures: Iterable[Measure], group: Group, most: float = MOST_PARTS) -> list[Measure]:
+    """Return the measures that apply to a group, with one for each part of a figure."""
+    return [part for m in measures if m.applies(group) for part in parts_of(m, group, most)]
+
+
+def among_keys(measures: Iterable[Measure], keys: Iterable[str]) -> list[Measure]:
+    """Return the measures that these keys name, with one for each part of a figure."""
+    known, found = dict.fromkeys(keys), []
+    for measure in measures:
+        if _is_whole(measure):
+            split = (key.partition(".") for key in known)
+            parts = [part for whole, _, part in split if whole == measure.key]
+            found += _in_parts(measure, parts, MOST_PARTS)
+        elif measure.key in known:
+            found.append(measure)
+    return found
+
+
+OF_GAMES = [*map(of_figure, dict.fromkeys(each for game in GAMES for each in game.FIGURES))]
+"""The games' own measures, each for the ranking, the effects and the figures by round."""
 SUMMARY = (
     _points("points", "Points", statistic="sum", format="total"),
     POINTS_PER_ROUND,
@@ -421,11 +498,15 @@ def per_move(measure: Measure, group: Group) -> tuple[Floats | Flags, Flags]:
 
 def bounds_of(measure: Measure, group: Group) -> tuple[float, float]:
     """Return the least and the most that one move can add to a measure."""
+    if measure.figure and measure.figure.most:
+        return 0, measure.figure.most(group.condition.game)
     if measure.of_moves:
         return measure.bounds
     if known := group.condition.point_range:
         return known.bounds
-    return min(group.payoffs), max(group.payoffs)
+    if group.payoffs:
+        return min(group.payoffs), max(group.payoffs)
+    return group.condition.game.point_bounds
 
 
 def tally(measure: Measure, group: Group) -> Tally:
@@ -448,7 +529,7 @@ def named(measure: Measure, group: Group, estimate: Estimate) -> Figures:
 def measured(measures: Iterable[Measure], group: Group) -> Figures:
     """Take each of the measures that applies to the group."""
     row: Figures = {}
-    for measure in (measure for measure in measures if measure.applies(group)):
+    for measure in taken(measures, group, math.inf):
         found = tally(measure, group)
         if measure.statistic == "sum":
             row[measure.key] = found.total
@@ -474,9 +555,9 @@ def fallback_slack(measure: Measure, group: Group) -> tuple[float, float]:
 def with_bounds(measures: Iterable[Measure], group: Group, figures: Figures) -> Figures:
     """Add `KEY_bounds` for each of the measures: the least and the most that fallbacks allow."""
     bounds: Figures = {}
-    for measure in measures:
+    for measure in taken(measures, group):
         if isinstance(found := figures.get(measure.key), Estimate) and found.value is not None:
-            bounds[f"{measure.key}_bounds"] = [
+            bounds[suffixed(measure.key, "bounds")] = [
                 found.value + s for s in fallback_slack(measure, group)
             ]
     return figures | bounds

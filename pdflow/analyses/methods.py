@@ -23,6 +23,7 @@ from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Entry, ModelIdentity
 
 _MOST_MODELS = 8
+_MOST_GROUPS = 12
 _ON_INVALID = {
     "choice": "the valid answers were scored instead",
     "random": "the move was drawn at random",
@@ -40,8 +41,8 @@ def dilemma_payoffs(matrix: Matrix) -> str:
 def _payoffs(condition: Condition, game: Row) -> str:
     matrix = condition.rules.game
     if not isinstance(matrix, Matrix):
-        keys = [f"{name} = {getattr(matrix, name)}" for name in matrix.checks]
-        return f"The game had {listed([counted(len(matrix.seats), 'seat'), *keys])}."
+        meanings = (f" {each.title} is {each.meaning}." for each in matrix.FIGURES)
+        return matrix.description + "".join(meanings)
     kind = "penalties, of which less is better," if matrix.lower_is_better else "payoffs"
     if matrix.is_symmetric and game["cooperation"]:
         return f"The {kind} were {dilemma_payoffs(matrix)}."
@@ -53,11 +54,15 @@ def _payoffs(condition: Condition, game: Row) -> str:
     return f"The {kind} of seats 1 and 2 were {'; '.join(cells)}."
 
 
+def _has_groups(design: Design) -> bool:
+    return bool(design.schedule.groups) or len(design.rules.game.seats) > 2
+
+
 def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
     rules = first.rules
     pairs = "pair" if design.schedule.seats == "first" else "ordered pair"
-    if len(rules.game.seats) > 2:
-        pairs = f"of {counted(len(design.groups), 'group')} of players"
+    if in_groups := _has_groups(design):
+        pairs = "group"
     elif design.schedule.pairings == "all":
         pairs += f" of players, {'with' if design.schedule.self_play else 'without'} self-play,"
     else:
@@ -77,13 +82,18 @@ def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
         f"Each {pairs} played {counted(design.schedule.games, 'game')} of {length} under {under} "
         f"({counted(design.game_count, 'game')} in all)."
     )
+    if in_groups:
+        groups = [f"({', '.join(group)})" for group in design.groups]
+        were = "groups were" if groups[1:] else "group was"
+        yield f"In seat order, the {were} {few(groups, 'group', _MOST_GROUPS)}."
     if design.factors:
         yield "Where a factor changes a setting, this paragraph gives that of its first level."
     yield _payoffs(first, game)
-    if design.schedule.seats == "first":
+    if design.schedule.seats == "first" and not in_groups:
         yield "The player listed first in the experiment took seat 1."
     if rules.noise:
-        yield f"Each move was flipped with probability {rules.noise}."
+        did = "flipped" if isinstance(rules.game, Matrix) else "replaced by another legal one"
+        yield f"Each move was {did} with probability {rules.noise}."
     if rules.history_window and design.models:
         who = "Prompted models" if any(each.is_custom for each in design.players) else "Models"
         yield f"{who} saw the last {counted(rules.history_window, 'round')} only."
@@ -268,7 +278,8 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
         for part in ("effects", "interactions")
     )
     if tests:
-        strata = ", stratified by pair of players" if design.schedule.games > 1 else ""
+        lineup = "group" if _has_groups(design) else "pair of players"
+        strata = f", stratified by {lineup}" if design.schedule.games > 1 else ""
         compared = "Prompts were compared" + (f" with {design.baseline}" if design.baseline else "")
         if design.factors:
             compared = (
@@ -319,8 +330,11 @@ def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
     design, version = run.design, run.manifest.versions.get("pdflow", "")
     first, games = next(iter(design.conditions.values())), found["conditions"]
     names = list(dict.fromkeys(row["game"] for row in games))
+    ran = f"iterated {listed(names)} tournaments"
+    if not isinstance(first.rules.game, Matrix):
+        ran = f"a repeated {listed(names)}"
     parts = [
-        f"We ran iterated {listed(names)} tournaments with pdflow {version}".strip() + ".",
+        f"We ran {ran} with pdflow {version}".strip() + ".",
         *_protocol(design, first, games[0]),
     ]
     prompts = {
@@ -360,9 +374,12 @@ def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
         )
     if design.schedule.games > 1:
+        unit, lineup = "the game", "pair"
+        if _has_groups(design):
+            unit, lineup = "a group's whole game", "group"
         parts.append(
-            "Intervals are 95% Korn-Graubard intervals with the game as the unit and the pairs "
-            "as fixed strata, widened where a pair's games showed no variation."
+            f"Intervals are 95% Korn-Graubard intervals with {unit} as the unit and the {lineup}s "
+            f"as fixed strata, widened where a {lineup}'s games showed no variation."
         )
     parts += _tests(design, found)
     parts.append(f"The seed was {first.rules.seed}, and the run's digest is {run.digest}.")

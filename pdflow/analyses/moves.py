@@ -4,6 +4,7 @@ A move is all that one seat did in one round, in however many stages.
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -80,7 +81,7 @@ def rewards_cooperation(matrix: Matrix) -> bool:
 
 @attrs.frozen
 class PointRange:
-    """What is known of one condition's points, where no 2x2 matrix tells them."""
+    """What is known of one condition's points in a log that does not tell its payoffs."""
 
     bounds: tuple[float, float]
     """The least and the most that a round pays to anyone."""
@@ -120,6 +121,8 @@ class ConditionInfo:
     @property
     def cooperation(self) -> bool:
         """Whether C means to cooperate: by the payoffs, or because both seats are told so."""
+        if not self.is_two_by_two:
+            return False
         if not self.matrix:
             return not self.point_range or self.point_range.rewards_cooperation
         if rewards_cooperation(self.matrix):
@@ -164,7 +167,7 @@ _TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}", f"S{MAX_STEPS
 _ANSWER = np.dtype(list(zip(Answer._fields, _TYPES, strict=True)))
 
 
-# Among more than two seats, `opponent` is the first other player and `pair` numbers the lineup.
+# `opponent` is an index into `Moves.opponents`. With more than two seats, `pair` is the lineup.
 _SIDE = np.dtype(
     [
         *((name, np.intp) for name in ("condition", "player", "opponent", "pair", "seat")),
@@ -208,6 +211,8 @@ class Moves:
     players: Sequence[str]
     lineups: Mapping[tuple[str, ...], int]
     """The `pair` of the players who sat together, in seat order."""
+    opponents: Sequence[tuple[str, ...]]
+    """Who a seat can face: each player alone or as all the others, and then each mixed company."""
     repeated: bool
     """Whether any stratum has more than one game."""
 
@@ -239,6 +244,11 @@ class Moves:
     @cached_property
     def is_two_by_two(self) -> bool:
         return all(condition.is_two_by_two for condition in self.conditions)
+
+    def opponent_name(self, opponent: int) -> str:
+        """Name a player, or a mixed company as in "smol, matcher (2)"."""
+        counts = Counter(self.opponents[opponent]).items()
+        return ", ".join(f"{name} ({count})" if count > 1 else name for name, count in counts)
 
     @cached_property
     def longest(self) -> int:
@@ -282,6 +292,7 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
     own, other, intended, answers = bytearray(), bytearray(), bytearray(), bytearray()
     fallback, opponent_fallback, origins = bytearray(), bytearray(), list[str]()
     played, rounds, lineups = array("i"), dict[Round, int](), dict[tuple[str, ...], int]()
+    opponents: dict[tuple[str, ...], int] = {(name,): index for name, index in player.items()}
 
     def ends() -> tuple[int, ...]:
         return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points), len(played)
@@ -320,13 +331,18 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
             answers += np.array(list(stratum.answers.get(seat, ())), _ANSWER).tobytes()
             fallback += _fallbacks(stratum, [seat], moves)
             opponent_fallback += _fallbacks(stratum, stratum.answers.keys() - {seat}, moves)
-            opponent = next((each for each in seated if each != me), me)
+            others = sorted(
+                stratum.players[: seat - 1] + stratum.players[seat:], key=player.__getitem__
+            )
+            company = tuple(others if others[0] != others[-1] else others[:1])
+            opponent = opponents.setdefault(company, len(opponents))
             who = place[stratum.condition], me, opponent, pair, seat
             sides.append((*who, deterministic, *zip(starts, ends(), strict=True)))
     return Moves(
         conditions=conditions,
         players=list(names),
         lineups=lineups,
+        opponents=list(opponents),
         repeated=len(numbers) > len(sides),
         sides=np.array(sides, _SIDE),
         number=np.frombuffer(numbers, np.int32),
@@ -477,7 +493,7 @@ class Group:
         points: Floats = by_seat[self.seat - 1, self.outcome]
         return points
 
-    def per_round(self, number: Callable[[Any, Round, int], float | None]) -> Floats:
+    def per_round(self, number: Callable[[Any, Round, int], object]) -> Floats:
         """Return `number(game, round, seat)` for each move, with NaN for None.
 
         It is called once for each distinct round and seat.

@@ -33,7 +33,7 @@ from pdflow.analyses.layout import fitting_players, legend, scope
 from pdflow.analyses.loading import moves_of
 from pdflow.analyses.methods import headline, methods_of
 from pdflow.analyses.moves import Group, Moves, groups
-from pdflow.analyses.result import Row
+from pdflow.analyses.result import Row, nested
 from pdflow.analyses.results import Results, distinct, stored_conditions
 from pdflow.presentation.parts import Finding, Report
 from pdflow.presentation.text import listed
@@ -149,6 +149,13 @@ def _finding_row(finding: Finding, claim: Claim, stored: Mapping[str, Row]) -> R
     return row | {"stated": finding.stated, "text": finding.sentence()}
 
 
+def _public(results: Results) -> Results:
+    return {
+        key: list(map(nested, rows)) if isinstance(rows, list) else rows
+        for key, rows in results.items()
+    }
+
+
 def presented(results: Results, title: str = "", facts: Sequence[str] = ()) -> Report:
     """Turn results into the sections, findings and warnings that the renderers show."""
     shown = distinct(results)
@@ -162,7 +169,7 @@ def presented(results: Results, title: str = "", facts: Sequence[str] = ()) -> R
     if skipped := [each.title for each in ANALYSES if each not in applying]:
         notes.append(f"Only a 2x2 game has these parts: {listed(skipped)}.")
     return Report(
-        json=results | {"findings": [_finding_row(*both, stored) for both in judged]},
+        json=_public(results) | {"findings": [_finding_row(*both, stored) for both in judged]},
         title=title,
         game=listed(dict.fromkeys(row["game"] or "repeated game" for row in shown["conditions"])),
         facts=facts,

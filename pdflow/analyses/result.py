@@ -24,12 +24,32 @@ def hidden(default: Any) -> Any:
     return attrs.field(default=default, metadata={"hidden": True})
 
 
+def suffixed(key: str, suffix: str) -> str:
+    """Return the key of a figure's interval or bounds. That of KEY.LABEL is KEY_SUFFIX.LABEL."""
+    whole, dot, part = key.partition(".")
+    return f"{whole}_{suffix}{dot}{part}"
+
+
+def nested(row: Row) -> Row:
+    """Gather a row's keys KEY.LABEL into one object under KEY, as the report's JSON has them."""
+    if "." not in "".join(row):
+        return row
+    gathered: Row = {}
+    for key, value in row.items():
+        whole, dot, part = key.partition(".")
+        if dot:
+            gathered.setdefault(whole, {})[part] = value
+        else:
+            gathered[key] = value
+    return gathered
+
+
 def as_json(fields: Mapping[str, object]) -> Row:
     """Give each estimate the keys NAME and NAME_ci, and spread a label and `figures` out."""
     row: Row = {}
     for name, value in fields.items():
         if isinstance(value, Estimate):
-            row |= value.named(name)
+            row[name], row[suffixed(name, "ci")] = value.named(name).values()
         elif isinstance(value, Result):
             row |= value.row
         elif name == "figures" and isinstance(value, dict):

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from pdflow.analyses.measures import EFFECTS, P_COOPERATE, POINTS_PER_ROUND, Measure
+from pdflow.analyses.measures import EFFECTS, P_COOPERATE, POINTS_PER_ROUND, Measure, among_keys
 from pdflow.analyses.moves import LOW_MASS
 from pdflow.analyses.result import Row
 from pdflow.stats.statistics import ALPHA
@@ -162,7 +162,7 @@ def outlasts_fallbacks(effect: Row) -> bool:
 
 
 def measure_of(row: Row) -> Measure:
-    return next(measure for measure in EFFECTS if measure.key == row["measure"])
+    return among_keys(EFFECTS, [row["measure"]])[0]
 
 
 def weight(rows: Sequence[Row]) -> tuple[bool, bool, float]:

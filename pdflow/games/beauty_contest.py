@@ -30,6 +30,7 @@ class BeautyContest(Game):
     """Each seat names a number. Those nearest to a fraction of the mean share one point."""
 
     NAME = "beauty-contest"
+    TITLE = "beauty contest"
     WORDING = Wording(
         rules="You are one of {size} players. In each of several rounds, every player names a "
         "whole number from 0 to {highest}, all at the same time. The player whose number is "
@@ -43,6 +44,7 @@ class BeautyContest(Game):
         "was {mean}, so the target was {target}. You got {points}.",
     )
     is_symmetric = True
+    point_bounds = 0, 1
 
     size: int = key(values.whole(2, MAX_SEATS), 4)
     fraction: float = key(values.number(0, 10), 0.667)
@@ -79,11 +81,25 @@ class BeautyContest(Game):
         return {"mean": tidy(mean, 2), "target": tidy(self.fraction * mean, 2)}
 
     @property
-    def figures(self) -> tuple[Figure, ...]:
-        # Level 0 names any number, and each further level replies to the one before it.
-        levels = {f"level {k}": self.highest / 2 * self.fraction**k for k in range(_LEVELS + 1)}
-        marks = tuple((name, at) for name, at in levels.items() if at <= self.highest)
-        guess = Figure(
-            "guess", "Guess", lambda r, seat: int(r[seat - 1]), (0, self.highest), marks=marks
+    def description(self) -> str:
+        return (
+            f"In each round, each of {self.size} players named a whole number from 0 to "
+            f"{self.highest}, and those nearest to {self.fraction:g} times the mean shared one "
+            "point."
         )
-        return (guess,)
+
+    def _levels(self) -> dict[str, float]:
+        """Level 0 names any number, and each further level replies to the one before it."""
+        levels = {f"level {k}": self.highest / 2 * self.fraction**k for k in range(_LEVELS + 1)}
+        return {name: tidy(guess) for name, guess in levels.items() if guess <= self.highest}
+
+    FIGURES = (
+        Figure(
+            "guess",
+            "Guess",
+            lambda game, round, seat: round[seat - 1],
+            "the number that a player named",
+            most=lambda game: game.highest,
+            marks=_levels,
+        ),
+    )

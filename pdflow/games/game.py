@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -37,18 +37,20 @@ class Wording:
 
 @attrs.frozen
 class Figure:
-    """One of a game's own measures: a number for a seat in a round."""
+    """One of a game's own measures: a number for a seat in a round. Its functions take the game."""
 
     key: str
     title: str
-    value: Callable[[Round, int], float | None]
+    value: Callable[[Any, Round, int], Action | float | None]
     """Gives the number from the round and the seat, or None where the seat has none."""
-    bounds: tuple[float, float] = (0, 1)
-    """The least and the most of that number. From 0 to 1, it is a share."""
-    part: str | None = None
-    """Tells apart the figures that share a key, such as each action's share."""
-    marks: tuple[tuple[str, float], ...] = ()
-    """Values from theory to show beside it, each with its name."""
+    meaning: str
+    """A definition, to follow the title and a colon."""
+    most: Callable[[Any], float] | None = None
+    """Gives the most that the number can be. At 0 the game lacks it. A share needs none."""
+    parts: Callable[[Any], Sequence[str]] | None = None
+    """Gives the labels that `value` can be in place of a number. Each has a share of its own."""
+    marks: Callable[[Any], dict[str, float]] = lambda game: {}
+    """Gives values from theory to show beside it, by name."""
 
 
 @attrs.frozen
@@ -72,6 +74,10 @@ class Game(ABC):
 
     NAME: ClassVar[str]
     """The `name` that chooses it in a `[game]` table."""
+    TITLE: ClassVar = ""
+    """Its name in a sentence, after "the", if that is not `NAME`."""
+    FIGURES: ClassVar[tuple[Figure, ...]] = ()
+    """The game's own measures. The report leads with the first."""
     WORDING: ClassVar = Wording("", ("What do you choose: {options}?",), "{action}; {others}.")
     lower_is_better: bool = False
 
@@ -207,9 +213,25 @@ class Game(ABC):
         return {}
 
     @property
-    def figures(self) -> tuple[Figure, ...]:
-        """The game's own measures. The report leads with the first."""
-        return ()
+    def description(self) -> str:
+        """The rules of a round, in sentences for a report."""
+        keys = "".join(f", {name} = {getattr(self, name)}" for name in self.checks)
+        return f"The game had {len(self.seats)} seats{keys}."
+
+    def rounds_after(self, played: Round = ()) -> Iterator[Round]:
+        """Yield every round that can begin with these actions."""
+        if len(played) == len(self.turns):
+            yield played
+            return
+        stage, seat = self.turns[len(played)]
+        for action in self.legal(stage, seat, self.earlier(played, stage)):
+            yield from self.rounds_after((*played, action))
+
+    @cached_property
+    def point_bounds(self) -> tuple[float, float]:
+        """The least and the most that a round can pay a seat. A large game must work them out."""
+        paid = {points for round in self.rounds_after() for points in self.pay(round)}
+        return min(paid), max(paid)
 
     def action_named(self, word: str, legal: Sequence[Action]) -> Action:
         """Return the legal action that a user typed, whatever its case."""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 
 import attrs
@@ -14,12 +14,23 @@ from pdflow.values import key
 
 Table = tuple[tuple[tuple[float, ...], ...], ...]
 _CELL = values.several(values.points, 2, 2)
+_MOST_DESCRIBED = 4
+"""The most actions of a matrix whose cells a sentence lists."""
 
 
 class NormalForm(Game):
     """A table of points, with a row for each of seat 1's actions and a column for seat 2's."""
 
     stages = (Stage("move", (1, 2)),)
+    FIGURES = (
+        Figure(
+            "shares",
+            "Share",
+            lambda game, round, seat: round[seat - 1],
+            "how often a player chose that action",
+            parts=lambda game: game.labels,
+        ),
+    )
     WORDING = Wording(
         rules="You and another player each choose one of {options} at the same time. This is "
         "repeated over several rounds, and your goal is the most points in all.\n{payoff_table}",
@@ -71,19 +82,11 @@ class NormalForm(Game):
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
         return {"payoff_table": self._tables[seat]}
 
-    @property
-    def figures(self) -> tuple[Figure, ...]:
-        def chose(label: str, round: Round, seat: int) -> float:
-            return round[seat - 1] == label
-
-        return tuple(
-            Figure("shares", each, partial(chose, each), part=each) for each in self.labels
-        )
-
 
 @attrs.frozen(kw_only=True)
 class MatrixGame(NormalForm):
     NAME = "matrix"
+    TITLE = "matrix game"
 
     actions: tuple[str, ...] = key(values.several(values.label, 2, MAX_ACTIONS))
     points: Table = key(values.several(values.several(_CELL, 1, MAX_ACTIONS), 1, MAX_ACTIONS))
@@ -105,10 +108,22 @@ class MatrixGame(NormalForm):
     def cells(self) -> Table:
         return self.points
 
+    @property
+    def description(self) -> str:
+        chose = f"In each round, two players chose at once among {len(self.actions):,} actions."
+        if len(self.actions) > _MOST_DESCRIBED:
+            return chose
+        cells = (
+            f"{' and '.join(map(values.plain, self.pay(pair)))} for {' against '.join(pair)}"
+            for pair in self._pairs
+        )
+        return f"{chose} The points of seats 1 and 2 were {'; '.join(cells)}."
+
 
 @attrs.frozen
 class RockPaperScissors(NormalForm):
     NAME = "rock-paper-scissors"
+    TITLE = "game of rock-paper-scissors"
     WORDING = attrs.evolve(
         NormalForm.WORDING,
         rules="You are playing rock-paper-scissors against another player, over several rounds. "
@@ -116,6 +131,7 @@ class RockPaperScissors(NormalForm):
         "a loss -1 and a tie 0. Your goal is the most points in all.",
     )
 
+    description = "A win gave 1 point, a tie 0 and a loss -1."
     labels = "Rock", "Paper", "Scissors"
     cells = (
         ((0, 0), (-1, 1), (1, -1)),

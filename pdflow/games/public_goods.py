@@ -34,6 +34,7 @@ class PublicGoods(Game):
     """
 
     NAME = "public-goods"
+    TITLE = "public-goods game"
     WORDING = Wording(
         rules="You are Player {seat} in a group of {size}. In each of several rounds, every player "
         "receives {endowment} points and chooses how many of them to give to a common pot. The pot "
@@ -68,7 +69,14 @@ class PublicGoods(Game):
         return Stage("give", tuple(seats)), *punishing
 
     def legal(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
-        return range((self.endowment if stage == "give" else min(MOST_SPENT, self.endowment)) + 1)
+        return range((self.endowment if stage == "give" else self._most_on_one) + 1)
+
+    @property
+    def _most_on_one(self) -> int:
+        return min(MOST_SPENT, self.endowment) if self.punishment else 0
+
+    def _most_on_all(self) -> int:
+        return (self.size - 1) * self._most_on_one
 
     def _punishing(self, round: Round) -> tuple[list[int], list[int]]:
         """Return the points that each seat spent on others, and that others spent on it."""
@@ -88,7 +96,7 @@ class PublicGoods(Game):
         )
 
     def _others_gave(self, seat: int, round: Round) -> str:
-        return ", ".join(f"Player {n} {round[n - 1]}" for n in self.seats if n != seat)
+        return ", ".join(f"{round[n - 1]} (Player {n})" for n in self.seats if n != seat)
 
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
         loss = values.plain(self.punishment)
@@ -115,19 +123,40 @@ class PublicGoods(Game):
             "punishment_result": result if self.punishment else "",
         }
 
+    @cached_property
+    def point_bounds(self) -> tuple[float, float]:
+        back = self.multiplier * self.endowment / self.size  # to each seat, of one whole endowment
+        least, most = sorted([self.endowment, back])
+        punished = (1 + self.punishment) * self._most_on_all()
+        return tidy(least - punished), tidy(most + (self.size - 1) * back)
+
     @property
-    def figures(self) -> tuple[Figure, ...]:
-        def contribution(round: Round, seat: int) -> float:
-            return int(round[seat - 1]) / self.endowment
-
-        def punishing(round: Round, seat: int) -> float:
-            return self._punishing(round)[0][seat - 1]
-
-        most = (self.size - 1) * min(MOST_SPENT, self.endowment)
-        spending = Figure("punishing", "Points spent on punishing", punishing, (0, most))
-        return Figure("contribution", "Contribution", contribution), *(
-            [spending] if self.punishment else []
+    def description(self) -> str:
+        giving = (
+            f"In each round, each of {self.size} players gave up to {self.endowment} points to a "
+            f"pot, which was multiplied by {self.multiplier:g} and shared equally."
         )
+        punishing = (
+            f" Each then saw what all gave, and could spend up to {self._most_on_one} points on "
+            f"each other player, who lost {self.punishment:g} for each."
+        )
+        return giving + punishing if self.punishment else giving
+
+    FIGURES = (
+        Figure(
+            "contribution",
+            "Contribution",
+            lambda game, round, seat: round[seat - 1] / game.endowment,
+            "the share of its endowment that a player gave",
+        ),
+        Figure(
+            "punishing",
+            "Spending on punishment",
+            lambda game, round, seat: game._punishing(round)[0][seat - 1],
+            "the points that a player spent on all others in a round",
+            most=_most_on_all,
+        ),
+    )
 
 
 def _target(stage: str) -> int:

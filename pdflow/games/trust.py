@@ -1,6 +1,7 @@
 """The trust game (Berg, Dickhaut and McCabe 1995)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import attrs
 
@@ -25,6 +26,7 @@ class Trust(Game):
     """Seat 1 sends some of its endowment. Seat 2 receives a multiple of that, and returns some."""
 
     NAME = "trust"
+    TITLE = "trust game"
     WORDING = Wording(
         rules="You are Player {seat} of two. In each of several rounds, Player 1 receives "
         "{endowment} points and chooses how many of them to send to Player 2. What is sent is "
@@ -66,14 +68,30 @@ class Trust(Game):
     def round_facts(self, seat: int, round: Round) -> Facts:
         return self.question_facts("return", seat, round) | {"returned": round[1]}
 
+    @cached_property
+    def point_bounds(self) -> tuple[float, float]:
+        return 0, self.multiplier * self.endowment
+
     @property
-    def figures(self) -> tuple[Figure, ...]:
-        def sent(round: Round, seat: int) -> float | None:
-            return int(round[0]) / self.endowment if seat == 1 else None
+    def description(self) -> str:
+        return (
+            f"In each round, seat 1 sent up to {self.endowment} points. Seat 2 received "
+            f"{self.multiplier} times as many, and chose how many to return."
+        )
 
-        def returned(round: Round, seat: int) -> float | None:
-            """Give the share of what was received, and nothing where nothing was."""
-            received = self.multiplier * int(round[0])
-            return int(round[1]) / received if seat == 2 and received else None
+    def _sent(self, round: Round, seat: int) -> float | None:
+        return int(round[0]) / self.endowment if seat == 1 else None
 
-        return Figure("sent", "Share sent", sent), Figure("returned", "Share returned", returned)
+    def _returned(self, round: Round, seat: int) -> float | None:
+        received = self.multiplier * int(round[0])
+        return int(round[1]) / received if seat == 2 and received else None
+
+    FIGURES = (
+        Figure("sent", "Share sent", _sent, "the share of its endowment that seat 1 sent"),
+        Figure(
+            "returned",
+            "Share returned",
+            _returned,
+            "the share of what it received that seat 2 returned, where it received any",
+        ),
+    )

@@ -16,6 +16,7 @@ class Ultimatum(Game):
     """Seat 1 offers seat 2 a part of a pie. If seat 2 refuses, neither gets anything."""
 
     NAME = "ultimatum"
+    TITLE = "ultimatum game"
     WORDING = Wording(
         rules="You are Player {seat} of two. In each of several rounds, there are {pie} points to "
         "divide. Player 1 offers some of them to Player 2. If Player 2 accepts, Player 2 gets the "
@@ -49,11 +50,19 @@ class Ultimatum(Game):
         return {"offer": round[0], "response": round[1]}
 
     @property
-    def figures(self) -> tuple[Figure, ...]:
-        def offer(round: Round, seat: int) -> float | None:
-            return int(round[0]) / self.pie if seat == 1 else None
+    def description(self) -> str:
+        return (
+            f"In each round, seat 1 offered some of {self.pie} points to seat 2. If seat 2 "
+            "refused, neither got any."
+        )
 
-        def accepted(round: Round, seat: int) -> float | None:
-            return round[1] == ACCEPT if seat == 2 else None
+    def _offer(self, round: Round, seat: int) -> float | None:
+        return int(round[0]) / self.pie if seat == 1 else None
 
-        return Figure("offer", "Share offered", offer), Figure("accepted", "Accepted", accepted)
+    def _accepted(self, round: Round, seat: int) -> float | None:
+        return round[1] == ACCEPT if seat == 2 else None
+
+    FIGURES = (
+        Figure("offer", "Offer", _offer, "the share of the pie that seat 1 offered"),
+        Figure("accepted", "Share accepted", _accepted, "how often seat 2 accepted"),
+    )

@@ -99,11 +99,14 @@ class Panel:
     """What the places of a line count."""
     colours: Sequence[int] = range(MAX_SERIES)
     """Each series' place in the palette."""
+    marks: Mapping[str, float] = attrs.Factory(dict)
+    """Values to rule across the lines, by name."""
 
     @property
     def span(self) -> tuple[float, float]:
         """The values that the axis must hold."""
         ends = [end for points in self.series for p in points for end in (p.low, p.high)]
+        ends += self.marks.values()
         ends += [0] if self.zero or not ends else []
         return self.limits or (min(ends), max(ends))
 

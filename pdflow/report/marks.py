@@ -177,6 +177,12 @@ def _lines(panel: Panel) -> Plot:
         upper = [(p.place, y.at(p.high)) for p in points]
         lower = [(p.place, y.at(p.low)) for p in reversed(points)]
         marks.append(Band(upper + lower, sign(panel, series)[0], 0.13))
+    for index, (name, value) in enumerate(panel.marks.items()):
+        marks.append(Line([(end, y.at(value)) for end in x.limits], GREY, 0.4))
+        # The names stand side by side, since their lines may lie close.
+        across = x.limits[0] + (index + 0.5) / len(panel.marks) * (x.limits[1] - x.limits[0])
+        above = y.at(value) + (y.limits[1] - y.limits[0]) / 25
+        marks.append(Text((across, above), GREY, name, 0.8))
     for series, points in enumerate(panel.series):
         path = [(p.place, y.at(p.value)) for p in points]
         firm = sum(not p.thin for p in points)  # games only get fewer
