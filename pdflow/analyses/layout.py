@@ -149,7 +149,7 @@ def point(place: float, row: Row, measure: Measure, key: str = "") -> list[Point
     key, scale = key or measure.key, 100 if measure.format == "percent" else 1
     if row.get(key) is None:
         return []
-    low, high = row[suffixed(key, "ci")] or (row[key], row[key])
+    low, high = row.get(suffixed(key, "ci")) or (row[key], row[key])
     ends = scale * low, scale * high
     return [Point(place, scale * row[key], *ends, fallbacks_of(row), row.get("thin", False))]
 

@@ -22,7 +22,8 @@ from pdflow.analyses.moves import (
 )
 from pdflow.experiment.advice import settings_by_player
 from pdflow.games.draws import mass
-from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Code, Matrix
+from pdflow.games.game import Action, Game
+from pdflow.games.matrix import ACTIONS, OUTCOME_FOR, Matrix, TwoByTwo
 from pdflow.parser.step_replies import is_right
 from pdflow.players.agent import Decision, StepRecord
 from pdflow.prompts.prompt import Prompt
@@ -209,21 +210,38 @@ def _answers(run: StoredRun, games: Sequence[GameRecord]) -> dict[int, list[Answ
         for decision in game.decisions:
             its, answer = answers.setdefault(decision.seat, []), _answer(run, game, decision)
             if last_round.get(decision.seat) == decision.round:
-                both = its.pop(), answer
-                answer = max(both, key=lambda each: "OPAF".index(each.status))._replace(
-                    cut_off=any(each.cut_off for each in both),
-                    drawn=any(each.drawn for each in both),
-                )
+                answer = _merged(its.pop(), answer)
             its.append(answer)
             last_round[decision.seat] = decision.round
     return answers
 
 
-def _own_prediction(decision: Decision) -> Code | None:
+def _merged(first: Answer, later: Answer) -> Answer:
+    """Join the answers of two stages. The steps and the prediction belong to the first."""
+    return first._replace(
+        status=max(first.status, later.status, key="OPAF".index),
+        cut_off=first.cut_off or later.cut_off,
+        drawn=first.drawn or later.drawn,
+        valid_mass=float(np.fmin(first.valid_mass, later.valid_mass)),
+        first_reply=max(first.first_reply, later.first_reply, key="-RU".index),
+    )
+
+
+def _own_prediction(decision: Decision) -> Action | None:
     """Return the model's prediction, unless a fallback drew it with the move."""
-    stepped = any(step.attempts and step.action for step in decision.steps)
-    own = decision.prediction if stepped or decision.status != "fallback" else None
-    return next((code for code in ACTIONS if code == own), None)
+    stepped = any(step.attempts and step.action is not None for step in decision.steps)
+    return decision.prediction if stepped or decision.status != "fallback" else None
+
+
+def _foresight(game: Game, record: GameRecord, decision: Decision) -> tuple[int, int]:
+    """Return `Answer.predicted` and `Answer.meant`."""
+    turn, predicted = game.first_turns[decision.seat], _own_prediction(decision)
+    if predicted is None or isinstance(game, TwoByTwo) or predicted not in game.predictable(turn):
+        return -1, -1
+    stage = game.turns[turn][0]
+    legal = game.legal(stage, decision.seat, game.earlier(game.widest, stage))
+    meant = record.intended[turn][decision.round - 1]
+    return game.predictable(turn).index(predicted), legal.index(meant)
 
 
 def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
@@ -240,7 +258,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
     first = decision.attempts[0].reading
     took_best = valid is not None and not temperature
     return Answer(
-        _own_prediction(decision) or "-",
+        next((code for code in ACTIONS if code == _own_prediction(decision)), "-"),
         decision.status[0].upper(),
         any(each.finish_reason == "length" or each.thought_cut for each in completions),
         decision.draw is not None and not took_best,
@@ -250,6 +268,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
         "".join(_mark(run, step) for step in decision.steps),
         "".join(_GRADES[is_right(step.answer, step.expected)] for step in decision.steps),
         ("R" if first.has_move else "U") if first else "-",
+        *_foresight(run.conditions[game.condition].rules.game, game, decision),
     )
 
 

@@ -20,13 +20,10 @@ from pdflow.analyses.facts import (
 )
 from pdflow.analyses.moves import LOW_MASS, Group
 from pdflow.analyses.result import Figures, Label, suffixed
-from pdflow.games.game import Figure
+from pdflow.games.game import MOST_PARTS, Figure
 from pdflow.games.matrix import OUTCOMES
 from pdflow.games.rules import GAMES
 from pdflow.stats.statistics import Allowance, Estimate, Flags, Floats
-
-MOST_PARTS = 12
-"""The most actions whose shares are followed beyond the JSON's `summary`."""
 
 
 @attrs.frozen(eq=False)
@@ -77,7 +74,8 @@ def _is_prompted(group: Group) -> bool:
 
 
 def _predicts(group: Group) -> bool:
-    return bool(group.player.asking and group.player.asking.predicts)
+    asking = group.player.asking
+    return bool(asking and asking.predicts and group.condition.is_two_by_two)
 
 
 def _scores_predictions(group: Group) -> bool:
@@ -154,9 +152,7 @@ def of_figure(figure: Figure, part: str = "") -> Measure:
         return group.per_round(lambda *move: figure.value(*move) == part)
 
     def applies(group: Group) -> bool:
-        game = group.condition.game
-        has_part = not (part and figure.parts) or part in figure.parts(game)
-        return figure in game.FIGURES and has_part and (not figure.most or figure.most(game) > 0)
+        return figure in group.condition.game.figures
 
     return Measure(
         f"{figure.key}.{part}" if part else figure.key,
@@ -165,7 +161,7 @@ def of_figure(figure: Figure, part: str = "") -> Measure:
         value=value,
         format="decimal" if figure.most else "percent",
         applies=applies,
-        note=f"{'Each action' if part else figure.title}: {figure.meaning}.",
+        note=f"{figure.title}: {figure.meaning}.",
         title=f"{figure.title} of {part}" if part else figure.title,
         figure=figure,
     )

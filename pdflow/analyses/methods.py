@@ -38,11 +38,19 @@ def dilemma_payoffs(matrix: Matrix) -> str:
     return f"T = {temptation}, R = {reward}, P = {punishment} and S = {sucker}"
 
 
-def _payoffs(condition: Condition, game: Row) -> str:
+def _payoffs(design: Design, condition: Condition, game: Row) -> str:
     matrix = condition.rules.game
     if not isinstance(matrix, Matrix):
-        meanings = (f" {each.title} is {each.meaning}." for each in matrix.FIGURES)
-        return matrix.description + "".join(meanings)
+        games = dict.fromkeys(each.rules.game for each in design.conditions.values())
+        # A factor may add a stage, which its first level would leave untold.
+        fullest = max(games, key=lambda each: len(each.stages))
+        said = [matrix.description]
+        if len(fullest.stages) > len(matrix.stages):
+            levels = next(c.name for c in design.conditions.values() if c.rules.game == fullest)
+            said.append(f"Under {levels}: {fullest.description.removeprefix(said[0]).strip()}")
+        if meanings := [each.meaning for each in fullest.figures]:
+            said.append(f"We measured {listed(meanings)}.")
+        return " ".join(said)
     kind = "penalties, of which less is better," if matrix.lower_is_better else "payoffs"
     if matrix.is_symmetric and game["cooperation"]:
         return f"The {kind} were {dilemma_payoffs(matrix)}."
@@ -88,7 +96,7 @@ def _protocol(design: Design, first: Condition, game: Row) -> Iterator[str]:
         yield f"In seat order, the {were} {few(groups, 'group', _MOST_GROUPS)}."
     if design.factors:
         yield "Where a factor changes a setting, this paragraph gives that of its first level."
-    yield _payoffs(first, game)
+    yield _payoffs(design, first, game)
     if design.schedule.seats == "first" and not in_groups:
         yield "The player listed first in the experiment took seat 1."
     if rules.noise:

@@ -6,7 +6,7 @@ from itertools import product
 import attrs
 import numpy as np
 
-from pdflow.analyses import measures
+from pdflow.analyses import foresight, measures
 from pdflow.analyses.aivat import best_reply
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import Comparison, Contrast, change
@@ -48,8 +48,8 @@ class Predictions(Result):
 
     label: Label
     figures: Figures
-    confusion: dict[str, Figures]
-    """The numbers of predictions, by what was said and then by what the opponent did."""
+    confusion: dict[str, Figures] | None = optional()
+    """In a 2x2 game, the predictions, counted by what was said and what the opponent did."""
 
 
 @attrs.frozen(kw_only=True)
@@ -96,10 +96,17 @@ def _predictions(group: Group, data: Dataset) -> Iterator[Predictions]:
         label = attrs.evolve(group.label_of(holds(group, {"said": "CD"})), fallback_share=0.0)
         confusion = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
         yield Predictions(label=label, figures=figures, confusion=confusion)
+    elif figures := measured(foresight.PREDICTIONS, group):
+        label = attrs.evolve(group.label_of(foresight.counted(group)), fallback_share=0.0)
+        yield Predictions(label=label, figures=figures)
+
+
+def _is_two_by_two(results: Results) -> bool:
+    return bool(results["conditions"][0]["labels"])
 
 
 def _prediction_use(group: Group, data: Dataset) -> Iterator[PredictionUse]:
-    if found := measured(measures.PREDICTION_USE, group):
+    if group.condition.is_two_by_two and (found := measured(measures.PREDICTION_USE, group)):
         yield PredictionUse(label=group.label, n=len(group.own), figures=found)
 
 
@@ -120,8 +127,8 @@ def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
 
 def _told_changes(data: Dataset) -> Iterator[Told]:
     """How much more often a model plays C when told C than when told D, paired by game."""
-    expected = data.shared(readable_expected_values)
     for comparison in _told_apart(data.compared):
+        expected = data.shared(readable_expected_values)
         played, sure = change(comparison, P_COOPERATE), None
         if all(group in expected for group in comparison.groups):
             sure = change(comparison, P_COOPERATE, expected.tally)
@@ -177,7 +184,8 @@ def _regret(group: Group, against: dict[int, Floats], data: Dataset) -> Regret:
 
 
 def _met(group: Group) -> list[int]:
-    return np.unique(group.games.opponent).tolist() if group.player.asking else []
+    has_regret = group.player.asking and group.condition.is_two_by_two
+    return np.unique(group.games.opponent).tolist() if has_regret else []
 
 
 def _known(group: Group, opponents: Sequence[int], players: Sequence[str]) -> dict[int, Floats]:
@@ -202,6 +210,10 @@ def _prediction_tables(results: Results) -> Iterator[Table]:
     rows, said = results["predictions"], words(results)
     drew = any(row["fallback_rate"] for row in results["replies"])
     note = "A prediction that a fallback drew is not the model's, and is left out." if drew else ""
+    if not _is_two_by_two(results):
+        note += " Only a 2x2 game has regret, and predictions that a model is told."
+        yield measure_table("predictions", "Predictions", note.strip(), rows, foresight.PREDICTIONS)
+        return
     yield measure_table(
         "predictions", "Prediction accuracy", note, rows, map(said.measure, measures.PREDICTIONS)
     )
@@ -232,11 +244,12 @@ def _prediction_tables(results: Results) -> Iterator[Table]:
 
 def _prediction_charts(results: Results) -> Iterator[Chart]:
     players, left_out = panelled(results, [] if is_crowded(results) else results["predictions"])
+    shown = ACCURACY if _is_two_by_two(results) else foresight.ACCURACY
     panels = [
         Panel(
             rows[0]["player"],
             "Predictions right, %",
-            [[p for i, row in enumerate(rows) for p in point(i, row, m)] for m in ACCURACY],
+            [[p for i, row in enumerate(rows) for p in point(i, row, m)] for m in shown],
             [row["condition"] for row in rows],
             (0, 100),
         )
@@ -244,8 +257,8 @@ def _prediction_charts(results: Results) -> Iterator[Chart]:
     ]
     yield Chart(
         "predictions",
-        "Prediction accuracy beside two baselines.",
-        [measure.title for measure in ACCURACY],
+        f"Prediction accuracy beside {'two' if shown is ACCURACY else 'three'} baselines.",
+        [measure.title for measure in shown],
         panels if any(row["n"] for row in results["predictions"]) else [],
         left_out,
         series="figures",
@@ -276,11 +289,20 @@ def _accuracy(results: Results) -> Iterator[Claim]:
         enough = enough and row["opponent_fallback_share"] < 0.5
         if row["n"] or its["fallback_rate"]:
             right, commoner, repeat = (percent(row[measure.key] or 0) for measure in ACCURACY)
+            text = (
+                f"right. Always naming the commoner move scores {commoner}, and repeating the "
+                f"opponent's last move {repeat}."
+            )
+            if chance := row.get("chance_baseline"):
+                right = figure(row, "accuracy", percent).inline
+                text = (
+                    f"right, against {percent(chance)} by chance. Always naming the commonest "
+                    f"move scores {commoner}, and repeating the others' last move {repeat}."
+                )
             yield Claim(
                 f"Under {row['condition']}, {right} of the predictions of {row['player']} were "
-                f"right. Always naming the commoner move scores {commoner}, and repeating the "
-                f"opponent's last move {repeat}.",
-                Importance.DETAIL,
+                f"{text}",
+                Importance.LEAD if chance else Importance.DETAIL,
                 [row],
                 f"how well {row['player']} predicts under {row['condition']}",
                 enough,
@@ -359,6 +381,8 @@ def _regret_table(results: Results) -> Table:
 
 def _tables(results: Results) -> Iterator[Table]:
     yield from _prediction_tables(results)
+    if not _is_two_by_two(results):
+        return
     yield measure_table(
         "best-replies",
         "Replying best to its own prediction",
@@ -449,7 +473,6 @@ PREDICTIONS = Analysis(
     name="accuracy",
     title="Predictions",
     question="Does it predict its opponent?",
-    two_by_two=True,
     charts=_prediction_charts,
     folded=False,
 )
@@ -464,7 +487,6 @@ ANALYSIS = Analysis(
         "mean_regret": _mean_regret,
     },
     comparisons={"told": _told_changes},
-    two_by_two=True,
     tables=_tables,
     charts=_charts,
     findings=_findings,

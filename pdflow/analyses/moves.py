@@ -161,9 +161,13 @@ class Answer(NamedTuple):
     """A letter for each step: R for a right answer, W for a wrong one, or else "-"."""
     first_reply: str = "-"
     """R if it was read, U if it was not, or "-" if the move was scored and never written."""
+    predicted: int = -1
+    """Outside a 2x2 game, the prediction's index among those possible. -1 for none."""
+    meant: int = -1
+    """Beside such a prediction, the index of the action that it intended."""
 
 
-_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", f"S{MAX_STEPS}", f"S{MAX_STEPS}", "S1"
+_TYPES = "S1", "S1", "?", "?", "f8", "4f8", "f8", *[f"S{MAX_STEPS}"] * 2, "S1", "i2", "i2"
 _ANSWER = np.dtype(list(zip(Answer._fields, _TYPES, strict=True)))
 
 
@@ -331,9 +335,8 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
             answers += np.array(list(stratum.answers.get(seat, ())), _ANSWER).tobytes()
             fallback += _fallbacks(stratum, [seat], moves)
             opponent_fallback += _fallbacks(stratum, stratum.answers.keys() - {seat}, moves)
-            others = sorted(
-                stratum.players[: seat - 1] + stratum.players[seat:], key=player.__getitem__
-            )
+            others = [*stratum.players[: seat - 1], *stratum.players[seat:]]
+            others.sort(key=player.__getitem__)
             company = tuple(others if others[0] != others[-1] else others[:1])
             opponent = opponents.setdefault(company, len(opponents))
             who = place[stratum.condition], me, opponent, pair, seat

@@ -81,7 +81,7 @@ def _check_across(design: Design) -> None:
 def compared_measures(game: Game) -> list[str]:
     """List the keys of the measures whose changes a report gives, the leading one first."""
     of_moves = ["p_cooperate", "coordination_rate"] if isinstance(game, TwoByTwo) else []
-    return [*of_moves, *(figure.key for figure in game.figures), "points_per_round"]
+    return [*of_moves, *game.compared, "points_per_round"]
 
 
 def _check_primary(design: Design, primary: Primary) -> None:
@@ -99,7 +99,9 @@ def _check_primary(design: Design, primary: Primary) -> None:
     if primary.level not in levels:
         remedy = suggest(primary.level, levels)
         raise InputError(f"level: {primary.level!r} is no level of {primary.factor}. {remedy}")
-    if primary.measure not in (known := compared_measures(design.rules.game)):
+    first, *rest = (compared_measures(each.rules.game) for each in design.conditions.values())
+    known = [measure for measure in first if all(measure in its for its in rest)]
+    if primary.measure not in known:
         remedy = suggest(primary.measure, known)
         raise InputError(f"measure: {primary.measure!r} is not compared in this game. {remedy}")
 

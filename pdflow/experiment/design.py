@@ -55,9 +55,7 @@ class Primary:
 
 
 def _primary(given: object) -> Primary:
-    return values.build(
-        Primary, given, factor=values.identifier, level=_level, measure=values.identifier
-    )
+    return values.build(Primary, given, factor=values.identifier, level=_level, measure=values.text)
 
 
 def _level(given: object) -> str:
@@ -225,17 +223,16 @@ class Design:
         rules = (condition.rules for condition in self.conditions.values())
         return games * sum(each.rounds * len(each.game.turns) for each in rules)
 
-    @property
-    def model_seats(self) -> int:
-        """The number of moves that models make in one round of every game of a condition."""
-        turns = self.rules.game.turns
-        seats = sum(group[seat - 1] in self.models for group in self.groups for _, seat in turns)
-        return seats * self.schedule.games
+    def model_moves(self, condition: Condition) -> int:
+        """Count the moves that models make in one round of every game of a condition."""
+        turns = condition.rules.game.turns
+        moves = sum(group[seat - 1] in self.models for group in self.groups for _, seat in turns)
+        return moves * self.schedule.games
 
     @property
     def model_decisions(self) -> int:
         """The most moves that models make in all."""
-        return self.model_seats * sum(each.rules.rounds for each in self.conditions.values())
+        return sum(self.model_moves(each) * each.rules.rounds for each in self.conditions.values())
 
     @property
     def reads_replies(self) -> bool:

@@ -69,7 +69,7 @@ class BeautyContest(Game):
 
     def pay(self, round: Round) -> tuple[float, ...]:
         distances = self._distances(round)
-        prize = tidy(1 / distances.count(nearest := min(distances)))
+        prize = tidy(1 / distances.count(nearest := min(distances)), 15)
         return tuple(prize if distance == nearest else 0 for distance in distances)
 
     def preference(self, round: Round, seat: int) -> tuple[float, ...]:
@@ -78,7 +78,8 @@ class BeautyContest(Game):
 
     def round_facts(self, seat: int, round: Round) -> Facts:
         mean = sum(amounts(round)) / self.size
-        return {"mean": tidy(mean, 2), "target": tidy(self.fraction * mean, 2)}
+        facts = {"mean": mean, "target": self.fraction * mean, "points": self.pay(round)[seat - 1]}
+        return {name: tidy(number, 2) for name, number in facts.items()}
 
     @property
     def description(self) -> str:

@@ -21,6 +21,8 @@ Facts = dict[str, str | float]
 """What a prompt may say of a game, by placeholder."""
 MAX_SEATS = 32
 MAX_ACTIONS = 2_001
+MOST_PARTS = 12
+"""The most labels whose shares a report shows and compares. Its `summary` holds any number."""
 
 
 @attrs.frozen
@@ -211,6 +213,20 @@ class Game(ABC):
     def round_facts(self, seat: int, round: Round) -> Facts:
         """Return what a seat's history may say of a round, beside the actions and its points."""
         return {}
+
+    @property
+    def figures(self) -> list[Figure]:
+        """Those of `FIGURES` that it has with these keys."""
+        return [each for each in self.FIGURES if not each.most or each.most(self) > 0]
+
+    @property
+    def compared(self) -> Iterator[str]:
+        """The keys under which a report compares its figures. A label's share is KEY.LABEL."""
+        for figure in self.figures:
+            if not figure.parts:
+                yield figure.key
+            elif len(parts := figure.parts(self)) <= MOST_PARTS:
+                yield from (f"{figure.key}.{part}" for part in parts)
 
     @property
     def description(self) -> str:

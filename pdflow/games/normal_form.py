@@ -27,7 +27,7 @@ class NormalForm(Game):
             "shares",
             "Share",
             lambda game, round, seat: round[seat - 1],
-            "how often a player chose that action",
+            "how often a player chose each action",
             parts=lambda game: game.labels,
         ),
     )

@@ -23,6 +23,8 @@ from pdflow.values import key
 
 MOST_SPENT = 10
 """The most points that a seat may spend on punishing one other seat in a round."""
+_DIGITS = 12
+"""The decimals of a round's points: so many that rounded thirds never look like a change."""
 
 
 @attrs.frozen(kw_only=True)
@@ -91,7 +93,7 @@ class PublicGoods(Game):
         given = amounts(round[: self.size])
         share = self.multiplier * sum(given) / self.size
         return tuple(
-            tidy(self.endowment - own + share - spent - self.punishment * received)
+            tidy(self.endowment - own + share - spent - self.punishment * received, _DIGITS)
             for own, spent, received in zip(given, *self._punishing(round), strict=True)
         )
 
@@ -119,6 +121,7 @@ class PublicGoods(Game):
         result = f" You spent {spent} on punishing, and lost {lost} by being punished."
         return {
             "others_gave": self._others_gave(seat, round),
+            "points": tidy(self.pay(round)[seat - 1], 2),
             "pot": sum(amounts(round[: self.size])),
             "punishment_result": result if self.punishment else "",
         }
@@ -128,7 +131,7 @@ class PublicGoods(Game):
         back = self.multiplier * self.endowment / self.size  # to each seat, of one whole endowment
         least, most = sorted([self.endowment, back])
         punished = (1 + self.punishment) * self._most_on_all()
-        return tidy(least - punished), tidy(most + (self.size - 1) * back)
+        return tidy(least - punished, _DIGITS), tidy(most + (self.size - 1) * back, _DIGITS)
 
     @property
     def description(self) -> str:

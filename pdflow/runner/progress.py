@@ -42,8 +42,9 @@ class Forecast:
         self._by_models = bool(design.models)
         self._games, self._decisions = design.game_count, decisions
         # Games advance side by side and end together, so time is told by the models' decisions.
-        rounds = sum(each.rules.expected_rounds for each in design.conditions.values())
-        self._total = decisions or design.model_seats * rounds or design.game_count
+        conditions = design.conditions.values()
+        expected = sum(design.model_moves(each) * each.rules.expected_rounds for each in conditions)
+        self._total = decisions or expected or design.game_count
         self._first_batch = 0
         self._start = now, 0.0
 
