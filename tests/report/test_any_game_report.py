@@ -4,7 +4,6 @@ import json
 import os
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,7 +42,7 @@ def test_points_are_those_of_the_export(run):
             assert "p_cooperate" not in figure
     # A player sits in three lineups, whose two games each count once however many seats it took.
     assert {(row["games"], row["rounds"]) for row in found["summary"]} == {(6, 72)}
-    assert found["head_to_head"] == found["strategies"] == found["expected"] == []
+    assert found["strategies"] == found["expected"] == []
 
 
 def test_the_effect_on_points_is_paired_by_game(run):
@@ -66,20 +65,18 @@ def test_every_renderer_shows_it_without_a_word_of_cooperation(run, tmp_path):
     for text in call("report", run).stdout, call("report", run, "--latex").stdout, page:
         assert "Ranking" in text and "scored most" in text and "Effects" in text
         assert not re.search(r"(?i)cooperat|P\(C\)|\bnan\b|\bNone is\b(?! possible)", text)
-    assert "Only a 2x2 game has these parts: Head to head," in page
+    assert "Only a 2x2 game has these parts:" in page
     assert {"ranking", "by-round", "effects"} == pdflow.load_run(run).figures().keys()
 
 
-STAKE = """Measure(
-    "stake", "Stake", "rounds had a stake", bounds=(1, 3), format="decimal",
-    value=lambda group: group.per_round(lambda game, round, seat: round[3] if seat == 3 else None),
-    applies=lambda group: not group.condition.is_two_by_two,
-)"""
 REPORT = """
 import json, runpy, sys, pdflow
 from pdflow.games import rules
+from pdflow.games.game import Figure
 from pdflow.players import kinds
 toy = runpy.run_path(sys.argv[1])
+stake = lambda game, round, seat: round[3] if seat == 3 else None
+toy["OddOneOut"].FIGURES = (Figure("stake", "Stake", stake, "what it staked", lambda game: 3),)
 rules.GAMES.append(toy["OddOneOut"])
 kinds.KINDS = [*kinds.KINDS, toy["Gambler"]]
 run = pdflow.load_run(sys.argv[2])
@@ -88,11 +85,8 @@ print(json.dumps(run.report()))
 """
 
 
-def test_a_game_brings_its_own_measure_in_one_line(run, tmp_path):
-    source = shutil.copytree(Path(pdflow.__file__).parent, tmp_path / "source" / "pdflow")
-    file, line = source / "analyses" / "measures.py", "OF_GAMES: list[Measure] = ["
-    file.write_text(file.read_text("utf-8").replace(line, f"{line}{STAKE},"), "utf-8")
-    path = os.pathsep.join([str(source.parent), str(TESTS), os.environ.get("PYTHONPATH", "")])
+def test_a_game_brings_its_own_measure_in_one_line(run):
+    path = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")])
     command = [sys.executable, "-P", "-c", REPORT, TESTS / "games" / "test_any_game.py", run]
     environment = os.environ | {"PYTHONPATH": path}
     found = json.loads(subprocess.check_output(command, env=environment, timeout=120))

@@ -128,7 +128,7 @@ def test_four_copies_of_a_player_count_as_one_game(tmp_path):
     run = make_run(tmp_path / "run", players=[UNIFORM], **keys)
     [row] = call_json("report", run)["summary"]
     assert (row["games"], row["rounds"]) == (5, 60)
-    sections = report_of(StoredRun.open(run)).sections
+    sections = report_of(StoredRun(run)).sections
     [chart] = next(each for each in sections if each.name == "by-round").charts()
     assert list(chart.panels[0].marks.values()) == pytest.approx([50, 33.35, 22.24, 14.84], 0.001)
     call("report", run, "--html", page := tmp_path / "page.html")
