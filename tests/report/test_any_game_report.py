@@ -62,7 +62,7 @@ def test_every_renderer_shows_it_without_a_word_of_cooperation(run, tmp_path):
         (tmp_path / "page.html").read_text("utf-8").partition("<header")[2].partition("</main")[0]
     )
     assert 'href="#moves' not in page and "Odd-one-out" in page
-    for text in call("report", run).stdout, call("report", run, "--latex").stdout, page:
+    for text in call("report", run, "--all").stdout, call("report", run, "--latex").stdout, page:
         assert "Ranking" in text and "scored most" in text and "Effects" in text
         assert not re.search(r"(?i)cooperat|P\(C\)|\bnan\b|\bNone is\b(?! possible)", text)
     assert "Only a 2x2 game has these parts:" in page
