@@ -375,8 +375,8 @@ def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:
         if model in served:
             parts += served[model].sentences(model)
     others = [player for player in design.players if player.name not in design.models]
-    for player in (player for player in others if player.is_custom):
-        parts.append(f"The player {player.name} was the agent {player.label}, with no model.")
+    for agent in (each for each in others if each.is_custom):
+        parts.append(f"The player {agent.name} was the agent {agent.label}, with no model.")
     if strategies := [_strategy(player) for player in others if not player.is_custom]:
         parts.append(
             f"The {'strategies were' if strategies[1:] else 'strategy was'} {listed(strategies)}."
