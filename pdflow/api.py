@@ -32,11 +32,8 @@ from pdflow.players.custom import Function, as_agent
 from pdflow.probe import audit as probe_audit
 from pdflow.probe.stored import Probe, open_probe
 from pdflow.report.export import columns, uniform
-from pdflow.runner.live import with_dtype
-from pdflow.runner.progress import notebook_bar
 from pdflow.runner.replay import Verification, check_agents
 from pdflow.runner.replay import replay as replay_games
-from pdflow.runner.run import run_experiment
 from pdflow.runs.rows import rows
 from pdflow.runs.stored import PROBE, StoredRun, stored_design
 from pdflow.values import user_path
@@ -235,6 +232,10 @@ async def run_async(
     pool_mb: int | None = None,
 ) -> Run:
     """Play an experiment as `run` does, in a coroutine that shares the caller's event loop."""
+    from pdflow.runner.live import with_dtype
+    from pdflow.runner.progress import notebook_bar
+    from pdflow.runner.run import run_experiment
+
     with values.under("out"):
         out = optional_folder(out)
     if not isinstance(experiment, Experiment | str | PathLike):

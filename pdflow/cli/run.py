@@ -215,7 +215,7 @@ def _print_conditions(design: Design) -> None:
 
 def _print_messages(design: Design) -> None:
     """Print each wording once: in the first round, and in one after a made-up past."""
-    seen: list[list[Asked]] = []
+    seen: list[object] = []
     for condition, players, seat in _readers(design):
         seated, rules = [design.player[name] for name in players], condition.rules
         reader, setting = seated[seat - 1], condition.setting(seated, seat)
@@ -223,12 +223,13 @@ def _print_messages(design: Design) -> None:
         past = rules.game.made_up(_MADE_UP_ROUNDS, lambda round, n: -((round + (n != seat)) % 2))  # noqa: B023
         played = sorted({0, min(rules.rounds - 1, len(past))})
         rounds = [reader.preview(condition.roles[reader.name], setting, past[:n]) for n in played]
-        if rounds in seen or not any(rounds):
+        wording = [[(step, text) for _, step, text in asked] for asked in rounds]
+        if wording in seen or not any(rounds):
             continue
         if len(seen) == MAX_SHOWN:
             print(f"\nOnly the first {MAX_SHOWN} wordings are shown.")
             return
-        seen.append(rounds)
+        seen.append(wording)
         others = ", ".join(players[: seat - 1] + players[seat:])
         who = f"{condition.name}: {reader.name} in seat {seat}, against {others}"
         for n, asked in zip(played, rounds, strict=True):

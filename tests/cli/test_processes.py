@@ -27,6 +27,7 @@ if os.name != "posix":
     pytest.skip("needs POSIX signals and limits", allow_module_level=True)
 
 KEYS = {"players": [pinned(), {"strategy": "random"}], "rounds": 5, "games": 2}
+KEYS |= {"decoding": {"mode": "choice"}}
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 

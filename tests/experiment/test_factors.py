@@ -111,8 +111,8 @@ def test_every_placeholder_is_right_from_seat_2(play):
         history_window=1,
         players=[{"strategy": "t4t", "variables": {"mood": "fair"}}, pinned()],
     )
-    assert sent[0] == "none|0 0|0 0 0 0|0 4 0|6 5| |{total} fair"
-    assert sent[3] == "8 7 7 8 20|20 17|0 3 1 2|3 1 1|6 5|Defect Defect|{total} fair"
+    assert sent[0] == "none|0 0|0 0 0 0|0 4 0|6 5| |0 fair"
+    assert sent[3] == "8 7 7 8 20|20 17|0 3 1 2|3 1 1|6 5|Defect Defect|20 fair"
 
 
 def test_a_player_keeps_its_own_prompt(play):

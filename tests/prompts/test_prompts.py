@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pdflow
+from pdflow.games.rules import Rules
 from pdflow.parser.parser import Reply
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow.runs.stored import StoredRun
@@ -47,7 +48,7 @@ def test_doubling_every_brace_makes_any_text_literal(text):
 
 @pytest.mark.parametrize("prompt", BUILT_IN.values(), ids=BUILT_IN)
 def test_each_valid_answer_reads_as_what_it_was_scored_for(prompt):
-    prompt.check()
+    prompt.check(Rules().game)
     read = [
         (r.action, r.prediction)
         for r in (prompt.form.read(Reply(a.text)) for a in prompt.form.answers)
