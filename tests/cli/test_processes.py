@@ -26,8 +26,7 @@ from support import (
 if os.name != "posix":
     pytest.skip("needs POSIX signals and limits", allow_module_level=True)
 
-KEYS = {"players": [pinned(), {"strategy": "random"}], "rounds": 5, "games": 2}
-KEYS |= {"decoding": {"mode": "choice"}}
+KEYS = {"players": [pinned(mode="choice"), {"strategy": "random"}], "rounds": 5, "games": 2}
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
