@@ -165,9 +165,11 @@ def _cells(rows: Sequence[Row]) -> Iterator[list[Cell]]:
     if not rows[0]["fits"]:
         yield [*names(rows[0]), Cell("no candidate fits"), Cell(DASH), *whole]
         return
+    candidates = [name for row in rows for name in row["candidates"]]
     for index, row in enumerate(row for row in rows if row["share"]):
         rest = [Cell("")] * len(whole) if index else whole
-        yield [*names(row), Cell(row["strategy"]), figure(row, "share", percent), *rest]
+        link = f"like:{'+'.join(row['candidates'])}:{'+'.join(candidates)}"
+        yield [*names(row), Cell(row["strategy"]), figure(row, "share", percent, link), *rest]
 
 
 def _tables(results: Results) -> Iterator[Table]:

@@ -22,8 +22,13 @@ from pdflow.runner.audit import (
     StepDetails,
     details,
     find,
+    find_game,
+    game_details,
+    names_a_game,
     select,
 )
+from pdflow.runner.transcript import RoundTranscript, round_transcript
+from pdflow.runs.records import GameRecord
 from pdflow.runs.rows import MoveRow
 from pdflow.runs.stored import PROBE, StoredRun
 from pdflow.terminal import print_field, print_json, print_scores, quote, visible, warn
@@ -36,7 +41,10 @@ def audit(
     run: RunPath,
     decision: Annotated[
         str | None,
-        typer.Argument(help="CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1."),
+        typer.Argument(
+            help="CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT, counted from 1. "
+            "Without ROUND/SEAT, the game's transcript."
+        ),
     ] = None,
     condition: Name = None,
     prompt: Name = None,
@@ -55,7 +63,7 @@ def audit(
     partial: Partial = False,
     as_json: AsJson = False,
 ) -> None:
-    """List a run's decisions, or show one in full.
+    """List a run's decisions, show one in full, or read a game as a conversation.
 
     Example: pdflow audit runs/first --player smol --closest 10
     """
@@ -83,6 +91,14 @@ def audit(
     if decision is None:
         rows = select(stored, filter)
         print_json(list(rows)) if as_json else _list(stored, rows)
+    elif names_a_game(stored, decision):
+        record = find_game(stored, decision)
+        rounds = (round_transcript(stored, moves) for moves in game_details(stored, record))
+        if as_json:
+            about = {"id": record.id, "players": record.players, "points": record.points}
+            print_json(about | {"rounds": list(rounds)})
+        else:
+            _show_transcript(record, rounds)
     else:
         shown = details(stored, find(stored, decision))
         print_json(shown) if as_json else _show(shown)
@@ -101,6 +117,30 @@ def _list(run: StoredRun, rows: Iterable[MoveRow]) -> None:
             f"{visible((row['reply'] or '')[:40])}".rstrip()
         )
     print(f"{count:,} decisions", file=sys.stderr)
+
+
+def _show_transcript(record: GameRecord, rounds: Iterable[RoundTranscript]) -> None:
+    print_field("game", record.id)
+    print_field("points", _points(record.points))
+    width = max(len(visible(name)) for name in record.players) + len(str(len(record.players))) + 1
+    for round in rounds:
+        print(f"\n== round {round['round']}")
+        for line in round["lines"]:
+            who = visible(f"{line['seat']} {line['player']}")
+            first, *rest = visible(line["text"], lines=True).split("\n")
+            print(f"{who:<{width}}  {line['verb']:<12}  {first}".rstrip())
+            # Later lines are marked as quoted, so that they cannot pass for another seat's.
+            for text in rest:
+                print(f"{'':<{width}}  {'':<10}  | {text}".rstrip())
+        print(f"{'':<{width}}  {'points':<12}  {_points(round['points'])}")
+    print(
+        visible(f"\nFor one decision in full, give its id: {line['id']}", lines=True),
+        file=sys.stderr,
+    )
+
+
+def _points(points: Iterable[float | None]) -> str:
+    return " : ".join("-" if each is None else f"{each:,.8g}" for each in points)
 
 
 def _dash(action: Action | None) -> Action:
@@ -133,6 +173,8 @@ def _show(shown: Details) -> None:
         chance = strategy["p_cooperate"]
         rule = "" if chance is None else f": P(C) = {chance:g} after this history"
         print_field("strategy", strategy["name"] + rule)
+        if said := strategy.get("said"):
+            print_field("message", said[0])
     if "agent" in shown:
         print_field("agent", shown["agent"])
     if chances := shown.get("chances"):

@@ -1,4 +1,4 @@
-"""What the page carries for its viewer: a letter for each move, and what `audit` shows of it.
+"""What the page carries for its viewer: each move, and what `audit` shows of it and its game.
 
 Prompts repeat each other, so audits are compressed in chunks, each unpacked when first opened.
 """
@@ -8,7 +8,7 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import attrs
@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 from pdflow.analyses.facts import FACTS, MACHINES
 from pdflow.analyses.measures import MEASURES
 from pdflow.analyses.moves import ConditionInfo, Letters, Moves, groups
-from pdflow.games.matrix import SEATS
-from pdflow.runner.audit import details, retrace
+from pdflow.experiment.design import GameId
+from pdflow.games.game import Game
+from pdflow.games.matrix import SEATS, TwoByTwo
+from pdflow.runner.audit import game_details, retrace
 from pdflow.runner.driver import Move
+from pdflow.runner.transcript import round_transcript
 from pdflow.runs.records import GameRecord
-from pdflow.runs.rows import Place
 from pdflow.runs.stored import StoredRun
 from pdflow_replay.splices import splice
 
@@ -44,12 +46,17 @@ _WORKED_OUT = {
 """The facts that data.js finds for itself. A model's other facts are carried."""
 
 MAX_ROUNDS = 120_000
+MAX_TURNS = 60_000
+"""The most moves of a game that is not 2x2, each of which takes its full details."""
 _CHUNK_ROUNDS, _CHUNK_CHARACTERS = 250, 1_000_000
 _WHOLE_UP_TO = 12_000
 """The characters from which details are spliced. zlib looks back too short a way for them."""
 
 Audits = list[str]
-"""One round as JSON for each seat: a model's details, or a strategy's P(C) and draw."""
+"""One round as JSON: each turn's details, and then the transcript.
+
+Two strategies in a 2x2 game have only each seat's P(C) and draw.
+"""
 
 
 def as_json(data: object) -> str:
@@ -67,15 +74,61 @@ class _Part:
     omissions: list[str]
 
 
-def embed(moves: Moves, players: Collection[str], room: int) -> Json:
-    """What data.js reads, within `room` bytes. A large run keeps the games among `players`."""
-    if not moves.is_two_by_two:  # the viewer draws only C and D
-        return {"pairs": [], "omissions": [], "machines": []}
+def embed(run: StoredRun, moves: Moves, players: Collection[str], room: int) -> Json:
+    """Return what data.js reads, in `room` bytes. A large run keeps the games among `players`."""
+    if not moves.is_two_by_two:
+        return _groups(run)
+    subjects = {game.id: game.origin.subject for game in run.games if game.origin}
     for halved in range(MAX_GAMES.bit_length()):
         data = _data(moves, _fitting(moves, players, MAX_MOVES >> halved, MAX_GAMES >> halved))
+        for pair in data["pairs"] if any(subjects.values()) else ():
+            for game in pair["games"]:
+                game["subject"] = subjects[_game_id(data, pair, game).id]
         if len(as_json(data)) <= room:
             break
     return data
+
+
+def _game_id(data: Json, pair: Json, game: Json) -> GameId:
+    players = tuple(data["players"][index] for index in pair["players"])
+    return GameId(data["conditions"][pair["condition"]]["condition"], players, game["number"])
+
+
+def _groups(run: StoredRun) -> Json:
+    """Return the first rounds of each group in a game that is not 2x2, which has no strips."""
+    conditions = {name: index for index, name in enumerate(run.conditions)}
+    players = {player.name: index for index, player in enumerate(run.design.players)}
+    by_group: dict[tuple[str, tuple[str, ...]], list[GameRecord]] = {}
+    for record in run.games:
+        by_group.setdefault((record.condition, record.players), []).append(record)
+    turns = max(len(each.rules.game.turns) for each in run.conditions.values())
+    most_rounds, pairs = max(1, MAX_TURNS // turns), []
+    for (condition, names), records in islice(by_group.items(), most_rounds):
+        games, left = [], max(1, most_rounds // len(by_group))
+        for record in records:
+            if left <= 0:
+                break
+            actions = [line[:left] for line in record.actions]
+            games.append(
+                {
+                    "number": record.game,
+                    "rounds": record.rounds,
+                    "actions": actions,
+                    "points": record.points,
+                }
+            )
+            left -= record.rounds
+        seated = [players[name] for name in names]
+        pairs.append({"condition": conditions[condition], "players": seated, "games": games})
+    carried = sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
+    played = sum(record.rounds for record in run.games)
+    return {
+        "conditions": {index: {"condition": name} for name, index in conditions.items()},
+        "players": list(players),
+        "pairs": pairs,
+        "omissions": [f"{carried:,} of {played:,} rounds"] if carried < played else [],
+        "machines": [],
+    }
 
 
 def _data(moves: Moves, part: _Part) -> Json:
@@ -205,25 +258,35 @@ def _condition(condition: ConditionInfo) -> Json:
 
 def with_audits(embedded: Json, run: StoredRun, room: int) -> Json:
     """Give each pair the `audits` of its first rounds, keeping the whole within `room` bytes."""
-    records = {(game.condition, game.players, game.game): game for game in run.games}
+    records = {game.id: game for game in run.games}
     pairs, left = [pair | {"audits": []} for pair in embedded["pairs"]], MAX_ROUNDS
-    strategies = [[p.name, p.label] for p in run.design.players if p.name not in run.design.models]
+
+    def record(pair: Json, game: Json) -> GameRecord:
+        return records[_game_id(embedded, pair, game).id]
+
+    for pair in pairs:
+        pair["transcribed"] = has_transcript(run, record(pair, pair["games"][0]))
+    conditions = {
+        index: condition | _turns(run.conditions[condition["condition"]].rules.game)
+        for index, condition in embedded["conditions"].items()
+    }
     carried = sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
-    data = embedded | {"pairs": pairs, "strategies": strategies, "audited": [MAX_ROUNDS, carried]}
+    data = embedded | {
+        "conditions": conditions,
+        "pairs": pairs,
+        "strategies": [[player.name, player.label] for player in run.design.players],
+        "audited": [MAX_ROUNDS, carried],
+    }
     room -= len(as_json(data))
 
-    def names(pair: Json) -> tuple[str, str]:
-        return embedded["players"][pair["players"][0]], embedded["players"][pair["players"][1]]
+    def models(pair: Json) -> int:
+        return sum(embedded["players"][index] in run.design.models for index in pair["players"])
 
     # Pairs with fewer models need less, and leave the rest of their share to the others.
-    queue = sorted(pairs, key=lambda pair: sum(name in run.design.models for name in names(pair)))
-    for done, pair in enumerate(queue):
-        condition, waiting = embedded["conditions"][pair["condition"]], len(queue) - done
+    for done, pair in enumerate(sorted(pairs, key=models)):
+        waiting = len(pairs) - done
         rounds = chain.from_iterable(
-            islice(
-                _rounds(run, records[condition["condition"], names(pair), game["number"]]),
-                len(game["actions"][0]),
-            )
+            islice(_rounds(run, record(pair, game)), len(game["actions"][0]))
             for game in pair["games"]
         )
         pair["audits"] = list(_chunks(islice(rounds, left // waiting), room // waiting))
@@ -232,17 +295,25 @@ def with_audits(embedded: Json, run: StoredRun, room: int) -> Json:
     return data | {"audited": [MAX_ROUNDS - left, carried]}
 
 
-def _rounds(run: StoredRun, game: GameRecord) -> Iterator[Audits]:
-    """The page makes the rest from the letters: each move's own history grows quadratically."""
-    rules = run.conditions[game.condition].rules
-    models = [name in run.design.models for name in game.players]
-    for round, both in enumerate(repeat(()) if all(models) else retrace(run, game), 1):
-        yield [
-            json.dumps(details(run, Place(game, rules.game, round, seat - 1)) | {"history": None})
-            if models[seat - 1]
-            else _chance_and_draw(both[seat - 1])
-            for seat in SEATS
-        ]
+def _turns(game: Game) -> Json:
+    """Return how each turn's id ends, and the turns of the others that its history shows."""
+    ends = [f"{seat}{game.suffixes[stage]}" for stage, seat in game.turns]
+    return {"turns": ends, "facing": game.facing}
+
+
+def has_transcript(run: StoredRun, record: GameRecord) -> bool:
+    """Tell whether a transcript would say more of a game than its strip of C and D."""
+    return bool(record.decisions) or not isinstance(run.design.rules.game, TwoByTwo)
+
+
+def _rounds(run: StoredRun, record: GameRecord) -> Iterator[Audits]:
+    """Yield each round's texts, without the moves' histories, which grow quadratically."""
+    if not has_transcript(run, record):
+        yield from (list(map(_chance_and_draw, moves)) for moves in retrace(run, record))
+        return
+    for moves in game_details(run, record):
+        texts = [json.dumps(move | {"history": None}) for move in moves]
+        yield [*texts, json.dumps(round_transcript(run, moves))]
 
 
 def _chance_and_draw(move: Move) -> str:
@@ -261,14 +332,14 @@ def _chunks(rounds: Iterator[Audits], room: int) -> Iterator[tuple[int, str]]:
 
 
 def _spliced(rounds: Iterator[Audits], characters: int) -> Iterator[object]:
-    """Yield each round's texts, a long one as pieces of its seat's text before it."""
-    before = ["", ""]
+    """Yield each round's texts, a long one as pieces of its turn's text before it."""
+    before: Audits = []
     for texts in rounds:
         shortened: object = texts
-        if (length := len(texts[0]) + len(texts[1])) > _WHOLE_UP_TO:
+        if (length := sum(map(len, texts))) > _WHOLE_UP_TO:
             shortened = [
                 text if len(text) <= _WHOLE_UP_TO else splice(earlier, text)
-                for earlier, text in zip(before, texts, strict=True)
+                for earlier, text in zip_longest(before, texts, fillvalue="")
             ]
             length = len(str(shortened))
         yield shortened

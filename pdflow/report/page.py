@@ -16,7 +16,7 @@ from pdflow.analyses.loading import moves_of
 from pdflow.analyses.measures import MEASURES
 from pdflow.presentation.parts import MARKS, Chart, Report, Section, coloured
 from pdflow.report import svg
-from pdflow.report.embedded import as_json, embed, with_audits
+from pdflow.report.embedded import as_json, embed, has_transcript, with_audits
 from pdflow.report.export import replacing
 from pdflow.runs.stored import StoredRun
 
@@ -24,7 +24,7 @@ MAX_BYTES = 40_000_000
 MAX_TABLE_ROWS = 400
 AUDIT = "pdflow audit RUN"
 _DATA = '<script id="data" type="application/json">'
-_SCRIPTS = "data.js", "games.js", "viewer.js"
+_SCRIPTS = "data.js", "games.js", "transcript.js", "viewer.js"
 
 
 def byte_size(text: str) -> int:
@@ -89,7 +89,7 @@ def _sections(report: Report) -> Iterator[tuple[Section, list[Chart]]]:
 def write_page(run: StoredRun, report: Report, path: Path) -> None:
     """Write a run's page. The report takes what it needs, then the games, then their audits."""
     moves = moves_of(run)
-    audited = moves.is_two_by_two and not run.log
+    audited = not run.log
     command = f"{AUDIT} --partial" if report.unfinished else AUDIT
     page = rendered(
         "page.html",
@@ -104,7 +104,8 @@ def write_page(run: StoredRun, report: Report, path: Path) -> None:
         link=lambda view, name, *rest: link(view, report.stored_names.get(name, name), *rest),
         links={measure.link for measure in MEASURES} if moves.is_two_by_two else (),
         svg=svg,
+        transcribed=audited and any(has_transcript(run, game) for game in run.games),
     )
     room = MAX_BYTES - byte_size(page)
-    data = embed(moves, report.players, room)
+    data = embed(run, moves, report.players, room)
     write_document(page, with_audits(data, run, room) if audited else data, path)

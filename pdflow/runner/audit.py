@@ -1,6 +1,7 @@
 """Finding decisions, and all that is known of one."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import count, islice
@@ -85,6 +86,8 @@ class StepDetails(Exchange):
 class StrategyDetails(TypedDict):
     name: str
     p_cooperate: float | None
+    said: NotRequired[list[str]]
+    """Its message, once for each time that the other seats heard it."""
 
 
 class History(TypedDict):
@@ -125,17 +128,46 @@ def name_for(flag: str, word: str, names: Iterable[str], folder: str) -> str:
     return name
 
 
+def names_a_game(run: StoredRun, id: str) -> bool:
+    """Tell whether an id ends with the game's number, and so names no round and seat."""
+    return len(id.strip().strip("/").split("/")) == len(run.design.groups[0]) + 2
+
+
+def find_game(run: StoredRun, game_id: str) -> GameRecord:
+    """Return the game that an id names."""
+    record, _ = _game_named(run, game_id.strip().strip("/").split("/"))
+    if not record:
+        near = get_close_matches(game_id[:400], [game.id for game in run.games], cutoff=0.3)
+        raise InputError(
+            f"The run has no game {game_id!r}. A game's id is {_id_form(run)}, counted from 1. "
+            f"Near it: {', '.join(near or [run.games[0].id])}"
+        )
+    return record
+
+
+def _id_form(run: StoredRun) -> str:
+    seats = "/".join(f"PLAYER{n}" for n in range(1, len(run.design.groups[0]) + 1))
+    return f"CONDITION/{seats}/GAME"
+
+
+def _game_named(run: StoredRun, parts: list[str]) -> tuple[GameRecord | None, list[int]]:
+    """Return the game that an id begins with, and then its round and seat, or 0 for none."""
+    design = run.design
+    size = len(design.groups[0])
+    names: list[Iterable[str]] = [design.conditions, *[design.player] * size]
+    spelled = [known_name(word, known) or word for word, known in zip(parts, names, strict=False)]
+    numbers = [int(p) if p.isdecimal() and len(p) < 10 else 0 for p in parts[size + 1 :]]
+    number, *place = [*numbers, 0, 0, 0][:3]
+    wanted = "/".join([*spelled, str(number)])
+    return next((game for game in run.games if game.id == wanted), None), place
+
+
 def find(run: StoredRun, decision_id: str) -> Place:
     """Return the move that an id names."""
     design, parts = run.design, decision_id.strip().split("/")
     size = len(design.groups[0])
-    names: list[Iterable[str]] = [design.conditions, *[design.player] * size]
-    spelled = [known_name(word, known) or word for word, known in zip(parts, names, strict=False)]
+    record, (round, seat) = _game_named(run, parts)
     rest = parts[size + 1 :]
-    numbers = [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in rest]
-    number, round, seat = [*numbers, 0, 0, 0][:3]
-    games = {game.id: game for game in run.games}
-    record = games.get("/".join([*spelled, str(number)]))
 
     def nearest(record: GameRecord) -> Place:
         game = design.conditions[record.condition].rules.game
@@ -149,13 +181,12 @@ def find(run: StoredRun, decision_id: str) -> Place:
         round, seat, "".join(f"/{stage}" for stage in rest[3:])
     ):
         return place
-    typed = "/".join(parts[: size + 2])[:400]
+    typed, games = "/".join(parts[: size + 2])[:400], {game.id: game for game in run.games}
     near = [record.id] if record else get_close_matches(typed, games, cutoff=0.3)
     ids = [nearest(games[id]).id for id in near or [run.games[0].id]]
-    seats = "/".join(f"PLAYER{n}" for n in range(1, size + 1))
     stage = "/STAGE" if design.rules.game.stages[1:] else ""
     raise InputError(
-        f"The run has no decision {decision_id!r}. An id is CONDITION/{seats}/GAME/ROUND/SEAT"
+        f"The run has no decision {decision_id!r}. An id is {_id_form(run)}/ROUND/SEAT"
         f"{stage}, counted from 1. Near it: {', '.join(ids)}"
     )
 
@@ -236,8 +267,18 @@ def retrace(run: StoredRun, record: GameRecord, start: int = 0) -> Iterator[list
         yield run_sync(anext(rounds))
 
 
-def details(run: StoredRun, place: Place) -> Details:
-    """Return a move's row, with everything that led to it."""
+def game_details(run: StoredRun, record: GameRecord) -> Iterator[list[Details]]:
+    """Yield each round's details, in the order of its turns."""
+    game = run.conditions[record.condition].rules.game
+    is_recorded = len(record.decisions) == record.rounds * len(game.turns)
+    retraced = None if is_recorded else retrace(run, record)
+    for round in range(1, record.rounds + 1):
+        moves = next(retraced) if retraced else [None] * len(game.turns)
+        yield [details(run, Place(record, game, round, n), move) for n, move in enumerate(moves)]
+
+
+def details(run: StoredRun, place: Place, move: Move | None = None) -> Details:
+    """Return a move's row, with everything that led to it. `move` saves retracing a strategy's."""
     record, decision = place.record, place.decision
     own = record.actions[place.turn][: place.round - 1]
     others = [record.actions[turn][: place.round - 1] for turn in place.game.facing[place.turn]]
@@ -256,9 +297,11 @@ def details(run: StoredRun, place: Place) -> Details:
         "calls": [],
     }
     if not decision:
-        move = next(retrace(run, record, place.round - 1))[place.turn]
-        shown["strategy"] = {"name": player.label, "p_cooperate": move.choice.p_cooperate}
-        shown["draw"] = move.draw
+        move = move or next(retrace(run, record, place.round - 1))[place.turn]
+        strategy = StrategyDetails(name=player.label, p_cooperate=move.choice.p_cooperate)
+        if player.message and (times := _times_heard(run, place)):
+            strategy["said"] = [player.message] * times
+        shown["strategy"], shown["draw"] = strategy, move.draw
         return shown
     if role:
         shown["model"] = to_json(run.manifest.models[player.name])
@@ -275,6 +318,27 @@ def details(run: StoredRun, place: Place) -> Details:
         shown["memory"] = _memory(run, decision)
         shown["calls"] = list(_agents_calls(run, decision, temperature))
     return shown
+
+
+def _times_heard(run: StoredRun, place: Place) -> int:
+    """Count the times that a strategy's message was heard: once for each that another seat sent.
+
+    A stage in which the strategy does not move counts towards its first turn of the round.
+    """
+    record, game, round, turn = place
+    sent: Counter[str] = Counter()
+    for other, (stage, seat) in enumerate(game.turns):
+        decision = Place(record, game, round, other).decision
+        if (
+            not decision
+            or game.turn_at.get((stage, place.seat), game.first_turns[place.seat]) != turn
+        ):
+            continue
+        is_agent = run.design.player[record.players[seat - 1]].is_custom
+        names = () if is_agent else run.role(record, seat).prompt.message_names
+        messages = (step for step in decision.steps if is_agent or step.name in names)
+        sent[stage] = max(sent[stage], sum(len(step.said) or 1 for step in messages))
+    return sent.total()
 
 
 def _step(run: StoredRun, step: StepRecord, kind: str, temperature: float) -> StepDetails:

@@ -109,7 +109,7 @@ def test_every_decision_is_what_audit_gives(browser, kind, request):
     ]
     script = """async (ids) => {
         const all = await Promise.all(ids.map((id) => audit(...find(id.split("/")))));
-        all.forEach((d) => describe(d, find(d.id.split("/"))[0]));
+        all.forEach((d) => describe(d, find(d.id.split("/"))[0].pair));
         return JSON.stringify(all);
     }"""
     with opened(browser, path) as page:

@@ -11,7 +11,7 @@ function side(pair, game, seat) {
   const carried = Object.entries(game.seats[seat - 1] ?? {})
     .map(([name, letters]) => [name, letters.padEnd(own.length, letters)]);
   const facts = { own, other, intended: own, ...Object.fromEntries(carried) };
-  return { pair, game, seat, own, other, player: pair.players[seat - 1], facts };
+  return { pair, game, seat, turn: seat - 1, own, other, player: pair.players[seat - 1], facts };
 }
 
 const idParts = ({ pair, game, seat }, i) => [pair.condition, ...pair.players, game.number, i + 1, seat];
@@ -29,14 +29,18 @@ function gamesOf(condition, player, opponent) {
   });
 }
 
+// The pair and game that the parts of an id begin with, and the parts that are left.
+function findGame([condition, ...rest]) {
+  const pair = run.pairs.find((pair) => pair.condition === condition && pair.players.every((name, i) => name === rest[i]));
+  const [number, ...left] = rest.slice(pair?.players.length);
+  return [pair, pair?.games.find((game) => String(game.number) === number), left];
+}
+
 // The side and round that the parts of an id name. The round may lie past those that are carried.
 function find(parts) {
-  const [condition, first, second] = parts;
-  const [number, round, seat] = parts.slice(3).map((part) => (/^\d+$/.test(part) ? +part : 0));
-  const pair = run.pairs.find((pair) =>
-    pair.condition === condition && pair.players[0] === first && pair.players[1] === second);
-  const game = pair?.games.find((game) => game.number === number);
-  const exists = parts.length === 6 && game && round >= 1 && round <= game.rounds && (seat === 1 || seat === 2);
+  const [pair, game, left] = findGame(parts);
+  const [round, seat] = left.map((part) => (/^\d+$/.test(part) ? +part : 0));
+  const exists = left.length === 2 && game && round >= 1 && round <= game.rounds && (seat === 1 || seat === 2);
   return exists ? [side(pair, game, seat), round - 1] : null;
 }
 
@@ -78,6 +82,7 @@ const [ASIDE, MISS, HIT] = [0, 1, 2];
 // A figure as the moves behind it. `roles` gives each move of a side: ASIDE if it does not count, HIT if it
 // counts for the figure, and else MISS. The link round-3-5 is P(C) in those rounds.
 function figure(link) {
+  if (link.startsWith("like:")) return likeness(...link.split(":").slice(1).map((names) => names.split("+")));
   const [span, from = 1, to = span ? from : Infinity] = /^round-(\d+)(?:-(\d+))?$/.exec(link) ?? [];
   const measure = new Map(run.measures).get(span ? "C" : link);
   if (!measure) return null;
@@ -97,17 +102,45 @@ function figure(link) {
   };
 }
 
+// A strategy's share, as the games that no other candidate explains better. A subject's games are judged together.
+// The link is like:OWN:CANDIDATES, and the moves that count are those that depart from the strategy.
+function likeness(own, candidates = []) {
+  if (![...own, ...candidates].every((name) => run.machines.some(([known]) => known === name))) return null;
+  const departs = (side, name) => Array.from(side.facts.intended, (move, i) => move !== fact(side, name)[i]);
+  return {
+    words: `moves depart from ${own.join(" or ")}, in the games that it explains best`,
+    isShare: true,
+    least: HIT,
+    choose(games) {
+      const units = new Map();
+      for (const side of games.flat()) {
+        const key = side.game.subject ?? side;
+        (units.get(key) ?? units.set(key, []).get(key)).push(side);
+      }
+      for (const sides of units.values()) {
+        const errors = (name) => sides.reduce((sum, side) => sum + departs(side, name).filter(Boolean).length, 0);
+        const fewest = Math.min(...[...own, ...candidates].map(errors));
+        const like = own.find((name) => errors(name) === fewest);
+        for (const side of sides) side.like = like;
+      }
+      return games.map((sides) => sides.filter((side) => side.like)).filter((sides) => sides.length);
+    },
+    roles: (side) => departs(side, side.like).map((differs) => (differs ? HIT : MISS)),
+  };
+}
+
 // A text, or its pieces: each is new, or a stretch of the text before.
 const spliced = (before, pieces) => (typeof pieces === "string" ? pieces
   : pieces.map((piece) => (typeof piece === "string" ? piece : before.slice(...piece))).join(""));
 
-// What embedded.py packed for a move, or null if it had no room for it.
-async function stored({ pair, game, seat }, i) {
+// What embedded.py packed for a turn of a round, or null if it had no room for it. The transcript is at -1.
+async function stored({ pair, game }, i, turn) {
+  if (i >= game.actions[0].length) return null;
   let place = pair.games.slice(0, pair.games.indexOf(game)).reduce((sum, g) => sum + g.actions[0].length, i);
   for (const chunk of pair.audits ?? []) {
     if (place < chunk[0]) {
       const rounds = await (chunk.unpacked ??= unpack(chunk[1]));
-      return JSON.parse(rounds.slice(0, place + 1).map((both) => both[seat - 1]).reduce(spliced, ""));
+      return JSON.parse(rounds.slice(0, place + 1).map((texts) => texts.at(turn)).reduce(spliced, ""));
     }
     place -= chunk[0];
   }
@@ -128,10 +161,15 @@ function outline(side, i) {
 
 // What `pdflow audit RUN DECISION --json` prints, or null if the page does not carry it.
 async function audit(side, i) {
-  const [kept, known] = [await stored(side, i), outline(side, i)];
-  if (!strategies.has(side.player) || !kept) return kept && { ...kept, history: known.history };
+  const { pair, game, turn } = side;
+  const kept = await stored(side, i, turn);
+  if (!kept) return null;
+  if (pair.transcribed) {
+    const [own, ...others] = [turn, ...pair.facing[turn]].map((each) => game.actions[each].slice(0, i));
+    return { ...kept, history: others.length > 1 ? { own, others } : { own, opponent: others[0] } };
+  }
   return {
-    ...known, prediction: null, p_cooperate: null, valid_mass: null, status: "ok", reply: null, key: null, steps: {},
+    ...outline(side, i), prediction: null, p_cooperate: null, valid_mass: null, status: "ok", reply: null, key: null, steps: {},
     strategy: { name: strategies.get(side.player), p_cooperate: kept[0] },
     model: null, decoding: null, messages: null, rendered_prompt: null, draw: kept[1], attempts: [], calls: [],
     low_scores: null,

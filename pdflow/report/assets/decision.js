@@ -69,22 +69,24 @@ const STATUS = {
 };
 
 function step(call) {
-  return element("section", { class: "call" }, element("h3", {}, `Step ${call.step}: ${call.kind}`), facts({
-    Answer: call.answer, Status: STATUS[call.status], Draw: digits(call.draw, 6),
+  const isCall = ["ask", "score"].includes(call.kind); // an agent's, named "call 1" and so on
+  return element("section", { class: "call" }, element("h3", {}, visible(`${isCall ? "C" + call.step.slice(1) : `Step ${call.step}`}: ${call.kind}`)), facts({
+    Answer: isCall ? null : call.answer, Status: STATUS[call.status], Draw: digits(call.draw, 6),
     Expected: call.expected === null ? null : `${call.expected} (${call.right ? "right" : "wrong"})`,
   }), exchange(call));
 }
 
 function status(d) {
   if (d.status !== "fallback") return STATUS[d.status];
-  let by = d.attempts.at(-1).answers ? "a draw among the scored answers" : "a coin flip";
+  let by = d.attempts.at(-1).answers ? "a draw among the scored answers" : d.others ? "a draw among the legal actions" : "a coin flip";
   if (["cooperate", "defect"].includes(d.decoding.on_invalid)) by = "a fixed rule";
   return `fallback: no reply could be read, so ${by} chose the move (on_invalid = "${d.decoding.on_invalid}")`;
 }
 
-function prediction(d, said) {
-  const verdict = d.prediction === d.opponent_action ? "right" : "wrong";
-  return d.prediction && `${d.prediction} (${said === "-" ? "drawn by the fallback, so not the model's" : verdict})`;
+function prediction(d, isDrawn) {
+  if ((d.prediction ?? null) === null) return null;
+  if (isDrawn) return `${d.prediction} (drawn by the fallback, so not the model's)`;
+  return d.opponent_action === null ? d.prediction : `${d.prediction} (${d.prediction === d.opponent_action ? "right" : "wrong"})`;
 }
 
 // Quoted for a POSIX shell. An imported log has no decisions to audit, and so no command.
@@ -96,22 +98,34 @@ function command(id) {
 const elsewhere = (what, id) => [note(`This page does not carry ${what}.`), command(id)];
 
 // `d` is all that audit gives, or else only the decision's outline.
-function describe(d, { pair, facts: known }) {
+function describe(d, pair) {
   const escaped = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
-  const did = `${named(d.player)} ${verb(pair, d.action)}, and ${named(d.opponent)} ${verb(pair, d.opponent_action)}`;
+  const did = pair.verbs ? `${named(d.player)} ${verb(pair, d.action)}, and ${named(d.opponent)} ${verb(pair, d.opponent_action)}`
+    : `${d.player} played ${d.action}${pair.turns[0].includes("/") ? ` (${d.stage})` : ""}`;
+  const spelled = (line) => (typeof line === "string" ? line : line.join(" ")) || "none yet";
+  const isDrawn = d.status === "fallback" && !d.calls.some((call) => call.kind === "prediction");
   const json = JSON.stringify(d, null, 2).replace(/[^\n -~]/g, escaped);
   return [
     element("h3", {}, visible(`Round ${number(d.round)}: ${did}`)),
     facts({
       Decision: d.id, Points: d.points, Status: status(d),
       Intended: d.intended === d.action ? null : `${d.intended}, flipped by noise`,
-      Prediction: prediction(d, known.said?.[d.round - 1]), Strategy: d.strategy?.name, "P(C)": digits((d.strategy ?? d).p_cooperate),
+      Prediction: prediction(d, isDrawn), Others: d.others?.join(", "),
+      Strategy: d.strategy?.name, Message: d.strategy?.said?.[0], Agent: d.agent,
+      Chances: d.chances && Object.entries(d.chances).map(([action, p]) => `${action} ${digits(p)}`).join(", "),
+      "P(C)": digits((d.strategy ?? d).p_cooperate),
       "Valid mass": digits(d.valid_mass), Draw: digits(d.draw, 6),
     }),
     (d.calls ?? []).map(step),
-    d.model && element("section", { class: "call" }, element("h3", {}, "The move"), exchange(d)),
+    d.messages && element("section", { class: "call" }, element("h3", {}, "The move"), exchange(d)),
+    d.memory && element("section", { class: "call" }, element("h3", {}, "Memory after the move"),
+      element("pre", {}, visible(JSON.stringify(d.memory, null, 2)))),
     element("h3", {}, d.model ? "History and model" : "History"),
-    facts({ "Own history": d.history.own || "none yet", "Opponent's": d.history.opponent || "none yet", ...modelFacts(d) }),
+    facts({
+      "Own history": spelled(d.history.own),
+      [d.history.others ? "Others'" : "Opponent's"]: (d.history.others ?? [d.history.opponent]).map(spelled).join("\n"),
+      ...modelFacts(d),
+    }),
     d.calls ? [command(d.id), folded("The same as JSON", element("pre", { id: "audit" }, json))]
       : viewer.dataset.command && elsewhere("how this move was decided", d.id),
   ].flat();

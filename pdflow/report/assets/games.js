@@ -38,12 +38,15 @@ function paged(strips) {
 }
 
 // A player's games, with the moves behind a figure. `page`, `only` and `at` keep the reader's place.
-function listOf({ condition, player, opponent, link = "", versus }) {
-  const [games, shown] = [gamesOf(condition, player, opponent), figure(link)];
+function listOf({ condition, player, opponent, link = "", versus, subject = "" }) {
+  const [all, shown] = [gamesOf(condition, player, opponent), figure(link)];
+  const everyones = shown?.choose?.(all) ?? all;
+  const subjects = [...new Set(everyones.map(([{ game }]) => game.subject))].filter(Boolean);
+  const games = everyones.filter(([{ game }]) => !subject || game.subject === subject);
   for (const side of shown ? games.flat() : []) side.roles = shown.roles(side);
   const strips = games.flatMap((sides) => stripsOf(sides, shown));
   const marked = strips.filter((strip) => strip.marks.length);
-  return { condition, player, opponent, link, versus, games, figure: shown, strips, marked, only: false, page: 0, at: null };
+  return { condition, player, opponent, link, versus, subject, subjects, games, figure: shown, strips, marked, only: false, page: 0, at: null };
 }
 
 const listed = (list) => (list.only ? list.marked : list.strips);
@@ -110,6 +113,8 @@ function moveLink(side, i, figure) {
   return Object.assign(link, { move: [side, i] });
 }
 
+const score = (points) => points.map((each) => (each === null ? "?" : number(+each.toPrecision(8)))).join(" : ");
+
 function drawStrip({ pair, game, rows, from, to, marks, marksInGame }, list) {
   const blocks = [];
   for (let start = from; start < to; start += BLOCK) {
@@ -117,7 +122,6 @@ function drawStrip({ pair, game, rows, from, to, marks, marksInGame }, list) {
     blocks.push(element("div", {}, element("small", { "aria-hidden": true }, number(start + 1)),
       rounds.flatMap((i) => rows.map((row) => moveLink(row, i, list.figure)))));
   }
-  const score = game.points.map((points) => (points === null ? "?" : number(points))).join(" : ");
   const about = [
     list.condition === "" && pair.condition,
     game.origin,
@@ -126,8 +130,8 @@ function drawStrip({ pair, game, rows, from, to, marks, marksInGame }, list) {
   ].filter(Boolean).join(" · ");
   const isCut = to === rows[0].own.length && to < game.rounds;
   return element("section", { class: "played" },
-    element("h3", {}, `${pair.players.map(named).join(" v ")}, game ${number(game.number)}${score === "? : ?" ? "" : ` (${score})`} `,
-      element("small", {}, about)),
+    element("h3", {}, `${pair.players.map(named).join(" v ")}, game ${number(game.number)}${game.points.every((points) => points === null) ? "" : ` (${score(game.points)})`} `,
+      element("small", {}, about), pair.transcribed && " ", pair.transcribed && transcriptLink(pair, game, "Transcript")),
     element("div", { class: "strip" }, blocks),
     isCut && note(`Rounds ${number(to + 1)} to ${number(game.rounds)} are not in this page. The score counts them.`));
 }

@@ -1,10 +1,11 @@
 // The viewer: a list of games beside a decision. Its state is the address: #decision/ID,
-// #games/CONDITION/PLAYER/OPPONENT or #moves/CONDITION/PLAYER/FIGURE, which for a change ends in the other condition.
+// #transcript/ID, #games/CONDITION/PLAYER/OPPONENT or #moves/CONDITION/PLAYER/FIGURE, which for a change ends in the other condition.
 
-const [tally, tools, only, next, gamesPane] = ["tally", "tools", "only", "next", "games"].map((id) => document.getElementById(id));
+const [tally, tools, subject, only, next, gamesPane] = ["tally", "tools", "subject", "only", "next", "games"].map((id) => document.getElementById(id));
 const lists = new Map(); // by address, so that a list is found as it was left
 let list = null;
 let chosen = null; // the move whose decision is open
+let cameFrom = () => null; // gives the link that the open decision leads back to
 
 const moveLinks = () => [...gamesPane.querySelectorAll(".move")];
 const isSame = (a, b) => a && b && a[0].game === b[0].game && place(...a) === place(...b);
@@ -26,7 +27,11 @@ function draw() {
   const pages = pagesOf(list);
   heading.textContent = `${player}${opponent ? ` against ${named(opponent)}` : ""}${condition ? `, under ${condition}` : ""}`;
   tally.textContent = pages.length ? inWords(list) : "";
-  tools.hidden = !marked.length;
+  tools.hidden = !marked.length && list.subjects.length < 2;
+  next.hidden = only.parentNode.hidden = !marked.length;
+  subject.hidden = list.subjects.length < 2;
+  fill(subject, new Option("All subjects", ""), list.subjects.map((name) => new Option(`Subject ${visible(name)}`, name)));
+  subject.value = list.subject;
   only.checked = list.only;
   if (!pages.length) return fill(gamesPane, note("This page does not carry these games."), cutNote());
   const turn = (id, text, to) => pages[to] && button(id, text, () => {
@@ -78,16 +83,25 @@ function showList(hash) {
   stop()?.focus({ preventScroll: !list.at });
 }
 
+function showMissing(parts, what) {
+  list = reading = null;
+  heading.textContent = `No such ${what} here`;
+  tally.textContent = "";
+  tools.hidden = true;
+  fill(gamesPane, elsewhere(`that ${what}`, parts.join("/")), cutNote());
+  fill(decisionPane);
+}
+
+function showAudit(shown, pair, from) {
+  cameFrom = from;
+  fill(decisionPane, button("back", "Back to the move (Esc)", () => cameFrom().focus()), describe(shown, pair));
+  decisionPane.scrollTop = 0;
+  cameFrom()?.scrollIntoView({ block: "nearest" }); // on a narrow screen, the decision has just taken the list's room
+}
+
 async function showDecision(parts) {
   const [hash, move] = [location.hash, find(parts)];
-  if (!move?.[0].own[move[1]]) {
-    list = null;
-    heading.textContent = "No such decision here";
-    tally.textContent = "";
-    tools.hidden = true;
-    fill(gamesPane, elsewhere("that decision", parts.join("/")), cutNote());
-    return fill(decisionPane);
-  }
+  if (!move?.[0].own[move[1]]) return showMissing(parts, "decision");
   // It opens beside the list that it was chosen from, or else beside its pair's games.
   const [{ pair, game, seat }, earlier] = [move[0], list];
   const counts = game.seats[seat - 1] ? seat : 3 - seat;
@@ -99,29 +113,43 @@ async function showDecision(parts) {
   choose(move);
   const shown = (await audit(...move)) ?? outline(...move);
   if (location.hash !== hash) return; // another move was chosen meanwhile
-  fill(decisionPane, button("back", "Back to the move (Esc)", () => stop().focus()), describe(shown, move[0]));
-  decisionPane.scrollTop = 0;
-  stop()?.scrollIntoView({ block: "nearest" }); // on a narrow screen, the decision has just taken the list's room
+  showAudit(shown, pair, stop);
   if (document.activeElement !== next) decisionPane.focus();
+}
+
+// A link to a folded section opens it.
+function unfold(id) {
+  const fold = document.getElementById(id)?.querySelector(".fold > details");
+  if (!fold) return;
+  fold.open = true;
+  fold.scrollIntoView();
 }
 
 function route() {
   const [view, ...rest] = partsOf(location.hash);
-  if (!["games", "moves", "decision"].includes(view) || !rest.length) return viewer.close();
+  if (view && !rest.length) unfold(view);
+  if (!["games", "moves", "decision", "transcript"].includes(view) || !rest.length) return viewer.close();
   if (!viewer.open) {
-    list = null;
+    list = reading = null;
     viewer.showModal();
   }
+  // Only a 2x2 game has measures, and strips to show them in.
+  if (view === "transcript" || !run.measures) return showTranscript(rest);
+  reading = null;
   return view === "decision" ? showDecision(rest) : showList(location.hash);
 }
 
-gamesPane.onkeydown = (event) => {
-  const to = event.target.move && !event.altKey && neighbour(list, event.target.move, event.key);
+function moveByKey(event, from) {
+  const to = from && !event.altKey && neighbour(list, from, event.key);
   if (!to) return;
   event.preventDefault();
   goTo(to);
   stop().focus();
-};
+}
+
+gamesPane.onkeydown = (event) => moveByKey(event, event.target.move);
+// "Next mark" keeps the focus, so that it can be pressed again. The arrows go on from its mark.
+next.onkeydown = (event) => moveByKey(event, stop()?.move);
 gamesPane.addEventListener("focusin", ({ target }) => {
   if (!target.move) return;
   list.at = target.move;
@@ -131,9 +159,15 @@ gamesPane.addEventListener("focusin", ({ target }) => {
 gamesPane.onclick = ({ target }) => void (target.getAttribute("aria-current") && decisionPane.focus());
 gamesPane.onscroll = () => void (viewer.open && list && (list.scroll = gamesPane.scrollTop));
 decisionPane.onkeydown = (event) => {
-  if (event.key !== "Escape" || !stop()) return;
+  if (event.key !== "Escape" || !cameFrom()?.isConnected) return;
   event.preventDefault();
-  stop().focus();
+  cameFrom().focus();
+};
+subject.onchange = () => {
+  lists.set(list.hash, (list = { ...listOf({ ...list, subject: subject.value }), hash: list.hash }));
+  fill(decisionPane, note("Choose a move to see how it was decided."));
+  chosen = null;
+  draw();
 };
 only.onchange = () => {
   Object.assign(list, { only: only.checked, page: 0, scroll: 0 });
