@@ -53,13 +53,15 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, path, fragment="", width=1200, **options):
+def opened(browser, path, fragment="", width=1200, height=800, folded=False, **options):
     """Fails on any console message, script error or request besides the file itself."""
-    page, noise = browser.new_page(viewport={"width": width, "height": 800}, **options), []
+    page, noise = browser.new_page(viewport={"width": width, "height": height}, **options), []
     page.on("console", lambda message: noise.append(message.text))
     page.on("pageerror", lambda error: noise.append(error.message))
     page.on("request", lambda r: r.url.startswith(path.as_uri()) or noise.append(r.url))
     page.goto(path.as_uri() + fragment)
+    if not folded:
+        page.evaluate("document.querySelectorAll('main details').forEach((d) => (d.open = true))")
     yield page
     page.close()
     assert noise == []

@@ -13,11 +13,13 @@ from pdflow.analyses.result import Row
 from pdflow.analyses.results import grouped
 from pdflow.presentation import numbers
 from pdflow.presentation.numbers import Format
-from pdflow.presentation.parts import DASH, Cell, Report, Section, Table
+from pdflow.presentation.parts import DASH, Cell, Finding, Report, Section, Table
 from pdflow.presentation.text import counted, listed
 from pdflow.probe.audit import label, valid_mass
 from pdflow.probe.stored import Probe, Unfolded
 from pdflow.probe.walk import Node, Solver, changes, of_strategy
+
+_LEAST_SWAY = 0.01
 
 
 def results(probe: Probe) -> dict[str, Any]:
@@ -220,6 +222,67 @@ def _exploit_table(rows: Sequence[Row]) -> Table:
     return Table("exploit", "The best possible opponent", note, len(titles), columns, lines)
 
 
+def _span(found: Iterable[float], format: Format) -> str:
+    ordered = sorted(found)
+    return " to ".join(dict.fromkeys(map(format, (ordered[0], ordered[-1]))))
+
+
+def _cooperation(rows: Sequence[Row]) -> str:
+    """Say how often one player plays C under each condition, or under the two extremes."""
+    means = {
+        its[0]["condition"]: fmean(row["p_cooperate"] for row in its)
+        for its in grouped(rows, "condition")
+    }
+    ranked = sorted(means, key=means.__getitem__)
+    low, high = (
+        f"{numbers.percent(means[name])} of rounds under {name}" for name in (ranked[0], ranked[-1])
+    )
+    rates = (
+        f"from {low} to {high}"
+        if ranked[2:]
+        else f"in {low}, and in {high}"
+        if ranked[1:]
+        else f"in {low}"
+    )
+    return f"On average over its opponents and seats, {rows[0]['player']} plays C {rates}."
+
+
+def _sway(rows: Sequence[Row]) -> str:
+    """Name the earlier move that changes one player's P(C) most."""
+    row = max(rows, key=lambda row: abs(row["change"]))
+    if abs(row["change"]) < _LEAST_SWAY:
+        return (
+            f"No one earlier move changes the mean P(C) of {row['player']} by a percentage point."
+        )
+    change = numbers.percentage_points(row["change"])
+    whose = "its own" if row["whose"] == "own" else "its opponent's"
+    move = "last move" if row["lag"] == 1 else f"move {row['lag']} rounds ago"
+    return (
+        f"{row['player']} is swayed most by {whose} {move}, under {row['condition']}: a C there in "
+        f"place of a D changes P(C) by {change} percentage points."
+    )
+
+
+def _exposure(rows: Sequence[Row]) -> str:
+    points = _span((row["points_per_round"] for row in rows), numbers.fine_points)
+    return f"The best possible opponent of {rows[0]['player']} gets {points} points per round."
+
+
+def _findings(found: dict[str, Any]) -> list[Finding]:
+    """Answer each section's question, for each player in turn."""
+    valued = [row for row in found["values"] if row["p_cooperate"] is not None]
+    kinds = {
+        "values": (_cooperation, valued),
+        "influence": (_sway, found["influence"]),
+        "exploit": (_exposure, found["exploit"]),
+    }
+    return [
+        Finding(sentence(its), kind)
+        for kind, (sentence, rows) in kinds.items()
+        for its in grouped(rows, "player")
+    ]
+
+
 def report_of(probe: Probe) -> Report:
     found = results(probe)
 
@@ -248,6 +311,7 @@ def report_of(probe: Probe) -> Report:
         title=f"The policy of {listed(dict.fromkeys(p.seating.player for p in probe.policies))}",
         digest=found["digest"],
         sections=[each for each in sections if each.tables()],
+        findings=_findings(found),
         warnings=notices(found["warnings"]),
         methods=found["methods"],
         legend=found["methods"],

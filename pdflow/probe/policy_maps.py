@@ -34,13 +34,16 @@ MAX_CONDITIONS = 6
 
 MAX_ROUNDS = 6
 """Cells of later rounds would be too small to see."""
+_MOST_LABELLED = 3
+"""The most moves in a label, which leaves room for eight labels across."""
 STOPS = ((143, 54, 0), (245, 243, 238), (0, 90, 148))
 """The colours of P(C) = 0, one half and 1."""
 HOW_TO_READ = (
-    "Each square is one round, and each cell one history, coloured by the chance of C after it. "
+    "Each square is one round, and each cell one history, with the chance of C after it, in %. "
     "The top half of a square follows the player's own C, and the left half follows its "
     "opponent's C. Each half is split again by the move before. So a player that reciprocates is "
-    "bluer on the left, and one that repeats itself is bluer at the top."
+    "bluer on the left, and one that repeats itself is bluer at the top. A label reads from the "
+    "oldest move to the latest."
 )
 
 
@@ -70,6 +73,11 @@ def square(round: int) -> list[list[History]]:
     """The histories before a round, row by row."""
     moves = [each[::-1] for each in product(ACTIONS, repeat=round - 1)]
     return [[tuple(map(str.__add__, own, other)) for other in moves] for own in moves]
+
+
+def endings(round: int) -> list[str]:
+    """Label a square's rows or columns by the last moves before its round, the oldest first."""
+    return ["".join(each[::-1]) for each in product(ACTIONS, repeat=min(round - 1, _MOST_LABELLED))]
 
 
 def colour(p_cooperate: float) -> str:
@@ -113,6 +121,7 @@ def write_page(probe: Probe, report: Report, path: Path) -> None:
         maps={
             "square": square,
             "colour": colour,
+            "endings": endings,
             "drawn_rounds": drawn_rounds,
             "MAX_ROUNDS": MAX_ROUNDS,
             "HOW_TO_READ": HOW_TO_READ,

@@ -250,7 +250,7 @@ def test_a_large_run_is_carried_in_part_and_the_page_says_so(browser, tmp_path, 
 
 @pytest.mark.parametrize("fixture", ["written", "talking"])
 def test_a_warning_opens_as_many_decisions_as_it_counts(browser, fixture, request):
-    script = """[...document.querySelectorAll("#warnings a")].map((a) =>
+    script = """[...document.querySelectorAll(":is(#warnings, #cautions) a")].map((a) =>
         [a.hash.split("/").at(-1), a.parentNode.textContent, inWords(listAt(a.hash))])"""
     with opened(browser, request.getfixturevalue(fixture)[1]) as page:
         warnings = page.evaluate(script)
@@ -373,7 +373,8 @@ def test_a_fallback_says_what_chose_it_and_all_that_audit_says_of_the_model(brow
 def test_the_page_leads_with_findings_and_is_the_same_each_time(written, tmp_path):
     run, path = written
     sections = re.findall(r'<section id="([\w-]+)"', path.read_text("utf-8"))
-    assert sections[:3] == ["findings", "warnings", "ranking"] and sections[-1] == "method"
+    assert sections[:4] == ["warnings", "findings", "effects", "ranking"]
+    assert sections[-1] == "method"
     aside(call, "report", run.path, "--html", tmp_path / "again.html")
     assert (tmp_path / "again.html").read_bytes() == path.read_bytes()
 

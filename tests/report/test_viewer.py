@@ -75,7 +75,7 @@ def test_a_warning_leads_from_mark_to_mark(browser, long):
     run, path = long
     fallbacks = [row["id"] for row in rows_of(run, status="fallback")]
     with opened(browser, path) as page:
-        follow(page.locator("#warnings li", has_text="no readable reply").locator("a"))
+        follow(page.locator("main li", has_text="no readable reply").locator("a"))
         assert page.locator("#tally").inner_text().startswith(f"{len(fallbacks)} of 1,600")
         assert is_in_sight(page.locator(".move.hit").first)
         page.locator("#only").check()
@@ -241,7 +241,7 @@ def unprinted(texts, pdf):
 
 def test_paper_holds_every_figure_and_sentence_on_no_blank_page(browser, long):
     with opened(browser, long[1]) as page:
-        page.evaluate("""document.querySelector("#warnings").insertAdjacentHTML(
+        page.evaluate("""document.querySelector("#findings").insertAdjacentHTML(
             "beforeend", "<details><summary>More</summary><li>Folded-away</li></details>")""")
         before = page.content()
         cells = page.locator("main :is(td, thead th)").all_inner_texts()
@@ -287,7 +287,8 @@ def test_firefox_opens_a_decision_returns_to_its_move_and_prints(long, tmp_path)
         send("ElementSendKeys", id=found("#decision"), text="\ue00c")  # Escape
         assert text("dialog[open] .move.fallback[aria-current]:focus") == row["action"]
         send("ElementClick", id=found("#close"))
-        send("ElementClick", id=found("#warnings a"))
+        send("Navigate", url=path.as_uri() + "#cautions")
+        send("ElementClick", id=found("a[href$='/fallback']:is(li a)"))
         assert "of 1,600 decisions" in text("dialog[open]:has(.hit) #tally")
         send("ElementClick", id=found("#close"))
         script = "return [...document.querySelectorAll('main td')].map((td) => td.innerText)"

@@ -170,6 +170,7 @@ async function audit(side, i) {
   }
   return {
     ...outline(side, i), prediction: null, p_cooperate: null, valid_mass: null, status: "ok", reply: null, key: null, steps: {},
+    reasoning: null, first: null,
     strategy: { name: strategies.get(side.player), p_cooperate: kept[0] },
     model: null, decoding: null, messages: null, rendered_prompt: null, draw: kept[1], attempts: [], calls: [],
     low_scores: null,

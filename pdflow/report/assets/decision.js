@@ -35,7 +35,7 @@ function attempt(a, index) {
   const asked = turns(a.follow_up ?? [], "then, ");
   const thought = a.reasoning ? quoted(`reasoning${a.thought_cut ? ", ended at its limit" : ""}`, a.reasoning) : [];
   const read = a.answers ? {} : {
-    "Read as": a.action ?? (a.prediction || a.span ? null : "nothing"), Prediction: a.prediction, Rule: a.rule,
+    "Read as": a.action ?? (a.rule && a.prediction === null && !a.span ? "nothing" : null), Prediction: a.prediction, Rule: a.rule,
     Ended: a.finish_reason, Refused: a.refusal, Seed: a.seed ?? "none: greedy",
   };
   const tokens = [a.prompt_tokens && `${number(a.prompt_tokens)} read`, a.reply_tokens && `${number(a.reply_tokens)} written`];
