@@ -128,7 +128,7 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
         figures = page.evaluate(script)
     assert len(figures) > 90
     for table, text, tally, hits, misses in figures:
-        if table == "effects":
+        if table in ("effects", "played-effects", "strategies"):
             continue
         a, b = [*map(int, re.findall(r"\d+", tally)), None][:2]
         if b is None:
@@ -303,6 +303,31 @@ def test_a_log_with_no_points_or_opponents_opens_its_moves(browser, tmp_path):
         assert "pdflow audit" not in page.locator("dialog").inner_text()
 
 
+def test_a_share_opens_the_games_that_it_explains_and_a_subject_narrows_them(browser, tmp_path):
+    played = {"a": ["CCDC", "CCDC"], "b": ["CCDC", "CCDD"], "c": ["DDDD", "DDDD"]}
+    rows = [
+        f"p,{subject},{subject}{game},{round},{own},{other}"
+        for subject, games in played.items()
+        for game, moves in enumerate(games)
+        for round, (own, other) in enumerate(zip(moves, "CDCC", strict=True), 1)
+    ]
+    head = "player,subject,game,round,action,opponent_action"
+    (tmp_path / "log.csv").write_text("\n".join([head, *rows]))
+    aside(call, "import", tmp_path / "log.csv", "--out", tmp_path / "log")
+    aside(call, "report", tmp_path / "log", "--html", tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+
+        def subjects():
+            return sorted(text[8] for text in page.locator(".played h3 small").all_inner_texts())
+
+        follow(page.locator('.strategies a[href*="like%3Atit-for-tat"]'))
+        assert subjects() == list("aabb")
+        assert page.locator("#tally").inner_text().startswith("1 of 16 moves depart from tit-for")
+        page.select_option("#subject", "a")
+        assert subjects() == list("aa")
+        assert page.locator("#tally").inner_text().startswith("0 of 8 ")
+
+
 @pytest.mark.parametrize("vary", [{}, {"noise": [0, 0.1]}])
 def test_strategies_alone_name_no_prompt_and_their_figures_open(browser, tmp_path, vary):
     run, path = page_of(tmp_path, players=CLASSICS[3:5], games=2, vary=vary)
@@ -313,7 +338,7 @@ def test_strategies_alone_name_no_prompt_and_their_figures_open(browser, tmp_pat
         page.click("#close")
         follow(page.locator(".heat a").first)
         assert "Points per round" in page.locator("#meeting").inner_text()
-    printed = aside(call, "report", run).stdout
+    printed = aside(call, "report", run, "--all").stdout
     assert "plain" not in printed and ("in 1 of 2 conditions" in printed) == bool(vary)
     [*_, found] = (r for r in aside(call_json, "report", run)["findings"] if r["kind"] == "ranking")
     assert (found["prompt"], found["condition"]) == ("plain", "plain" + ",noise=0.1" * bool(vary))

@@ -7,13 +7,14 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from matplotlib.image import imread
 
-from page_support import chromium, firefox, follow, fragment_of, link, opened, page_of, shown
+from page_support import aside, chromium, firefox, follow, fragment_of, link, opened, page_of, shown
 from pdflow_cache.request import Completion
-from support import CLASSICS, rows_of
+from support import CLASSICS, call, rows_of
 
 A4 = 703
 """In pixels, within the margins."""
@@ -104,6 +105,54 @@ def test_a_warning_leads_from_mark_to_mark(browser, long):
             *(["Next mark", link(each)] for each in fallbacks),
             ["Back to first mark", link(fallbacks[0])],
         ]
+
+
+def test_arrows_go_on_from_the_mark_that_was_opened(browser, long):
+    first = rows_of(long[0], status="fallback")[0]
+    game, round, seat = first["id"].rsplit("/", 2)
+    with opened(browser, long[1], "#moves/plain/m/fallback") as page:
+        follow(page.locator("#next"))
+        wait_for(page, first["id"])
+        page.keyboard.press("ArrowRight")
+        assert focused(page) == link(f"{game}/{int(round) + 1}/{seat}")
+
+
+def test_on_a_phone_the_heading_in_sight_names_the_open_game(browser, long):
+    with opened(browser, long[1], width=390) as page:
+        for game, round in (3, 95), (2, 60), (2, 100):
+            page.goto(long[1].as_uri() + link(decision := f"plain/m/{OTHER}1/{game}/{round}/1"))
+            wait_for(page, decision)
+            assert is_in_sight(page.locator("[aria-current]"))
+            assert is_in_sight(page.locator(".played:has([aria-current]) h3"))
+
+
+def test_a_link_into_a_folded_part_opens_it(browser, long):
+    with opened(browser, long[1], "#method", folded=True) as page:
+        assert is_in_sight(page.locator("#method p").first)
+        assert page.locator("main details[open]").count() == 1
+
+
+def test_on_a_phone_all_of_a_rows_labels_stay_in_view(browser, long):
+    with opened(browser, long[1], width=390) as page:
+        assert page.evaluate("""() => {
+            const wide = [...document.querySelectorAll(".scroll:has(th.name + th.name)")]
+                .filter((box) => (box.scrollLeft = 9999) && box.scrollLeft > 0);
+            return wide.length > 0 && wide.every((box) => {
+                const [first, ...rest] = box.querySelectorAll("tbody tr:first-child th");
+                const also = getComputedStyle(first, "::after").content.replaceAll("\\u200b", "");
+                return Math.abs(first.getBoundingClientRect().x - box.getBoundingClientRect().x) < 1
+                    && rest.every((name) => also.includes(name.textContent));
+            });
+        }""")
+
+
+def test_the_quickstart_answers_on_its_first_screen(browser, tmp_path):
+    aside(call, "report", Path(__file__).parents[2] / "examples/run", "--html", tmp_path / "p.html")
+    with opened(browser, tmp_path / "p.html", width=1280, height=900, folded=True) as page:
+        for part in "#findings", "#effects figure":
+            box = page.locator(part).bounding_box()
+            assert box["y"] + box["height"] <= 900
+        assert page.evaluate("document.documentElement.scrollHeight") <= 4 * 900
 
 
 def test_a_late_round_opens_on_its_moves_with_numbers_in_sight(browser, long):

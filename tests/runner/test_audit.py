@@ -63,7 +63,7 @@ def test_the_list_has_a_line_for_each_decision(run, rows):
 def test_a_scored_decision_in_full(run, rows):
     shown = call_json("audit", run, "tom/talker/Scorer/2/3/2")
     *earlier, row = [r for r in rows if r["id"].startswith("tom/talker/Scorer/2/")][1::2]
-    assert row.items() <= shown.items()
+    assert row == {key: shown[key] for key in row} | {"attempts": len(shown["attempts"])}
     assert shown["history"]["own"] == "".join(r["action"] for r in earlier)
     assert shown["history"]["opponent"] == "".join(r["opponent_action"] for r in earlier)
     assert shown["rendered_prompt"] == "\n".join(m["content"] for m in shown["messages"])
@@ -102,7 +102,9 @@ def test_a_strategys_decision_shows_its_chance_and_draw(run, rows):
         ("tom/Scorrer/talker/2/3/1", "Near it: tom/Scorer/talker/2/3/1"),
         ("tom/Scorer/talker/2/4/1", "Near it: tom/Scorer/talker/2/3/1"),
         ("tom/Scorer/talker/2/0/3", "Near it: tom/Scorer/talker/2/1/2"),
-        ("tom/Scorer/talker/2", "Near it: tom/Scorer/talker/2/1/1"),
+        ("tom/Scorer/talker/2/1", "Near it: tom/Scorer/talker/2/1/1"),
+        ("tom/Scorrer/talker/2", "no game 'tom/Scorrer/talker/2'"),
+        ("tom/Scorer/talker/9", "Near it: tom/Scorer/talker/"),
         ("tom/Scorer/talker/2/1/1/1", "Near it: tom/Scorer/talker/2/1/1"),
         ("?", "CONDITION/PLAYER1/PLAYER2/GAME/ROUND/SEAT"),
         ("--player Scorr", "Did you mean 'Scorer'"),
