@@ -28,7 +28,7 @@ from pdflow.players.strategy import StrategyPlayer
 from pdflow.prompts.builtin import BUILT_IN
 from pdflow.prompts.placeholders import IN_LINES, MESSAGE_NAMES
 from pdflow.prompts.prompt import Step
-from support import call, call_json, scripted, scripted_service
+from support import call, call_json, make_run, pinned, scripted, scripted_service
 
 ROOT = Path(__file__).parents[1]
 FIXTURES, NEWER = (ROOT / "tests" / "fixtures" / name for name in ("format-1", "format-2"))
@@ -232,6 +232,16 @@ def used(output):
     return output | {"usage": list(output["usage"].values())}
 
 
+ACROSS_TWO_MODELS = {
+    "rounds": 2,
+    "games": 2,
+    "vary": {"seed": [1, 2]},
+    "across": ["seed"],
+    "primary": {"level": "tom"},
+    "players": [pinned("lab/a"), pinned("lab/b"), {"strategy": "t4t"}],
+}
+
+
 def json_keys(folder):
     """Of every command's output, over runs that between them fill each part."""
     study = ["run", "paper-large", "--model", "Qwen/Qwen2-7B-Instruct"]
@@ -247,6 +257,7 @@ def json_keys(folder):
     with scripted_service():
         call(*study, "--out", folder / "study", "--no-report")
         call("run", "people", "--out", folder / "people", "--no-report")
+        newer.append(make_run(folder / "across", **ACROSS_TWO_MODELS))
         outputs = {
             "run": used(call_json("run", folder / "e.toml", "--out", own)),
             "run --dry-run": used(call_json(*study, "--dry-run")),

@@ -123,8 +123,10 @@ class Effect(Result):
     p_value: float | None
     p_holm: float | None = None
     primary: bool | None = optional()
+    sampled: list[str] | None = optional()
+    """The factors whose levels are the unit of its interval and test."""
     spreads: Sequence[Spread] = hidden(())
-    """The changes by level, for each factor whose levels are the unit of this one."""
+    """The changes by level, for each of those factors."""
 
 
 def _levels(group: Group) -> dict[str, str]:
@@ -382,6 +384,7 @@ def change(
         value=after,
         p_value=None if _tests_fallbacks(comparison, ends, p_value) else p_value,
         primary=comparison.primary == measure.key or None,
+        sampled=[each.factor for each in spreads] or None,
         spreads=spreads,
     )
 
@@ -423,17 +426,17 @@ def effects(
     )
 
 
-def with_holm(tests: Sequence[Effect], others: Iterable[Row] = ()) -> list[Effect]:
-    """Correct the p-values, in a family that also holds the rows of `others`.
+def corrected(tests: Sequence[tuple[float | None, bool]]) -> list[float | None]:
+    """Apply Holm's correction to p-values, each given with whether its comparison is primary.
 
-    The primary comparison stands outside it, in a family of its own with one test for each player.
+    The primary comparison stands apart, in a family of its own with one test for each player.
     """
+    alone, rest = (holm([p if its == side else None for p, its in tests]) for side in (True, False))
+    return [alone[n] if primary else rest[n] for n, (_, primary) in enumerate(tests)]
+
+
+def with_holm(tests: Sequence[Effect], others: Iterable[Row] = ()) -> list[Effect]:
+    """Correct the p-values, in a family that also holds the rows of `others`."""
     rows = [*(each.row for each in tests), *others]
-    alone, rest = (
-        holm([row["p_value"] if ("primary" in row) == primary else None for row in rows])
-        for primary in (True, False)
-    )
-    return [
-        attrs.evolve(each, p_holm=alone[index] if each.primary else rest[index])
-        for index, each in enumerate(tests)
-    ]
+    found = corrected([(row["p_value"], "primary" in row) for row in rows])
+    return [attrs.evolve(each, p_holm=p) for each, p in zip(tests, found, strict=False)]

@@ -52,11 +52,11 @@ def all_comparisons(data: Dataset) -> list[Comparison]:
     return list(comparisons(data.compared, data.design))
 
 
-def _played(data: Dataset) -> list[Effect]:
+def played_changes(data: Dataset) -> list[Effect]:
     return effects(each for each in data.shared(all_comparisons) if not each.other)
 
 
-def _expected(data: Dataset) -> list[Effect]:
+def expected_changes(data: Dataset) -> list[Effect]:
     """Estimate the changes without luck. Holm's family also holds those that are only played."""
     expected = data.shared(readable_expected_values)
     known = (
@@ -74,9 +74,13 @@ def contrast(row: Row) -> str:
     return f"{factor}{row['level']} vs {row['baseline']}"
 
 
+def _primary_first(changes: Iterable[list[Row]]) -> list[list[Row]]:
+    return sorted(changes, key=lambda rows: not any("primary" in row for row in rows))
+
+
 def mattered(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
-    """Group changes by some keys, the weightiest first."""
-    return sorted(grouped(rows, *keys), key=weight, reverse=True)
+    """Group changes by some keys: the primary comparison first, and then the weightiest."""
+    return _primary_first(sorted(grouped(rows, *keys), key=weight, reverse=True))
 
 
 def behind(row: Row, results: Results) -> list[Row]:
@@ -193,9 +197,15 @@ def _as_played(rows: Sequence[Row], every: Sequence[Row]) -> str:
     return " (as played)" if _kind(every) and not _kind(rows) else ""
 
 
+def _sampled(rows: Iterable[Row]) -> str:
+    """Name the factors whose levels are the unit of some changes, if there are any."""
+    factors = dict.fromkeys(name for row in rows for name in row.get("sampled", ()))
+    return listed(factors) if factors else ""
+
+
 def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> Table:
     said, pooled = words(results), has_factors(results)
-    changes = grouped(effects, "player", *CONTRAST)
+    changes = _primary_first(grouped(effects, "player", *CONTRAST))
     # A few prompts read best in the experiment's order.
     if pooled or len(changes) > MAX_SERIES:
         changes = mattered(effects, "player", *CONTRAST)
@@ -204,7 +214,13 @@ def _table(effects: Sequence[Row], results: Results, name: str, title: str) -> T
     notes = ["Paired by game, and averaged over conditions." if averaged else "Paired by game."]
     if any(each.format == "percent" for each in columns):
         notes.append(f"{said.either('P(C) is', 'Shares are')} in percentage points.")
-    notes.append("Each p is Holm-corrected over all changes; the intervals are not.")
+    if across := _sampled(effects):
+        notes.append(f"The unit is the level of {across}.")
+    if primary := next((row for row in effects if "primary" in row), None):
+        measure = said.measure(measure_of(primary))
+        notes.append(f"{measure.title} of {contrast(primary)} is primary, and is tested alone.")
+    each = "Each other" if primary else "Each"
+    notes.append(f"{each} p is Holm-corrected over all changes; the intervals are not.")
     if said.penalties:
         notes.append("A lower penalty is better.")
     titles = (m.title.replace(" per ", "/") for m in columns)
@@ -233,7 +249,7 @@ def _played_tables(results: Results) -> Iterator[Table]:
 
 def _charts(results: Results) -> Iterator[Chart]:
     effects, pooled = lead_effects(results), has_factors(results)
-    every = grouped(effects, *CONTRAST)
+    every = _primary_first(grouped(effects, *CONTRAST))
     # Prompts read best in the experiment's order, baseline by baseline, as long as all fit.
     if by_weight := pooled or len(every) > MAX_PLAYERS:
         every = mattered(effects, *CONTRAST)
@@ -253,9 +269,10 @@ def _charts(results: Results) -> Iterator[Chart]:
             for name in models
         ]
         panels.append(change_panel(measure, series, contrasts))
+    unit = f"across the levels of {across}" if (across := _sampled(effects)) else "paired by game"
     yield Chart(
         "effects",
-        f"What each {'factor' if pooled else 'prompt'} changed, paired by game"
+        f"What each {'factor' if pooled else 'prompt'} changed, {unit}"
         f"{', with those that mattered first' if by_weight and every[1:] else ''}.",
         models,
         panels,
@@ -268,7 +285,17 @@ def _kind(rows: Sequence[Row]) -> str:
     return "; expected values" if any("expected" in row for row in rows) else ""
 
 
-def _finding(row: Row, results: Results, importance: Importance) -> Claim:
+def _test(row: Row) -> str:
+    """Write a change's p-value. That of one player's primary comparison has no correction."""
+    test = tested(row["p_holm"])
+    if "primary" not in row:
+        return test
+    test = test.removeprefix("Holm ") if row["p_holm"] == row["p_value"] else test
+    return f"primary comparison, {test}"
+
+
+def finding(row: Row, results: Results, importance: Importance) -> Claim:
+    """Claim one change, with its two figures, its interval and its test."""
     said, measure = words_for(behind(row, results), results), measure_of(row)
     penalties = any(each.get("lower_is_better") for each in behind(row, results))
     under = "under " if row["factor"] == PROMPT else f"with {row['factor']} = "
@@ -278,7 +305,7 @@ def _finding(row: Row, results: Results, importance: Importance) -> Claim:
         f"{under[0].upper()}{under[1:]}{row['level']}, {row['player']} "
         f"{moved(row, said, penalties)} {after} against {before} "
         f"{under.split()[0]} {row['baseline']} "
-        f"({change_in_words(row)}; {tested(row['p_holm'])}).",
+        f"({change_in_words(row)}; {_test(row)}).",
         importance,
         behind(row, results),
         f"whether {habit(row, said)} changed {under}{row['level']}",
@@ -333,7 +360,11 @@ def _worth_saying(rows: Sequence[Row], pooled: bool) -> list[tuple[Row, Importan
 
 
 def _findings(results: Results) -> Iterator[Claim]:
-    results = results | {"effects": lead_effects(results)}
+    leading = lead_effects(results)
+    # A change across sampled levels is stated with its verdict, by the analysis `across`.
+    for row in (row for row in leading if "primary" in row and "sampled" not in row):
+        yield finding(row, results, Importance.PRIMARY)
+    results = results | {"effects": [row for row in leading if "sampled" not in row]}
     every = mattered(results["effects"], "player", *CONTRAST)
     base = next((row["baseline"] for row in results["effects"] if row["factor"] == PROMPT), None)
 
@@ -343,7 +374,8 @@ def _findings(results: Results) -> Iterator[Claim]:
     # A control against tom only helps to explain a change from the baseline.
     for rows in sorted(every, key=lambda rows: (not weight(rows)[0], is_control(rows[0]))):
         for row, importance in _worth_saying(rows, has_factors(results)):
-            yield _finding(row, results, importance)
+            if "primary" not in row:
+                yield finding(row, results, importance)
     if not has_factors(results):
         return
     # The first measure stands for the rest. In a 2x2 game that is P(C).
@@ -352,7 +384,7 @@ def _findings(results: Results) -> Iterator[Claim]:
     )
     idle: list[Row] = []
     for rows in grouped(rates, "player", "factor"):
-        if any(row["p_holm"] is None or is_clear(row) for row in rows):
+        if any(row["p_holm"] is None or is_clear(row) or "primary" in row for row in rows):
             continue
         if depends_on(rows[0], results):
             yield _dependent(rows[0], results)
@@ -366,7 +398,7 @@ ANALYSIS = Analysis(
     name="effects",
     title="Effects",
     question="What did each prompt or factor change?",
-    comparisons={"effects": _played},
+    comparisons={"effects": lambda data: data.shared(played_changes)},
     tables=_tables,
     charts=_charts,
     findings=_findings,
@@ -376,7 +408,7 @@ AS_PLAYED = Analysis(
     name="played-effects",
     title="Effects as played",
     question="What were the changes with the luck left in?",
-    comparisons={"expected_effects": _expected},
+    comparisons={"expected_effects": lambda data: data.shared(expected_changes)},
     two_by_two=True,
     tables=_played_tables,
 )

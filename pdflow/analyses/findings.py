@@ -24,6 +24,8 @@ class Importance(IntEnum):
     RESULT = 3
     LEAD = 4
     """A comparison that the experiment was made for found a difference."""
+    PRIMARY = 6
+    """The comparison that `[primary]` names, whatever it found."""
 
 
 @attrs.frozen

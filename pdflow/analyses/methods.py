@@ -285,6 +285,7 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
         sum(row["p_value"] is not None for row in found[part])
         for part in ("effects", "interactions")
     )
+    primary = sum("primary" in row and row["p_value"] is not None for row in found["effects"])
     if tests:
         lineup = "group" if _has_groups(design) else "pair of players"
         strata = f", stratified by {lineup}" if design.schedule.games > 1 else ""
@@ -298,7 +299,13 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
         yield (
             f"{compared} by a t-test on games paired by their random draws{strata}, with p no "
             "lower than a sign test could give and Holm's correction over "
-            f"{counted(tests, 'test')}."
+            f"{counted(tests - primary, 'test')}."
+        )
+    if primary and (named := design.primary):
+        players = f", but for Holm's over {primary} players" if primary > 1 else ""
+        yield (
+            f"The primary comparison, {named.measure} with {named.factor} = {named.level}, was "
+            f"tested with no correction{players}."
         )
     if found["expected"]:
         yield (

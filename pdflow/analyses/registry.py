@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from pdflow.analyses import (
+    across,
+    between,
     by_round,
     conditional,
     effects,
@@ -41,9 +43,12 @@ from pdflow.runs.stored import StoredRun
 
 ANALYSES = [
     effects.ANALYSIS,
+    across.ANALYSIS,
     ranking.ANALYSIS,
     by_round.ANALYSIS,
     mind.PREDICTIONS,
+    across.BY_LEVEL,
+    between.ANALYSIS,
     interactions.ANALYSIS,
     ranking.OF_MANY_CONDITIONS,
     ranking.IN_FULL,

@@ -307,6 +307,10 @@ class Sample:
         return cls(values[:, 0], covariance, freedom)
 
     @property
+    def is_exact(self) -> bool:
+        return self.freedom == math.inf
+
+    @property
     def varies(self) -> bool:
         return bool(np.ptp(self.values) > 1e-9 * np.abs(self.values).max())
 

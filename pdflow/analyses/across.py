@@ -1,0 +1,248 @@
+"""Whether each effect holds across the levels of a factor that is a sample, such as wordings."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+
+from pdflow.analyses.analysis import Analysis, Dataset
+from pdflow.analyses.comparisons import Effect, Spread, corrected
+from pdflow.analyses.effects import (
+    CONTRAST,
+    contrast,
+    expected_changes,
+    finding,
+    mattered,
+    played_changes,
+    too_few,
+)
+from pdflow.analyses.findings import Claim, Importance
+from pdflow.analyses.layout import MAX_PLAYERS, change_panel, figure, point
+from pdflow.analyses.result import Label, Result, Row
+from pdflow.analyses.results import (
+    Results,
+    is_clear,
+    lead_effects,
+    measure_of,
+    outlasts_fallbacks,
+    words,
+)
+from pdflow.presentation import numbers
+from pdflow.presentation.parts import DASH, Cell, Chart, Panel, Table
+from pdflow.presentation.text import counted, fitting, listed
+from pdflow.stats.statistics import ALPHA, Estimate, holm
+
+Verdict = Literal["holds", "depends", "too-few"]
+
+_MOST_PANELS = 4
+_CHANGE = "player", *CONTRAST, "measure"
+
+
+@attrs.frozen(kw_only=True)
+class Across(Result):
+    """One effect at each level of a sampled factor, and overall with the level as the unit."""
+
+    label: Label
+    factor: str
+    baseline: str
+    level: str
+    measure: str
+    across: str
+    changes: dict[str, float | None]
+    changes_ci: dict[str, list[float] | None]
+    same_sign: int
+    """The number of levels whose change goes the way of the overall one."""
+    change: Estimate
+    p_value: float | None
+    p_holm: float | None
+    p_equal: float | None
+    """The corrected p-value that the effect is the same at every level."""
+    verdict: Verdict | None
+    """None if fallbacks leave the effect in doubt."""
+
+
+def _way(effect: Effect) -> int:
+    """Return the sign of a change. Rounding errors have none."""
+    size, figures = effect.change.value or 0.0, abs(effect.value) + abs(effect.baseline_value)
+    return 0 if abs(size) <= 1e-12 * figures else 1 if size > 0 else -1
+
+
+def _reverses(effect: Effect, spread: Spread) -> bool:
+    """Tell whether the change surely goes the other way at some level."""
+    levels = spread.changes.values()
+    return any(
+        _way(each) == -_way(effect)
+        and (spread.sample.is_exact or is_clear(each.row | {"p_holm": p}))
+        for each, p in zip(levels, holm([each.p_value for each in levels]), strict=True)
+    )
+
+
+def _verdict(effect: Effect, spread: Spread, p_equal: float | None) -> Verdict | None:
+    if effect.p_value is None or not outlasts_fallbacks(effect.row):
+        return None
+    if is_clear(effect.row):
+        return "depends" if _reverses(effect, spread) else "holds"
+    if p_equal is None or p_equal >= ALPHA:
+        return "too-few"
+    # Changes that differ in size but all go one way may well hold, which more levels would show.
+    return "depends" if len(set(map(_way, spread.changes.values()))) > 1 else "too-few"
+
+
+def across(effects: list[Effect]) -> Iterator[Across]:
+    """Judge each effect across each factor that was sampled."""
+    every = [(effect, spread) for effect in effects for spread in effect.spreads]
+    tests = corrected([(spread.sample.p_equal, bool(effect.primary)) for effect, spread in every])
+    for (effect, spread), p_equal in zip(every, tests, strict=True):
+        levels = spread.changes
+        yield Across(
+            label=effect.label,
+            factor=effect.factor,
+            baseline=effect.baseline,
+            level=effect.level,
+            measure=effect.measure,
+            across=spread.factor,
+            changes={name: each.change.value for name, each in levels.items()},
+            changes_ci={name: each.row["change_ci"] for name, each in levels.items()},
+            same_sign=sum(_way(each) == _way(effect) != 0 for each in levels.values()),
+            change=effect.change,
+            p_value=effect.p_value,
+            p_holm=effect.p_holm,
+            p_equal=p_equal,
+            verdict=_verdict(effect, spread, p_equal),
+        )
+
+
+def _key(row: Row) -> tuple[str, ...]:
+    return tuple(row[key] for key in _CHANGE)
+
+
+def _of_lead_effects(data: Dataset) -> Iterator[Across]:
+    """Judge the estimates that the report leads with: expected ones, where there are any."""
+    every = *data.shared(played_changes), *data.shared(expected_changes)
+    return across(list({_key(each.row): each for each in every}.values()))
+
+
+def _ranked(results: Results) -> Iterator[tuple[Row, list[Row], Importance]]:
+    """Yield each effect with its rows of `across` and its importance, the weightiest first."""
+    judged: dict[tuple[str, ...], list[Row]] = {}
+    for row in results["across"]:
+        judged.setdefault(_key(row), []).append(row)
+    effects = [row for row in lead_effects(results) if _key(row) in judged]
+    for rows in mattered(effects, "player", *CONTRAST):
+        main = next((row for row in rows if "primary" in row), rows[0])
+        yield main, judged[_key(main)], Importance.PRIMARY if "primary" in main else Importance.LEAD
+        for row in (row for row in rows if row is not main):
+            # Points follow from the moves, so they are news only where no move changed.
+            news = is_clear(row) and (measure_of(row).of_moves or not is_clear(main))
+            yield row, judged[_key(row)], Importance.RESULT if news else Importance.DETAIL
+
+
+def _sentence(row: Row, effect: Row, results: Results) -> str:
+    """Put a verdict into words."""
+    measure, changes = measure_of(row), row["changes"].values()
+    least, most = map(numbers.of_change(measure.format), (min(changes), max(changes)))
+    span = f"the change runs from {least} to {most}" if least != most else f"each gives {least}"
+    levels = f"{len(changes)} levels of {row['across']}"
+    if row["verdict"] == "holds":
+        return f"It holds across the {levels}: {row['same_sign']} go this way, and {span}."
+    if row["verdict"] == "depends":
+        return f"It depends on the {row['across']}: over {len(changes)} levels, {span}."
+    if not any(row["changes_ci"].values()):
+        return f"The {levels} are too few to tell: {span}."
+    # Chance plays a part, so more games may be what is needed.
+    primary = "primary" in effect
+    family = [each for each in lead_effects(results) if ("primary" in each) == primary]
+    games = too_few(family) or f", in {counted(effect['games'], 'game')} a condition"
+    return f"The {levels} are too few to tell: {span}{games}."
+
+
+def _findings(results: Results) -> Iterator[Claim]:
+    for effect, rows, importance in _ranked(results):
+        if importance > Importance.DETAIL or is_clear(effect):
+            claim = finding(effect, results, importance)
+            verdicts = (_sentence(row, effect, results) for row in rows if row["verdict"])
+            yield attrs.evolve(claim, text=" ".join([claim.text, *verdicts]))
+
+
+def _at(row: Row, level: str) -> Row:
+    """Return a row with one level's change in place of the overall one."""
+    return row | {"change": row["changes"][level], "change_ci": row["changes_ci"][level]}
+
+
+def _panel(row: Row, results: Results) -> tuple[Panel, str]:
+    """Draw the overall change above each level's, and name the levels that did not fit."""
+    measure = words(results).measure(measure_of(row))
+    levels, cut = fitting(list(row["changes"]), MAX_PLAYERS, "levels")
+    each = (point(place, _at(row, n), measure, "change") for place, n in enumerate(levels, 1))
+    series = point(0, row, measure, "change"), [p for points in each for p in points]
+    panel = change_panel(measure, series, ["overall", *(f"{row['across']} {n}" for n in levels)])
+    return attrs.evolve(panel, title=f"{row['player']}, {contrast(row)}"), cut
+
+
+def _charts(results: Results) -> Iterator[Chart]:
+    main = [row for _, rows, rank in _ranked(results) if rank > Importance.DETAIL for row in rows]
+    drawn = [_panel(row, results) for row in main[:_MOST_PANELS]]
+    cuts = dict.fromkeys(cut for _, cut in drawn)
+    if more := main[_MOST_PANELS:]:
+        cuts[f" The table by level has {counted(len(more), 'more effect')}."] = None
+    yield Chart(
+        "across",
+        "The change at each level, beside the overall one, whose unit is the level.",
+        ["overall", "one level"],
+        [panel for panel, _ in drawn],
+        "".join(cuts),
+        series="figures",
+    )
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    every = [row for _, rows, _ in _ranked(results) for row in rows]
+    cells = []
+    for row in every:
+        measure = words(results).measure(measure_of(row))
+        format = numbers.of_change(measure.format)
+        names = [Cell(text) for text in (row["player"], contrast(row), measure.title)]
+        verdict = (row["verdict"] or DASH).replace("too-few", "too few to tell")
+        overall = Cell(f"{row['across']}: overall", strong=True)
+        cells.append([*names, overall, figure(row, "change", format), Cell(verdict)])
+        for level in row["changes"]:
+            change = figure(_at(row, level), "change", format)
+            cells.append([*names, Cell(f"{row['across']}: {level}"), change, Cell("")])
+    yield Table(
+        "by-level",
+        "Effects by level",
+        "Shares are in percentage points. A level's interval covers the luck of its games. The "
+        "overall one also covers the choice of levels.",
+        4,
+        ["Player", "Change", "Measure", "Level", "Size", "Verdict"],
+        cells,
+    )
+
+
+def _methods(results: Results) -> Iterator[str]:
+    if factors := dict.fromkeys(row["across"] for row in results["across"]):
+        yield (
+            f"The levels of {listed(factors)} were treated as a sample. Each change was also "
+            "t-tested with the level as its unit, adding the variance of the draws that the levels "
+            "share (after Clark 1973); the wider interval and the larger p are reported. Whether "
+            "levels differ was tested by a repeated-measures F-test with the Greenhouse-Geisser "
+            "correction."
+        )
+
+
+ANALYSIS = Analysis(
+    name="across",
+    title="Does it hold?",
+    question="Does each effect hold across the levels that were sampled?",
+    comparisons={"across": _of_lead_effects},
+    charts=_charts,
+    findings=_findings,
+    methods=_methods,
+    folded=False,
+)
+BY_LEVEL = Analysis(
+    name="by-level",
+    title="Effects by level",
+    question="What was each change at each level that was sampled?",
+    tables=_tables,
+)
