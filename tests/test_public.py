@@ -216,11 +216,15 @@ def test_the_keys_placeholders_columns_and_extras(offered, words):
     assert set(offered) == set(words.split())
 
 
+BY_LEVEL = "changes", "changes_ci"
+
+
 def key_paths(value, path=""):
+    """Yield the path of each key, without those that are a user's own names."""
     if isinstance(value, dict):
         for key, below in value.items():
             yield f"{path}{key}"
-            if key not in ("factors", "steps", "own_prompts", "heard", "says"):  # a user's names
+            if key not in ("factors", "steps", "own_prompts", "heard", "says", *BY_LEVEL):
                 yield from key_paths(below, f"{path}{key}.")
     elif isinstance(value, list):
         for item in value:
