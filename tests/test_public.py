@@ -75,6 +75,7 @@ FLAGS = {
     "run": "--out --cache --cache-only --model --device --cluster --batch-size --pool-mb "
     "--dtype --dry-run --no-report --json",
     "init": "",
+    "plan": "--change --power --json",
     "replay": "--regenerate --experiment --cache --device --json",
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
     "--closest --json --condition --partial",

@@ -336,6 +336,15 @@ def _spreads(
         )
 
 
+def as_one_level(comparison: Comparison, measure: Measure) -> tuple[Sample, float]:
+    """Return a change as played with its variance, and its size had all games leant one way."""
+    units = _Units.of(comparison.groups)
+    totals, counts, _ = _by_game(comparison, units.keys, partial(tally, measure))
+    totals = totals / len(comparison.pairs)
+    sample = Sample.of(totals[None], counts[None], units.strata, units.fixed)
+    return sample, float(np.abs(totals).sum() / counts.sum())
+
+
 def change(
     comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallback_slack
 ) -> Effect:

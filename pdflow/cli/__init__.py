@@ -18,6 +18,7 @@ from pdflow.terminal import guarded, visible
 _COMMANDS = {
     "run": ("run", "run"),
     "init": ("run", "init"),
+    "plan": ("plan", "plan"),
     "probe": ("probe", "probe"),
     "replay": ("replay", "replay"),
     "audit": ("audit", "audit"),

@@ -128,7 +128,11 @@ def _split(count: Usage | Estimate) -> str:
 
 
 def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
+    from pdflow.analyses.planning import too_few_games
+
     design = setup.design
+    for warning in too_few_games(design):
+        warn(warning)
     models = [
         {
             "player": name,

@@ -22,6 +22,7 @@ from pdflow_cache.canonical import added
 
 MAX_PLAYERS = 200
 MAX_PROMPTS = 50
+MAX_GAMES_A_PAIR = 100_000
 PROMPT = "prompt"
 """The prompts count as a factor of this name, which no other can have."""
 
@@ -35,7 +36,7 @@ def baseline_prompt(names: Sequence[str], baseline: str | None) -> str:
 class Schedule:
     """Who meets whom, and how often. It is the same in every condition."""
 
-    games: int = key(values.whole(1, 100_000), 5)
+    games: int = key(values.whole(1, MAX_GAMES_A_PAIR), 5)
     pairings: str = key(values.one_of("all", "models-vs-classics"), "all")
     seats: str = key(values.one_of("both", "first"), "both")
     self_play: bool = key(values.flag, True)
