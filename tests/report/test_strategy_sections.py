@@ -128,7 +128,7 @@ def test_a_model_among_strategies(tmp_path):
     [row] = [row for row in results["profile"] if row["player"] == "m"]
     assert shown(results, "profile")[0][2] == f"{row['nice']:.1%} of 40"
     assert "the 40 games of m goes to t4t" in said(results)
-    assert "in an evolving population of these 4 players, m " in said(results)
+    assert "m" in {row[0] for row in shown(results, "evolution")}
     drawn = {chart.name: chart for chart in charts(results)}
     assert "for each game and profile-likelihood intervals" in results["methods"]
     assert "1,000 generations, repeated on 200 resamples" in results["methods"]
