@@ -93,7 +93,7 @@ def _other_games(group: Group, data: Dataset) -> Iterable[Summary]:
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    models, penalties = model_names(results), with_penalties(results)
+    models = model_names(results)
     for kind, rows in rankings(results):
         said = words(results, rows[0]["condition"])
         columns = [
@@ -101,9 +101,7 @@ def _tables(results: Results) -> Iterator[Table]:
             for measure in applying(measures.SUMMARY, rows)
             if said.cooperation or measure not in measures.OF_COOPERATION
         ]
-        fewer = (
-            " Points are penalties: fewer is better." if rows[0]["condition"] in penalties else ""
-        )
+        fewer = " The fewest penalty points rank first." if said.penalties else ""
         unequal = f" This is no ranking: {_UNEQUAL}." if seated_unequally(rows, results) else ""
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"

@@ -84,9 +84,11 @@ def test_a_change_in_points_that_fallbacks_could_explain_is_not_stated(found):
         row | {"change_bounds": [-5, 5]} if row["measure"] == "points_per_round" else row
         for row in found["expected_effects"]
     ]
-    lead, later = reports.headlines(found | {"expected_effects": rows})
+    summaries = [row | {"opponent_fallback_share": 0.01} for row in found["summary"]]
+    lead, later = reports.headlines(found | {"expected_effects": rows, "summary": summaries})
     assert "m13 cooperated less" in lead[0]
     assert not any("m13 got more points" in text for text in later)
+    assert any("cannot tell whether the points of m13 changed" in text for text in later)
 
 
 def test_every_player_is_drawn_or_named(found):
