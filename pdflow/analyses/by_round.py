@@ -90,7 +90,9 @@ def _shown(results: Results) -> Iterator[tuple[str, str, Measure]]:
     for index, measure in enumerate(applying((*_FOLLOWED, POINTS_PER_ROUND), rows)):
         if all(row.get(measure.key) is None for row in rows):
             continue  # as for a seat that no model took
-        titles = {P_COOPERATE: words(results).choice, POINTS_PER_ROUND: "Points"}
+        said = words(results)
+        points = "Penalty" if said.penalties else "Points"
+        titles = {P_COOPERATE: said.choice, POINTS_PER_ROUND: points}
         title = titles.get(measure, measure.title)
         # A label is the user's text, and a chart's name is also that of its file.
         name = index + 1 if "." in measure.key else measure.key

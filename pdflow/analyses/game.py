@@ -102,9 +102,8 @@ def _where(rows: Sequence[Row], every: Sequence[Row]) -> str:
 
 def _note(rows: Sequence[Row]) -> Iterator[str]:
     game, labels = rows[0], dict.fromkeys(tuple(row["labels"]) for row in rows)
-    yield "Seat 1 picks the row. Each cell gives the points of seat 1 and of seat 2."
-    if game["lower_is_better"]:
-        yield "They are penalties: fewer is better."
+    what = "penalty" if game["lower_is_better"] else "points"
+    yield f"Seat 1 picks the row. Each cell gives the {what} of seat 1 and of seat 2."
     if game["equilibria"]:
         yield "A star marks a pure equilibrium, from which neither gains by changing alone."
     else:

@@ -115,7 +115,7 @@ def test_they_stand_in_every_form_of_the_report_and_findings_say_that_they_use_t
     run = run_of(tmp_path, pairings="all")
     found = pdflow.load_run(run).report()
     change = one(found["expected_effects"], measure="p_cooperate")
-    said = one(found["findings"], kind="effects")["text"]
+    said = found["findings"][0]["text"]
     assert f"cooperated less, at an expected rate of {change['value']:.1%}" in said
     rows = [row for row in found["expected"] if row["prompt"] == "calm"]
     best = max(rows, key=lambda row: row["points_per_round"])
