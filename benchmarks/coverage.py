@@ -1,14 +1,16 @@
 """How often the report's intervals hold the truth, and how often its test cries wolf.
 
-    python benchmarks/coverage.py [--runs 4000] [--games 5] [--change 0.2]
+    python benchmarks/coverage.py [--runs 4000] [--games 5] [--change 0.2] [--only groups]
 
-Memory-one players stand in for a model, so the true figures can be computed exactly.
+Memory-one players stand in for a model, so the true figures can be computed exactly. In
+groups of four that play for a public good, the truth is the mean of many further games.
 """
 
 import argparse
 
 import numpy as np
 
+from pdflow.games.public_goods import PublicGoods
 from pdflow.stats.statistics import Strata, paired_test, ratios
 
 ROUNDS = 10
@@ -110,22 +112,84 @@ def measure(player, opponents, runs, games=5, seed=0, change=0.2):
     return found
 
 
+GOOD = PublicGoods()
+# What a player gives, as a share, from the others' last mean (NaN at first) and its own draw.
+GIVERS = {
+    "uniform": lambda seen, draw: draw,
+    "follows the others": lambda seen, draw: np.where(np.isnan(seen), draw, seen + draw / 5 - 0.15),
+    "herds to all or nothing": lambda seen, draw: np.where(np.isnan(seen), draw, seen) > 0.5,
+    "rarely breaks, then all do": lambda seen, draw: (draw > 0.003) & ~(seen < 1),
+}
+# The seats that the player takes in each group. Any other gives the others' mean, or all at first.
+COMPANIES = {"4 copies": [4], "4 copies, and 1 among 3 matchers": [4, 1]}
+
+
+def give(giver, copies, draws, scale=1.0):
+    """Each game's sums of the player's contribution and points, from draws by round and seat."""
+    seen, given, points = np.full(draws.shape[1:], np.nan), 0, 0
+    for draw in draws:
+        shares = np.nan_to_num(seen, nan=1)
+        shares[:copies] = np.clip(giver(seen, draw), 0, 1)[:copies] * scale
+        amounts = np.round(shares * GOOD.endowment)
+        paid = GOOD.endowment - amounts + GOOD.multiplier * amounts.mean(0)
+        seen = (amounts.sum(0) - amounts) / (GOOD.size - 1) / GOOD.endowment
+        given, points = given + amounts[:copies].sum(0), points + paid[:copies].sum(0)
+    return {"contribution": given / GOOD.endowment, "points": points}
+
+
+def measure_groups(giver, company, runs, games=5, seed=0, change=0.2, further=100_000):
+    """Coverage and false positives, with a group's game as the unit however many seats count."""
+    chance = np.random.default_rng(seed)
+
+    def played(draws, scale=1.0):
+        each = [give(giver, n, its, scale) for n, its in zip(company, draws, strict=True)]
+        return {name: np.array([its[name] for its in each]) for name in each[0]}
+
+    own, again = chance.random((2, len(company), ROUNDS, GOOD.size, games, runs))
+    many = chance.random((len(company), ROUNDS, GOOD.size, further))
+    usual, changed, same = played(own), played(own, 1 - change), played(again)
+    before, after = played(many), played(many, 1 - change)
+    moves = np.ones((games, runs)) * ROUNDS * np.array(company)[:, None, None]
+    strata, fixed = layout(len(company), games)
+    found = {}
+    for name, (low, high) in {"contribution": (0, 1), "points": GOOD.point_bounds}.items():
+        old, new = (each[name].mean(1).sum() / ROUNDS / sum(company) for each in (before, after))
+        found[name] = covered(usual[name], moves, old, (low, high))
+        differences = changed[name] - usual[name]
+        found[f"change in {name}"] = covered(
+            differences, moves, new - old, (low - high, high - low)
+        )
+        nulls = (same[name] - usual[name]).reshape(-1, runs).T
+        tests = [paired_test(each, strata, fixed) < 0.05 for each in nulls]
+        found[f"false positives, {name}"] = np.mean(tests)
+    return found
+
+
+def show(title, rows, options):
+    headings = ["Player", *next(iter(rows.values()))]
+    print(f"\n{title}, {options.games} games each, {options.runs} runs (percent)\n")
+    print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
+    for name, row in rows.items():
+        print(f"| {name} | " + " | ".join(f"{100 * x:.1f}" for x in row.values()) + " |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=4000)
     parser.add_argument("--games", type=int, default=5)
     parser.add_argument("--change", type=float, default=0.2)
+    parser.add_argument("--only", choices=["pairs", "groups"])
     options = parser.parse_args()
-    for field, opponents in FIELDS.items():
-        rows = {
-            name: measure(player, opponents, options.runs, options.games, seed, options.change)
-            for seed, (name, player) in enumerate(PLAYERS.items())
-        }
-        headings = ["Player", *rows["coin"]]
-        print(f"\n{field}, {options.games} games per pair, {options.runs} runs (percent)\n")
-        print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
-        for name, row in rows.items():
-            print(f"| {name} | " + " | ".join(f"{100 * x:.1f}" for x in row.values()) + " |")
+    for kind, measured, players, fields in [
+        ("pairs", measure, PLAYERS, FIELDS),
+        ("groups", measure_groups, GIVERS, COMPANIES),
+    ]:
+        for field, others in fields.items() if options.only in (None, kind) else ():
+            rows = {
+                name: measured(player, others, options.runs, options.games, seed, options.change)
+                for seed, (name, player) in enumerate(players.items())
+            }
+            show(field, rows, options)
 
 
 if __name__ == "__main__":

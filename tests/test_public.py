@@ -115,11 +115,11 @@ WORDS = [
     ),
     (ALIASES, "tit-for-tat grim-trigger"),
     (BUILT_IN, "plain tom format-only tom-defect-example predict-first neutral"),
-    (PRESETS, "quickstart paper-small paper-large tom-controls tom-steps reworded people"),
-    (PRESETS, "public-goods rock-paper-scissors"),
-    (TOP_KEYS, "game groups"),
-    (PROMPT_KEYS, "stage_user"),
-    (values.keys(StrategyPlayer), "action"),
+    (
+        PRESETS,
+        "quickstart paper-small paper-large tom-controls tom-steps reworded people public-goods "
+        "rock-paper-scissors",
+    ),
     (values.keys(ModelPlayer), "name variables"),
     (values.keys(StrategyPlayer), "name strategy probabilities variables says"),
     (values.keys(Step), "name kind user system max_new_tokens options given expect turns"),
