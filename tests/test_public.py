@@ -95,7 +95,7 @@ WORDS = [
     (
         TOP_KEYS,
         "seed rounds games pairings seats self_play noise end_probability history_window payoffs "
-        "prompts prompt decoding players baseline variables vary across primary",
+        "prompts prompt decoding players baseline variables vary across primary game groups",
     ),
     (DECODING_KEYS, "mode temperature max_new_tokens top_p top_k retries on_invalid thinking"),
     (
@@ -106,7 +106,7 @@ WORDS = [
     (
         PROMPT_KEYS,
         "system user answer opening history_line history_separator labels history_empty order "
-        "aliases conversation steps first_user mixed raw",
+        "aliases conversation steps first_user mixed raw stage_user",
     ),
     (
         CLASSICS,
@@ -121,7 +121,7 @@ WORDS = [
         "rock-paper-scissors",
     ),
     (values.keys(ModelPlayer), "name variables"),
-    (values.keys(StrategyPlayer), "name strategy probabilities variables says"),
+    (values.keys(StrategyPlayer), "name strategy probabilities variables says action"),
     (values.keys(Step), "name kind user system max_new_tokens options given expect turns"),
     (PAYOFF_KEYS, "reward sucker temptation punishment CC CD DC DD lower_is_better"),
     (NAMED, "prisoners-dilemma stag-hunt chicken harmony battle-of-the-sexes matching-pennies"),

@@ -7,6 +7,7 @@ import attrs
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.result import Result, Row, optional
 from pdflow.analyses.results import Results, grouped, words
+from pdflow.experiment.design import Design
 from pdflow.games.game import Game
 from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix, TwoByTwo
 from pdflow.presentation.numbers import decimal
@@ -63,9 +64,20 @@ class Setting(Result):
     """The rules of a game other than a 2x2 one."""
     marks: dict[str, dict[str, float]] | None = optional()
     """Values from theory, by measure and name."""
+    uneven_groups: bool | None = optional()
+    """True if groups of more than two give the players different company."""
+
+
+def _has_uneven_groups(design: Design | None) -> bool:
+    if not design or len(design.rules.game.seats) == 2:
+        return False
+    # With neither of these, every player sits among copies of every other.
+    chosen = bool(design.schedule.groups or design.models)
+    return chosen and len(set(map(frozenset, design.groups))) > 1
 
 
 def _conditions(data: Dataset) -> Iterator[Setting]:
+    uneven = _has_uneven_groups(data.design)
     for condition in data.moves.conditions:
         matrix, players = condition.matrix, condition.players.items()
         game = condition.game
@@ -84,6 +96,7 @@ def _conditions(data: Dataset) -> Iterator[Setting]:
             repeats=condition.repeats,
             description=None if condition.is_two_by_two else game.description,
             marks=marks or None,
+            uneven_groups=uneven or None,
         )
 
 

@@ -55,7 +55,6 @@ from pdflow.presentation.text import few, fitting, listed
 
 _MOST_PLACES = 4
 """The most models that one sentence places. Past it, only the best and the worst are named."""
-_UNEQUAL = "the seats are paid differently, and the players did not take each equally often"
 
 _MOST_DRAWN = 48
 
@@ -102,7 +101,7 @@ def _tables(results: Results) -> Iterator[Table]:
             if said.cooperation or measure not in measures.OF_COOPERATION
         ]
         fewer = " The fewest penalty points rank first." if said.penalties else ""
-        unequal = f" This is no ranking: {_UNEQUAL}." if seated_unequally(rows, results) else ""
+        unequal = f" This is no ranking: {why}." if (why := seated_unequally(rows, results)) else ""
         fewest, most = (pick(row["rounds"] for row in rows) for pick in (min, max))
         rounds = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield Table(
@@ -210,9 +209,9 @@ def _findings(results: Results) -> Iterator[Claim]:
     for kind, rows in _judged(results):
         is_first = rows[0]["condition"] == results["summary"][0]["condition"]
         importance = Importance.RESULT if is_first else Importance.DETAIL
-        if seated_unequally(rows, results):
+        if why := seated_unequally(rows, results):
             yield Claim(
-                f"The run cannot tell who did best under {rows[0]['condition']}: {_UNEQUAL}.",
+                f"The run cannot tell who did best under {rows[0]['condition']}: {why}.",
                 importance,
                 [rows[0] | {"player": None}],
                 stated=False,

@@ -15,6 +15,7 @@ Results = dict[str, Any]
 """The report's JSON: each analysis's rows under their keys."""
 
 _FEW_CONDITIONS = 6
+_UNEQUAL = "the seats are paid differently, and the players did not take each equally often"
 _ANY_PROMPT = "any prompt"
 
 
@@ -87,8 +88,10 @@ def ranked_by(rows: Iterable[Row]) -> Measure:
     return POINTS_PER_ROUND if all(POINTS_PER_ROUND.key in row for row in rows) else P_COOPERATE
 
 
-def seated_unequally(rows: Sequence[Row], results: Results) -> bool:
-    """Tell whether the seats are paid differently, and these players did not share them alike."""
+def seated_unequally(rows: Sequence[Row], results: Results) -> str:
+    """Return how the seating makes these players' points no ranking, or nothing if it does not."""
+    if results["conditions"][0].get("uneven_groups"):
+        return "the players sat in different groups"
     games: dict[str, dict[int, int]] = {row["player"]: {} for row in rows}
     for row in results["by_seat"]:
         if row["condition"] == rows[0]["condition"] and row["player"] in games:
@@ -98,7 +101,7 @@ def seated_unequally(rows: Sequence[Row], results: Results) -> bool:
         for its in games.values()
         if its
     }
-    return len(shares) > 1
+    return _UNEQUAL if len(shares) > 1 else ""
 
 
 def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:

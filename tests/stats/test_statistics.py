@@ -159,6 +159,15 @@ def test_coverage_and_false_positives_at_the_studys_five_games(player):
     assert 0.01 < found["false positives, points"] < 0.07
 
 
+@pytest.mark.parametrize("company", [[4], [4, 1]])
+def test_coverage_in_a_group_whose_seats_follow_each_other(company):
+    giver = SIMULATION["GIVERS"]["follows the others"]
+    found = SIMULATION["measure_groups"](giver, company, 600, further=20_000)
+    for figure in "contribution", "points":
+        assert 0.92 <= found[figure] <= 0.985 and found[f"change in {figure}"] >= 0.92
+        assert found[f"false positives, {figure}"] < 0.08
+
+
 @pytest.mark.parametrize("player", SIMULATION["PLAYERS"])
 def test_a_change_against_a_single_opponent_is_covered(player):
     found = SIMULATION["measure"](SIMULATION["PLAYERS"][player], [(0.5,) * 5], 500)
