@@ -39,7 +39,7 @@ def _values(run: StoredRun, rows: Sequence[Row], measure: RowMeasure) -> list[_V
             f"measure: {measure!r:.100} is no function. Give one of a row, such as "
             'lambda row: row["action"] == "C".'
         )
-    lineups, found = moves_of(run).lineups, []
+    lineups, found = moves_of(run).lineups, list[_Value]()
     games = (record for record in run.games for _ in places(run, record))
     for record, row in zip(games, rows, strict=True):
         if (number := measure(dict(row))) is None:
@@ -118,7 +118,7 @@ def compare(run: StoredRun, rows: Sequence[Row], measure: RowMeasure) -> list[Ro
         )
     values = _values(run, rows, measure)
     # A move in several stages has several rows.
-    by_move: dict[tuple[str, int, int, int], list[float]] = defaultdict(list)
+    by_move: dict[tuple[object, ...], list[float]] = defaultdict(list)
     for row, game, number in values:
         by_move[row["condition"], game, row["round"] - 1, row["seat"]].append(number)
 

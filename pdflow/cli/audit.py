@@ -29,7 +29,7 @@ from pdflow.runner.audit import (
 )
 from pdflow.runner.transcript import RoundTranscript, round_transcript
 from pdflow.runs.records import GameRecord
-from pdflow.runs.rows import MoveRow
+from pdflow.runs.rows import MoveFields, MoveRow
 from pdflow.runs.stored import PROBE, StoredRun
 from pdflow.terminal import print_field, print_json, print_scores, quote, visible, warn
 
@@ -147,7 +147,7 @@ def _dash(action: Action | None) -> Action:
     return "-" if action is None else action
 
 
-def _others(row: MoveRow) -> str:
+def _others(row: MoveFields) -> str:
     return " ".join(map(str, row["others"] if "others" in row else [row["opponent_action"]]))
 
 

@@ -285,8 +285,9 @@ def details(run: StoredRun, place: Place, move: Move | None = None) -> Details:
     player = run.design.player[record.players[place.seat - 1]]
     role = run.conditions[record.condition].roles.get(player.name)
     temperature = role.decoding.temperature if role else 0
+    fields: MoveFields = row(run, place)
     shown: Details = {  # type: ignore[typeddict-item]  # its optional keys are added below
-        **row(run, place),
+        **fields,
         "history": History(own=own, others=others)
         if others[1:]
         else History(own=own, opponent=others[0]),
