@@ -22,8 +22,8 @@ def test_a_measure_an_analysis_and_a_kind_of_player_each_take_one_file_and_one_l
     measure, analysis, kind = re.findall(r"^```py\n(.*?)^```", PAGE, re.M | re.S)
     source = shutil.copytree(Path(pdflow.__file__).parent, tmp_path / "source" / "pdflow")
     measures = source / "analyses/measures.py"
-    before, after = measures.read_text("utf-8").split("OF_GAMES: list[Measure] = [")
-    measures.write_text(f"{before}OF_GAMES = [{measure},{after}", "utf-8")
+    before, after = measures.read_text("utf-8").split("\nOF_GAMES = [")
+    measures.write_text(f"{before}\nOF_GAMES = [{measure},{after}", "utf-8")
     append(source / "analyses/length.py", analysis)
     append(source / "analyses/registry.py", "from .length import *; ANALYSES.append(ANALYSIS)")
     append(source / "players/stubborn.py", kind)
