@@ -9,6 +9,7 @@ import attrs
 
 from pdflow.errors import FallbackError
 from pdflow.experiment.design import Design, GameId
+from pdflow.games.matrix import TwoByTwo
 from pdflow.parser.parser import EMPTY_REPLY, NO_LABEL, ONLY_THOUGHT, UNFINISHED_THOUGHT
 from pdflow.players.context import FILTERED
 from pdflow.runner.driver import Match, Move, Transcript, play
@@ -66,7 +67,8 @@ class FallbackMonitor:
         game = transcript.record
         if self._counts.keys().isdisjoint(game.players):
             return
-        replies = transcript.entries
+        replies, played = transcript.entries, self._design.conditions[game.condition].rules.game
+        suffixes, has_labels = list(played.suffixes.values()), isinstance(played, TwoByTwo)
         for decision in game.decisions:
             if not (count := self._counts.get(game.players[decision.seat - 1])):
                 continue
@@ -75,15 +77,18 @@ class FallbackMonitor:
             count.replies += len(decision.attempts)
             for attempt in decision.attempts:
                 if attempt.reading and not attempt.reading.has_move:
-                    cause = _cause(replies[attempt.key].completion, attempt.reading.rule)
+                    reply = replies[attempt.key]
+                    cause = _cause(reply.completion, attempt.reading.rule, has_labels)
                     count.causes[cause] += 1
-                    where = game.decision_id(decision.round, decision.seat)
-                    count.examples.setdefault(cause, (game, where, replies[attempt.key]))
+                    where = game.decision_id(
+                        decision.round, decision.seat, suffixes[decision.stage]
+                    )
+                    count.examples.setdefault(cause, (game, where, reply))
             for step in decision.steps:
                 count.steps[step.name] += 1
                 if step.status == "unread" and (reading := step.attempts[0].reading):
                     first = replies[step.attempts[0].key]
-                    if _cause(first.completion, reading.rule) == _THINKING:
+                    if _cause(first.completion, reading.rule, has_labels) == _THINKING:
                         count.cut_steps[step.name, _limit(first)] += 1
 
     def check(self) -> None:
@@ -135,6 +140,7 @@ _LABELS = (
     "it answers with words other than {labels[0]!r} and {labels[1]!r}. Add them to the prompt's "
     f"`aliases`, or set {_ASK}."
 )
+_NO_ACTION = f"it names none of the game's actions. Name them in the prompt, or set {_ASK}."
 _PROSE = f"it does not state one move plainly. Ask for a fixed form, or set {_ASK}."
 _NOTHING = "it gives no answer. Check that the server runs a chat model, or raise {setting}."
 _ALL_REASONING = (
@@ -148,8 +154,11 @@ def _limit(entry: Entry) -> int:
     return entry.request.sampling.max_new_tokens if entry.request.sampling else 0
 
 
-def _cause(completion: Completion, rule: str) -> str:
-    """Return the template of the advice for a reply that could not be read."""
+def _cause(completion: Completion, rule: str, has_labels: bool) -> str:
+    """Return the template of the advice for a reply that could not be read.
+
+    `has_labels` tells whether the prompt may have labels and aliases, as only in a 2x2 game.
+    """
     if rule == FILTERED:
         return _FILTER
     text, cut = completion.text or "", completion.finish_reason == "length"
@@ -159,6 +168,8 @@ def _cause(completion: Completion, rule: str) -> str:
         return _ALL_REASONING
     if rule in (EMPTY_REPLY, ONLY_THOUGHT):
         return _NOTHING
+    if rule == NO_LABEL and not has_labels:
+        return _CUT if cut else _NO_ACTION
     if rule == NO_LABEL and _OTHER_LETTER.search(text):
         # A model may think in one language and answer in another.
         return f"{_CUT} If that is not enough, {_LANGUAGE}" if cut else _LANGUAGE

@@ -197,7 +197,7 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
             0 <= (d.draw or 0) < 1
             and design.player[name].could_make(d, condition.roles.get(name), game)
         ):
-            place = record.decision_id(d.round, d.seat)
+            place = record.decision_id(d.round, d.seat, game.suffixes[game.stages[d.stage].name])
             raise ValueError(f"the fields of {place} contradict each other")
 
 

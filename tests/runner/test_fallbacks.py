@@ -35,6 +35,24 @@ def test_a_run_of_unreadable_replies_stops_early(text, finish, cause, setting, t
         assert run(tmp_path, 1).stderr == said and len(sent) == paid
 
 
+@pytest.mark.parametrize(
+    ("game", "cause"),
+    [("rock-paper-scissors", "none of the game's actions"), ("trust", "one move plainly")],
+)
+def test_the_stop_fits_any_game(game, cause, tmp_path):
+    def experiment(**keys):
+        file = write_toml(tmp_path / "e.toml", [SERVED | keys, {"strategy": "uniform"}], rounds=2)
+        file.write_text(f'game.name = "{game}"\n{file.read_text()}')
+        return file
+
+    with scripted_service(lambda _: Completion(text="Betray")):
+        said = call("run", experiment(), "--out", tmp_path / "run", code=1).stderr
+        assert cause in said and "aliases" not in said and "Cooperate" not in said
+        call("run", experiment(on_invalid="random"), "--out", tmp_path / "run")
+    named = said.partition("The reply at ")[2].partition(": ")[0]
+    assert named in {row["id"] for row in pdflow.load_run(tmp_path / "run").rows()}
+
+
 def test_the_stop_names_every_model_at_fault_and_no_other(tmp_path):
     said = {"one": "Betray", "two": "Defect", "three": "<think>Well"}
     file = write_toml(tmp_path / "e.toml", [SERVED | {"model": name} for name in said], rounds=2)
