@@ -1,6 +1,6 @@
 """Whether each effect holds across the levels of a factor that is a sample, such as wordings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import attrs
@@ -21,6 +21,7 @@ from pdflow.analyses.layout import MAX_PLAYERS, change_panel, figure, point
 from pdflow.analyses.result import Label, Result, Row
 from pdflow.analyses.results import (
     Results,
+    grouped,
     is_clear,
     lead_effects,
     measure_of,
@@ -152,8 +153,10 @@ def _sentence(row: Row, effect: Row, results: Results) -> str:
     # Chance plays a part, so more games may be what is needed.
     primary = "primary" in effect
     family = [each for each in lead_effects(results) if ("primary" in each) == primary]
-    games = too_few(family) or f", in {counted(effect['games'], 'game')} a condition"
-    return f"The {levels} are too few to tell: {span}{games}."
+    games = f"{counted(effect['games'], 'game')} a condition"
+    if too_few(family):
+        return f"{games} are too few to tell, so raise games: over the {levels}, {span}."
+    return f"The {levels}, with {games}, are too few to tell: {span}."
 
 
 def _findings(results: Results) -> Iterator[Claim]:
@@ -169,30 +172,36 @@ def _at(row: Row, level: str) -> Row:
     return row | {"change": row["changes"][level], "change_ci": row["changes_ci"][level]}
 
 
-def _panel(row: Row, results: Results) -> tuple[Panel, str]:
-    """Draw the overall change above each level's, and name the levels that did not fit."""
+def _panel(row: Row, levels: Sequence[str], results: Results) -> Panel:
+    """Draw the overall change above each level's."""
     measure = words(results).measure(measure_of(row))
-    levels, cut = fitting(list(row["changes"]), MAX_PLAYERS, "levels")
-    each = (point(place, _at(row, n), measure, "change") for place, n in enumerate(levels, 1))
-    series = point(0, row, measure, "change"), [p for points in each for p in points]
-    panel = change_panel(measure, series, ["overall", *(f"{row['across']} {n}" for n in levels)])
-    return attrs.evolve(panel, title=f"{row['player']}, {contrast(row)}"), cut
+    by_level = [
+        each
+        for place, level in enumerate(levels, 1)
+        if level in row["changes"]
+        for each in point(place, _at(row, level), measure, "change")
+    ]
+    names = ["overall", *(f"{row['across']} {level}" for level in levels)]
+    panel = change_panel(measure, [point(0, row, measure, "change"), by_level], names)
+    return attrs.evolve(panel, title=f"{row['player']}, {contrast(row)}")
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    main = [row for _, rows, rank in _ranked(results) if rank > Importance.DETAIL for row in rows]
-    drawn = [_panel(row, results) for row in main[:_MOST_PANELS]]
-    cuts = dict.fromkeys(cut for _, cut in drawn)
-    if more := main[_MOST_PANELS:]:
-        cuts[f" The table by level has {counted(len(more), 'more effect')}."] = None
-    yield Chart(
-        "across",
-        "The change at each level, beside the overall one, whose unit is the level.",
-        ["overall", "one level"],
-        [panel for panel, _ in drawn],
-        "".join(cuts),
-        series="figures",
-    )
+    """Draw a chart for each sampled factor, since the panels of one chart share their rows."""
+    main = (row for _, rows, rank in _ranked(results) if rank > Importance.DETAIL for row in rows)
+    for number, rows in enumerate(grouped(main, "across"), 1):
+        every = dict.fromkeys(level for row in rows for level in row["changes"])
+        levels, cut = fitting(list(every), MAX_PLAYERS, "levels")
+        if more := rows[_MOST_PANELS:]:
+            cut += f" The table by level has {counted(len(more), 'more effect')}."
+        yield Chart(
+            "across" if number == 1 else f"across-{number}",
+            f"The change at each level of {rows[0]['across']}, beside the overall one.",
+            ["overall", "one level"],
+            [_panel(row, levels, results) for row in rows[:_MOST_PANELS]],
+            cut,
+            series="figures",
+        )
 
 
 def _tables(results: Results) -> Iterator[Table]:

@@ -69,6 +69,8 @@ def tested(p: float | None) -> str:
 def legend(results: Results) -> str:
     units = {"subjects" if "subjects" in row else "games" for row in results["summary"]}
     over = " or ".join(sorted(units, reverse=True))
+    if factors := dict.fromkeys(row["across"] for row in results["across"]):
+        over += f", and for a change also over the levels of {listed(factors)}"
     return (
         f"Ranges are 95% intervals over {over}; none is possible where no repeated games of chance "
         "lie behind a figure. Exact: the rules allow no other value. "

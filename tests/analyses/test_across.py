@@ -2,6 +2,8 @@
 
 import math
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from scipy import stats
 import pdflow
 from pdflow.stats.statistics import Estimate, Sample, Strata, across_levels
 from pdflow_cache.request import Completion
-from support import call, make_run, pinned
+from support import call, make_run, pinned, saying
 
 PROMPTS = {name: {"user": f"{{history}} {name} {{wording}} Move?"} for name in ("base", "new")}
 
@@ -115,6 +117,38 @@ def test_another_game_is_judged_too(tmp_path):
     }
     rows = pdflow.load_run(make_run(tmp_path, **keys)).report()["across"]
     assert [row["verdict"] for row in rows if row["measure"] == "points_per_round"] == ["holds"] * 2
+
+
+def test_two_sampled_factors_share_one_estimate_and_get_a_chart_each(tmp_path):
+    rates = [(0.3, 0.6), (0.2, 0.6), (0.4, 0.75), (0.3, 0.7)]
+    vary = {"wording": ["w0", "w1", "w2", "w3"], "seed": [1, 2]}
+    report = play(tmp_path, rates, vary=vary, across=["wording", "seed"], games=3, rounds=3)
+    wording, seed = (row for row in report["across"] if row["measure"] == "p_cooperate")
+    assert (len(wording["changes"]), len(seed["changes"])) == (4, 2)
+    assert wording["change_ci"] == seed["change_ci"] and wording["verdict"] == "too-few"
+    assert {"across", "across-2"} <= pdflow.load_run(tmp_path).figures().keys()
+
+
+def test_fallbacks_leave_no_verdict(tmp_path):
+    keys = {
+        "rounds": 2,
+        "games": 2,
+        "vary": {"seed": [1, 2, 3, 4]},
+        "across": ["seed"],
+        "decoding": {"mode": "generate", "on_invalid": "random", "retries": 0},
+        "players": [pinned(), {"strategy": "t4t"}],
+    }
+    report = pdflow.load_run(make_run(tmp_path, saying("Hmm."), **keys)).report()
+    assert {row["verdict"] for row in report["across"]} == {None}
+    assert {each["stated"] for each in report["findings"] if each["kind"] == "across"} == {False}
+
+
+def test_an_accident_of_wording_seldom_holds_in_simulation():
+    simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "across.py"))
+    chance, changes = np.random.default_rng(0), simulation["normal"](0, 0.15)
+    runs = [simulation["across_run"](chance, 5, 0, changes, 4, False) for _ in range(100)]
+    holds, _, covered, stated_by_game, _ = np.mean(runs, axis=0)
+    assert holds <= 0.1 and covered >= 0.9 and stated_by_game > 0.5
 
 
 def sample(totals, fixed):
