@@ -206,26 +206,27 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 def _tables(results: Results) -> Iterator[Table]:
     every = [row for _, rows, _ in _ranked(results) for row in rows]
-    cells = []
-    for row in every:
-        measure = words(results).measure(measure_of(row))
-        format = numbers.of_change(measure.format)
-        names = [Cell(text) for text in (row["player"], contrast(row), measure.title)]
-        verdict = (row["verdict"] or DASH).replace("too-few", "too few to tell")
-        overall = Cell(f"{row['across']}: overall", strong=True)
-        cells.append([*names, overall, figure(row, "change", format), Cell(verdict)])
-        for level in row["changes"]:
-            change = figure(_at(row, level), "change", format)
-            cells.append([*names, Cell(f"{row['across']}: {level}"), change, Cell("")])
-    yield Table(
-        "by-level",
-        "Effects by level",
-        "Shares are in percentage points. A level's interval covers the luck of its games. The "
-        "overall one also covers the choice of levels.",
-        4,
-        ["Player", "Change", "Measure", "Level", "Size", "Verdict"],
-        cells,
-    )
+    for rows in grouped(every, "measure", "across"):
+        measure = words(results).measure(measure_of(rows[0]))
+        format, cells = numbers.of_change(measure.format), []
+        for row in rows:
+            name = Cell(f"{row['player']}, {contrast(row)}")
+            verdict = (row["verdict"] or DASH).replace("too-few", "too few")
+            overall = Cell("overall", strong=True)
+            cells.append([name, overall, figure(row, "change", format), Cell(verdict)])
+            for level in row["changes"]:
+                change = figure(_at(row, level), "change", format)
+                cells.append([name, Cell(level), change, Cell("")])
+        unit = "In percentage points. " if measure.format == "percent" else ""
+        yield Table(
+            "by-level",
+            f"{measure.title}: changes by {rows[0]['across']}",
+            f"{unit}A level's interval covers the luck of its games. The overall one also covers "
+            "the choice of levels.",
+            2,
+            ["Effect", "Level", "Change", "Verdict"],
+            cells,
+        )
 
 
 def _methods(results: Results) -> Iterator[str]:

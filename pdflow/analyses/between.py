@@ -238,30 +238,30 @@ def _findings(results: Results) -> Iterator[Claim]:
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    said = words(results)
-    yield Table(
-        "between",
-        "Between models",
-        "The first model less the second, on the opponents that both met, without their games with "
-        "each other or with themselves. Shares are in percentage points. Each p is Holm-corrected "
-        "over this table; the intervals are not.",
-        4,
-        ["First", "Second", "Compared", "Measure", "First's", "Second's", "Difference", "p"],
-        [
+    for rows in grouped(results["between"], "measure"):
+        measure = words(results).measure(measure_of(rows[0]))
+        unit = ", in percentage points" if measure.format == "percent" else ""
+        kinds = {"expected" in row for row in rows}
+        some = "Expected values, where both have them." if len(kinds) > 1 else "Expected values."
+        yield Table(
+            "between",
+            f"{measure.title} between models",
+            f"The first model less the second{unit}, on the opponents that both met. "
+            f"{some if True in kinds else 'As played.'} Each p is Holm-corrected over all "
+            "differences between models; the intervals are not.",
+            2,
+            ["Models", "Compared in", "First", "Second", "Difference", "p"],
             [
-                *map(Cell, (row["player"], row["other_player"])),
-                Cell(contrast(row) if row["factor"] else "all conditions"),
-                Cell(
-                    said.measure(measure_of(row)).title
-                    + (", expected" if "expected" in row else "")
-                ),
-                *map(Cell, _values(row)),
-                figure(row, "difference", numbers.of_change(measure_of(row).format)),
-                figure(row, "p_holm", numbers.p_value),
-            ]
-            for row in results["between"]
-        ],
-    )
+                [
+                    Cell(f"{row['player']} vs {row['other_player']}"),
+                    Cell(contrast(row) if row["factor"] else "all conditions"),
+                    *map(Cell, _values(row)),
+                    figure(row, "difference", numbers.of_change(measure.format)),
+                    figure(row, "p_holm", numbers.p_value),
+                ]
+                for row in rows
+            ],
+        )
 
 
 def _methods(results: Results) -> Iterator[str]:
