@@ -155,7 +155,7 @@ def _sentence(row: Row, effect: Row, results: Results) -> str:
     family = [each for each in lead_effects(results) if ("primary" in each) == primary]
     games = f"{counted(effect['games'], 'game')} a condition"
     if too_few(family):
-        return f"{games} are too few to tell, so raise games: over the {levels}, {span}."
+        return f"Over the {levels}, {span}, but {games} are too few to tell, so raise games."
     return f"The {levels}, with {games}, are too few to tell: {span}."
 
 
