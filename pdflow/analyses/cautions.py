@@ -83,6 +83,12 @@ def _about_design(design: Design, summary: Sequence[Row]) -> Iterator[Row]:
     played = {row["player"] for row in summary}
     if idle := [name for name in design.player if name not in played]:
         yield warning("design", f"These players met nobody: {_some(idle)}.")
+    if design.schedule.pairings != "all":
+        yield warning(
+            "design",
+            "Models and strategies met different opponents, so compare a model's points only "
+            "with those of other models.",
+        )
 
 
 def about_moves(moves: Moves, summary: Sequence[Row]) -> Iterator[Row]:
