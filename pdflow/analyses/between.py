@@ -204,7 +204,7 @@ def _claim(row: Row, results: Results, importance: Importance) -> Claim:
     rests_on = [row] + [c | {"player": p} for p in (player, other) for c in results["conditions"]]
     said = words_for(rests_on, results)
     title = said.measure(measure).title
-    what = title if title.startswith("P(") else title.lower()
+    what = title if title.startswith("P(") else title[0].lower() + title[1:]
     if row["factor"]:
         level = row["level"] if row["factor"] == PROMPT else f"{row['factor']} = {row['level']}"
         what = f"change in {what} from {row['baseline']} to {level}"

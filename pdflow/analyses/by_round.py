@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.cautions import MAX_ROUND_ROWS
+from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import applying, figure, headings, names, per_player
 from pdflow.analyses.measures import (
     OF_GAMES,
@@ -27,6 +28,7 @@ from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, featured, grouped, words
 from pdflow.presentation.numbers import FORMATS
 from pdflow.presentation.parts import DASH, FEW_GAMES, Cell, Chart, Table
+from pdflow.presentation.text import listed
 from pdflow.stats.statistics import Flags, Floats
 
 _CELLS_AT_ONCE = 50_000
@@ -162,12 +164,39 @@ def _charts(results: Results) -> Iterator[Chart]:
         yield attrs.evolve(chart, panels=[attrs.evolve(p, marks=marks) for p in chart.panels])
 
 
+def _findings(results: Results) -> Iterator[Claim]:
+    """State a game's own figures, with where the first began and ended."""
+    series = grouped(results["by_round"], "condition", "player")
+    rounds = {(rows[0]["condition"], rows[0]["player"]): rows for rows in series}
+    for row in featured(results, "summary"):
+        known = [each for each in applying(OF_GAMES, [row]) if row[each.key] is not None]
+        if not known:
+            continue
+        figures = [
+            f"{each.in_sentence} {figure(row, each.key, FORMATS[each.format]).inline}"
+            for each in known
+        ]
+        where = f"{row['player']} under {row['condition']}"
+        text, lead = f"The play of {where}: {listed(figures)}.", known[0]
+        its = [r for r in rounds[row["condition"], row["player"]] if r[lead.key] is not None]
+        if its[1:] and not lead.part:
+            first, last = (
+                f"{FORMATS[lead.format](each[lead.key])} in round {_round_name(each)}"
+                for each in (its[0], its[-1])
+            )
+            text += f" Its {lead.in_sentence} was {first}, and {last}."
+        is_first = row["condition"] == results["summary"][0]["condition"]
+        importance = Importance.RESULT if is_first else Importance.DETAIL
+        yield Claim(text, importance, [row], f"the play of {where}")
+
+
 ANALYSIS = Analysis(
     name="by-round",
     title="By round",
     question="How did play change over the rounds?",
     of_group={"by_round": _by_round},
     charts=_charts,
+    findings=_findings,
     folded=False,
 )
 IN_FIGURES = Analysis(

@@ -413,8 +413,9 @@ def measures_of(
     """Yield the measures that all of a comparison's groups have."""
     groups = comparison.groups
     mixed = len({group.condition.lower_is_better for group in groups}) > 1
-    applying = (m for m in measures if m.key == comparison.primary or all(map(m.applies, groups)))
-    for measure in (part for each in applying for part in parts_of(each, groups[0])):
+    for measure in (part for each in measures for part in parts_of(each, groups[0])):
+        if measure.key != comparison.primary and not all(map(measure.applies, groups)):
+            continue
         if mixed and not measure.of_moves:
             continue  # points and penalties do not add up
         if all(count(measure, group).counts.any() for group in groups):

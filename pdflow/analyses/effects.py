@@ -139,6 +139,8 @@ def habit(row: Row, said: Words) -> str:
     if measure is P_COOPERATE:
         often = f"how often {player} chose {said.labels[0]}{said.forced}"
         return f"the cooperation of {player}" if said.cooperation else often
+    if measure.part:
+        return f"how often {player} chose {measure.part}"
     points = "penalty" if said.penalties else "points"
     return f"the {measure.in_sentence if measure.of_moves else points} of {player}"
 
@@ -152,6 +154,10 @@ def moved(row: Row, said: Words, penalties: bool) -> str:
         return f"got a {'higher' if row['change'] > 0 else 'lower'} penalty{said.forced},"
     if not measure.of_moves:
         return f"got {more.replace('less', 'fewer')} points{said.forced},"
+    if measure.part and row["p_holm"] is not None and not is_clear(row):
+        return f"showed no clear change{said.forced}, choosing {measure.part}"
+    if measure.part:
+        return f"chose {measure.part}{f' {more} often' if is_clear(row) else ''}{said.forced},"
     if measure not in (P_COOPERATE, COORDINATION):
         level = "higher" if row["change"] > 0 else "lower"
         did = f"had a {level}" if is_clear(row) else "showed no clear change in"
@@ -169,7 +175,7 @@ def moved(row: Row, said: Words, penalties: bool) -> str:
 def amount(value: float, measure: Measure, expected: bool) -> str:
     """A figure after a verb. An expected value is never worded as a count of rounds."""
     text = numbers.FORMATS[measure.format](value)
-    if measure in (P_COOPERATE, COORDINATION):
+    if measure in (P_COOPERATE, COORDINATION) or measure.part:
         return f"at an expected rate of {text}" if expected else f"in {text} of rounds"
     if measure.of_moves:
         return text
@@ -406,7 +412,7 @@ ANALYSIS = Analysis(
 )
 AS_PLAYED = Analysis(
     name="played-effects",
-    title="Effects as played",
+    title="Effects with and without luck",
     question="What were the changes with the luck left in?",
     comparisons={"expected_effects": lambda data: data.shared(expected_changes)},
     two_by_two=True,

@@ -52,7 +52,7 @@ def _tables(results: Results) -> Iterator[Table]:
         format, in_percent = numbers.of_change(measure.format), measure.format == "percent"
         yield Table(
             "interactions",
-            f"Interactions in {measure.title if '(' in measure.title else measure.title.lower()}",
+            f"Interactions in {measure.in_sentence}",
             "The change as played, at each of the two levels that it depends on"
             f"{', in percentage points' if in_percent else ''}. Only the "
             f"{'largest ' if rows[_MOST_ROWS:] else ''}clear ones are shown. Each p is "

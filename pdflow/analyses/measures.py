@@ -53,6 +53,8 @@ class Measure:
     """The name in the page's addresses. Measures that open the same moves may share one."""
     figure: Figure | None = None
     """The game's own figure, if it is one."""
+    part: str = ""
+    """The label whose share it is, if the figure has several."""
 
     @property
     def of_moves(self) -> bool:
@@ -152,7 +154,10 @@ def of_figure(figure: Figure, part: str = "") -> Measure:
         return group.per_round(lambda *move: figure.value(*move) == part)
 
     def applies(group: Group) -> bool:
-        return figure in group.condition.game.figures
+        game = group.condition.game
+        if figure not in game.figures:
+            return False
+        return not (part and figure.parts) or part in figure.parts(game)
 
     return Measure(
         f"{figure.key}.{part}" if part else figure.key,
@@ -164,6 +169,7 @@ def of_figure(figure: Figure, part: str = "") -> Measure:
         note=f"{figure.title}: {figure.meaning}.",
         title=f"{figure.title} of {part}" if part else figure.title,
         figure=figure,
+        part=part,
     )
 
 
@@ -174,13 +180,14 @@ def _in_parts(measure: Measure, parts: Sequence[str], most: float) -> list[Measu
 
 def _is_whole(measure: Measure) -> bool:
     """Tell whether a measure stands for the shares of several labels."""
-    return bool(measure.figure and measure.figure.parts and measure.key == measure.figure.key)
+    return bool(measure.figure and measure.figure.parts and not measure.part)
 
 
 def parts_of(measure: Measure, group: Group, most: float = MOST_PARTS) -> list[Measure]:
     """Return a measure for each label's share, or else the measure itself."""
     if measure.figure and measure.figure.parts and _is_whole(measure):
-        return _in_parts(measure, measure.figure.parts(group.condition.game), most)
+        parts = measure.figure.parts(group.condition.game) if measure.applies(group) else ()
+        return _in_parts(measure, parts, most)
     return [measure]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from pdflow.analyses.comparisons import Comparison, Effect, as_one_level, change, effects
-from pdflow.analyses.measures import EFFECTS, Measure, bounds_of
+from pdflow.analyses.measures import EFFECTS, Measure, among_keys, bounds_of
 from pdflow.analyses.registry import main_comparisons
 from pdflow.analyses.result import Result
 from pdflow.errors import InputError
@@ -107,12 +107,12 @@ def _targets(
 ) -> tuple[list[tuple[Comparison, Measure]], int]:
     """Return the comparisons to plan for, and the number of tests in their Holm family."""
     if design.primary:
-        [measure] = (each for each in EFFECTS if each.key == design.primary.measure)
+        [measure] = among_keys(EFFECTS, [design.primary.measure])
         chosen = [(each, measure) for each in comparisons if each.primary]
         family = [change(*each) for each in chosen]
     else:
         family = effects(comparisons)
-        lead = [each for each in EFFECTS if family and each.key == family[0].measure]
+        lead = among_keys(EFFECTS, (each.measure for each in family[:1]))
         chosen = list(zip(comparisons, lead, strict=False))
     if not chosen:
         raise InputError(

@@ -208,7 +208,9 @@ def _findings(results: Results) -> Iterator[Claim]:
     models, penalties = model_names(results), with_penalties(results)
     for kind, rows in _judged(results):
         is_first = rows[0]["condition"] == results["summary"][0]["condition"]
-        importance = Importance.RESULT if is_first else Importance.DETAIL
+        # Nobody seats players in different groups to find a winner.
+        leads = is_first and "uneven_groups" not in results["conditions"][0]
+        importance = Importance.RESULT if leads else Importance.DETAIL
         if why := seated_unequally(rows, results):
             yield Claim(
                 f"The run cannot tell who did best under {rows[0]['condition']}: {why}.",

@@ -130,6 +130,7 @@ def test_four_copies_of_a_player_count_as_one_game(tmp_path):
     run = make_run(tmp_path / "run", players=[UNIFORM], **keys)
     [row] = call_json("report", run)["summary"]
     assert (row["games"], row["rounds"]) == (5, 60)
+    assert f"guess {row['guess']:.2f} [" in call("report", run).stdout
     sections = report_of(StoredRun(run)).sections
     [chart] = next(each for each in sections if each.name == "by-round").charts()
     assert list(chart.panels[0].marks.values()) == pytest.approx([50, 33.35, 22.24, 14.84], 0.001)
@@ -180,6 +181,21 @@ def test_the_primary_comparison_can_be_of_a_games_figure():
     pdflow.Experiment(game="rock-paper-scissors", primary=primary, **keys)
     with pytest.raises(pdflow.InputError, match="'punishing' is not compared"):
         pdflow.Experiment(game="public-goods", primary=primary | {"measure": "punishing"}, **keys)
+
+
+def test_a_study_can_be_planned_for_one_labels_share(tmp_path):
+    keys = {"game": "rock-paper-scissors", "rounds": 4, "vary": {"temperature": [1.0, 0.3]}}
+    primary = {"factor": "temperature", "level": "0.3", "measure": "shares.Paper"}
+    run = make_run(tmp_path / "run", players=[pinned(mode="choice")], primary=primary, **keys)
+    assert "shares.Paper" in call("plan", run, "--change", "0.2", "--json").stdout
+
+
+def test_a_label_is_compared_only_where_both_conditions_have_it(tmp_path):
+    levels = {name: {"actions": ["Up", "Mid", name]} for name in ("Down", "Left")}
+    keys = {"game": GAMES["matrix"], "rounds": 2, "games": 2, "vary": {"actions": levels}}
+    found = call_json("report", make_run(tmp_path / "run", players=[UNIFORM], **keys))
+    compared = [row["measure"] for row in found["effects"]]
+    assert compared == ["shares.Up", "shares.Mid", "points_per_round"]
 
 
 def test_the_plan_counts_the_stages_that_a_factor_adds():
