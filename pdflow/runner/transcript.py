@@ -70,7 +70,7 @@ def _before_playing(run: StoredRun, move: Details) -> Iterator[Remark]:
         yield from ((SAID, text) for text in strategy.get("said", ()))
     for call in move["calls"]:
         yield from _reasoning(call)
-        yield from _step(call, is_agent="agent" in move)
+        yield from _step(call)
     yield from _reasoning(move)
     for attempt in move["attempts"]:
         reply, (start, end) = attempt["reply"] or "", attempt["span"] or (0, 0)
@@ -91,15 +91,15 @@ def _reasoning(asked: Exchange) -> Iterator[Remark]:
             yield "reasoned", attempt["reasoning"].strip()
 
 
-def _step(call: StepDetails, *, is_agent: bool) -> Iterator[Remark]:
+def _step(call: StepDetails) -> Iterator[Remark]:
     answer, kind = call["answer"], call["kind"]
     if kind == "score":
         scored = call["attempts"][0]["answers"] or ()
         yield "scored", _likeliest({each["text"]: each["chance"] for each in scored})
     elif call["status"] == "told":
         yield "was told", f"to expect {answer}"
-    elif kind == "message" and not is_agent:
-        # A prompted model's messages are one line each, and it has several if it spoke in turn.
+    elif kind == "message":
+        # A message is one line, and a step holds several where the seats spoke in turn.
         yield from ((SAID, text or _UNREAD) for text in (answer or "").split("\n"))
     else:
         yield _VERBS[kind], _UNREAD if answer is None else answer.strip()

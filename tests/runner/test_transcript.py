@@ -77,7 +77,7 @@ def test_seats_speak_in_turn_and_then_play(talking):
 def test_an_agents_calls_come_in_order_and_its_memory_after_the_move(talking):
     assert lines_of(talking[0], "talk/careful/liar/1", 2) == [
         (1, "thought", "Heard 0."),
-        (1, "said", "Hello\nthere"),
+        (1, "said", "Hello there"),
         (2, "said", "Trust me."),
         (1, "scored", "Down 100.0%, Up 0.0%"),
         (1, "gave chances", "C 100.0%, D 0.0%"),
