@@ -216,7 +216,7 @@ class Finding:
     caveats: Mapping[str, str] = attrs.Factory(dict)
     """Each caveat as a clause, with the few words that recall it."""
     leads: bool = True
-    """False if it is a detail, which never opens a report."""
+    """False if it is a detail, which opens a report only for want of any other finding."""
 
     def sentence(self, known: Collection[str] = ()) -> str:
         """Return the text with its caveats. The `known` ones are only recalled."""
@@ -292,7 +292,7 @@ class Report:
 
         A caveat is spelled out where it first applies, so the sentences must be shown in order.
         """
-        lead = [finding for finding in self.findings if finding.leads][:_MOST_HEADLINES]
+        lead = ([each for each in self.findings if each.leads] or self.findings)[:_MOST_HEADLINES]
         sentences, known = [], set[str]()
         for finding in *lead, *(each for each in self.findings if each not in lead):
             sentences.append(finding.sentence(known))

@@ -120,7 +120,7 @@ def _groups(run: StoredRun) -> Json:
             left -= record.rounds
         seated = [players[name] for name in names]
         pairs.append({"condition": conditions[condition], "players": seated, "games": games})
-    carried = sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
+    carried = _carried(pairs)
     played = sum(record.rounds for record in run.games)
     return {
         "conditions": {index: {"condition": name} for name, index in conditions.items()},
@@ -129,6 +129,11 @@ def _groups(run: StoredRun) -> Json:
         "omissions": [f"{carried:,} of {played:,} rounds"] if carried < played else [],
         "machines": [],
     }
+
+
+def _carried(pairs: list[Json]) -> int:
+    """Count the rounds whose actions the page carries."""
+    return sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
 
 
 def _data(moves: Moves, part: _Part) -> Json:
@@ -270,7 +275,7 @@ def with_audits(embedded: Json, run: StoredRun, room: int) -> Json:
         index: condition | _turns(run.conditions[condition["condition"]].rules.game)
         for index, condition in embedded["conditions"].items()
     }
-    carried = sum(len(game["actions"][0]) for pair in pairs for game in pair["games"])
+    carried = _carried(pairs)
     data = embedded | {
         "conditions": conditions,
         "pairs": pairs,

@@ -320,9 +320,9 @@ def test_a_share_opens_the_games_that_it_explains_and_a_subject_narrows_them(bro
         def subjects():
             return sorted(text[8] for text in page.locator(".played h3 small").all_inner_texts())
 
-        follow(page.locator('.strategies a[href*="like%3Atit-for-tat"]'))
+        follow(page.locator('.strategies a[href*="like%3At4t"]'))
         assert subjects() == list("aabb")
-        assert page.locator("#tally").inner_text().startswith("1 of 16 moves depart from tit-for")
+        assert page.locator("#tally").inner_text().startswith("1 of 16 moves depart from t4t")
         page.select_option("#subject", "a")
         assert subjects() == list("aa")
         assert page.locator("#tally").inner_text().startswith("0 of 8 ")

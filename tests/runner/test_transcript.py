@@ -5,6 +5,7 @@ import json
 import pytest
 
 from page_support import MARKUP, aside, chromium, follow, opened, page_of, shown
+from pdflow.prompts.rendering import inert
 from pdflow.report import embedded
 from pdflow.runner.audit import details, find
 from pdflow.runs.stored import StoredRun
@@ -25,7 +26,8 @@ def talker(request):
     if request.answers:
         return Completion("", (*[-90.0] * len(request.answers[1:]), 0.0))
     asked = request.messages[-1].content
-    text = f"{MARKUP}\n2 liar  said" if "Think" in asked else f"Heard {asked.count('Trust me')}."
+    texts = {"Think.": f"{MARKUP}\n2 liar  said", "Ponder.": MARKUP}
+    text = texts.get(asked, f"Heard {asked.count('Trust me')}.")
     return Completion("", text=text, finish_reason="stop")
 
 
@@ -64,7 +66,7 @@ def lines_of(run, game, round=1):
 def test_seats_speak_in_turn_and_then_play(talking):
     assert lines_of(talking[0], "talk/liar/m/1") == [
         (1, "said", "Trust me."),
-        (2, "thought", f"{MARKUP}\n2 liar  said"),
+        (2, "thought", inert(f"{MARKUP}\n2 liar  said")),
         (2, "said", "Heard 1."),
         (1, "said", "Trust me."),
         (2, "said", "Heard 2."),
@@ -76,7 +78,7 @@ def test_seats_speak_in_turn_and_then_play(talking):
 
 def test_an_agents_calls_come_in_order_and_its_memory_after_the_move(talking):
     assert lines_of(talking[0], "talk/careful/liar/1", 2) == [
-        (1, "thought", "Heard 0."),
+        (1, "thought", MARKUP.strip()),
         (1, "said", "Hello there"),
         (2, "said", "Trust me."),
         (1, "scored", "Down 100.0%, Up 0.0%"),
@@ -123,8 +125,7 @@ def test_a_line_on_the_page_opens_its_decision(browser, talking):
         assert page.locator(".verb-scored:focus").count() == 1
         follow(page.locator(".seat-2.verb-said").first)
         assert page.locator("dt:text-is('Message') + dd").inner_text() == "Trust me."
-        page.goto(path.as_uri() + "#transcript/talk/m/liar/1")
-        page.get_by_text("<img src=x").first.wait_for()
+        assert "<img src=x" in page.locator(".verb-thought").first.inner_text()
         assert page.locator("img").count() == 0
 
 
