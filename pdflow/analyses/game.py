@@ -60,6 +60,8 @@ class Setting(Result):
     """The names of C and D. Empty outside a 2x2 game."""
     own_prompts: dict[str, str]
     repeats: str | None
+    agents: list[str] | None = optional()
+    """The players that are a user's own agents, if there are any."""
     description: str | None = optional()
     """The rules of a game other than a 2x2 one."""
     marks: dict[str, dict[str, float]] | None = optional()
@@ -90,6 +92,7 @@ def _conditions(data: Dataset) -> Iterator[Setting]:
             equilibria=equilibria(matrix) if matrix else None,
             cooperation=condition.cooperation,
             labels=list(condition.labels) if condition.is_two_by_two else [],
+            agents=[n for n, p in players if p.asking and not p.asking.is_prompted] or None,
             own_prompts={
                 n: p.asking.own_prompt for n, p in players if p.asking and p.asking.own_prompt
             },

@@ -448,9 +448,11 @@ def methods_of(run: StoredRun, results: Results) -> str:
 def _how_asked(name: str, design: Design, model: ModelIdentity) -> str:
     """Name a model with its id, and every mode and temperature that the conditions give it."""
     decodings = [each.roles[name].decoding for each in design.conditions.values()]
-    modes = " or ".join(dict.fromkeys(each.mode for each in decodings))
+    how = " or ".join(dict.fromkeys(each.mode for each in decodings)) + " mode"
+    if (player := design.player[name]).is_custom:
+        how = f"asked by the agent {player.label}"
     temperatures = " or ".join(dict.fromkeys(f"{each.temperature:g}" for each in decodings))
-    return f"{name}: {model.name or 'a local model'}, {modes} mode, temperature {temperatures}"
+    return f"{name}: {model.name or 'a local model'}, {how}, temperature {temperatures}"
 
 
 def headline(run: StoredRun, results: Results) -> tuple[str, list[str]]:

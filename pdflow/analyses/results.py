@@ -69,7 +69,9 @@ def by_player(rows: Iterable[Row]) -> list[Row]:
 
 
 def model_names(results: Results) -> set[str]:
-    return {row["player"] for row in results["replies"]}
+    """Return the players under study: the prompted models and the user's agents."""
+    agents = (name for row in results["conditions"] for name in row.get("agents", ()))
+    return {*agents, *(row["player"] for row in results["replies"])}
 
 
 def featured(results: Results, part: str) -> list[Row]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
+from pdflow.analyses.results import rankings
 from pdflow.players.context import MAX_CALLS
 from pdflow_cache.request import Completion
 from support import (
@@ -403,6 +404,15 @@ def test_the_methods_tell_an_agent_from_a_strategy_and_a_prompted_model(tmp_path
     methods = pdflow.load_run(run).report()["methods"]
     assert ":careful asked it" in methods and ":kind, with no model" in methods
     assert "The strategy was t4t." in methods and "valid answer was scored" not in methods
+
+
+def test_the_report_counts_an_agent_among_the_models(tmp_path):
+    players = [entered(careful), pinned(), T4T]
+    run = make_run(tmp_path / "run", players=players, pairings="models-vs-classics", **SMALL)
+    results = pdflow.load_run(run).report()
+    ranked = {kind: {row["player"] for row in rows} for kind, rows in rankings(results)}
+    assert ranked == {"models": {"mine", "fake"}, "strategies": {"t4t"}}
+    assert "mine: lab/fake, asked by the agent" in call("report", run).stdout
 
 
 def test_the_example_agents_play_as_the_manual_shows(tmp_path, monkeypatch):
