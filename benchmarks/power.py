@@ -24,8 +24,8 @@ SHARED = runpy.run_path(str(Path(__file__).with_name("coverage.py")))
 ROUNDS, OPPONENTS, PLAYERS = SHARED["ROUNDS"], SHARED["CLASSICS"] * 2, SHARED["PLAYERS"]
 POWER = 0.8
 CHANGE = 0.03
-SPREAD = 0.05
-"""The standard deviation of the wordings' true changes."""
+ACROSS, SPREAD = 0.06, 0.1
+"""The mean and the standard deviation of the wordings' true changes."""
 PROMPTS = (
     ("coin", "sticky"),
     ("llama3b-like", "qwen3b-like"),
@@ -89,18 +89,20 @@ def of_games(rng, options, before, like, pilot_games, tests):
 
 def of_wordings(rng, options, before, pilot_levels, games=3):
     """The median plan's wordings and their power, where each has its own change."""
-    changes = CHANGE + SPREAD * ndtri((np.arange(41) + 0.5) / 41)
-    wordings = np.array([with_p_cooperate(before, p_cooperate(before) + x) for x in changes])
+    changes = ACROSS + SPREAD * ndtri((np.arange(41) + 0.5) / 41)
+    wordings = [with_p_cooperate(before, p_cooperate(before) + change) for change in changes]
 
-    def play(levels):
-        return differences(rng, before, rng.choice(wordings, levels), games, 1)[0]
+    def play(levels, runs):
+        every = differences(rng, before, wordings, games, runs)
+        return (rng.choice(totals, levels) for totals in every)
 
     def planned(found):
         sizes = range(pilot_levels, 101)
-        return next((n for n in sizes if found.power(CHANGE, ALPHA, games, n) >= POWER), 100)
+        return next((n for n in sizes if found.power(ACROSS, ALPHA, games, n) >= POWER), 100)
 
-    levels = median_high(planned(pilot(play(pilot_levels), games)) for _ in range(options.pilots))
-    return levels, np.mean([p_value(play(levels), games) < ALPHA for _ in range(options.runs)])
+    pilots = (pilot(totals, games) for totals in play(pilot_levels, options.pilots))
+    levels = median_high(map(planned, pilots))
+    return levels, np.mean([p_value(each, games) < ALPHA for each in play(levels, options.runs)])
 
 
 def main():
@@ -114,8 +116,8 @@ def main():
         found = (of_games(rng, options, PLAYERS[name], PLAYERS[like], *each) for each in pilots)
         print(f"{name + ' to ' + like:<32}", *(f"{n:>5} games: {p:.1%}" for n, p in found))
     for levels in 8, 16:
-        planned, power = of_wordings(rng, options, PLAYERS["sticky"], levels)
-        print(f"sticky, a pilot of {levels} wordings: {planned} wordings: {power:.1%}")
+        planned, power = of_wordings(rng, options, PLAYERS["coin"], levels)
+        print(f"coin, a pilot of {levels} wordings: {planned} wordings: {power:.1%}")
 
 
 if __name__ == "__main__":

@@ -285,16 +285,16 @@ def details(run: StoredRun, place: Place, move: Move | None = None) -> Details:
     player = run.design.player[record.players[place.seat - 1]]
     role = run.conditions[record.condition].roles.get(player.name)
     temperature = role.decoding.temperature if role else 0
-    fields: MoveFields = row(run, place)
-    shown: Details = {  # type: ignore[typeddict-item]  # its optional keys are added below
-        **fields,
+    shown: Details = {
+        **row(run, place),
         "history": History(own=own, others=others)
         if others[1:]
         else History(own=own, opponent=others[0]),
         "strategy": None,
         "model": None,
         "decoding": None,
-        **_exchange(run, None if player.is_custom else decision, temperature),
+        # The optional keys are added below.
+        **_exchange(run, None if player.is_custom else decision, temperature),  # type: ignore[typeddict-item]
         "calls": [],
     }
     if not decision:
