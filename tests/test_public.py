@@ -266,6 +266,7 @@ def json_keys(folder):
         outputs = {
             "run": used(call_json("run", folder / "e.toml", "--out", own)),
             "run --dry-run": used(call_json(*study, "--dry-run")),
+            "plan": call_json("plan", ROOT / "examples" / "run", "--change", 0.1),
             "probe": probe,
             "probe --dry-run": call_json("probe", folder / "e.toml", "--rounds", 2, "--dry-run"),
             "audit PROBE DECISION": call_json("audit", NEWER / "probe", "short/smol/1/CD"),
