@@ -172,7 +172,7 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
     for each in models:
         key = f"the key in {each['api_key_env']}" if each["api_key_env"] else "no key"
         served = f", at {each['base_url']} with {key}" if each["base_url"] else ""
-        how = "an agent" if design.player[each["player"]].is_custom else f"{each['mode']} mode"
+        how = "an agent" if design.player[str(each["player"])].is_custom else f"{each['mode']} mode"
         print(visible(f"model      {each['player']}: {each['model']}, {how}{served}"))
     if costs:
         print(f"requests   {cost['cached']:,} cached, at most {cost['requests_at_most']:,} to send")
