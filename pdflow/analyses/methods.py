@@ -14,7 +14,6 @@ from pdflow.analyses.results import Results
 from pdflow.analyses.study import study_prompts
 from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import OUTCOMES, Matrix
-from pdflow.players.classics import MEMORY_ONE
 from pdflow.players.decoding import ENOUGH_MASS, Decoding
 from pdflow.players.player import Player
 from pdflow.presentation.text import counted, few, listed
@@ -274,9 +273,7 @@ def _decoding(
 
 
 def _strategy(player: Player) -> str:
-    rule = player.label
-    if rule == MEMORY_ONE and player.machine:
-        rule += " with " + ", ".join(map(str, player.machine.p_cooperate))
+    rule = player.description
     return player.name if rule == player.name else f"{player.name} ({rule})"
 
 

@@ -111,6 +111,11 @@ class Player:
         return self.KEY
 
     @property
+    def description(self) -> str:
+        """The label, with the values that a reader needs to play it again."""
+        return self.label
+
+    @property
     def message(self) -> str:
         """The text that others hear in place of a message that it does not write."""
         return ""

@@ -120,6 +120,15 @@ class StrategyPlayer(Player):
         return self.strategy
 
     @property
+    def description(self) -> str:
+        if self.strategy == MEMORY_ONE and self.machine:
+            return f"{self.label} with {', '.join(map(str, self.machine.p_cooperate))}"
+        if isinstance(self.action, Mapping):
+            by_stage = (f"{action} in the stage {stage}" for stage, action in self.action.items())
+            return f"{self.label} with {', '.join(by_stage)}"
+        return self.label if self.action is None else f"{self.label} with {self.action}"
+
+    @property
     def message(self) -> str:
         return self.says
 

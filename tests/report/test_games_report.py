@@ -111,6 +111,7 @@ def test_each_company_is_an_opponent_of_its_own(tmp_path):
         if row["player"] == "matcher"
     } == {"none, some": (8, pytest.approx(0.6)), "none, all": (4, 0.75)}
     assert "groups were (matcher, none, some), (some, none, matcher) and" in found["methods"]
+    assert "none (constant with 0)" in found["methods"]
     [ranked] = (row for row in found["findings"] if row["kind"] == "ranking")
     assert not ranked["stated"] and "sat in different groups" in ranked["text"]
 
