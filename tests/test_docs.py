@@ -134,6 +134,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", h.replace(" ", "-")) for h in headings], link
 
 
+def test_the_readmes_answer_is_that_of_the_recorded_quickstart(clone):
+    (answer,) = blocks("text", PAGES[:1])
+    assert answer.values[0] in call("report", "examples/run").stdout
+
+
 def test_ci_calls_the_readmes_test_command():
     (command,) = re.findall(r"(?m)^python3 .*/nox$", PAGES[0].read_text("utf-8"))
     for script in (".ci/run", ".github/workflows/checks.yml"):

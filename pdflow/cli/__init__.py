@@ -16,23 +16,23 @@ from pdflow.errors import InputError, PdflowError
 from pdflow.terminal import guarded, visible
 
 _COMMANDS = {
-    "run": ("run", "run"),
-    "init": ("run", "init"),
-    "plan": ("plan", "plan"),
-    "probe": ("probe", "probe"),
-    "replay": ("replay", "replay"),
-    "audit": ("audit", "audit"),
-    "whatif": ("replay", "whatif"),
-    "report": ("report", "report"),
-    "export": ("report", "export"),
-    "import": ("importing", "import_"),
-    "cache": ("cache", "app"),
+    "run": ("run", "run", "Play an experiment, or resume it."),
+    "init": ("run", "init", "Print an experiment file to start from."),
+    "plan": ("plan", "plan", "Say from a pilot how many games a study needs."),
+    "probe": ("probe", "probe", "Get a model's exact policy in a short game."),
+    "replay": ("replay", "replay", "Verify a run, with no model."),
+    "audit": ("audit", "audit", "Show a run's decisions, one game, or one decision."),
+    "whatif": ("replay", "whatif", "Force one move, and play on."),
+    "report": ("report", "report", "Show a run's results, or write them for a paper."),
+    "export": ("report", "export", "Write one row for each move."),
+    "import": ("importing", "import_", "Open a log of games that were played elsewhere."),
+    "cache": ("cache", "app", "Look after the cache of completions."),
 }
-"""Each one's module and its name there."""
+"""Each command's module, its name there, and its line in `pdflow --help`."""
 
 
-def application(command: str = "") -> typer.Typer:
-    """With that command alone, if it is one, so that it waits for no other's imports."""
+def application(first_word: str = "") -> typer.Typer:
+    """Build the command line, importing only the commands that its first word may need."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -40,13 +40,16 @@ def application(command: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
         callback=_pdflow,
     )
-    for name in [command] if command in _COMMANDS else _COMMANDS:
-        module, attribute = _COMMANDS[name]
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        module, attribute, summary = _COMMANDS[name]
+        if first_word in ("--help", "--version"):  # Both end before any command starts.
+            app.command(name, short_help=summary)(lambda: None)
+            continue
         found = getattr(import_module(f"{__name__}.{module}"), attribute)
         if isinstance(found, typer.Typer):
-            app.add_typer(found, name=name)
+            app.add_typer(found, name=name, short_help=summary)
         else:
-            app.command(name)(found)
+            app.command(name, short_help=summary)(found)
     return app
 
 

@@ -166,6 +166,13 @@ def test_a_warm_run_imports_no_back_end(start, unbroken):
     assert said.strip() == unbroken.digest
 
 
+def test_the_overview_names_every_command_and_imports_none():
+    code = "import sys; from pdflow.cli import execute; execute(['--help']); print(*sys.modules)"
+    said = subprocess.check_output([sys.executable, "-P", "-c", code], text=True)
+    assert call(code=2).stderr.strip() in said
+    assert "pdflow.api" not in said
+
+
 def test_reading_a_run_imports_nothing_that_only_playing_needs(unbroken):
     code = (
         "import sys; from pdflow.cli import execute\n"
