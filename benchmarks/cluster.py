@@ -45,7 +45,7 @@ def workers(count: int) -> Iterator[Client]:
 
 def measure(client: Client, games: int, rounds: int, **keys: object) -> dict[str, object]:
     # Against a random player few histories repeat, so nearly every late decision is a request.
-    players = [{"name": "model", "model": MODEL}, {"strategy": "random"}]
+    players = [{"name": "model", "model": MODEL, "mode": "choice"}, {"strategy": "random"}]
     experiment = pdflow.Experiment(
         players=players, games=games, rounds=rounds, seats="first", self_play=False, **keys
     )

@@ -61,7 +61,7 @@ def play(scratch, models, dtype, device, decoding, games=5, rounds=10):
     experiment = pdflow.Experiment(
         games=games,
         rounds=rounds,
-        decoding=decoding,
+        decoding={"mode": "choice", **decoding},
         players=[*players, *({"strategy": name} for name in CLASSICS)],
     )
     run = pdflow.run(experiment, out=folder / "run", cache=folder / "cache", device=device)

@@ -48,7 +48,7 @@ def measure(label, folder, *arguments, program=("-m", "pdflow")):
 
 
 def warm_against_cold(folder):
-    model = '[[players]]\nmodel = "HuggingFaceTB/SmolLM2-135M-Instruct"\n'
+    model = '[[players]]\nmodel = "HuggingFaceTB/SmolLM2-135M-Instruct"\nmode = "choice"\n'
     (folder / "e.toml").write_text(model + PLAYERS)
     cold, warm = (
         measure(f"{name} run", folder, "run", "e.toml", "--out", name, "--cache", "cache")
