@@ -55,13 +55,12 @@ def guarded(stream: TextIO) -> TextIO:
     return cast("TextIO", Terminal(stream)) if stream.isatty() else stream
 
 
-def console(*, stderr: bool = False) -> Console:
+def console() -> Console:
     """Make a console with markup off, since names and replies may hold some."""
-    stream = sys.stderr if stderr else sys.stdout
+    stream = sys.stdout
     return Console(
         # Its styles are control codes of our own. Whoever prints on it makes names `visible`.
         file=stream.stream if isinstance(stream, Terminal) else None,
-        stderr=stderr,
         markup=False,
         emoji=False,
         highlight=False,

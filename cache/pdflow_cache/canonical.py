@@ -4,7 +4,6 @@ import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterator
-from itertools import takewhile
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
 
@@ -177,8 +176,13 @@ class Difference:
         return cut(left), cut(right)
 
 
-def shared_length(left: str, right: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, left, right)))
+def shared_length(one: str, other: str) -> int:
+    """Count the characters of the common start of two texts, by bisection."""
+    low, high = 0, min(len(one), len(other))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
+    return low
 
 
 def differences(left: object, right: object, field: str = "") -> Iterator[Difference]:

@@ -1,7 +1,7 @@
 """What a model is asked and what it answers.
 
 A request's JSON is what its key hashes, and released keys hold. So no field may change or go, and a
-later one is `added`, here and in wire.py.
+later one is `added`. A new field of `Request` or `Completion` goes into wire.py too.
 """
 
 import math

@@ -109,7 +109,7 @@ def checked(key: str, text: str) -> Row:
         summary = RequestSummary(key, entry.request.model, entry.request.answers)
         return Row(summary, len(text))
     row = from_json(loads(_unsealed(key, text)), wire.Abridged)
-    model = from_json(to_json(row.request.model), ModelIdentity)
+    model = row.request.model
     answer = Completion(scores=row.completion.scores, text=row.completion.text)
     if not answer.fits(Request(model, (), "", row.request.answers, None)):
         raise ValueError("its completion does not answer its request")

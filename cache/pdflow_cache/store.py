@@ -216,10 +216,10 @@ class Store:
             for entry, first in won
         ]
 
-    def add_note(self, name: str, value: object, *, replace: bool = False) -> Any:
-        """Write a note, and give what it now says, which without `replace` is its first value."""
+    def add_note(self, name: str, value: object) -> Any:
+        """Write a note unless there is one of that name, and return the value that stands."""
         with self._transaction() as writer:
-            (writer.set if replace else writer.add)(_NOTE + name, _note_text(name, value))
+            writer.add(_NOTE + name, _note_text(name, value))
         return self.note(name)
 
     def remember(self, name: str, value: object) -> None:

@@ -5,38 +5,9 @@ from typing import Literal
 import attrs
 
 from pdflow_cache.canonical import added
+from pdflow_cache.request import ModelIdentity, Sampling
 
 Cut = Literal["stripped", "whole", "lines"]
-
-
-@attrs.frozen
-class Template:
-    date_string: str
-    enable_thinking: bool
-
-
-@attrs.frozen
-class Model:
-    source: Literal["hub", "folder", "served"]
-    name: str
-    revision: str
-    dtype: str | None
-    template: Template | None
-    renderer: int = added(1)
-    sampler: int = added(1)
-    adapter: str | None = added(None)
-    omit: tuple[str, ...] = added(())
-    extra_body: str | None = added(None)
-
-
-@attrs.frozen
-class Sampling:
-    temperature: float
-    top_p: float
-    top_k: int
-    max_new_tokens: int
-    seed: int | None
-    attempt: int | None
 
 
 @attrs.frozen
@@ -50,7 +21,7 @@ class Messages:
 
 @attrs.frozen
 class Request:
-    model: Model
+    model: ModelIdentity
     messages: Messages
     opening: str
     answers: tuple[str, ...] | None

@@ -71,7 +71,7 @@ SHAPES = BY_PLAYER, BY_ROUND, BY_GAME
 
 
 @attrs.frozen
-class Request:
+class Options:
     """Where the user said that the log is in its files."""
 
     renames: Renames
@@ -193,10 +193,10 @@ class Header:
         guesses = {ours: _guess(ours, self.unread) for ours in inferred if ours not in found}
         return {ours: cell for ours, cell in guesses.items() if cell and ours not in self.renames}
 
-    def check(self, request: Request, sample: Sequence[Sequence[str]]) -> None:
+    def check(self, options: Options, sample: Sequence[Sequence[str]]) -> None:
         """Refuse a header that lacks a column or has one twice. `sample` is the rows below it."""
         if self.missing or self.overlooked:
-            raise InputError(_advice(self, request, sample))
+            raise InputError(_advice(self, options, sample))
         for ours, at in self.found.items():
             if self.is_numbered(ours):
                 numbers = self._numbered(ours)
@@ -325,7 +325,7 @@ def _likely_labels(header: Header, sample: Sequence[Sequence[str]]) -> list[str]
     return words[::-1] if counts_defections else words
 
 
-def _advice(header: Header, request: Request, sample: Sequence[Sequence[str]]) -> str:
+def _advice(header: Header, options: Options, sample: Sequence[Sequence[str]]) -> str:
     """Say what a header lacks, what it has, and what would most likely read it."""
     likely = max(
         (_likely(header, shape) for shape in _shapes(header.renames)),
@@ -350,8 +350,8 @@ def _advice(header: Header, request: Request, sample: Sequence[Sequence[str]]) -
     headings = ", ".join(map(_HEADING.repr, shown[:60])) + (", ..." if len(shown) > 60 else "")
     if likely.overlooked:
         return f"{fault}\nIts headings are {headings}.\n{OTHER_SHAPES}"
-    labels = [] if request.has_labels else _likely_labels(likely, sample)
-    retry = request.retry({**likely.renames, **dict.fromkeys(likely.missing, "NAME")}, labels)
+    labels = [] if options.has_labels else _likely_labels(likely, sample)
+    retry = options.retry({**likely.renames, **dict.fromkeys(likely.missing, "NAME")}, labels)
     lead = "Put a heading for each NAME" if likely.missing else "This would most likely work"
     check = ". Check it first: the label for cooperating must come first" if labels else ""
     return f"{fault}\nIts headings are {headings}.\n{lead}{check}:\n  {retry}\n{OTHER_SHAPES}"

@@ -13,7 +13,7 @@ import attrs
 from pdflow import values
 from pdflow.errors import InputError, RecordError
 from pdflow.games.matrix import Matrix
-from pdflow.importer.columns import FILE, Request, check_renames
+from pdflow.importer.columns import FILE, Options, check_renames
 from pdflow.importer.games import games_of, payment, sort
 from pdflow.importer.rounds import LABELS, Labels, fold_label, in_order, keep_moves, read_rounds
 from pdflow.importer.tables import Table, read_files, read_rows
@@ -51,15 +51,15 @@ def import_log(
 ) -> Imported:
     """Write a folder from a path, a list of paths, a list of dicts or a data frame.
 
-    The options are those of `pdflow import`, and `command` is as a `Request` has it.
+    The options are those of `pdflow import`, and `command` is as `Options` has it.
     """
     with values.under("--column" if command else "columns"):
-        request = Request(check_renames(columns), sheet, labels is not None, command)
+        options = Options(check_renames(columns), sheet, labels is not None, command)
     with values.under("--labels" if command else "labels"):
         words = LABELS if labels is None else _labels(labels)
     with values.under("--payoffs" if command else "payoffs"):
         matrix = None if payoffs is None else _payoffs(payoffs)
-    table, digest, files = _read(source, request)
+    table, digest, files = _read(source, options)
     all_rows = len(table.rows)
     with values.under(table.rows.names[0]) if len(files) == 1 else nullcontext():
         table = keep_moves(table, words)
@@ -126,14 +126,14 @@ def _payoffs(given: object) -> Matrix:
     return Matrix.symmetric(*map(values.points, (reward, sucker, temptation, punishment)))
 
 
-def _read(source: object, request: Request) -> tuple[Table, str, tuple[tuple[str, str], ...]]:
+def _read(source: object, options: Options) -> tuple[Table, str, tuple[tuple[str, str], ...]]:
     """Read a source. Give its digest too, and the name and digest of each of its files."""
     listed: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not listed or not all(isinstance(each, str | PathLike) for each in listed):
-        return *read_rows(source, request), ()
+        return *read_rows(source, options), ()
     # In the order of their names, since shells differ in the order that they give.
     paths = sorted(map(values.user_path, listed), key=lambda p: (p.parent, in_order(p.stem), p))
-    table, digests = read_files(paths, request)
+    table, digests = read_files(paths, options)
     files = tuple((_stored_name(path), each) for path, each in zip(paths, digests, strict=True))
     of_all = "sha256:" + hashlib.sha256("".join(digests).encode()).hexdigest()
     return table, of_all if len(paths) > 1 else digests[0], files

@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.importer.columns import BY_GAME, FILE, OTHER_SHAPES, Header, Request, Shape, best_header
+from pdflow.importer.columns import BY_GAME, FILE, OTHER_SHAPES, Header, Options, Shape, best_header
 
 T = TypeVar("T")
 Codes = NDArray[np.int32]
@@ -127,11 +127,11 @@ class _Sheet:
     """The mark between the cells of a text file. Other formats have cells of any type."""
 
 
-def read_files(paths: Sequence[Path], request: Request) -> tuple[Table, list[str]]:
+def read_files(paths: Sequence[Path], options: Options) -> tuple[Table, list[str]]:
     """Read files as one table, and give the digest of each."""
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("a file is named twice, so its games would count twice. Keep one.")
-    gathered, digests = _Gatherer(request), []
+    gathered, digests = _Gatherer(options), []
     for path in paths:
         with values.under(path):
             try:
@@ -141,7 +141,7 @@ def read_files(paths: Sequence[Path], request: Request) -> tuple[Table, list[str
                     raise InputError(f"a log may have {MAX_BYTES:,} bytes. Drop columns of text.")
                 with path.open("rb") as file:
                     digests.append("sha256:" + hashlib.file_digest(file, "sha256").hexdigest())
-                with _FORMATS.get(path.suffix.lower(), _csv)(path, request) as sheet:
+                with _FORMATS.get(path.suffix.lower(), _csv)(path, options) as sheet:
                     gathered.add(sheet, path)
             except OSError as error:
                 raise InputError(f"it cannot be read: {error.strerror or error}.") from None
@@ -150,16 +150,16 @@ def read_files(paths: Sequence[Path], request: Request) -> tuple[Table, list[str
     return gathered.table(), digests
 
 
-def read_rows(source: Any, request: Request) -> tuple[Table, str]:
+def read_rows(source: Any, options: Options) -> tuple[Table, str]:
     """Read a list of dicts, or a data frame of pandas or polars. Give the digest of its cells."""
     if hasattr(source, "iter_rows") or hasattr(source, "itertuples"):
-        sheet = _frame(source, request)
+        sheet = _frame(source, options)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
         records = list(source)
-        sheet = _records(lambda: enumerate(records, 1), request)
+        sheet = _records(lambda: enumerate(records, 1), options)
     else:
         raise InputError("source will not do. Give a path, a list of dicts or a data frame.")
-    gathered = _Gatherer(request)
+    gathered = _Gatherer(options)
     gathered.add(sheet, Path("rows"))
     table, digest = gathered.table(), hashlib.sha256()
     for column in table.columns.values():
@@ -170,8 +170,8 @@ def read_rows(source: Any, request: Request) -> tuple[Table, str]:
 class _Gatherer:
     """The columns of one sheet after another."""
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self._paths: list[Path] = []
         self._sizes: list[int] = []
         self._numbers = array("i")
@@ -185,7 +185,7 @@ class _Gatherer:
         header, start = sheet.header, len(self._numbers)
         sample = list(islice(sheet.rows, HEADER_WITHIN))
         with values.under(sheet.place):
-            header.check(self._request, [list(map(_text, cells)) for _, cells in sample])
+            header.check(self._options, [list(map(_text, cells)) for _, cells in sample])
         places = header.found
         self._admit(header, path)
         self._has_semicolons |= sheet.separator == ";"
@@ -315,19 +315,19 @@ def _lines(path: Path) -> Iterator[Iterator[str]]:
 
 
 @contextmanager
-def _csv(path: Path, request: Request) -> Iterator[_Sheet]:
+def _csv(path: Path, options: Options) -> Iterator[_Sheet]:
     former = csv.field_size_limit(MAX_LINE)
     try:
         with _lines(path) as lines:
             top = list(islice(lines, HEADER_WITHIN))
-            header, span, separator = _csv_header(top, request)
+            header, span, separator = _csv_header(top, options)
             rows = _csv_rows(chain(top[span.stop :], lines), separator, span.start + 1)
             yield _Sheet(header, rows, f"row {span.start + 1}", separator)
     finally:
         csv.field_size_limit(former)
 
 
-def _csv_header(lines: Sequence[str], request: Request) -> tuple[Header, range, str]:
+def _csv_header(lines: Sequence[str], options: Options) -> tuple[Header, range, str]:
     """Find the header, its lines and the separator. A heading in quotes may have several lines."""
     short = [line if len(line) < _MAX_HEADER else "" for line in lines]
     found = []
@@ -335,7 +335,7 @@ def _csv_header(lines: Sequence[str], request: Request) -> tuple[Header, range, 
         reader = csv.reader(short[index:], delimiter=separator, skipinitialspace=True)
         if sum(map(bool, cells := next(reader))) > 1:
             span = range(index, index + reader.line_num)
-            found.append((best_header(cells, request.renames), span, separator))
+            found.append((best_header(cells, options.renames), span, separator))
     if not found or "\0" in lines[0] or re.match(r"\s*(\[\s*)?\{", "".join(short[:2])):
         raise InputError(
             f"no header is among its first {HEADER_WITHIN} rows. Save it as CSV, with commas, "
@@ -359,20 +359,20 @@ def _csv_rows(lines: Iterable[str], separator: str, above: int) -> Rows:
 
 
 @contextmanager
-def _workbook(path: Path, request: Request) -> Iterator[_Sheet]:
+def _workbook(path: Path, options: Options) -> Iterator[_Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     sheets = {}
     try:
         with CalamineWorkbook.from_path(path) as book:
-            if request.sheet not in (None, *book.sheet_names):
-                remedy = suggest(request.sheet or "", book.sheet_names)
-                raise InputError(f"it has no sheet {request.sheet!r}. {remedy}")
-            for name in [request.sheet] if request.sheet else book.sheet_names:
+            if options.sheet not in (None, *book.sheet_names):
+                remedy = suggest(options.sheet or "", book.sheet_names)
+                raise InputError(f"it has no sheet {options.sheet!r}. {remedy}")
+            for name in [options.sheet] if options.sheet else book.sheet_names:
                 page = book.get_sheet_by_name(name, load_merged_cells=False)
                 if rows := page.to_python(skip_empty_area=False):
                     top = [list(map(_text, row)) for row in rows[:HEADER_WITHIN]]
-                    header = max((best_header(row, request.renames) for row in top), key=_rank)
+                    header = max((best_header(row, options.renames) for row in top), key=_rank)
                     at = [[cell.strip() for cell in row] for row in top].index(list(header.cells))
                     below = enumerate(rows[at + 1 :], at + 2)
                     sheets[name] = _Sheet(header, below, f"sheet {name!r}, row {at + 1}")
@@ -388,12 +388,12 @@ def _workbook(path: Path, request: Request) -> Iterator[_Sheet]:
 
 
 @contextmanager
-def _parquet(path: Path, request: Request) -> Iterator[_Sheet]:
+def _parquet(path: Path, options: Options) -> Iterator[_Sheet]:
     import polars
 
     try:
         frame = polars.scan_parquet(path, glob=False)
-        header = best_header(frame.collect_schema().names(), request.renames)
+        header = best_header(frame.collect_schema().names(), options.renames)
         parts = (frame.slice(start, _SLICE).collect() for start in count(0, _SLICE))
         rows = chain.from_iterable(part.iter_rows() for part in takewhile(len, parts))
         yield _Sheet(header, enumerate(rows, 1), "its columns")
@@ -401,29 +401,29 @@ def _parquet(path: Path, request: Request) -> Iterator[_Sheet]:
         raise InputError(f"it is not Parquet that can be read: {error}") from None
 
 
-def _frame(frame: Any, request: Request) -> _Sheet:
+def _frame(frame: Any, options: Options) -> _Sheet:
     rows = frame.iter_rows() if hasattr(frame, "iter_rows") else frame.itertuples(False, None)
-    header = best_header(list(map(_text, frame.columns)), request.renames)
+    header = best_header(list(map(_text, frame.columns)), options.renames)
     return _Sheet(header, enumerate(rows, 1), "its columns")
 
 
 @contextmanager
-def _json(path: Path, request: Request) -> Iterator[_Sheet]:
+def _json(path: Path, options: Options) -> Iterator[_Sheet]:
     """Read a list of records, or one record. JSON Lines often has this ending too."""
     try:
         whole = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") != "Extra data":
             raise InputError(f"it is not JSON: {error}. Mend it there.") from None
-        with _json_lines(path, request) as sheet:
+        with _json_lines(path, options) as sheet:
             yield sheet
     else:
         records = whole if isinstance(whole, list) else [whole]
-        yield _records(lambda: enumerate(records, 1), request)
+        yield _records(lambda: enumerate(records, 1), options)
 
 
 @contextmanager
-def _json_lines(path: Path, request: Request) -> Iterator[_Sheet]:
+def _json_lines(path: Path, options: Options) -> Iterator[_Sheet]:
     def records() -> Iterator[tuple[int, object]]:
         with _lines(path) as lines:
             for number, line in enumerate(lines, 1):
@@ -434,10 +434,10 @@ def _json_lines(path: Path, request: Request) -> Iterator[_Sheet]:
                     fault = getattr(error, "msg", error)
                     raise InputError(f"row {number} is not JSON: {fault}.") from None
 
-    yield _records(records, request)
+    yield _records(records, options)
 
 
-def _records(records: Callable[[], Iterator[tuple[int, Any]]], request: Request) -> _Sheet:
+def _records(records: Callable[[], Iterator[tuple[int, Any]]], options: Options) -> _Sheet:
     """Go through numbered records twice: first for their keys, since any may lack some."""
     keys: dict[object, object] = {}
     for number, record in records():
@@ -447,7 +447,7 @@ def _records(records: Callable[[], Iterator[tuple[int, Any]]], request: Request)
     if not keys:
         raise InputError("no moves are in it.")
     rows = ((number, list(map(record.get, keys))) for number, record in records())
-    return _Sheet(best_header(list(map(_text, keys)), request.renames), rows)
+    return _Sheet(best_header(list(map(_text, keys)), options.renames), rows)
 
 
 _FORMATS = {

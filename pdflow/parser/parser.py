@@ -4,11 +4,10 @@ A wrong move is worse than none. The rules, in order: the exact answer; then, ou
 an answer marked as final, the reply's structure, and last its prose.
 """
 
-import itertools
 import re
 from collections.abc import Sequence, Sized
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 
 import attrs
 
@@ -152,9 +151,9 @@ def _exact_form(
     text: str, offset: int, labels: tuple[str, str], fields: tuple[str, ...], form: tuple[str, ...]
 ) -> Reading | None:
     """Compare characters only, so that no label or form can confuse this rule."""
-    for actions in itertools.product(ACTIONS, repeat=len(fields)):
+    for actions in product(ACTIONS, repeat=len(fields)):
         words = [labels[action == "D"] for action in actions]
-        pieces = [*itertools.chain(*zip(form, [*words, ""], strict=True))]
+        pieces = [*chain(*zip(form, [*words, ""], strict=True))]
         if text.strip() == "".join(pieces).strip():
             place, read = fields.index("action"), dict(zip(fields, actions, strict=True))
             rest = "".join(pieces[2 * place + 1 :]).strip()
@@ -180,7 +179,7 @@ def _read(text: str, offset: int, question: Question) -> Reading | None:
     if len(taken) < len(reply.labels):
         words = find.mute_asides(words)
         claims += (c for c in find.prose_claims(reply, words, question) if c.index not in taken)
-    claims = sorted(_without_doubtful(claims, reply.text), key=lambda claim: claim.index)
+    claims = sorted(_without_hedged(claims, reply.text), key=lambda claim: claim.index)
     foreseen = _settle(claims, "prediction", words) if "prediction" in question.fields else None
     prediction = foreseen.action if isinstance(foreseen, Claim) else None
     move = _settle(claims, "action", words)
@@ -201,7 +200,7 @@ def _read(text: str, offset: int, question: Question) -> Reading | None:
     return Reading(move.action, prediction, move.rule, (start + offset, end + offset))
 
 
-def _without_doubtful(claims: list[Claim], text: str) -> list[Claim]:
+def _without_hedged(claims: list[Claim], text: str) -> list[Claim]:
     """Drop the hedged answers, unless theirs is the only move that is claimed or offered."""
     firm = [claim for claim in claims if claim.rule != HEDGED]
     moves = {claim.action for claim in claims if claim.field == "action"}

@@ -2,7 +2,6 @@
 
 import asyncio
 import heapq
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,10 +16,10 @@ from pdflow.models.execution import Execution
 from pdflow.models.identity import Model
 from pdflow.probe.plan import Seating
 from pdflow.probe.stored import Probe, Unfolded, encode, open_probe
-from pdflow.runner.live import live, opened, run_logger
+from pdflow.runner.live import Warn, live, opened, quiet, run_logger
 from pdflow.runner.output import confirming, library_versions, place
-from pdflow.runner.progress import Progress
-from pdflow.runner.regenerate import Asked, Check
+from pdflow.runner.progress import Progress, Show
+from pdflow.runner.regenerate import Check, Sample
 from pdflow.runner.scheduler import CONCURRENCY
 from pdflow.runs.stored import PROBE, StoredRun
 from pdflow.values import under
@@ -35,8 +34,8 @@ async def run_probe(
     seatings: list[Seating],
     out: Path | None,
     execution: Execution,
-    show: Callable[[Progress], None] = lambda progress: None,
-    warn: Callable[[str], None] = lambda warning: None,
+    show: Show = quiet,
+    warn: Warn = quiet,
 ) -> tuple[Probe, int]:
     """Probe the models into a folder. Return the probe, and the number of requests computed."""
     async with opened(setup, out, execution) as (store, found):
@@ -64,7 +63,7 @@ async def _walk(
     execution: Execution,
     log: FilteringBoundLogger,
     progress: Progress,
-    show: Callable[[Progress], None],
+    show: Show,
 ) -> tuple[list[Unfolded], int]:
     design, pace = setup.design, Pace()
     log.info("probe_started", seatings=len(seatings), device=execution.device)
@@ -110,7 +109,7 @@ async def _write(unfolded: list[Unfolded], writer: RunWriter) -> str:
     return writer.finish()
 
 
-def sample_decisions(probe: Probe, count: int) -> Asked:
+def sample_decisions(probe: Probe, count: int) -> Sample:
     """Sample decisions to regenerate. The digest gives the sample, and a draw for each request."""
     draw = partial(Draws(0, (probe.run.digest, ""), 0).uniform, 0, 0)
     places = (

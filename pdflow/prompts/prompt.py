@@ -16,12 +16,7 @@ from pdflow.parser.numbers import AmountForm
 from pdflow.parser.outline import label_conflict
 from pdflow.parser.parser import Form
 from pdflow.parser.step_replies import bare
-from pdflow.prompts.placeholders import (
-    OF_THE_PAST,
-    OPPONENT,
-    check_free,
-    names_in,
-)
+from pdflow.prompts.placeholders import OF_THE_PAST, OPPONENT, check_free, names_in
 from pdflow.template import nested, parse
 from pdflow.values import key
 
@@ -267,10 +262,8 @@ class Prompt:
             raise InputError(
                 "given: a prediction can be given only in a 2x2 game. Remove the step."
             )
-        given, asked = (
-            dict(self.stage_user),
-            [s for s in game.WORDING.later_stages if s in by_stage],
-        )
+        given = dict(self.stage_user)
+        asked = [stage for stage in game.WORDING.later_stages if stage in by_stage]
         for stage in given.keys() - game.WORDING.later_stages:
             later = ", ".join(game.WORDING.later_stages) or "none"
             raise InputError(

@@ -194,10 +194,8 @@ Asked = list[Preview]
 def preview(prompt: Prompt, setting: Setting, history: Sequence[Round]) -> Asked:
     """Render a seat's round after a history. A step's name in brackets stands for its free text."""
     rules, kept = setting.rules, dict[int, Notes]()
-    renderer, shown = (
-        Renderer(prompt, rules, setting.variables),
-        rules.history_window or rules.rounds,
-    )
+    renderer = Renderer(prompt, rules, setting.variables)
+    shown = rules.history_window or rules.rounds
     stand_ins = Notes(_stand_ins(prompt, setting))
     for round, actions in enumerate(history, 1):
         kept[round] = stand_ins

@@ -82,12 +82,13 @@ def _length(design: Design, game: GameId) -> int:
 
 def _checks(design: Design, name: str) -> int:
     """What a server is sent before the first move: long prompts, and one set of answers."""
-    longest = longest_requests(design, name, _nobody(name, is_served=True))
+    longest = longest_requests(design, name, _placeholder(name, is_served=True))
     scored = next((request.answers for request in longest if request.answers), ())
-    return 2 * len(tested_first(longest)) + len(scored) * any(each.sampling for each in longest)
+    writes = any(each.sampling for each in longest)
+    return 2 * len(tested_first(longest)) + (len(scored) if writes else 0)
 
 
-def _nobody(name: str, *, is_served: bool = False) -> ModelIdentity:
+def _placeholder(name: str, *, is_served: bool = False) -> ModelIdentity:
     return ModelIdentity("served" if is_served else "hub", name, "unknown", None, None)
 
 
@@ -98,7 +99,7 @@ class _Walk:
         self._store, self._found = store, found
         self._seen: set[str] = set()
         self._hits = Counter[ModelIdentity]()
-        self._models = {name: _nobody(name) for name in setup.sources}
+        self._models = {name: _placeholder(name) for name in setup.sources}
         for name, source in setup.sources.items() if Store.exists(store.folder) else ():
             with suppress(InputError):  # the run will say so
                 self._models[name] = identify(source, store, offline=True)
@@ -145,10 +146,8 @@ class _Cost:
         given: tuple[tuple[str, str], ...],
         is_served: bool,
     ) -> "_Cost":
-        setting, model = (
-            Setting(rules, seat, variables=dict(given)),
-            _nobody("", is_served=is_served),
-        )
+        setting = Setting(rules, seat, variables=dict(given))
+        model = _placeholder("", is_served=is_served)
         opening = preview(role, setting, [])
         calls = [all_requests(model, role, each) for each in opening]
         firsts = [_first_try(each) for each in calls]

@@ -42,12 +42,12 @@ class Check(NamedTuple):
     """The draw that picks among the scores. None where they were set aside."""
 
 
-Asked = dict[str, list[Check]]
+Sample = dict[str, list[Check]]
 """The requests to send again, by decision id."""
 
 
 async def regenerate(
-    run: StoredRun, asked: Asked, own: Setup | None, execution: Execution, warn: Warn = quiet
+    run: StoredRun, asked: Sample, own: Setup | None, execution: Execution, warn: Warn = quiet
 ) -> Regeneration:
     """Ask again. A decision agrees when its prompt, replies and drawn answer come out the same."""
     if not run.design.models:
@@ -69,7 +69,7 @@ async def regenerate(
     return Regeneration(len(asked), agreed, max(drifts, default=None), tuple(disagreed))
 
 
-def sample_decisions(run: StoredRun, count: int) -> Asked:
+def sample_decisions(run: StoredRun, count: int) -> Sample:
     """Sample model decisions by the run's digest: an edit to the run draws other ones."""
 
     def rank(place: tuple[GameRecord, Decision]) -> float:

@@ -97,7 +97,7 @@ async def _play(
             lineup = Lineup(design, identities, cache.complete, setup.code)
             await _try_out(lineup, setup.flipping, tried)
             monitor = FallbackMonitor(design, setup.flipping)
-            async with aclosing(write_games(lineup, writer, driver)) as written:
+            async with aclosing(_write_games(lineup, writer, driver)) as written:
                 async for transcript in written:
                     monitor.add(transcript)
                     progress.games += 1
@@ -134,7 +134,7 @@ async def _try_out(lineup: Lineup, models: tuple[str, ...], driver: Driver) -> N
     monitor.check()
 
 
-async def write_games(
+async def _write_games(
     lineup: Lineup, writer: RunWriter, driver: Driver
 ) -> AsyncGenerator[Transcript, None]:
     """Play the whole plan into a run. Yields each game once it is written."""

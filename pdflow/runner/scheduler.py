@@ -9,7 +9,7 @@ import attrs
 from pdflow.concurrency import Pace
 from pdflow.errors import PdflowError
 from pdflow.experiment.design import GameId
-from pdflow.runner.driver import Lineup, Match, Move, Transcript, play, transcribe
+from pdflow.runner.driver import Lineup, Match, Move, Transcript, transcribe
 from pdflow.runs.records import GameRecord
 
 CONCURRENCY = 4096
@@ -19,10 +19,7 @@ Driver = Callable[[Match], AsyncIterator[list[Move]]]
 
 
 async def play_all(
-    lineup: Lineup,
-    games: Iterable[GameId],
-    pace: Pace,
-    driver: Driver = play,
+    lineup: Lineup, games: Iterable[GameId], pace: Pace, driver: Driver
 ) -> AsyncGenerator[Transcript, None]:
     """Play the games, and yield them in their order. Close it to stop those under way.
 

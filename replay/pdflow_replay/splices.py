@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pdflow_cache.canonical import shared_length
+
 Pieces = list[Any]
 
 _SHORTEST = 32
@@ -42,23 +44,14 @@ def _longest(old: str, new: str) -> tuple[int, int, int] | None:
         found = []
         for source in ((len(old) - size) * eighths // 8 for eighths in (0, 4, 2, 6, 8)):
             if (target := new.find(old[source : source + size])) >= 0:
-                before = _shared(old[:source][::-1], new[:target][::-1])
-                length = before + _shared(old[source:], new[target:])
+                before = shared_length(old[:source][::-1], new[:target][::-1])
+                length = before + shared_length(old[source:], new[target:])
                 found.append((length, source - before, target - before))
                 if 2 * length > len(old):
                     break
         if found or size == _SHORTEST:
             break
     return max(found, default=None)
-
-
-def _shared(one: str, other: str) -> int:
-    """The length of the common start of two texts."""
-    low, high = 0, min(len(one), len(other))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
-    return low
 
 
 def parts(old: Sequence[Any], pieces: object) -> Iterator[Any]:

@@ -41,7 +41,7 @@ _DRAFT = ".manifest.part"
 
 @contextmanager
 def claim(
-    path: Path, subject: Subject, discard_on: tuple[type[Exception], ...] = (InputError,)
+    path: Path, subject: Subject, discard_on: tuple[type[Exception], ...]
 ) -> Iterator[RunFolder | None]:
     """Hold `path` for this process. Yields the finished run of `subject`, if it is there.
 

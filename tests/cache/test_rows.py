@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pdflow_cache import rows, wire
 from pdflow_cache.frames import filled, frame_of
-from pdflow_cache.request import Completion, Entry, Message, ModelIdentity, Request, Sampling
+from pdflow_cache.request import Completion, Entry, Message, Request, Sampling
 from support import identity
 
 SAMPLING = Sampling(1, 1, 0, 32, 2**31 - 1, 1)
@@ -107,13 +107,7 @@ def test_an_abridged_row_of_format_2_reads_for_good():
 
 
 @pytest.mark.parametrize(
-    ("live", "stored"),
-    [
-        (ModelIdentity, wire.Model),
-        (Sampling, wire.Sampling),
-        (Request, wire.Request),
-        (Completion, wire.Completion),
-    ],
+    ("live", "stored"), [(Request, wire.Request), (Completion, wire.Completion)]
 )
 def test_a_row_has_room_for_every_field(live, stored):
     apart = {"hint", "rendered_prompt", "frame"}

@@ -154,7 +154,7 @@ def test_a_batch_is_stored_whole_or_not_at_all(folder):
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
     with Store(folder) as store:
-        store.add_note("format", 4, replace=True)
+        store.remember("format", 4)
     with pytest.raises(CacheError, match="Upgrade pdflow"):
         Store(folder)
 
@@ -192,7 +192,7 @@ def test_a_cache_whose_creation_was_cut_short_is_empty(tmp_path):
 def test_an_older_cache_keeps_its_format_until_it_is_written_to(folder, older):
     with Store(folder) as store:
         assert store.note("format") == 3
-        store.add_note("format", older, replace=True)
+        store.remember("format", older)
     with Store(folder) as store:
         assert store.get(ENTRY.request) == ENTRY.completion
     with Store(folder) as store:

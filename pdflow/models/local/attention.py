@@ -2,9 +2,9 @@
 
 The model's own code runs everything else: this is only registered as its attention function.
 
-New tokens are cut into runs, and runs into passes. On a CPU, the shape that a run is padded to
-depends on that run alone, and so does the rounding of its sums. Accelerators round differently by
-batch size anyway, so there shapes are few instead.
+New tokens are cut into segments, and segments into passes. On a CPU, the shape that a segment is
+padded to depends on that segment alone, and so does the rounding of its sums. Accelerators round
+differently by batch size anyway, so there shapes are few instead.
 """
 
 import math
@@ -35,7 +35,7 @@ _FEWEST_ROWS = 16
 
 
 @attrs.frozen
-class Run:
+class Segment:
     """Consecutive new tokens of one prompt, with everything that stands before them.
 
     Answers branch off a prompt, so its places are laid out depth first: the token at place i sees
@@ -44,13 +44,13 @@ class Run:
 
     tokens: Sequence[int]
     slots: Ints
-    """The pool's slot for every place up to the run's last; likewise `positions` and `ends`."""
+    """The pool's slot for every place up to the segment's last; likewise `positions` and `ends`."""
     positions: Ints
     ends: Ints
 
 
-def chain(tokens: Sequence[int], slots: Ints) -> Run:
-    return Run(tokens, slots, np.arange(len(slots)), np.full(len(slots), _ALWAYS))
+def chain(tokens: Sequence[int], slots: Ints) -> Segment:
+    return Segment(tokens, slots, np.arange(len(slots)), np.full(len(slots), _ALWAYS))
 
 
 def _round_up(number: int, step: int) -> int:
@@ -61,25 +61,25 @@ def _block_end(places: int) -> int:
     return _round_up(places, 64 if places <= LONG else 128)
 
 
-def split(whole: Run, known: int) -> Iterator[Run]:
+def split(whole: Segment, known: int) -> Iterator[Segment]:
     """A prompt's tokens from place `known` on, cut at the ends of blocks."""
     while known < len(whole.tokens):
         stop = min(len(whole.tokens), _block_end(known + 1))
-        yield Run(
+        yield Segment(
             whole.tokens[known:stop], whole.slots[:stop], whole.positions[:stop], whole.ends[:stop]
         )
         known = stop
 
 
-def passes(runs: Sequence[Run], most: int, at_once: int) -> list[list[Run]]:
+def passes(segments: Sequence[Segment], most: int, at_once: int) -> list[list[Segment]]:
     """Passes of even size, of which `at_once` together hold about `most` tokens."""
-    total = sum(len(run.tokens) for run in runs)
+    total = sum(len(segment.tokens) for segment in segments)
     count = at_once * math.ceil(total / most)
-    parts: list[list[Run]] = [[] for _ in range(count)]
+    parts: list[list[Segment]] = [[] for _ in range(count)]
     before = 0
-    for run in runs:
-        parts[(2 * before + len(run.tokens)) * count // (2 * total)].append(run)
-        before += len(run.tokens)
+    for segment in segments:
+        parts[(2 * before + len(segment.tokens)) * count // (2 * total)].append(segment)
+        before += len(segment.tokens)
     return [part for part in parts if part]
 
 
@@ -93,30 +93,34 @@ def padded_rows(count: int, *, on_cpu: bool) -> int:
     return max(_FEWEST_ROWS, count) if on_cpu else _bucket(max(1, count), 128)
 
 
-def shapes(runs: Sequence[Run], *, on_cpu: bool, decoding: bool) -> list[tuple[int, int]]:
-    """The queries and the keys that each run's attention is padded to."""
+def shapes(segments: Sequence[Segment], *, on_cpu: bool, decoding: bool) -> list[tuple[int, int]]:
+    """The queries and the keys that each segment's attention is padded to."""
     if on_cpu:
         return [
-            (1 if decoding else _round_up(len(run.tokens), 4), _block_end(len(run.slots)))
-            for run in runs
+            (1 if decoding else _round_up(len(segment.tokens), 4), _block_end(len(segment.slots)))
+            for segment in segments
         ]
     # With one shape, a layer takes a handful of kernels however many prompts it serves.
-    height = 1 if decoding else _round_up(max(len(run.tokens) for run in runs), 64)
-    return [(height, _bucket(max(len(run.slots) for run in runs), 128))] * len(runs)
+    height = 1 if decoding else _round_up(max(len(segment.tokens) for segment in segments), 64)
+    return [(height, _bucket(max(len(segment.slots) for segment in segments), 128))] * len(segments)
 
 
 class Group:
-    """Runs padded to one shape. What it works out serves every layer of the pass."""
+    """Segments padded to one shape. What it works out serves every layer of the pass."""
 
-    def __init__(self, runs: Sequence[Run], height: int, width: int, device: torch.device) -> None:
+    def __init__(
+        self, segments: Sequence[Segment], height: int, width: int, device: torch.device
+    ) -> None:
         # Padding repeats something real. An unwritten slot could hold NaN, which no mask hides.
-        keys = np.zeros((3, len(runs), width), np.int64)
-        for row, run in enumerate(runs):
-            keys[:, row, : len(run.slots)] = run.slots, run.positions, run.ends
-            keys[0, row, len(run.slots) :] = run.slots[0]
-        counts, places = np.array([(len(run.tokens), len(run.slots)) for run in runs]).T[..., None]
+        keys = np.zeros((3, len(segments), width), np.int64)
+        for row, segment in enumerate(segments):
+            keys[:, row, : len(segment.slots)] = segment.slots, segment.positions, segment.ends
+            keys[0, row, len(segment.slots) :] = segment.slots[0]
+        counts, places = np.array(
+            [(len(segment.tokens), len(segment.slots)) for segment in segments]
+        ).T[..., None]
         self.steps = np.minimum(np.arange(height), counts - 1)
-        """Each query's index among its run's tokens."""
+        """Each query's index among its segment's tokens."""
         self.slots, self._positions, self._ends = upload(keys, device)
         self._places = upload(places - counts + self.steps, device)
         self._masks: dict[tuple[int | None, int], Tensor] = {}
@@ -135,7 +139,7 @@ class Group:
         return self._masks[window, repeats]
 
     def rows(self, heads: int, half: int, repeats: int = 1) -> Tensor:
-        """The keys (half 0) or values (1) in a flat pool, as [run and head and repeat, place]."""
+        """Index a flat pool's keys (half 0) or values (1), as [segment * head * repeat, place]."""
         if (heads, half, repeats) not in self._rows:
             head = torch.arange(heads).repeat_interleave(repeats)[:, None]
             rows = (self.slots[:, None] * 2 + half) * heads + head
@@ -143,14 +147,14 @@ class Group:
         return self._rows[heads, half, repeats]
 
     def gather(self, pool: Tensor, half: int) -> Tensor:
-        """The keys or values as [run, head, place, dimension], each head's in one piece."""
+        """The keys or values as [segment, head, place, dimension], each head's in one piece."""
         heads, size = pool.shape[2:]
         found = pool.view(-1, size).index_select(0, self.rows(heads, half).view(-1))
         return found.view(len(self.slots), heads, -1, size)
 
 
 Kernel = Callable[[Tensor, Tensor, Group, Tensor, float], Tensor]
-"""A way to sum attention. Queries and result are [run, key head, row, dimension]."""
+"""A way to sum attention. Queries and result are [segment, key head, row, dimension]."""
 
 
 def fused(query: Tensor, pool: Tensor, group: Group, mask: Tensor, scale: float) -> Tensor:
@@ -183,9 +187,9 @@ def head_by_head(query: Tensor, pool: Tensor, group: Group, mask: Tensor, scale:
     """Sum attention on oneDNN, which in float32 repays a call a head once a history is long."""
     output = query * scale
     keys, values = group.gather(pool, 0), group.gather(pool, 1).mT
-    for run, head in np.ndindex(*query.shape[:2]):
-        scores = hardware.product(output[run, head], keys[run, head]).add_(mask[run, 0])
-        output[run, head] = hardware.product(scores.softmax(-1), values[run, head])
+    for segment, head in np.ndindex(*query.shape[:2]):
+        scores = hardware.product(output[segment, head], keys[segment, head]).add_(mask[segment, 0])
+        output[segment, head] = hardware.product(scores.softmax(-1), values[segment, head])
     return output
 
 
@@ -247,12 +251,12 @@ def attending(attention: Attention) -> Iterator[None]:
 
 
 class TreeAttention:
-    """The attention of one forward pass. Rows past the runs' tokens are padding."""
+    """The attention of one forward pass. Rows past the segments' tokens are padding."""
 
     def __init__(
         self,
         pool: dict[Any, Tensor],
-        runs: Sequence[Run],
+        segments: Sequence[Segment],
         gathered: int,
         turn: Turn,
         *,
@@ -266,23 +270,23 @@ class TreeAttention:
         module, first = next(iter(pool.items()))
         biased = any(name.endswith("bias") for name, _ in module.named_parameters())
         self._pool, self._device, self._turn = pool, first.device, turn
-        written = np.concatenate([run.slots[-len(run.tokens) :] for run in runs])
+        written = np.concatenate([segment.slots[-len(segment.tokens) :] for segment in segments])
         self._written = upload(written, self._device)
-        self._starts = np.cumsum([0, *(len(run.tokens) for run in runs)])
+        self._starts = np.cumsum([0, *(len(segment.tokens) for segment in segments)])
         alike = defaultdict(list)
-        for index, shape in enumerate(shapes(runs, on_cpu=on_cpu, decoding=decoding)):
+        for index, shape in enumerate(shapes(segments, on_cpu=on_cpu, decoding=decoding)):
             alike[shape].append(index)
         self._groups: list[tuple[list[int], Group, Kernel]] = []
         for (height, width), indexes in alike.items():
             kernel = choose_kernel(first.dtype, height, width, on_cpu=on_cpu, biased=biased)
             size = max(1, gathered // width)
             for members in (indexes[at : at + size] for at in range(0, len(indexes), size)):
-                group = Group([runs[i] for i in members], height, width, self._device)
+                group = Group([segments[i] for i in members], height, width, self._device)
                 self._groups.append((members, group, kernel))
         self._orders: dict[int, tuple[Tensor, Tensor]] = {}
 
     def _order(self, rows: int, heads: int) -> tuple[Tensor, Tensor]:
-        """Give the indexes from [token, head] to each group's [run, head, query], and back."""
+        """Give the indexes from [token, head] to each group's [segment, head, query], and back."""
         if heads not in self._orders:
             parts = []
             for members, group, _ in self._groups:

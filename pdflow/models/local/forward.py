@@ -13,7 +13,7 @@ from torch import Tensor
 from pdflow.models.local import hardware
 from pdflow.models.local.attention import (
     Ints,
-    Run,
+    Segment,
     TreeAttention,
     attending,
     padded_rows,
@@ -104,17 +104,17 @@ class Forward:
 
     def __call__(
         self,
-        runs: Sequence[Run],
+        segments: Sequence[Segment],
         wanted: Collection[int],
         read: Read[T],
         most: int,
         *,
         decoding: bool = False,
     ) -> list[T]:
-        """Compute the runs in order, about `most` tokens at a time."""
-        is_large = sum(len(run.tokens) for run in runs) >= self.fewest_for_lanes
+        """Compute the segments in order, about `most` tokens at a time."""
+        is_large = sum(len(segment.tokens) for segment in segments) >= self.fewest_for_lanes
         both = self.lanes if self.on_cpu and is_large else None
-        parts = passes(runs, most, hardware.LANES if both else 1)
+        parts = passes(segments, most, hardware.LANES if both else 1)
         work = [partial(self._pass, part, wanted, read, decoding) for part in parts]
         with replaced(self._model), _only_needed_rows(self._last_mlp):
             found = both.run(work, len(self.pool)) if both else [w(lambda: None) for w in work]
@@ -122,20 +122,22 @@ class Forward:
 
     def _pass(
         self,
-        runs: Sequence[Run],
+        segments: Sequence[Segment],
         wanted: Collection[int],
         read: Read[T],
         decoding: bool,
         turn: hardware.Turn,
     ) -> list[T]:
-        slots = np.concatenate([run.slots[-len(run.tokens) :] for run in runs]).tolist()
+        slots = np.concatenate(
+            [segment.slots[-len(segment.tokens) :] for segment in segments]
+        ).tolist()
         rows = [row for row, slot in enumerate(slots) if slot in wanted]
-        tokens = self._padded(np.array([token for run in runs for token in run.tokens]))
-        positions = self._padded(np.concatenate([r.positions[-len(r.tokens) :] for r in runs]))
+        tokens = self._padded(np.array([token for segment in segments for token in segment.tokens]))
+        positions = self._padded(np.concatenate([r.positions[-len(r.tokens) :] for r in segments]))
         kept = self._padded(np.array(rows, np.int64))
         _needed.set((kept, len(rows), len(tokens)))
         attention = TreeAttention(
-            self.pool, runs, self.gathered, turn, on_cpu=self.on_cpu, decoding=decoding
+            self.pool, segments, self.gathered, turn, on_cpu=self.on_cpu, decoding=decoding
         )
         with attending(attention):
             logits: Tensor = self._model(

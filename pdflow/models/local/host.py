@@ -239,7 +239,7 @@ class Host:
         while len(completions) < len(requests):
             try:
                 if short_of_memory:
-                    self._make_do(model.identity)
+                    self._free_memory(model.identity)
                     short_of_memory = False
                 engine = self._engine(model)
                 size = max(1, max(len(requests), self.batch_size) >> engine.halvings)
@@ -267,7 +267,7 @@ class Host:
             )
             self._log.info("faster_dtype", notice=notice)
 
-    def _make_do(self, identity: ModelIdentity) -> None:
+    def _free_memory(self, identity: ModelIdentity) -> None:
         self._log.warning("out_of_memory", model=str(identity))
         hardware.release(self.device)
         if other := next((each for each in self.engines if each != identity), None):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdflow.models.local.attention import Ints, Run, chain, split
+from pdflow.models.local.attention import Ints, Segment, chain, split
 from pdflow.models.local.chat import Job, Reply
 from pdflow.models.local.forward import Forward, Read, T
 from pdflow.models.local.hardware import upload
@@ -200,24 +200,24 @@ class Tree:
     def score(self, jobs: Sequence[Job]) -> list[list[float]]:
         terms: list[list[list[float]]] = [[[] for _ in job.answers] for job in jobs]
         for batch in self._batches(jobs):
-            runs: list[Run] = []
+            segments: list[Segment] = []
             # For the slot before each answer's token: the token, and the sum that it belongs to.
             wanted: dict[int, list[tuple[int, list[float]]]] = defaultdict(list)
             for each in batch:
                 whole, paths = self._with_answers(each)
-                runs += split(whole, each.known)
+                segments += split(whole, each.known)
                 for answer, path, sum_ in zip(
                     each.job.answers, paths, terms[each.index], strict=True
                 ):
                     for slot, token in zip(path, answer, strict=True):
                         wanted[slot].append((token, sum_))
-            found = self._forward(runs, wanted, partial(_log_probabilities, wanted))
+            found = self._forward(segments, wanted, partial(_log_probabilities, wanted))
             sums = [sum_ for slots, _ in found for slot in slots for _, sum_ in wanted[slot]]
             for sum_, term in zip(sums, torch.cat([p for _, p in found]).tolist(), strict=True):
                 sum_.append(term)
         return [[math.fsum(answer) for answer in job] for job in terms]
 
-    def _with_answers(self, each: _Admitted) -> tuple[Run, list[list[int]]]:
+    def _with_answers(self, each: _Admitted) -> tuple[Segment, list[list[int]]]:
         """The prompt with its answers as branches, and the slot before each answer's tokens."""
         job, start = each.job, len(each.slots)
         branches = _branches(tuple(map(tuple, job.answers)))
@@ -232,30 +232,34 @@ class Tree:
     def generate(self, jobs: Sequence[Job]) -> list[Reply]:
         replies = [Reply() for _ in jobs]
         for batch in self._batches(jobs):
-            runs: list[Run] = []
+            segments: list[Segment] = []
             # Replies that are the same so far stand at the same slot, and are computed once.
             paths: dict[int, Ints] = {}
             writers: dict[int, list[int]] = defaultdict(list)
             for each in batch:
                 paths[int(each.slots[-1])] = each.slots
                 writers[int(each.slots[-1])].append(each.index)
-                runs += split(chain(each.job.tokens, each.slots), each.known)
+                segments += split(chain(each.job.tokens, each.slots), each.known)
             step = 0
             while writers:
                 branches: dict[tuple[int, int], list[int]] = defaultdict(list)
-                for slot, index, token in self._next_tokens(jobs, runs, writers, step):
+                for slot, index, token in self._next_tokens(jobs, segments, writers, step):
                     self._extend(jobs[index], replies[index], token)
                     if not replies[index].finish_reason:
                         branches[slot, token].append(index)
                 fresh = zip(branches, self.trie.borrow(len(branches)), strict=True)
-                runs = [chain([t], np.append(paths[s], slot)) for (s, t), slot in fresh]
-                paths = {int(run.slots[-1]): run.slots for run in runs}
+                segments = [chain([t], np.append(paths[s], slot)) for (s, t), slot in fresh]
+                paths = {int(segment.slots[-1]): segment.slots for segment in segments}
                 writers = dict(zip(paths, branches.values(), strict=True))
                 step += 1
         return replies
 
     def _next_tokens(
-        self, jobs: Sequence[Job], runs: Sequence[Run], writers: dict[int, list[int]], step: int
+        self,
+        jobs: Sequence[Job],
+        segments: Sequence[Segment],
+        writers: dict[int, list[int]],
+        step: int,
     ) -> list[tuple[int, int, int]]:
         """Draw for each unfinished reply, and give its slot, its job's index and the token."""
 
@@ -266,16 +270,20 @@ class Tree:
             samplings = [s for slot in slots for i in writers[slot] if (s := jobs[i].sampling)]
             return slots, drawn(logits, samplings, step)
 
-        found = self._forward(runs, writers, draw, decoding=step > 0)
+        found = self._forward(segments, writers, draw, decoding=step > 0)
         order = [(slot, index) for slots, _ in found for slot in slots for index in writers[slot]]
         tokens = fetched([part for _, part in found])
         return [(*each, token) for each, token in zip(order, tokens, strict=True)]
 
     def _forward(
-        self, runs: Sequence[Run], wanted: Collection[int], read: Read[T], decoding: bool = False
+        self,
+        segments: Sequence[Segment],
+        wanted: Collection[int],
+        read: Read[T],
+        decoding: bool = False,
     ) -> list[T]:
-        self.tokens_computed += sum(len(run.tokens) for run in runs)
-        return self.forward(runs, wanted, read, self.pass_tokens, decoding=decoding)
+        self.tokens_computed += sum(len(segment.tokens) for segment in segments)
+        return self.forward(segments, wanted, read, self.pass_tokens, decoding=decoding)
 
 
 def _log_probabilities(
