@@ -11,7 +11,7 @@ _folders: set[str] = set()
 
 
 def _note_temporary(event: str, arguments: tuple[object, ...]) -> None:
-    """Python reports each before it exists, whichever package or library makes it."""
+    """Note each draft and temporary folder. Python reports one before any library makes it."""
     if event == "open":
         path, _, flags = arguments
         name = str(path).rpartition(os.sep)[2]

@@ -20,7 +20,7 @@ _ENCODER = json.JSONEncoder(
 
 
 def dumps(value: object) -> str:
-    """Sorted, compact ASCII, which survives any locale, line-end conversion and lone surrogate."""
+    """Write JSON as sorted, compact ASCII, to survive any locale, line end or lone surrogate."""
     return _ENCODER.encode(value)
 
 
@@ -41,7 +41,7 @@ def loads(text: str, **options: Any) -> Any:
 
 
 def depth(value: object) -> int:
-    """How deeply a JSON value is nested, found without recursion."""
+    """Count the levels of a JSON value, without recursion."""
     level, levels = [value], 0
     while level := [each for each in level if isinstance(each, dict | list)]:
         level = [i for each in level for i in (each.values() if isinstance(each, dict) else each)]
@@ -67,7 +67,7 @@ def _is_tuple(kind: object) -> bool:
 
 
 def _from_list(kind: Any) -> Callable[[object, Any], tuple[Any, ...]]:
-    """cattrs would also make a tuple of a text's letters, or of an object's keys."""
+    """Structure a tuple from a list alone. cattrs would take a text or an object too."""
     kinds = [each for each in get_args(kind) if each is not ...]
     hooks = [(_converter.get_structure_hook(each), each) for each in kinds]
     repeated = ... in get_args(kind)
@@ -91,7 +91,7 @@ def _is_optional(kind: object) -> bool:
 
 
 def _or_none(kind: Any) -> Callable[[object, Any], object]:
-    """cattrs would look for the hook again at every value."""
+    """Structure an optional value with one hook. cattrs would look for it again at every value."""
     inner = get_args(kind)[0]
     hook = _converter.get_structure_hook(inner)
     return lambda value, _: None if value is None else hook(value, inner)
@@ -149,7 +149,7 @@ def to_json(value: object) -> Any:
 
 
 def from_json(value: object, kind: type[T]) -> T:
-    """The reverse of `to_json`; a `ValueError` names the first field that does not fit."""
+    """Make an attrs value from JSON. A `ValueError` names the first field that does not fit."""
     try:
         return _converter.structure(value, kind)
     except (cattrs.BaseValidationError, cattrs.ForbiddenExtraKeysError) as error:

@@ -35,7 +35,7 @@ def is_cache_file(path: Path) -> bool:
 
 
 def may_write(file: Path) -> bool:
-    """SQLite keeps its log beside the database, so it needs the folder too."""
+    """Tell whether a database and its folder are writable. SQLite keeps its log beside it."""
     return all(os.access(path, os.W_OK) for path in (file.parent, file) if path.exists())
 
 
@@ -45,7 +45,7 @@ def _decode(data: bytes) -> str:
 
 
 class Reader:
-    """Creates nothing, and sees what other processes commit. Any thread may use it."""
+    """A reader for any thread, which creates nothing and sees what other processes commit."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
@@ -103,7 +103,7 @@ class Reader:
 
 
 class _TextDisk(diskcache.Disk):  # type: ignore[misc]
-    """diskcache's own `Disk` pickles, and follows a row's file name. This one does neither."""
+    """A `Disk` of plain text. diskcache's own pickles, and follows a row's file name."""
 
     def __init__(self, directory: str, **_stored_settings: object) -> None:
         super().__init__(directory)
@@ -112,11 +112,11 @@ class _TextDisk(diskcache.Disk):  # type: ignore[misc]
         return 0, MODE_RAW, None, value
 
     def remove(self, file_path: str) -> None:
-        """There are no side files to remove."""
+        """Do nothing, since there are no side files to remove."""
 
 
 class Writer(diskcache.Cache):  # type: ignore[misc]
-    """Never evicts. A lock raises `diskcache.Timeout` soon, so the caller chooses how to wait."""
+    """A cache that never evicts. A lock soon raises `diskcache.Timeout`, so callers can wait."""
 
     def __init__(self, folder: Path) -> None:
         settings = diskcache.DEFAULT_SETTINGS | {"eviction_policy": "none", "cull_limit": 0}
@@ -125,12 +125,12 @@ class Writer(diskcache.Cache):  # type: ignore[misc]
         super().__init__(folder, timeout=0.05, disk=_TextDisk, **settings)
 
     def add_text(self, key: str, text: str) -> bool:
-        """Within a transaction, the row and the outcome of `add`, without its look-up."""
+        """Add a row in a transaction, without the look-up of `add`, and tell whether it is new."""
         now = time.time()
         return bool(self._con.execute(_ADD, (key, now, now, text)).rowcount)
 
     def reset(self, key: str, value: Any = diskcache.ENOVAL, update: bool = True) -> Any:
-        """Only known settings: diskcache would set any attribute or pragma that a row names."""
+        """Set only known settings: diskcache would set any attribute or pragma that a row names."""
         if key in diskcache.DEFAULT_SETTINGS or key in diskcache.core.METADATA:
             return super().reset(key, value, update)
         return None

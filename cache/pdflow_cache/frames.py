@@ -1,4 +1,4 @@
-"""Taking a request's messages out of its rendered prompt, and putting them back exactly."""
+"""Take a request's messages out of its rendered prompt, and put them back exactly."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from pdflow_cache.request import Message
 from pdflow_cache.wire import Cut, Frame
 
 _SMALL = 600
-"""In characters. A frame of this size is not worth trying another cut."""
+"""The characters of a frame that is too small to be worth trying another cut."""
 
 
 def _parts(messages: Sequence[Message], cut: Cut) -> list[str]:
-    """Chat templates copy a message, or strip it, or change the white space between its lines."""
+    """Cut messages into what a chat template keeps: each whole, stripped, or line by line."""
     if cut == "whole":
         return [message.content for message in messages]
     if cut == "stripped":
@@ -48,7 +48,7 @@ def _frame(rendered: str, parts: list[str], cut: Cut) -> Frame:
 
 
 def _counted(texts: list[str | None]) -> tuple[tuple[int, tuple[str | None, ...]], ...]:
-    """Short patterns with how often each repeats, so that a chat's length does not show."""
+    """Write texts as short patterns with their repeats, so that a chat's length does not show."""
     letters = {text: chr(number) for number, text in enumerate(dict.fromkeys(texts))}
     repeats = re.finditer(r"(?s)(.{1,4}?)\1+|.", "".join(letters[text] for text in texts))
     spans = ((found.start(), len(found[1] or found[0]), len(found[0])) for found in repeats)

@@ -1,4 +1,4 @@
-"""Saying why a request is not in the cache."""
+"""Say why a request is not in the cache."""
 
 import asyncio
 import math

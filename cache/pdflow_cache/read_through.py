@@ -14,7 +14,7 @@ from pdflow_cache.threads import off_loop
 
 T = TypeVar("T")
 _HEAD_START = 64
-"""Turns of the loop, for the error of the first miss to end the run before any other does."""
+"""The turns of the loop in which the first miss's error can end the run before any other."""
 
 
 class _Shared(Generic[T]):
@@ -47,7 +47,7 @@ class _Shared(Generic[T]):
 
 
 class ReadThrough:
-    """Answers from the store, and else by `compute`. Without `compute`, a miss is an error."""
+    """A cache that answers from the store, or by `compute`. Without that, a miss is an error."""
 
     def __init__(self, store: Store, compute: Complete | None) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""What a model is asked and what it answers.
+"""Requests to a model, and its completions.
 
 A request's JSON is what its key hashes, and released keys hold. So no field may change or go, and a
 later one is `added`. A new field of `Request` or `Completion` goes into wire.py too.
@@ -28,7 +28,7 @@ class TemplateOptions:
 
 @attrs.frozen(cache_hash=True)
 class ModelIdentity:
-    """Which model answers, wherever it is kept."""
+    """The facts that tell which model answers, wherever it is kept."""
 
     source: Literal["hub", "folder", "served"]
     name: str
@@ -62,7 +62,7 @@ class Message:
 
 @attrs.frozen
 class Sampling:
-    """How to write a free reply. Greedy decoding has neither seed nor attempt."""
+    """The settings of a free reply. Greedy decoding has neither seed nor attempt."""
 
     temperature: float = attrs.field(converter=float)
     top_p: float = attrs.field(converter=float)
@@ -74,7 +74,7 @@ class Sampling:
 
 @attrs.frozen
 class Hint:
-    """What may make a request faster. It never changes the answer, and is never stored."""
+    """Facts that may make a request faster. They never change the answer, and are never stored."""
 
     game: str = ""
     """Requests with the same value tend to extend each other's prompts."""
@@ -84,7 +84,7 @@ class Hint:
 
 @attrs.frozen
 class Request:
-    """Either `answers` to score or `sampling` for a free reply."""
+    """A question to a model, with either `answers` to score or `sampling` for a free reply."""
 
     model: ModelIdentity
     messages: tuple[Message, ...]
@@ -95,11 +95,11 @@ class Request:
     literal: bool = added(False)
     """The messages may quote a model, so a local model finds no special token in them."""
     thought: Sampling | None = added(None)
-    """How a local model writes a thought first. It turns on the template's `enable_thinking`."""
+    """The settings of a local model's thought, which turn on the template's `enable_thinking`."""
     raw: bool = added(False)
     """No chat template: the model continues the messages, a blank line apart, and `opening`."""
     closed: bool = added(False)
-    """Each score holds the end of the answer too, so that `1` does not take in `10` and `100`."""
+    """Whether each score holds the answer's end too, so that `1` leaves out `10` and `100`."""
     hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
 
     def hinted(self, hint: Hint) -> "Request":
@@ -117,12 +117,12 @@ class Request:
         return text_sha256(f'{{"request":{text},"version":{KEY_VERSION}}}')
 
     def as_json(self) -> str:
-        """Its canonical JSON, which its key, its row and its line in a run all hold."""
+        """Return the canonical JSON that the request's key, row and line in a run all hold."""
         return self._short_json or dumps(to_json(self))
 
     @cached_property
     def _short_json(self) -> str | None:
-        """A long game's requests are all in memory until it ends, so theirs is not kept."""
+        """The JSON of a short request. A long game's are all in memory, so theirs is not kept."""
         is_short = sum([len(message.content) for message in self.messages]) < _KEPT
         return dumps(to_json(self)) if is_short else None
 
@@ -140,7 +140,7 @@ class Completion:
     reply_tokens: int | None = None
     served_model: str | None = None
     reasoning: str | None = added(None)
-    """What the model thought first. It is kept out of `text`, and never read as the answer."""
+    """The model's thinking. It is kept out of `text`, and never read as the answer."""
     thought_cut: bool = added(False)
     """A local model's thought met its limit, and was ended there for the answer to follow."""
     refusal: str | None = added(None)

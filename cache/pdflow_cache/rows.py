@@ -29,7 +29,7 @@ _first_value = json.JSONDecoder().raw_decode
 
 @attrs.frozen
 class RequestSummary:
-    """What both kinds of row tell of their request."""
+    """The part of a request that both kinds of row hold."""
 
     key: str
     model: ModelIdentity
@@ -103,7 +103,7 @@ def completion(text: str, request: Request) -> Completion:
 
 
 def checked(key: str, text: str) -> Row:
-    """All that can be checked without the request in hand, or a `ValueError`."""
+    """Check a row as far as is possible without its request. Raise a `ValueError` for damage."""
     if not text.startswith(_ABRIDGED):
         entry = _whole(key, text)
         summary = RequestSummary(key, entry.request.model, entry.request.answers)

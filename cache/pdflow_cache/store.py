@@ -111,7 +111,7 @@ class Store:
         return found[0][0] if found else None
 
     def _texts(self) -> Iterator[tuple[Any, str]]:
-        """Each key with its row, newest first."""
+        """Yield each key with its row, newest first."""
         below = 2**63 - 1
         with self._guard():
             while page := self._reader.select(_PAGE, below):
@@ -223,7 +223,7 @@ class Store:
         return self.note(name)
 
     def remember(self, name: str, value: object) -> None:
-        """A note that only saves work. It never creates a cache, and a read-only one forgets it."""
+        """Keep a note that only saves work. It creates no cache, and a read-only one drops it."""
         if self._text(_NOTE + name) != _note_text(name, value) or name in self._remembered:
             self._remembered[name] = value
 

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def off_loop(work: Callable[[], T], *, daemon: bool = False) -> T:
-    """Like `asyncio.to_thread`, except that a loop which is cancelled does not wait for `work`.
+    """Run `work` on a thread. Unlike with `asyncio.to_thread`, a cancelled loop does not wait.
 
     With `daemon`, nor does Python's exit. That suits reading files, but can crash an import.
     """

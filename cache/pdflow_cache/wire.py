@@ -37,7 +37,7 @@ class Frame:
     """A rendered prompt, less the parts that its request's messages hold."""
 
     cut: Cut
-    """How the messages are cut into parts."""
+    """The way in which the messages are cut into parts."""
     before: tuple[tuple[int, tuple[str | None, ...]], ...]
     """The text before each part, as counts of a pattern. None where the part was left out."""
     after: str

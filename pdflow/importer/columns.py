@@ -72,7 +72,7 @@ SHAPES = BY_PLAYER, BY_ROUND, BY_GAME
 
 @attrs.frozen
 class Options:
-    """Where the user said that the log is in its files."""
+    """The user's options that say where the log is in its files."""
 
     renames: Renames
     sheet: str | None = None

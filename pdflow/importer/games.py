@@ -200,7 +200,7 @@ def _written(points: list[float]) -> tuple[float, ...]:
 
 @attrs.frozen
 class Payment:
-    """What is known of a log's points."""
+    """The payoffs of a log, as far as they are known."""
 
     matrices: list[Matrix | None]
     """Each condition's matrix, or None unless both seats' points are known for every outcome."""

@@ -1,4 +1,4 @@
-"""Importing a log: check the options, read and check the whole log, then write its folder."""
+"""Import a log: check the options, read and check the whole log, then write its folder."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ from pdflow_replay.writer import RunWriter, claim
 
 @attrs.frozen(kw_only=True)
 class Imported:
-    """What an import read and wrote."""
+    """A summary of what an import read and wrote."""
 
     digest: str
     source: LogSource

@@ -59,7 +59,7 @@ class Rounds:
     points: NDArray[np.float64]
     """The points, with NaN where the log has none."""
     round_from: Literal["column", "order", "list"]
-    """What told a move's round: a column, the order of the rows, or its place in a list."""
+    """The source of a move's round: a column, the order of the rows, or its place in a list."""
 
     @property
     def who(self) -> Keys:

@@ -1,4 +1,4 @@
-"""How an answer continues a prompt. Local and served scores share this, so they mean the same."""
+"""Join an answer to its prompt. Local and served scores share this, so they mean the same."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""How a run is carried out, and what it spends. None of it changes what the experiment is."""
+"""A run's options of execution, and what it spends. None changes what the experiment is."""
 
 import os
 import re
@@ -94,7 +94,7 @@ class Execution:
 
 @attrs.define
 class Usage:
-    """What one model was asked, for whoever pays."""
+    """The requests and tokens that one model took, for whoever pays."""
 
     requests: int = 0
     prompt_tokens: int = 0

@@ -1,4 +1,4 @@
-"""Finding out which model a source is, without loading it, and where its files are."""
+"""Find out which model a source is, without loading it, and where its files are."""
 
 import hashlib
 import json

@@ -40,7 +40,7 @@ class Backend(Protocol):
 
 
 class Service:
-    """Answers the requests that the cache lacks, each by its model's back end."""
+    """The live models, which answer the requests that the cache lacks, each by its back end."""
 
     def __init__(
         self,

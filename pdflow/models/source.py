@@ -1,4 +1,4 @@
-"""Where a model is kept, and how its server is asked.
+"""A model's source: where it is kept, and how its server is asked.
 
 A source is never part of a key or a run. Its `omit` and `extra_body` are, with secrets taken out.
 """
@@ -109,7 +109,10 @@ def unrecorded(body: str) -> list[str]:
 
 
 def _stand_in(names: Names, value: Any) -> str | None:
-    """A digest wherever the value could change an answer, so that two values share no cache."""
+    """Return what a run records in place of a possible key, or None for a harmless value.
+
+    That is a digest wherever the value could change an answer, so that two values share no cache.
+    """
     if isinstance(value, bool | None) or _is_stand_in(value):
         return None
     if _under(_KEY_NAME, names[-1:]):
@@ -195,7 +198,7 @@ class Source:
     api_key_env: str | None = key(_variable, None)
     revision: str | None = key(values.line, None)
     dtype: str = key(values.one_of(*DTYPES), "float32")
-    """Not chosen by device, since it changes the answers and the device must not."""
+    """The weights' precision. It changes the answers, so the device must not choose it."""
     adapter: str | None = key(_model, None)
     """A Hub id, with `@revision` or without, or the folder as it was written."""
     adapter_folder: Path | None = None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Throttle:
-    """Spaces out starts evenly. Without a rate, it lets everything through."""
+    """A rate limit that spaces out starts evenly. Without a rate, it lets everything through."""
 
     def __init__(self, per_second: float | None) -> None:
         # One start per period, since Throttler takes only whole numbers of starts.
@@ -42,7 +42,7 @@ _QUIET_TURNS = 24
 
 
 class Arrivals:
-    """Tells when the games that can go on have all made their requests, over however many turns."""
+    """A count of requests, which tells when the games that can go on have all made theirs."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -59,7 +59,7 @@ class Arrivals:
 
 
 class Worker:
-    """Batches whatever is waiting the moment that the device is free, one model at a time."""
+    """A queue that batches whatever is waiting when the device is free, one model at a time."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Worker:
         batch_size: int,
         evicts: Callable[[ModelIdentity], bool] = lambda model: False,
     ) -> None:
-        """`evicts` tells whether a model could run only in the place of another."""
+        """Make the queue. `evicts` tells whether a model could run only in another's place."""
         self._answer = answer
         self._evicts = evicts
         self._batch_size = batch_size

@@ -1,4 +1,4 @@
-"""Reading numbers from a reply: an amount, or a probability for each action."""
+"""Read numbers from a reply: an amount, or a probability for each action."""
 
 import re
 from collections.abc import Mapping, Sequence

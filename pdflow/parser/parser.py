@@ -30,7 +30,7 @@ from pdflow.template import Template, parse
 from pdflow_cache.canonical import ADDED
 
 PARSER_VERSION = 3
-"""Runs store this. Raise it whenever some reply would be read differently."""
+"""The version that runs store. Raise it whenever some reply would be read differently."""
 
 UNFINISHED_THOUGHT = "unfinished thought"
 ONLY_THOUGHT = "no answer given"
@@ -62,7 +62,7 @@ class Reading:
     rule: str
     span: tuple[int, int] | None
     chances: tuple[tuple[Action, float], ...] = attrs.field(default=(), repr=False, metadata=ADDED)
-    """In place of an action, the probability that a reply states for each."""
+    """The probability that a reply states for each action, in place of one action."""
 
     @property
     def has_move(self) -> bool:

@@ -28,9 +28,9 @@ class Scene:
     round: int
     """The round being decided or, in a line of the history, the round that the line tells of."""
     counts: tuple[int, ...] = ()
-    """In a 2x2 game, the number of rounds so far that ended in each outcome."""
+    """The number of a 2x2 game's rounds so far that ended in each outcome."""
     last: int | None = None
-    """In a 2x2 game, the latest outcome, as an index into `OUTCOMES`."""
+    """The latest outcome of a 2x2 game, as an index into `OUTCOMES`."""
     reversed: bool = False
     """Whether the labels are named from last to first."""
 

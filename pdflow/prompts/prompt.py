@@ -24,7 +24,7 @@ MAX_STEPS = 12
 _CHECKED_LABELS = 50
 _ONLY_FOR = {"options": "message", "given": "prediction", "expect": "question", "turns": "message"}
 TRANSCRIPT = "_transcript"
-"""Follows a message's name in the placeholder of all that has been said in turns."""
+"""The ending that makes a message's name the placeholder of all that has been said in turns."""
 
 
 def _given(value: Any) -> str:
@@ -51,7 +51,7 @@ class Step:
     given: str | None = key(_given, None, added=True)
     expect: str | None = key(_expected, None, added=True)
     turns: int | None = key(values.whole(1, 20), None, added=True)
-    """How often each seat speaks, in turn. Without it, all speak once and at once."""
+    """The times that each seat speaks, in turn. Without it, all speak once and at once."""
 
     def __attrs_post_init__(self) -> None:
         for name, kind in _ONLY_FOR.items():
@@ -126,7 +126,7 @@ class Prompt:
     first_user: str | None = key(values.prose, None, added=True)
     """The template that replaces `user` in round 1."""
     stage_user: tuple[tuple[str, str], ...] = key(_stage_user, (), added=True)
-    """For each kind of stage after a round's first, the template that replaces `user`."""
+    """The template that replaces `user`, for each kind of stage after a round's first."""
     mixed: bool = key(values.flag, False, added=True)
     """Whether the reply states a probability for each action, from which the move is drawn."""
     raw: bool = key(values.flag, False, added=True)
@@ -161,7 +161,7 @@ class Prompt:
 
     @cached_property
     def answer_counts(self) -> dict[str, int]:
-        """In a 2x2 game, the number of answers scored for each step, and under "" for the move."""
+        """The number of answers scored in a 2x2 game, for each step and under "" for the move."""
         counts = {s.name: 2 if s.kind == "prediction" else len(s.options or ()) for s in self.steps}
         return counts | {"": len(self.form.answers)}
 

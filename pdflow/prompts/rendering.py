@@ -184,7 +184,7 @@ class Preview(NamedTuple):
 
     view: View
     step: Step | None
-    """None for a move."""
+    """The step that is asked, or None for the move."""
     text: Rendered
 
 

@@ -21,7 +21,7 @@ from pdflow_cache.request import Complete, ModelIdentity
 from pdflow_replay.entries import Entries
 
 Forced = Callable[[int, int], Action | None]
-"""Gives the action to play whatever was chosen, from the round and the index of the turn."""
+"""A function from the round and the turn's index to the action to play, whatever was chosen."""
 _QUICK_ROUNDS = 16
 """The rounds that state machines play for each look at the clock."""
 _PLAYED = attrgetter("played")
@@ -240,7 +240,7 @@ class Transcript:
     entries: Entries = attrs.Factory(Entries)
     """The entries in the order in which a replay first asks."""
     threads: dict[str, Hashable] = attrs.Factory(dict)
-    """By an entry's key, the turn and step that first asked. One thread's prompts grow alike."""
+    """The turn and step that first asked, by an entry's key. One thread's prompts grow alike."""
 
 
 async def transcribe(match: Match, rounds: AsyncIterable[list[Move]], pace: Pace) -> Transcript:

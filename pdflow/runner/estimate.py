@@ -1,4 +1,4 @@
-"""What a run would ask of its models, found from the cache and with no model."""
+"""Estimate what a run would ask of its models, from the cache and with no model."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -32,19 +32,19 @@ _TOKENS_A_MESSAGE = 4
 _QUOTED_AT_MOST = 100
 """The tokens that a step's free text is taken to have where a later prompt holds it."""
 _COLD = 16
-"""After this many games of a pair with nothing in the cache, its others are not looked up."""
+"""The number of a pair's games in a row that the cache lacks, after which no more are looked up."""
 
 
 @attrs.define
 class Estimate:
-    """What one model player would be asked."""
+    """The requests and tokens that one model player would take."""
 
     cached: int = 0
     requests_at_most: int = 0
     prompt_tokens: int = 0
-    """With every reply read at its first try, and every decision written where one may be."""
+    """The prompts' tokens, if each reply is read at once and `auto` has every decision written."""
     reply_tokens: int = 0
-    """Likewise, and each as long as its limit."""
+    """The replies' tokens on the same terms, if each reply is as long as its limit."""
 
 
 async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
@@ -71,7 +71,7 @@ async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
 
 
 def _length(design: Design, game: GameId) -> int:
-    """The draws that end a game are known beforehand."""
+    """Return a game's number of rounds. The draws that end it are known beforehand."""
     rules = design.conditions[game.condition].rules
     if not (end := rules.end_probability):
         return rules.rounds
@@ -81,7 +81,7 @@ def _length(design: Design, game: GameId) -> int:
 
 
 def _checks(design: Design, name: str) -> int:
-    """What a server is sent before the first move: long prompts, and one set of answers."""
+    """Count a server's requests before the first move: long prompts, and one set of answers."""
     longest = longest_requests(design, name, _placeholder(name, is_served=True))
     scored = next((request.answers for request in longest if request.answers), ())
     writes = any(each.sampling for each in longest)
@@ -93,7 +93,7 @@ def _placeholder(name: str, *, is_served: bool = False) -> ModelIdentity:
 
 
 class _Walk:
-    """Plays games from the cache alone, and counts each answer that it finds once."""
+    """A player of games from the cache alone, which counts each answer that it finds once."""
 
     def __init__(self, setup: Setup, store: Store, found: Mapping[str, Estimate]) -> None:
         self._store, self._found = store, found
@@ -115,7 +115,7 @@ class _Walk:
         return completion
 
     async def follow(self, game: GameId) -> tuple[int, Counter[str]]:
-        """The rounds that the cache holds whole, and each player's hits in the next one."""
+        """Count a game's rounds that the cache holds whole, and each player's hits in the next."""
         self._players = {self._models[n]: n for n in game.players if n in self._models}
         done = 0
         self._hits.clear()
@@ -183,7 +183,7 @@ def _first_try(requests: list[Request]) -> list[Request]:
 
 
 def _cost(design: Design, id: str, served: set[str], name: str, seat: int, opponent: str) -> _Cost:
-    """Most pairs and seeds cost the same, which is then worked out once."""
+    """Return a player's cost against an opponent. The many that are alike are worked out once."""
     condition = design.conditions[id]
     variables = condition.variables_of(design.player[name], design.player[opponent])
     rules = attrs.evolve(condition.rules, seed=0)
@@ -208,5 +208,5 @@ def _tokens(text: str, role: Role) -> float:
 
 
 def _times_sent(request: Request) -> int:
-    """A server scores one answer at a time."""
+    """Count how often a request is sent: a server scores one answer at a time."""
     return len(request.answers) if request.answers and request.model.source == "served" else 1

@@ -1,4 +1,4 @@
-"""Wiring the live side of the seam: cache, then throttle, then back end."""
+"""Connect games to live models: the cache, then the throttle, then the back end."""
 
 import asyncio
 import gc
@@ -43,7 +43,7 @@ def quiet(_: object) -> None:
 def logger(
     file: TextIO | None = None, warn: Warn = quiet, on_device: Callable[[str], None] = quiet
 ) -> FilteringBoundLogger:
-    """Writes JSON lines, or nothing. structlog's global settings are left to the user.
+    """Make a log of JSON lines, or a silent one. structlog's global settings are left to the user.
 
     An event's `notice` goes to `warn` alone: it may name a server, and a run folder is shared.
     """
@@ -106,7 +106,7 @@ def with_dtype(setup: Setup, dtype: str | None) -> Setup:
 async def opened(
     setup: Setup, out: Out, execution: Execution
 ) -> AsyncIterator[tuple[Store, dict[str, Model]]]:
-    """The cache, and each player's model."""
+    """Open the cache, and identify each player's model."""
     # On threads: importing torch, hashing weights or asking the Hub would hold up the event loop.
     await off_loop(lambda: _check_devices(execution))
     if out and execution.cache.resolve().is_relative_to(user_path(out).resolve()):
@@ -120,7 +120,7 @@ async def opened(
 
 
 def _check_devices(execution: Execution) -> None:
-    """A device that was asked for by name is checked even if the cache may make it needless."""
+    """Check each device that was named, even if the cache may make it needless."""
     named = set(execution.devices) - {"auto", "cpu"}
     if named and not execution.cluster and not execution.cache_only:
         from pdflow.models.local.hardware import pick_device
@@ -169,7 +169,7 @@ async def live(
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Games hold few cycles, and each full search for them also walks all of torch's objects."""
+    """Collect garbage less often: games hold few cycles, and each search walks torch's objects."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _YOUNG_OBJECTS:  # as within another run, which then puts it back
         yield
@@ -183,7 +183,7 @@ def _rare_collections() -> Iterator[None]:
 
 @asynccontextmanager
 async def draining(drain: Callable[..., Awaitable[None]]) -> AsyncIterator[None]:
-    """Innermost, so that the cache is still open for the replies that are on their way."""
+    """Wait for the replies on their way if the block fails. Enter it while the cache is open."""
     try:
         yield
     except (Exception, asyncio.CancelledError) as error:

@@ -1,4 +1,4 @@
-"""Finding the models of a stored run, for the new questions of regeneration and what-if.
+"""Find the models of a stored run, for the new questions of regeneration and what-if.
 
 A run says which models played, never where they are. A Hub model is found by its commit. A folder,
 a server or a strategy's code is taken only from the user's own experiment file or cache.
@@ -63,7 +63,7 @@ def _locate_base(identity: ModelIdentity, own: Setup | None, store: Store) -> Mo
 
 
 class RunModels:
-    """Answers for a run's models. One that was not found is an error only once it is asked."""
+    """A stored run's models, live. One that was not found is an error only once it is asked."""
 
     def __init__(self, located: dict[str, Model], execution: Execution, warn: Warn):
         self._known = {model.identity for model in located.values()}

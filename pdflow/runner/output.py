@@ -27,7 +27,7 @@ _LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "opena
 
 
 def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
-    """A run without free replies depends on no parser or sampler, and neither does its digest."""
+    """Describe what a run holds. Without free replies, it depends on no parser or sampler."""
     if design.reads_replies:
         return Subject(encode_design(design), models, PARSER_VERSION)
     scorers = {name: attrs.evolve(model, sampler=1) for name, model in models.items()}
@@ -37,7 +37,7 @@ def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
 def place(
     setup: Setup, found: Mapping[str, Model], out: Out, kind: str = "run"
 ) -> tuple[Path, Subject, dict[str, Model]]:
-    """The folder, what it will hold, and the models as its manifest names them."""
+    """Return the output folder, what it will hold, and the models as its manifest names them."""
     subject = subject_of(setup.design, {name: model.identity for name, model in found.items()})
     subject = attrs.evolve(subject, kind=kind)
     models = {name: Model(subject.models[name], model.source) for name, model in found.items()}
@@ -46,14 +46,14 @@ def place(
 
 
 def _default_folder(name: str, subject: Subject) -> Path:
-    """Named after what it holds, so the same command finds it again, under any parser."""
+    """Name a folder after what it holds, so the same command finds it again under any parser."""
     stem = re.sub(r"[^\w.-]+", "-", name)[:50]
     return Path("runs", f"{stem}-{sha256(to_json(attrs.evolve(subject, parser=1)))[:8]}")
 
 
 @contextmanager
 def confirming(path: Path, kind: str = "run") -> Iterator[None]:
-    """Around the replay of a finished folder, which stands for this one only if it replays."""
+    """Refuse a finished folder as this experiment's, if the replay in the block fails."""
     try:
         yield
     except RecordError as error:

@@ -1,4 +1,4 @@
-"""Playing a stored run again through the live game code, and holding its record against that."""
+"""Replay: play a stored run again through the live game code, and compare its record."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ class Verification:
     games: int
     decisions: int
     notices: tuple[str, ...]
-    """What was taken as recorded, and not derived again."""
+    """The notices of what was taken as recorded, and not derived again."""
 
 
 async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verification:

@@ -1,4 +1,4 @@
-"""Running an experiment into a run folder."""
+"""Run an experiment into a run folder."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
@@ -34,9 +34,9 @@ _OTHER_READING = (
 class Outcome:
     path: Path
     computed: int = 0
-    """How many distinct requests reached a model."""
+    """The number of distinct requests that reached a model."""
     usage: dict[str, Usage] = attrs.Factory(dict)
-    """What was sent in this call, by player. A server's checks count too."""
+    """The requests and tokens of this call, by player. A server's checks count too."""
 
 
 async def run_experiment(

@@ -1,4 +1,4 @@
-"""Choosing between a served model's new answers and those drawn with its server's own samplers.
+"""Choose between a served model's new answers and those drawn with its server's own samplers.
 
 Version 1 of a served model's `sampler` left them on. Its answers are asked for again only where the
 request would now differ, so that nobody pays a hosted service twice for the same request.

@@ -1,4 +1,4 @@
-"""All games at once, as a bounded number of asyncio tasks."""
+"""Play all games at once, as a bounded number of asyncio tasks."""
 
 import asyncio
 from collections import deque
@@ -13,7 +13,7 @@ from pdflow.runner.driver import Lineup, Match, Move, Transcript, transcribe
 from pdflow.runs.records import GameRecord
 
 CONCURRENCY = 4096
-"""High, since a model that is swapped in serves only the games that are under way."""
+"""The most games under way. It is high, since a model that is swapped in serves only those."""
 
 Driver = Callable[[Match], AsyncIterator[list[Move]]]
 

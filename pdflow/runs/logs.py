@@ -48,7 +48,7 @@ class LogSource:
     labels: dict[str, str]
     payoffs: tuple[float, ...] | None
     lower_is_better: bool | None = added(None)
-    """None if neither flag was given."""
+    """The direction of the points that the user gave, or None if neither flag was given."""
     files: tuple[tuple[str, str], ...] = added(())
     """Each file's name and digest, if there were several or a name was read as a column."""
     sheet: str | None = added(None)
@@ -62,7 +62,7 @@ class LoggedGame:
 
     condition: str
     players: tuple[str | None, str | None]
-    """None for an opponent that the log does not name."""
+    """The name in each seat, or None for an opponent that the log does not name."""
     game: int
     """The game's number, counted from 1 for each condition and pair."""
     actions: tuple[str, str]
@@ -74,7 +74,7 @@ class LoggedGame:
 
 @attrs.frozen
 class ImportedLog:
-    """All that a log's folder holds."""
+    """The whole content of an imported log's folder."""
 
     log: Log
     source: LogSource

@@ -11,12 +11,12 @@ from pdflow.players.agent import Decision
 from pdflow_cache.canonical import added
 
 UNNAMED = "-"
-"""Stands for an opponent that a log does not name. No player can be called so."""
+"""The name of an opponent that a log does not name. No player can be called so."""
 
 
 @attrs.frozen
 class Origin:
-    """What a log says of a game beside its moves."""
+    """A log's facts about a game, beside its moves."""
 
     seats: tuple[int, ...]
     """The seats whose own rows the log has. The other's moves are only what they played against."""
@@ -25,7 +25,7 @@ class Origin:
     name: str | None
     """The log's own name for the game."""
     points: tuple[tuple[float, ...], ...]
-    """For each of `seats` and each round, where the condition has no payoffs to tell them."""
+    """The points of each of `seats` in each round, where the condition has no payoffs."""
 
 
 @attrs.frozen
@@ -33,14 +33,14 @@ class GameRecord(GameId):
     """A line of `games.jsonl` in today's format."""
 
     intended: tuple[Line, ...]
-    """For each turn of a round, the actions that were chosen, before noise."""
+    """The actions that were chosen, before noise, for each turn of a round."""
     actions: tuple[Line, ...]
-    """The same for the actions that were played."""
+    """The actions that were played, for each turn of a round."""
     points: tuple[float, ...]
     """Each seat's total. Empty for an imported game."""
     decisions: tuple[Decision, ...]
     origin: Origin | None = added(None)
-    """Set only in an imported game."""
+    """The log's facts about an imported game. None for a played one."""
 
     @property
     def rounds(self) -> int:

@@ -51,7 +51,7 @@ class StoredRun:
     """
 
     def __init__(self, path: Path, *, partial: bool = False) -> None:
-        """With `partial`, an unfinished run opens too, though no digest covers it yet."""
+        """Open a folder. With `partial`, an unfinished run opens too, though it has no digest."""
         self.path = path
         self.folder = folder = RunFolder(path, kind=None, unfinished=True)
         self.manifest, self.kind = folder.manifest, folder.manifest.kind

@@ -15,7 +15,7 @@ from pdflow_replay.errors import DivergenceError, RecordError
 from pdflow_replay.packing import Unpacker
 
 FORMAT_VERSION = 3
-"""What is written. Every earlier version is read."""
+"""The format that is written. Every earlier version is read."""
 MANIFEST = "manifest.json"
 GAMES = "games.jsonl"
 COMPLETIONS = "completions.jsonl"
@@ -29,16 +29,16 @@ KINDS = {
     "imported": "an imported log, with moves but no experiment, prompts or models",
     "probe": "a probe, with answers at every history but no games",
 }
-"""What a folder can hold, in words. Every kind has the same files and digests."""
+"""The kinds of folder, each in words. Every kind has the same files and digests."""
 
 
 @attrs.frozen
 class Subject:
-    """All that decides what a run holds, given the models' answers."""
+    """The inputs that decide what a run holds, given the models' answers."""
 
     experiment: dict[str, Any]
     models: dict[str, ModelIdentity]
-    """By player."""
+    """Each player's model."""
     parser: int
     """The version that read its replies. It is 1 in a run that reads none."""
     kind: str = added("run")
@@ -53,7 +53,7 @@ class Manifest(Subject):
     files: dict[str, str]
     digest: str | None
     source: dict[str, Any] | None = added(None)
-    """What an imported log was read from. The same moves have one digest, however they came."""
+    """The source of an imported log. The same moves have one digest, however they came."""
     devices: tuple[str, ...] = added(())
     """The devices on which local models answered. Answers from the cache add none."""
 
@@ -63,7 +63,7 @@ class Manifest(Subject):
 
     @property
     def checksum(self) -> str:
-        """Covers the fields that the run's digest leaves out, too."""
+        """The manifest's hash, which also covers the fields that the run's digest leaves out."""
         return sha256(to_json(self))
 
 
@@ -72,7 +72,7 @@ def run_digest(subject: Subject, files: dict[str, str]) -> str:
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key that stands twice would show one value to us and another to a reader."""
+    """Refuse a key that stands twice, which would show one value to us and another to a reader."""
     if len(table := dict(pairs)) < len(pairs):
         raise ValueError("a key stands twice")
     return table
@@ -82,7 +82,7 @@ class RunFolder:
     """A run on disk. Opening it reads the manifest alone."""
 
     def __init__(self, path: Path, *, kind: str | None = "run", unfinished: bool = False) -> None:
-        """A folder of another `kind` is refused. None takes any."""
+        """Open a folder, and refuse one of another `kind`. None takes any."""
         self.path = path
         # Files are read later, when a notebook may have changed its working folder.
         self._root = path.absolute()

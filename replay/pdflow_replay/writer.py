@@ -1,4 +1,4 @@
-"""Writing a run folder, so that it is never marked complete unless it is.
+"""Write a run folder, so that it is never marked complete unless it is.
 
 The data files are written afresh by each attempt, since the cache keeps the costly part. The
 manifest says `running` until they are on disk, and is then replaced in one step.
@@ -127,7 +127,7 @@ def _finished(path: Path, subject: Subject) -> RunFolder | None:
 
 
 class RunWriter:
-    """Takes the games in canonical order. Completions are written in the order of first use."""
+    """A writer that takes games in canonical order, and completions in the order of first use."""
 
     def __init__(
         self,
@@ -186,7 +186,7 @@ class RunWriter:
         self._write(GAMES, line := dumps(game), line)
 
     def add_entry(self, entry: Entry, thread: Hashable) -> None:
-        """`thread` is the same for requests that extend each other."""
+        """Write an entry unless it is there. Requests that extend each other share `thread`."""
         if entry.request.key not in self._written:
             self._written.add(entry.request.key)
             self._write(COMPLETIONS, line := entry.encode(), self._packer.pack(line, thread))

@@ -45,7 +45,7 @@ class _Place:
 
 
 class Placement:
-    """Decides which worker answers which waiting request. It knows nothing of Dask."""
+    """The choice of which worker answers which waiting request. It knows nothing of Dask."""
 
     def __init__(self) -> None:
         self.workers: dict[str, _Place] = {}
@@ -153,7 +153,7 @@ class _Pending:
 
 
 class Cluster:
-    """Keeps the workers of a Dask scheduler fed with batches."""
+    """A back end that keeps the workers of a Dask scheduler fed with batches."""
 
     _link: Link
 

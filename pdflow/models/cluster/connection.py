@@ -1,4 +1,4 @@
-"""Reaching a Dask scheduler, or starting one for this machine's devices.
+"""Reach a Dask scheduler, or start one for this machine's devices.
 
 Run as a module, this is the worker process of one such device. Dask's LocalCluster would start it
 by multiprocessing, which runs the user's script again unless that has a `__main__` guard, and

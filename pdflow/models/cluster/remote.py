@@ -1,4 +1,4 @@
-"""What runs in a Dask worker: one `Host`, which outlives a run so that its models stay loaded."""
+"""A Dask worker's code: one `Host`, which outlives a run so that its models stay loaded."""
 
 import pickle
 import threading

@@ -109,7 +109,7 @@ class Reply:
 
 
 class Chat:
-    """Turns one model's requests into jobs, and what it computes into completions."""
+    """One model's text side, which turns requests into jobs, and their results into completions."""
 
     def __init__(self, tokenizer: Any, context: int | None, end_tokens: set[int]) -> None:
         self._tokenizer = tokenizer

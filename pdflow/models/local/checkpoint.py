@@ -1,4 +1,4 @@
-"""Reading a model's folder: configuration, tokenizer, weights (quantised too) and LoRA adapter."""
+"""Read a model's folder: configuration, tokenizer, weights (quantised too) and LoRA adapter."""
 
 import json
 import logging

@@ -79,7 +79,7 @@ _needed: ContextVar[tuple[Tensor, int, int]] = ContextVar("needed")
 
 
 class Forward:
-    """Runs a model over new tokens, with a pool of `budget` bytes for their keys and values."""
+    """A model's passes over new tokens, with a pool of `budget` bytes for their keys and values."""
 
     def __init__(self, model: Any, budget: int) -> None:
         self._model = model

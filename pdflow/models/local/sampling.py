@@ -1,4 +1,4 @@
-"""Choosing next tokens, each from its own request's seed and from nothing else."""
+"""Choose next tokens, each from its own request's seed and from nothing else."""
 
 import hashlib
 import math
@@ -60,7 +60,7 @@ def _truncated(logits: Tensor, top_k: int, top_p: float) -> Tensor:
 
 
 def _draw(logits: Tensor, seeds: Sequence[int | None], step: int) -> Tensor:
-    """Gumbel-max, first among blocks of the vocabulary and then within one.
+    """Draw tokens by Gumbel-max, first among blocks of the vocabulary and then within one.
 
     Rounding changes its outcome only at a near tie, whereas it moves every bound of a cumulative
     sum. Two levels take hundreds of random numbers per token, not one for each in the vocabulary.

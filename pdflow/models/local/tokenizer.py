@@ -99,7 +99,7 @@ def _formatted(date: str, format: str) -> str:
 
 @cache
 def _codes(date: str) -> list[tuple[str, str]]:
-    """Each code of `strftime`, with its value. Those that Windows lacks are worked out."""
+    """List each code of `strftime` with its value on a date, those that Windows lacks too."""
     day = datetime.strptime(date, "%d %b %Y")
     values = {code: day.strftime(f"%{code}") for code in "aAbBcCdDefFgGhHIjmMnprRStTuUVwWxXyYzZ"}
     values |= {"k": f"{day.hour:2}", "l": f"{int(values['I']):2}", "P": values["p"].lower()}
@@ -139,7 +139,7 @@ SPLITS = [
 
 
 class Encoder:
-    """Tokenises only what is new in a text, with exactly the tokens of the whole.
+    """An encoder that tokenises only what is new in a text, with exactly the tokens of the whole.
 
     A text is cut into pieces whose tokens are remembered, but only for the kinds of tokenizer that
     cannot see across such a cut. No start token is added: a rendered prompt already has it.

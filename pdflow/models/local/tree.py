@@ -167,7 +167,7 @@ def _branches(answers: tuple[tuple[int, ...], ...]) -> _Branches:
 
 
 class Tree:
-    """Scores and writes for one model, with a pool of `budget` bytes for shared prefixes."""
+    """One model's inference on the tree, with a pool of `budget` bytes for shared prefixes."""
 
     def __init__(self, model: Any, extend: Extend, pass_tokens: int, budget: int) -> None:
         self.forward = Forward(model, budget)

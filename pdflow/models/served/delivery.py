@@ -1,4 +1,4 @@
-"""Getting one request through to a server: when to send, when to try again, when to give up."""
+"""Get one request through to a server: when to send, when to try again, when to give up."""
 
 import asyncio
 import heapq

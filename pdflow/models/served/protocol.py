@@ -1,4 +1,4 @@
-"""What is sent to each kind of server for a free reply, and what to do if it refuses a field."""
+"""The request that each kind of server gets for a free reply, and remedies for a refused field."""
 
 import json
 import re

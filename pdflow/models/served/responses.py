@@ -1,4 +1,4 @@
-"""Reading a server's response: a completion, or what went wrong and whether to ask again.
+"""Read a server's response: a completion, or what went wrong and whether to ask again.
 
 No API key is left in the words that are taken from a response.
 """

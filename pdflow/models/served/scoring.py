@@ -136,7 +136,7 @@ def _start(answer: str, prompt: list[Token]) -> int:
 
 
 class LlamaCppScorer:
-    """Scores the tokens that a local model would, by llama.cpp's template and tokenizer."""
+    """A scorer of the tokens that a local model would score, by llama.cpp's own template."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

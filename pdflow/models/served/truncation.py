@@ -1,4 +1,4 @@
-"""Catching a server that cuts long prompts without a word.
+"""Catch a server that cuts long prompts without a word.
 
 Only its token counts give it away: a prompt was read whole if padding makes it count as longer.
 """
