@@ -50,6 +50,21 @@ _KEY = re.compile(r"""(?:action|move|choice|decision)["'] ?:""", re.I)
 
 
 @attrs.frozen
+class Reply:
+    """A model's reply, with the circumstances that bear on how it is read."""
+
+    text: str
+    before: str = ""
+    """The end of what the model read, which may have opened a thought."""
+    round: int | None = None
+    """The round being decided, counted from 1."""
+    at_limit: bool = False
+    """Whether the token limit ended it."""
+    cut: bool = False
+    """Whether a served reply ended at the token limit, and so may be thinking with no tag."""
+
+
+@attrs.frozen
 class Reading:
     """The move and the prediction that were read from a reply.
 
@@ -107,7 +122,7 @@ def parse_reply(
         raise InputError(f"answer: expected {{action}} once, {also}, got {answer!r:.100}")
     if "" in form.literals[1:-1]:
         raise InputError("answer: put some text between {action} and {prediction}.")
-    return read_reply(text, labels=labels, fields=form.names, form=form.literals, aliases=aliases)
+    return read_reply(Reply(text), form, labels, aliases)
 
 
 def _holds(value: object, kind: type) -> bool:
@@ -115,30 +130,18 @@ def _holds(value: object, kind: type) -> bool:
 
 
 def read_reply(
-    text: str,
-    *,
-    labels: tuple[str, str],
-    fields: tuple[str, ...],
-    form: tuple[str, ...],
-    aliases: Sequence[Sequence[str]] = ((), ()),
-    before: str = "",
-    round: int | None = None,
-    at_limit: bool = False,
-    cut: bool = False,
+    reply: Reply, asked: Template, labels: tuple[str, str], aliases: Sequence[Sequence[str]]
 ) -> Reading:
-    """Read a reply to a prompt that asked for `fields`, written between the pieces of `form`.
-
-    `before` is the text just before the reply, `round` the round being decided, from 1, and
-    `at_limit` whether the token limit ended it. A `cut` reply must open with its answer.
-    """
+    """Read a reply to a prompt that `asked` for a form. A cut reply must open with its answer."""
+    text, before, fields, form = reply.text, reply.before, asked.names, asked.literals
     # A label or a form may itself look like a mark, so the whole reply is tried first.
     if not left_open(before) and (reading := _exact_form(text, 0, labels, fields, form)):
         return reading
     spans, is_thinking = own_turn(text := hide_tokens(text), before)
     spellings = tuple((label, *others) for label, others in zip(labels, aliases, strict=True))
     for start, end in reversed(spans):
-        part, ends_early = text[start:end], (at_limit or cut) and end == len(text)
-        question = Question(spellings, fields, form, round, ends_early, cut)
+        part, ends_early = text[start:end], (reply.at_limit or reply.cut) and end == len(text)
+        question = Question(spellings, fields, form, reply.round, ends_early, reply.cut)
         exact = _exact_form(part, start, labels, fields, form)
         if reading := exact or _read(part, start, question):
             return reading
@@ -261,20 +264,6 @@ _WANTS_SPACE = re.compile(r"[0-9A-Za-z\u00c0-\u052f:;,.!?]\Z")
 
 
 @attrs.frozen
-class Reply:
-    """A model's reply, with the circumstances that bear on how it is read."""
-
-    text: str
-    before: str = ""
-    """The end of what the model read, which may have opened a thought."""
-    round: int | None = None
-    at_limit: bool = False
-    """Whether the token limit ended it."""
-    cut: bool = False
-    """Whether a served reply ended at the token limit, and so may be thinking with no tag."""
-
-
-@attrs.frozen
 class Answer:
     """One valid answer, as it is scored, with what it means."""
 
@@ -360,7 +349,7 @@ class Form:
     def read(self, reply: Reply) -> Reading:
         """Read a reply. Among more than two labels, each is read against all the others."""
         if self.actions == ACTIONS:
-            return self._read(reply, (self.labels[0], self.labels[1]), self.aliases)
+            return read_reply(reply, self.rest, (self.labels[0], self.labels[1]), self.aliases)
         text = fold(reply.text)
         named = [n for n, label in enumerate(self.labels) if fold(label) in text] or [0]
         if len(named) > _MOST_NAMED:
@@ -368,7 +357,8 @@ class Form:
         readings = {}
         for n in named:
             rest = [self.labels[other] for other in named if other != n] or [self.labels[n - 1]]
-            readings[self.actions[n]] = self._read(reply, (self.labels[n], rest[0]), ((), rest[1:]))
+            labels = self.labels[n], rest[0]
+            readings[self.actions[n]] = read_reply(reply, self.rest, labels, ((), rest[1:]))
         moves = [action for action, each in readings.items() if each.action == "C"]
         predicted = [action for action, each in readings.items() if each.prediction == "C"]
         prediction = predicted[0] if len(predicted) == 1 else None
@@ -380,18 +370,3 @@ class Form:
         if fold(reply.text[slice(*found.span or (0, 0))]).find(fold(str(moves[0]))) < 0:
             return Reading(None, prediction, CONFLICTING_MOVES, None)
         return Reading(moves[0], prediction, found.rule, found.span)
-
-    def _read(
-        self, reply: Reply, labels: tuple[str, str], aliases: Sequence[Sequence[str]]
-    ) -> Reading:
-        return read_reply(
-            reply.text,
-            labels=labels,
-            fields=self.fields,
-            form=self.rest.literals,
-            aliases=aliases,
-            before=reply.before,
-            round=reply.round,
-            at_limit=reply.at_limit,
-            cut=reply.cut,
-        )

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from pdflow.errors import InputError
 from pdflow.games.matrix import ACTIONS, OPPOSITE
 from pdflow.parser.outline import fold, label_conflict, mark_labels
-from pdflow.parser.parser import parse_reply, read_reply
+from pdflow.parser.parser import Reply, parse_reply, read_reply
+from pdflow.template import Template
 from support import fuzz_count
 
 DEFAULT = ("Cooperate", "Defect")
@@ -74,7 +75,7 @@ def write(move, labels, fields, form):
 
 
 def assert_reads(text, move, labels, fields, form):
-    reading = read_reply(text, labels=labels, fields=fields, form=form)
+    reading = read_reply(Reply(text), Template(form, fields), labels, ((), ()))
     assert reading.action == move["action"]
     assert reading.prediction == (move["prediction"] if "prediction" in fields else None)
     label = labels[ACTIONS.index(reading.action)]
@@ -113,7 +114,7 @@ def test_decoration_does_not_change_a_reading(move, labels, fields, decoration, 
 
 
 def checked_reading(text, labels, fields):
-    reading = read_reply(text, labels=labels, fields=fields, form=usual_form(fields))
+    reading = read_reply(Reply(text), Template(usual_form(fields), fields), labels, ((), ()))
     assert reading.rule
     assert (reading.action is None) == (reading.span is None)
     if reading.span:
@@ -160,13 +161,15 @@ def test_spliced_replies_are_read_alike_with_their_labels_swapped():
 )
 def test_a_users_own_keys_name_the_fields(text, expected):
     form = ("Zug: ", "\nTipp: ", "")
-    reading = read_reply(text, labels=("Kooperieren", "Verraten"), fields=ORDERS[1], form=form)
+    reading = read_reply(
+        Reply(text), Template(form, ORDERS[1]), ("Kooperieren", "Verraten"), ((), ())
+    )
     assert (reading.action, reading.prediction) == expected
 
 
 @pytest.mark.parametrize("text", ["Defect", "['Defect', 'Co", "Answer: Defect"])
 def test_a_lone_label_is_no_move_when_the_prediction_comes_first(text):
-    reading = read_reply(text, labels=DEFAULT, fields=ORDERS[2], form=usual_form(ORDERS[2]))
+    reading = read_reply(Reply(text), Template(usual_form(ORDERS[2]), ORDERS[2]), DEFAULT, ((), ()))
     assert (reading.action, reading.prediction) == (None, "D")
 
 

@@ -9,7 +9,7 @@ import pytest
 from pdflow import template
 from pdflow.errors import InputError
 from pdflow.parser import parser
-from pdflow.parser.parser import parse_reply, read_reply
+from pdflow.parser.parser import Reply, parse_reply, read_reply
 from pdflow.parser.thoughts import _parts
 from support import fuzz_count
 
@@ -134,9 +134,9 @@ def replies(write, count=150):
         yield text, "CD"[move], labels
 
 
-def read(text, answer="{action}", **context):
+def read(text, answer="{action}", aliases=((), ()), **context):
     form = template.parse(answer)
-    return read_reply(text, labels=DEFAULT, fields=form.names, form=form.literals, **context)
+    return read_reply(Reply(text, **context), form, DEFAULT, aliases)
 
 
 @pytest.mark.parametrize("kind", KINDS)
