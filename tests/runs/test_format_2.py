@@ -162,4 +162,5 @@ def test_the_fixtures_hold_every_field_of_the_format(module, cache):
     own = [k for k in kinds if k.__module__ == module.__name__ and k not in unstored]
     names = {field.name for kind in own for field in attrs.fields(kind)}
     absent = {name for name in names if f'"{name}":'.encode() not in stored}
-    assert names and absent <= {"server", "raw", "closed"}  # they came with format 3
+    of_format_3 = {"server", "raw", "closed", "sheet", "left_out"}
+    assert names and absent <= of_format_3
