@@ -80,7 +80,7 @@ FLAGS = {
     "audit": "--prompt --player --opponent --game --round --action --status --wrong-prediction "
     "--closest --json --condition --partial",
     "whatif": "--play --agent --experiment --cache --device --json",
-    "report": "--json --html --figures --latex --strategies --partial",
+    "report": "--all --json --html --figures --latex --strategies --partial",
     "export": "--format --out --partial",
     "probe": "--rounds --out --cache --cache-only --model --device --cluster --batch-size "
     "--pool-mb --dtype --dry-run --json",
