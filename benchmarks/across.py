@@ -45,10 +45,14 @@ def normal(mean, deviation):
     return lambda chance, wordings: chance.normal(mean, deviation, wordings)
 
 
+def either_way(chance, wordings):
+    return chance.choice([-0.15, 0.15], wordings)
+
+
 CASES = [
     *(("mean 0, SD 15", 0, normal(0, 0.15), wordings, False, 1) for wordings in (4, 8, 16)),
     ("mean 0, SD 15, expected values", 0, normal(0, 0.15), 4, True, 0.25),
-    ("+15 or -15", 0, lambda chance, n: chance.choice([-0.15, 0.15], n), 4, False, 0.5),
+    *(("+15 or -15", 0, either_way, wordings, False, 0.5) for wordings in (4, 6)),
     *(("mean +20, SD 8", 0.2, normal(0.2, 0.08), wordings, False, 0.25) for wordings in (4, 8)),
 ]
 """A name, the mean change in P(C), a way to draw each wording's, the number of wordings, whether
