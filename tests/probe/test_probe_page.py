@@ -37,6 +37,16 @@ def browser():
         yield launched
 
 
+def test_the_page_states_its_findings_and_labels_its_cells(browser, folder):
+    with opened(browser, folder / "report.html") as page:
+        cooperation, sway, _ = page.locator("#findings li").all_inner_texts()
+        assert "in 80.0% of rounds under tom" in cooperation
+        assert "its opponent's last move, under plain" in sway and "+70.0 percentage" in sway
+        plain = page.locator(".last").first
+        assert plain.locator(".across span").all_inner_texts() == ["CC", "DC", "CD", "DD"]
+        assert plain.locator("text").all_text_contents() == ["80", "80", "10", "10"] * 4
+
+
 def test_a_cell_shows_its_history_and_opens_its_decision(browser, folder):
     with opened(browser, folder / "report.html") as page:
         plain, tom = page.locator(".last svg").all()
