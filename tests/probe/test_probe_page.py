@@ -81,7 +81,9 @@ def test_a_square_is_one_stop_and_arrows_reach_its_cells(browser, folder):
         page.wait_for_selector("dialog[open]")
         assert page.text_content("#viewer-title") == f"plain/{NAME}/1/DC-CD"
         page.mouse.click(2, 400)
-        assert page.text_content(".last a:focus title").startswith("DC CD") and not fragment_of(page)
+        assert page.text_content(".last a:focus title").startswith("DC CD") and not fragment_of(
+            page
+        )
 
 
 def test_firefox_brings_a_focused_cell_into_sight(folder, tmp_path):
