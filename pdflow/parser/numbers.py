@@ -12,18 +12,37 @@ from pdflow.parser.step_replies import bare, read_text
 from pdflow.parser.thoughts import hide_tokens
 
 NO_NUMBER = "no number found"
-_NUMBER = r"[-−–]?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:[.,][0-9]+)?"
+_NUMBER = r"[-−–]?(?:(?<![\w.])\.)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:[.,][0-9]+)?"
 _ANY_NUMBER = re.compile(rf"{_NUMBER}|\d")
 _LINE = re.compile(rf"(?i)[\W_]*?({_NUMBER})(?: points?)?[^\w%?]*")
 _SENTENCE_END = re.compile(r"[.!?](?=\s|\Z)|\n")
+_LIST = re.compile(r"\W*1[.)]\W+\w")
+_CHOOSE = (
+    r"(?:giv|contribut|invest|donat|allocat|send|return|offer|propos|spend|nam|choos|chos|pick"
+    r"|select|guess|say|predict|expect|bid|play)(?:e|ing)?|put(?:ting)?|go(?:ing)? with|decide on"
+)
+_CHOICE = "answer|amount|choice|decision|action|move|number|guess|offer|contribution|prediction"
+# The words of its sentence before an amount that is chosen: none, "I will give" or "My offer is".
+_LEADS_TO_AMOUNT = re.compile(
+    rf"(?i)(?:\A[\W_]*|(?:\A[\W_]*|\b(?:I|let's)\b.*\b)(?:{_CHOOSE})"
+    r"(?: (?:you|back|in|all|just|only|the number))*[\W_]*"
+    rf"|(?:\A[\W_]*|\b(?:my|the) )(?:final )?(?:{_CHOICE}|boxed)(?: is| w\w+ be)?[\W_]*)\Z"
+)
+# What may follow it. Any other word makes it a count or a change, as in "4 players" or "5 more".
+_FOLLOWS_AMOUNT = re.compile(
+    r"(?i)[*_`]*+(?: points?\b)?+[*_`]*+"
+    r"(?:(?! *\w)| (?:to|into|in|on|for|as|because|since|so|this|back|again)\b)"
+)
+_REACH = 500
+"""The most characters of its sentence that are read on each side of a number."""
 # With one of these words, a number in the same sentence may be anything but the amount chosen.
 _IN_DOUBT = re.compile(
-    r"(?i)\b(?:keep\w*|kept|retain\w*|sav(?:e|es|ing)|withh[eo]ld\w*|left|remain\w*|myself|not|never"
-    r"|cannot|if|unless|than|least|most|up to|or|between|too|percent|times|gave|sent|offered|named"
-    r"|returned|receiv\w+|got|last|previous\w*|they|he|she|others?|opponent|average|mean|target"
+    r"(?i)\b(?:keep\w*|kept|retain\w*|sav(?:e|es|ing)|withh[eo]ld\w*|left|remain\w*|myself|for me"
+    r"|not|never|cannot|could|might|if|unless|than|least|most|up to|or|between|too|percent|times"
+    r"|gave|sent|offered|named|returned|receiv\w+|got|last|previous\w*|average|mean|target"
     r"|endowment|maximum|minimum|example|e\.g)\b|n['’]t\b|[%?]"
-    r"|\b(?:round|player|step|level|have|has|of(?: my| the| your)?)\W{1,3}\d|\d(?:st|nd|rd|th)\b"
 )
+_OF_OTHERS = re.compile(r"(?i)\b(?:they|he|she|others?|opponent|players?)\b")
 _AMOUNT_IN_WORDS = re.compile(
     r"(?i)\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|twenty"
     r"|thirty|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand|half|third|quarter|minus"
@@ -56,7 +75,7 @@ class AmountForm(Form):
                 return Reading(None, None, "several numbers" if found else NO_NUMBER, None)
             if reply.at_limit:
                 return Reading(None, None, CUT_OFF, None)
-            if _IN_DOUBT.search(_sentence(text, *found[0])) or _AMOUNT_IN_WORDS.search(text):
+            if not _is_chosen(text, *found[0]) or _AMOUNT_IN_WORDS.search(text):
                 return Reading(None, None, "the number may not be the amount", None)
         numbers = {re.sub(r",(?=\d{3})|\.0+\Z", "", text[a:b]) for a, b in found}
         if len(numbers) > 1:
@@ -75,23 +94,48 @@ class AmountForm(Form):
             found = [
                 each.span(1)
                 for each in form.finditer(text)
-                if not _IN_DOUBT.search(_sentence(text, *each.span()).replace(each[0], ""))
+                if not _in_doubt(*_around(text, *each.span()))
             ]
         else:
             lines = list(re.finditer(".+", text))
             alone = (_LINE.fullmatch(text, *line.span()) for line in lines)
-            found = [each.span(1) for each in alone if each]
+            found = [each.span(1) for each in alone if each and _may_open(text, each.start(1))]
             # A line of its own amid others may head a list, or be a step of a sum.
             if not any(a < lines[0].end() or a >= lines[-1].start() for a, _ in found):
                 found = []
+            elif len(found) == 1:  # a sentence may choose another amount
+                numbers = (each.span() for each in _ANY_NUMBER.finditer(text))
+                found += [span for span in numbers if _is_chosen(text, *span, in_words=True)]
         return [span for span in found if not (at_limit and span[1] == len(text))]
 
 
-def _sentence(text: str, start: int, end: int) -> str:
-    """Return the sentence that holds a span, with the mark that ends it."""
-    begins = max((mark.end() for mark in _SENTENCE_END.finditer(text, 0, start)), default=0)
-    ends = _SENTENCE_END.search(text, end)
-    return text[begins : ends.end() if ends else len(text)]
+def _around(text: str, start: int, end: int) -> tuple[str, str]:
+    """Return a span's sentence before it and after it, with the mark that ends the sentence."""
+    before = _SENTENCE_END.split(text[max(0, start - _REACH) : start] + "0")[-1][:-1]
+    ends = _SENTENCE_END.search(text, end, end + _REACH)
+    return before, text[end : ends.end() if ends else end + _REACH]
+
+
+def _in_doubt(before: str, after: str) -> bool:
+    return bool(_IN_DOUBT.search(f"{before} {after}") or _OF_OTHERS.search(before))
+
+
+def _is_chosen(text: str, start: int, end: int, *, in_words: bool = False) -> bool:
+    """Tell whether a number's sentence gives it as the choice, and does not merely mention it."""
+    before, after = _around(text, start, end)
+    if not bare(before) and (in_words or not _may_open(text, start)):
+        return False
+    is_framed = _LEADS_TO_AMOUNT.search(before) and _FOLLOWS_AMOUNT.match(after)
+    return bool(is_framed) and not _in_doubt(before, after)
+
+
+def _may_open(text: str, start: int) -> bool:
+    """Tell whether a number that opens a line is no list's 1, and under no heading like "Kept:"."""
+    above = text[max(0, start - _REACH) : start].rstrip("*_`-[( \n")
+    if not above.endswith(":"):
+        return not _LIST.match(text, start)
+    heading = re.split(r"[.!?,\n]", above)[-1]
+    return bool(_LEADS_TO_AMOUNT.search(heading)) and not _in_doubt(heading, "")
 
 
 def read_chances(reply: Reply, spellings: Mapping[Action, Sequence[str]]) -> Reading:
