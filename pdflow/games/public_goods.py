@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 
 import attrs
 
@@ -83,10 +84,10 @@ class PublicGoods(Game):
     def _punishing(self, round: Round) -> tuple[list[int], list[int]]:
         """Return the points that each seat spent on others, and that others spent on it."""
         spent, received = [0] * self.size, [0] * self.size
-        for (stage, seat), amount in zip(self.turns, amounts(round), strict=True):
-            if stage != "give":
-                spent[seat - 1] += amount
-                received[_target(stage) - 1] += amount
+        for turn in compress(range(self.size, len(round)), round[self.size :]):
+            stage, seat = self.turns[turn]
+            spent[seat - 1] += int(round[turn])
+            received[_target(stage) - 1] += int(round[turn])
         return spent, received
 
     def pay(self, round: Round) -> tuple[float, ...]:

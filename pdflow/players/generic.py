@@ -54,19 +54,21 @@ async def best_reply(view: View, context: Context) -> Choice:
     if not last:
         return _surely(view.actions[0])
     own = view.turn
+    before = (*view.earlier, *last[len(view.earlier) : own])
+    # Only the legal actions of a stage that sees this move can depend on it.
+    replies = [
+        (turn, stage, seat)
+        for turn, (stage, seat) in enumerate(game.turns[own:], own)
+        if len(game.earlier(last, stage)) > own
+    ]
 
     def worth(action: Action) -> tuple[float, ...]:
-        round = list(view.earlier)
-        for turn in range(len(round), len(last)):
-            stage, seat = game.turns[turn]
-            wanted = action if turn == own else last[turn]
-            # Only a later stage's legal actions can depend on this one.
-            if turn > own and stage != view.stage:
-                wanted = _nearest(
-                    wanted, game.legal(stage, seat, game.earlier(tuple(round), stage))
-                )
-            round.append(wanted)
-        return game.preference(tuple(round), view.seat)
+        round = (*before, action, *last[own + 1 :])
+        for turn, stage, seat in replies:
+            legal = game.legal(stage, seat, game.earlier(round, stage))
+            if round[turn] not in legal:
+                round = (*round[:turn], _nearest(round[turn], legal), *round[turn + 1 :])
+        return game.preference(round, view.seat)
 
     return _surely(max(view.actions, key=worth))
 
