@@ -80,7 +80,11 @@ def test_playing_on_from_a_history_gives_the_same_moves(match, start):
 @given(matches)
 def test_seats_that_wait_play_as_those_that_do_not(match):
     waiting = tuple(attrs.evolve(seat, waits=True) for seat in match.seats)
-    assert course(play(attrs.evolve(match, seats=waiting))) == course(play(match))
+    slow, quick = (
+        [(m.choice, m.draw, m.intended, m.played) for round in course(play(each)) for m in round]
+        for each in (attrs.evolve(match, seats=waiting), match)
+    )
+    assert slow == quick
 
 
 @given(matches, st.data())

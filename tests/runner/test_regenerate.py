@@ -56,7 +56,7 @@ def test_a_consistent_run_that_the_model_never_gave_is_found_out(tmp_path, mode,
 
 
 def test_a_server_is_taken_only_from_the_users_own_file(tmp_path):
-    players = [{"model": "fake", "base_url": "http://127.0.0.1:9/v1"}]
+    players = [{"model": "fake", "base_url": "http://127.0.0.1:9/v1", "on_invalid": "random"}]
     file = write_toml(tmp_path / "own.toml", players, **KEYS)
     with scripted_service() as asked:
         run = pdflow.run(file, out=tmp_path / "run").path

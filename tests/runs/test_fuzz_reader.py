@@ -71,7 +71,7 @@ def read(path):
     """As export and audit do. Returns the rows, or None if the run is refused."""
     try:
         run = pdflow.load_run(path)
-        rows, stored = run.rows(), run._stored.run
+        rows, stored = run.rows(), run._stored
         shown = [
             details(stored, Place(g, stored.conditions[g.condition].rules.game, n, seat - 1))
             for g in stored.games
