@@ -161,14 +161,18 @@ def _show(shown: Details) -> None:
     print_field("player", f"{shown['player']} in seat {shown['seat']}{against}")
     history = shown["history"]
     print_field("own history", _spelled(history["own"]) or "(first round)")
-    for line in history.get("others") or [history["opponent"]]:
-        print_field("opponent's", _spelled(line) or "(first round)")
+    if others := history.get("others"):
+        lines = " | ".join(map(_spelled, others)) + " (in seat order)"
+        print_field("others'", lines if others[0] else "(first round)")
+    else:
+        print_field("opponent's", _spelled(history["opponent"]) or "(first round)")
     is_flipped = shown["intended"] != shown["action"]
     flipped = f", flipped by noise from {shown['intended']}" if is_flipped else ""
     print_field("action", f"{shown['action']} ({shown['status']}){flipped}")
     predicted = f", predicted {shown['prediction']}" if shown["prediction"] is not None else ""
-    print_field("opponent", f"played {_others(shown)}{predicted}")
-    print_field("points", shown["points"])
+    print_field("others" if others else "opponent", f"played {_others(shown)}{predicted}")
+    if shown["points"] is not None:  # They stand with the seat's last move of the round.
+        print_field("points", shown["points"])
     if strategy := shown["strategy"]:
         chance = strategy["p_cooperate"]
         rule = "" if chance is None else f": P(C) = {chance:g} after this history"

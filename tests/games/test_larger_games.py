@@ -207,6 +207,13 @@ def test_a_group_talks_and_predicts_before_it_gives(tmp_path):
     assert pdflow.replay(run).games == 1
 
 
+def test_an_audit_tells_a_groups_other_seats_apart(tmp_path):
+    players = [{"name": f"p{n}", "strategy": "constant", "action": n} for n in (1, 2, 3)]
+    game = {"name": "beauty-contest", "size": 3}
+    run = make_run(tmp_path / "run", game=game, players=players, groups=[["p1", "p2", "p3"]])
+    assert "1 1 | 3 3 (in seat order)" in call("audit", run, "plain/p1/p2/p3/1/3/2").stdout
+
+
 def test_a_model_sits_with_copies_of_each_player(tmp_path):
     keys = {"game": GAMES["public-goods"], "rounds": 1, "games": 1}
     run = make_run(tmp_path / "run", players=[UNIFORM, pinned(), MATCHER], **keys)
