@@ -1,6 +1,6 @@
 """Whether the games that `pdflow plan` asks for reach the power that it states.
 
-    python benchmarks/power.py [--pilots 300] [--runs 2000]
+    python benchmarks/power.py [--pilots 300] [--runs 2000] [--change 0.03]
 
 Memory-one players stand in for a model, as in coverage.py, so the true change is known. Each pilot
 gives a plan for that change at a power of 80%. Studies of the median plan's size are then played
@@ -23,7 +23,6 @@ from pdflow.stats.statistics import ALPHA, Estimate, Sample, across_levels, pair
 SHARED = runpy.run_path(str(Path(__file__).with_name("coverage.py")))
 ROUNDS, OPPONENTS, PLAYERS = SHARED["ROUNDS"], SHARED["CLASSICS"] * 2, SHARED["PLAYERS"]
 POWER = 0.8
-CHANGE = 0.03
 ACROSS, SPREAD = 0.06, 0.1
 """The mean and the standard deviation of the wordings' true changes."""
 PROMPTS = (
@@ -77,12 +76,13 @@ def pilot(totals, games):
 
 def of_games(rng, options, before, like, pilot_games, tests):
     """The median plan's games and their power, where a prompt makes a player like another."""
-    after, alpha = with_p_cooperate(like, p_cooperate(before) + CHANGE), ALPHA / tests
+    change, alpha = options.change, ALPHA / tests
+    after = with_p_cooperate(like, p_cooperate(before) + change)
     played = differences(rng, before, [after], pilot_games, options.pilots)
     pilots = (pilot(totals, pilot_games) for totals in played)
     # `plan` refuses a pilot with no spread.
     shown = [each for each in pilots if each.sample.covariance.any()]
-    games = median_high(each.games_for(CHANGE, POWER, alpha, 1, 100_000) for each in shown)
+    games = median_high(each.games_for(change, POWER, alpha, 1, 100_000) for each in shown)
     studies = differences(rng, before, [after], games, options.runs)
     return games, np.mean([p_value(totals, games) < alpha for totals in studies])
 
@@ -109,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--pilots", type=int, default=300)
     parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--change", type=float, default=0.03)
     options, rng = parser.parse_args(), np.random.default_rng(0)
     pilots = (2, 1), (5, 1), (5, 6)
     print(" " * 32, *(f"{games} games, {tests} tests".rjust(18) for games, tests in pilots))

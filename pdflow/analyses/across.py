@@ -59,7 +59,7 @@ class Across(Result):
     p_equal: float | None
     """The corrected p-value that the effect is the same at every level."""
     verdict: Verdict | None
-    """None if fallbacks leave the effect in doubt."""
+    """None if fallbacks leave the effect in doubt, overall or at any level."""
 
 
 def _way(effect: Effect) -> int:
@@ -78,15 +78,32 @@ def _reverses(effect: Effect, spread: Spread) -> bool:
     )
 
 
+def _interval(effect: Effect) -> tuple[float, float]:
+    return effect.change.interval or (effect.change.value or 0.0,) * 2
+
+
+def _lacks(level: Effect, effect: Effect) -> bool:
+    """Tell whether a level may have none of the overall change, and surely has less than half."""
+    least, most = sorted(end / (effect.change.value or 1) for end in _interval(level))
+    return least <= 1e-9 and most < 0.5
+
+
+def _rests_on_fallbacks(level: Effect) -> bool:
+    """Tell whether fallbacks could undo a level's change, and can move it more than chance can."""
+    (least, most), (low, high) = level.change_bounds, _interval(level)
+    return least - 1e-12 <= 0 <= most + 1e-12 and most - least > high - low
+
+
 def _verdict(effect: Effect, spread: Spread, p_equal: float | None) -> Verdict | None:
-    if effect.p_value is None or not outlasts_fallbacks(effect.row):
+    levels, differ = spread.changes.values(), p_equal is not None and p_equal < ALPHA
+    in_doubt = not outlasts_fallbacks(effect.row) or any(map(_rests_on_fallbacks, levels))
+    if effect.p_value is None or in_doubt:
         return None
     if is_clear(effect.row):
-        return "depends" if _reverses(effect, spread) else "holds"
-    if p_equal is None or p_equal >= ALPHA:
-        return "too-few"
+        is_absent = differ and any(_lacks(each, effect) for each in levels)
+        return "depends" if is_absent or _reverses(effect, spread) else "holds"
     # Changes that differ in size but all go one way may well hold, which more levels would show.
-    return "depends" if len(set(map(_way, spread.changes.values()))) > 1 else "too-few"
+    return "depends" if differ and len(set(map(_way, levels))) > 1 else "too-few"
 
 
 def across(effects: list[Effect]) -> Iterator[Across]:
@@ -140,6 +157,8 @@ def _ranked(results: Results) -> Iterator[tuple[Row, list[Row], Importance]]:
 
 def _sentence(row: Row, effect: Row, results: Results) -> str:
     """Put a verdict into words."""
+    if row["verdict"] is None:
+        return f"Fallbacks leave open whether it depends on the {row['across']}."
     measure, changes = measure_of(row), row["changes"].values()
     least, most = map(numbers.of_change(measure.format), (min(changes), max(changes)))
     span = f"the change runs from {least} to {most}" if least != most else f"each gives {least}"
@@ -163,7 +182,7 @@ def _findings(results: Results) -> Iterator[Claim]:
     for effect, rows, importance in _ranked(results):
         if importance > Importance.DETAIL or is_clear(effect):
             claim = finding(effect, results, importance)
-            verdicts = (_sentence(row, effect, results) for row in rows if row["verdict"])
+            verdicts = (_sentence(row, effect, results) for row in rows)
             yield attrs.evolve(claim, text=" ".join([claim.text, *verdicts]))
 
 

@@ -78,6 +78,17 @@ def test_a_clear_mean_does_not_hold_if_one_wording_reverses_it(tmp_path):
     assert row["p_holm"] < 0.05 and (row["verdict"], row["same_sign"]) == ("depends", 9)
 
 
+@pytest.mark.parametrize("keys", [{"games": 4}, {"games": 1, "decoding": {"temperature": 0}}])
+def test_a_clear_mean_does_not_hold_if_some_wordings_lack_it(tmp_path, keys):
+    row = of_cooperation(play(tmp_path, [(0.2, 0.8)] * 5 + [(0.2, 0.2)] * 3, **keys)["across"])
+    assert row["p_holm"] < 0.05 and (row["verdict"], row["same_sign"]) == ("depends", 5)
+
+
+def test_a_change_that_is_only_smaller_in_one_wording_holds(tmp_path):
+    row = of_cooperation(play(tmp_path, [(0.2, 0.8)] * 5 + [(0.4, 0.6)])["across"])
+    assert row["p_equal"] < 0.05 and row["verdict"] == "holds"
+
+
 @pytest.mark.parametrize("wordings", [2, 3])
 def test_a_few_wordings_are_too_few_however_well_they_agree(tmp_path, wordings):
     report = play(tmp_path, [(0.2, 0.8), (0.2, 0.78), (0.2, 0.82)][:wordings])
@@ -141,6 +152,28 @@ def test_fallbacks_leave_no_verdict(tmp_path):
     report = pdflow.load_run(make_run(tmp_path, saying("Hmm."), **keys)).report()
     assert {row["verdict"] for row in report["across"]} == {None}
     assert {each["stated"] for each in report["findings"] if each["kind"] == "across"} == {False}
+
+
+def test_one_unreadable_wording_is_no_dependence_on_the_wording(tmp_path):
+    def answer(request):
+        return Completion(
+            "", text="Hm" if "new w0" in request.messages[-1].content else "Cooperate"
+        )
+
+    keys = {
+        "rounds": 2,
+        "games": 8,
+        "prompts": ["base", "new"],
+        "prompt": PROMPTS,
+        "vary": {"wording": [f"w{n}" for n in range(8)]},
+        "across": ["wording"],
+        "decoding": {"mode": "generate", "on_invalid": "defect", "retries": 0},
+        "players": [pinned(), {"strategy": "t4t"}],
+    }
+    report = pdflow.load_run(make_run(tmp_path, answer, **keys)).report()
+    row = of_cooperation(report["across"])
+    assert (row["changes"]["w0"], row["verdict"]) == (-1, None)
+    assert "Fallbacks leave open whether it depends on the wording" in report["findings"][0]["text"]
 
 
 def test_an_accident_of_wording_seldom_holds_in_simulation():

@@ -162,5 +162,5 @@ def test_the_dry_run_warns_of_too_few_wordings(tmp_path):
 def test_the_median_plan_reaches_its_power():
     simulation = runpy.run_path(str(ROOT / "benchmarks" / "power.py"))
     before, like = (simulation["PLAYERS"][name] for name in ("coin", "sticky"))
-    options, rng = argparse.Namespace(pilots=60, runs=500), np.random.default_rng(0)
+    options, rng = argparse.Namespace(pilots=60, runs=500, change=0.03), np.random.default_rng(0)
     assert 0.75 < simulation["of_games"](rng, options, before, like, 5, 1)[1] < 0.87
