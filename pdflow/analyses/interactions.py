@@ -82,7 +82,7 @@ def _findings(results: Results) -> Iterator[Claim]:
             f"In {whose}, {both} interact: {row['level']} in place of {row['baseline']} changes it "
             f"by {before} with {row['other_factor']} = {row['other_baseline']}, and by {after} "
             f"with {row['other_level']} "
-            f"(difference {change_in_words(row)}; {tested(row['p_holm'])}).",
+            f"(as played; difference {change_in_words(row)}; {tested(row['p_holm'])}).",
             Importance.LEAD if measure.of_moves else Importance.DETAIL,
             behind(row, results),
             f"whether {both} interact in {whose}",

@@ -30,9 +30,11 @@ MAX_PANELS = 12
 def figure(row: Row, key: str, format: Format, *link: str) -> Cell:
     if row.get(key) is None:
         return Cell(DASH)
-    bounds = row.get(suffixed(key, "ci"))
+    value, bounds = row[key], row.get(suffixed(key, "ci"))
+    if format is numbers.change and bounds and bounds[1] - bounds[0] >= 0.1:
+        value = round(value, 2)  # no 5.2e-05 beside an interval of tenths
     return Cell(
-        format(row[key]),
+        format(value),
         numbers.interval(bounds, format) if bounds else "",
         (row["condition"], row["player"], *link) if link and row["condition"] else (),
         fallbacks=fallback_marks(row),

@@ -214,9 +214,8 @@ def _prediction_tables(results: Results) -> Iterator[Table]:
         note += " Only a 2x2 game has regret, and predictions that a model is told."
         yield measure_table("predictions", "Predictions", note.strip(), rows, foresight.PREDICTIONS)
         return
-    yield measure_table(
-        "predictions", "Prediction accuracy", note, rows, map(said.measure, measures.PREDICTIONS)
-    )
+    columns = map(said.measure, (*measures.PREDICTIONS, measures.BEST_REPLY))
+    yield measure_table("predictions", "Prediction accuracy", note, rows, columns)
     yield measure_table(
         "predicted-moves",
         "Predictions of each move",
@@ -224,13 +223,6 @@ def _prediction_tables(results: Results) -> Iterator[Table]:
         "true.",
         rows,
         map(said.measure, measures.PREDICTED_MOVES),
-    )
-    yield measure_table(
-        "confusion",
-        "Confusion matrix",
-        "Numbers of predictions, by what the model said and what its opponent did.",
-        [row | {a + b: row["confusion"][a][b] for a in "CD" for b in "CD"} for row in rows],
-        map(said.measure, measures.CONFUSION),
     )
     yield measure_table(
         "prediction-use",
@@ -342,25 +334,15 @@ def _told_table(results: Results) -> Table:
 
 def _regret_table(results: Results) -> Table:
     every, means = results["regret"], by_player(results["mean_regret"])
-    known = grouped((row for row in every if row["per_round"] is not None), "condition", "player")
-    against = {(rows[0]["condition"], rows[0]["player"]): rows for rows in known}
     note = (
-        "Regret: how much better a round the best reply to that opponent expects to do than the "
+        "Regret: how much better a round the best reply to each opponent expects to do than the "
         "model did. The best reply knows the opponent's strategy, and not its draws, so a model "
         "that is lucky or is told the truth can be below zero."
     )
     if others := dict.fromkeys(row["opponent"] for row in every if row["per_round"] is None):
         note += f" There is none against {listed(others)}, whose best reply cannot be computed."
-    rows = [
-        row
-        for mean in means
-        for row in (
-            *([mean | {"opponent": "(all)"}] if mean["opponents"] > 1 else []),
-            *against[mean["condition"], mean["player"]],
-        )
-    ]
     # A regret near zero needs no more digits than the others.
-    coarse = any(abs(row["per_round"]) >= 0.1 for row in rows)
+    coarse = any(abs(row["per_round"]) >= 0.1 for row in means)
     format = "{:z,.2f}".format if coarse else numbers.decimal
     columns = {"Regret": "per_round"}
     if any(_surest(row, "per_round") for row in means):
@@ -370,27 +352,19 @@ def _regret_table(results: Results) -> Table:
         "Playing well: regret per round",
         note,
         3,
-        [*headings(means), "Opponent", *columns],
+        [*headings(means), "Opponents", *columns],
         [
-            [*names(row), Cell(row["opponent"])]
+            [*names(row), Cell(str(row["opponents"]))]
             + [figure(row, key, format) for key in columns.values()]
-            for row in rows
+            for row in means
         ],
     )
 
 
 def _tables(results: Results) -> Iterator[Table]:
     yield from _prediction_tables(results)
-    if not _is_two_by_two(results):
-        return
-    yield measure_table(
-        "best-replies",
-        "Replying best to its own prediction",
-        "",
-        results["predictions"],
-        [words(results).measure(measures.BEST_REPLY)],
-    )
-    yield from (_told_table(results), _regret_table(results))
+    if _is_two_by_two(results):
+        yield from (_told_table(results), _regret_table(results))
 
 
 def _regret_panel(rows: Sequence[Row]) -> Panel:
@@ -455,18 +429,11 @@ def _playing(results: Results) -> Iterator[Claim]:
             [rows[0] | {"condition": None, "prompt": None, "factors": {}}, *rows],
             f"how near {player} comes to the best replies",
         )
-    without = {row["player"] for row in results["mean_regret"]}
-    for rows in grouped((r for r in results["regret"] if r["player"] not in without), "player"):
-        if any(row["player"] == rows[0]["player"] for row in results["predictions"]):
-            yield Claim(
-                f"There is no regret for {rows[0]['player']}: it met no opponent whose best reply "
-                "can be computed.",
-                Importance.DETAIL,
-            )
 
 
 def _findings(results: Results) -> list[Claim]:
-    return [*_acting(results), *_use(results), *_accuracy(results), *_playing(results)]
+    of_each_condition = [] if is_crowded(results) else [*_use(results), *_accuracy(results)]
+    return [*_acting(results), *of_each_condition, *_playing(results)]
 
 
 PREDICTIONS = Analysis(

@@ -21,6 +21,7 @@ from pdflow.analyses.layout import (
     measure_cell,
     names,
     noted,
+    omissions,
     panel,
     point,
 )
@@ -43,7 +44,6 @@ from pdflow.analyses.results import (
     is_crowded,
     model_names,
     ranked_by,
-    ranked_players,
     rankings,
     seated_unequally,
     with_penalties,
@@ -123,9 +123,8 @@ def _tables(results: Results) -> Iterator[Table]:
 def _charts(results: Results) -> Iterator[Chart]:
     conditions, cut = charted_conditions(results)
     shown, left_out = fitting_players(results)
-    players = [name for name in ranked_players(results) if name in shown]
-    rows = {(row["condition"], row["player"]): row for row in results["summary"]}
-
+    rows = {(row["condition"], row["player"]): row for _, its in _stated(results) for row in its}
+    players = [name for name in dict.fromkeys(name for _, name in rows) if name in shown]
     said = words(results)
     drawn = applying(
         (POINTS_PER_ROUND, P_COOPERATE, measures.COORDINATION, *measures.OF_GAMES),
@@ -144,7 +143,8 @@ def _charts(results: Results) -> Iterator[Chart]:
     subject += said.either("cooperation", "choices")
     yield Chart(
         "ranking",
-        f"{points if drawn == [POINTS_PER_ROUND] else subject} of each player, as played.",
+        f"{points if drawn == [POINTS_PER_ROUND] else subject} of each player. "
+        + _estimates([row for row in rows.values() if row["condition"] in conditions]),
         conditions,
         [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
         left_out + cut,
@@ -185,23 +185,43 @@ def _places(rows: Sequence[Row]) -> dict[str, int]:
     return {row["player"]: 1 + figures.index(row[key]) for row in rows}
 
 
-def _judged(results: Results) -> Iterator[tuple[str, list[Row]]]:
-    """The surest rankings. One that fallbacks blur is followed by that of the readable models."""
+def _among_readable(rows: list[Row], results: Results) -> list[list[Row]]:
+    """Rank the players again without the unreadable models, if fallbacks blur a place."""
     models = model_names(results)
-    others = {(row["condition"], row["player"]): row for row in results["other_games"]}
+    keys = {(row["condition"], row["player"]) for row in rows}
+    readable = [row for row in results["other_games"] if (row["condition"], row["player"]) in keys]
+    if len(readable) < 2 or seated_unequally(rows, results):
+        return []
+    if all(_keeps_its_place(r, rows) for r in rows if r["player"] in models or r is rows[0]):
+        return []
+    again = (its for _, its in rankings(results | {"summary": readable}))
+    return [its for its in again if len(its) > 1 and any(r["player"] in models for r in its)]
+
+
+def _stated(results: Results) -> Iterator[tuple[str, list[Row]]]:
+    """Yield the rankings that the findings state, for the table and the chart to show."""
+    for kind, rows in _surest(results):
+        for its in _among_readable(rows, results) or [rows]:
+            yield kind, its
+
+
+def _estimates(rows: Sequence[Row]) -> str:
+    """Say whether some rows are expected values, and which games they leave out."""
+    expected = dict.fromkeys(row["condition"] for row in rows if "expected" in row)
+    note = "Expected values." if expected else "As played."
+    if expected and any("expected" not in row for row in rows):
+        note = f"Expected values under {listed(expected)}, and otherwise as played."
+    return note + omissions(rows)
+
+
+def _judged(results: Results) -> Iterator[tuple[str, list[Row]]]:
+    """Yield the rankings that get a finding. Of many conditions, only the first does."""
+    first = results["summary"][0]["condition"]
     for kind, rows in _surest(results):
         if len(rows) < 2 or kind == "strategies" or ranked_by(rows) is not POINTS_PER_ROUND:
             continue
-        yield kind, rows
-        named = (row for row in rows if row["player"] in models or row is rows[0])
-        if not (
-            all(_keeps_its_place(row, rows) for row in named) or seated_unequally(rows, results)
-        ):
-            keys = ((row["condition"], row["player"]) for row in rows)
-            readable = [others[key] for key in keys if key in others]
-            for _, its in rankings(results | {"summary": readable}):
-                if len(its) > 1 and any(row["player"] in models for row in its):
-                    yield kind, its
+        if rows[0]["condition"] == first or not is_crowded(results):
+            yield from ((kind, its) for its in (rows, *_among_readable(rows, results)))
 
 
 def _findings(results: Results) -> Iterator[Claim]:
@@ -259,23 +279,26 @@ def _near_the_lead(rows: Sequence[Row]) -> list[str]:
 def _one_ranking(results: Results) -> Iterator[Table]:
     """Rank every player under the first condition, and the models under a few others."""
     models, first = model_names(results), results["summary"][0]["condition"]
+
+    def has_place(row: Row, rows: Sequence[Row]) -> bool:
+        judged = row["player"] in models and ranked_by(rows) is POINTS_PER_ROUND
+        return not seated_unequally(rows, results) and (not judged or _keeps_its_place(row, rows))
+
     places = [
-        (DASH if seated_unequally(rows, results) else f"{place} of {len(rows)}", row)
-        for kind, rows in _surest(results)
+        (f"{place} of {len(rows)}" if has_place(row, rows) else DASH, row)
+        for kind, rows in _stated(results)
         if kind != "strategies" and (rows[0]["condition"] == first or not is_crowded(results))
         for row, place in zip(rows, _places(rows).values(), strict=True)
         if row["condition"] == first or row["player"] in models or not models
     ]
     rows = [row for _, row in places]
     conditions = dict.fromkeys(row["condition"] for row in rows)
-    expected = dict.fromkeys(row["condition"] for row in rows if "expected" in row)
     said = words(results, None if len(conditions) > 1 else first)
     wanted = *HEAD_TO_HEAD, COORDINATION, *measures.OF_GAMES
     columns = list(map(said.measure, applying(wanted, rows)))
-    note = "Expected values." if expected else "As played."
-    if expected and expected != conditions:
-        note = f"Expected values under {listed(expected)}, and otherwise as played."
-    note += " Ranges are 95% intervals, where one is possible."
+    note = f"{_estimates(rows)} Ranges are 95% intervals, where one is possible."
+    if any(place == DASH for place, _ in places):
+        note += " A dash: the run cannot tell the place."
     if with_penalties(results) & conditions.keys():
         note += " The fewest penalty points rank first."
     labels = headings(rows)[: 2 if len(conditions) > 1 else 1]
@@ -285,9 +308,11 @@ def _one_ranking(results: Results) -> Iterator[Table]:
             Cell(row["player"], strong=row["player"] in models),
             *names(row)[1 : len(labels)],
             *([Cell(place)] if placed else []),
-            # No count of moves gives an expected value, so it opens none.
+            # The page opens all of a player's moves, which give no such figure.
             *(
-                figure(row, m.key, FORMATS[m.format]) if "expected" in row else measure_cell(row, m)
+                figure(row, m.key, FORMATS[m.format])
+                if row.keys() & {"expected", "left_out"}
+                else measure_cell(row, m)
                 for m in columns
             ),
         ]
@@ -310,7 +335,7 @@ ANALYSIS = Analysis(
 )
 IN_FULL = Analysis(
     name="rankings",
-    title="Rankings as played",
+    title="Rankings",
     question="How did every player do under each condition?",
     tables=_tables,
     charts=_charts,
@@ -333,7 +358,7 @@ def _overview_tables(results: Results) -> Iterator[Table]:
         columns = list(map(words(results).measure, applying(EFFECTS, rows)))
         yield Table(
             "conditions",
-            f"Each condition of {rows[0]['player']}",
+            f"Each condition of {rows[0]['player']}, as played",
             noted("", columns),
             len(factors),
             [*factors, *(measure.heading for measure in columns)],
@@ -353,7 +378,7 @@ def _overview_charts(results: Results) -> Iterator[Chart]:
     players, left_out = fitting_rows(results, rows, MAX_SERIES)
     yield Chart(
         "conditions",
-        f"Each condition, by {listed(factors)}.",
+        f"Each condition as played, by {listed(factors)}.",
         [its[0]["player"] for its in players],
         [
             panel(

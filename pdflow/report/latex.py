@@ -82,7 +82,7 @@ def _float(table: Table, label: str) -> str:
     caption = f"{table.title}. {table.note}"
     intervals = {cell.interval for row in table.rows for cell in row}
     if intervals - {"", EXACT}:
-        caption += " Brackets hold 95% intervals over games."
+        caption += " Brackets hold 95% intervals."
     if EXACT in intervals:
         caption += " Exact: the rules allow no other value."
     return "\n".join(
@@ -114,10 +114,11 @@ def _paragraph(title: str, text: str) -> str:
 
 def latex_report(report: Report) -> str:
     parts = [_paragraph("Methods.", report.methods)]
+    voiding, others = report.first_warnings()
+    if report.warnings:
+        parts.append(_paragraph("Warnings.", " ".join(each.message for each in voiding + others)))
     if findings := report.headlines()[0]:
         parts.append(_paragraph("Findings.", " ".join([*findings, report.scope]).strip()))
-    if report.warnings:
-        parts.append(_paragraph("Warnings.", " ".join(each.message for each in report.warnings)))
     seen: Counter[str] = Counter()
     for table in (table for section in report.sections for table in section.tables()):
         for piece in _pieces(table):

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pdflow.presentation.parts import Cell, Report, Table
-from pdflow.presentation.text import counted, listed
+from pdflow.presentation.text import counted, few, listed
 from pdflow.terminal import visible
 
 _MOST_LINES = 60
@@ -84,13 +84,14 @@ def _short(report: Report, console: Console, command: str, most_rows: int) -> Pr
     out = Printout(console)
     out.facts(report.facts)
     out.bullets("Warnings", "bold yellow", [each.message for each in voiding[:_MOST_WARNINGS]])
-    if unseen := len(voiding[_MOST_WARNINGS:]):
-        out.prose(f"And {unseen} more that void a result.", bullet="- ")
+    if unseen := voiding[_MOST_WARNINGS:]:
+        whose = few(dict.fromkeys(each.player or "the run" for each in unseen), "model")
+        out.prose(f"And {len(unseen)} more that void a result, about {whose}.", bullet="- ")
     out.bullets("Findings", "bold", findings)
     out.prose(report.scope, "dim")
     for table in (table for section in report.unfolded for table in section.tables()):
         out.table(_first_rows(table, most_rows))
-    more = {"more finding": len(later), "warning": len(others) + unseen}
+    more = {"more finding": len(later), "warning": len(others + unseen)}
     rest = listed([*(counted(n, noun) for noun, n in more.items() if n), "all the tables"])
     out.gap()
     out.lines.append(Text(f"For {rest}: {visible(command)}"))

@@ -208,7 +208,10 @@ def test_a_summary_shows_only_the_warnings_that_void_a_result(forced_run):
     warnings = [{"kind": "design", "message": "Mind."}] * 6
     warnings += [{"kind": "fallback", "message": "Guessed.", "voids": True}] * 5
     text = summary(forced_run | {"warnings": warnings})
-    assert "Warnings\n" + "- Guessed.\n" * 3 + "- And 2 more that void a result.\n" in text
+    assert (
+        "Warnings\n" + "- Guessed.\n" * 3 + "- And 2 more that void a result, about the run.\n"
+        in text
+    )
     assert "Mind." not in text and "8 warnings" in text
 
 

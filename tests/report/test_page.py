@@ -139,9 +139,7 @@ def test_every_linked_figure_is_the_count_of_the_moves_that_it_opens(browser, wr
         else:
             assert (hits, hits + misses) == (a, b)
             share = numbers.percent(a / b)
-            assert text.lstrip("*").partition(" (")[0] in (
-                [str(a)] if table == "confusion" else [share, f"{share} of {b}"]
-            )
+            assert text.lstrip("*").partition(" (")[0] in (share, f"{share} of {b}")
 
 
 def test_the_page_and_the_analysis_agree_on_every_fact_of_every_move(browser, written):

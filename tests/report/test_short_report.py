@@ -87,6 +87,31 @@ def test_it_opens_with_what_was_run_and_then_what_voids_a_result(tmp_path):
     assert [row[0].text for row in effects.rows if "as played" in row[1].text] == ["model-3"]
 
 
+def test_the_ranking_beside_a_broken_model_is_the_one_that_the_finding_states(tmp_path):
+    report = report_of(StoredRun(broken(tmp_path / "run")))
+    sections = {section.name: section for section in report.sections}
+    [table], [chart] = sections["ranking"].tables(), sections["rankings"].charts()
+    stated = " ".join(each.text for each in report.findings if each.kind == "ranking")
+    rows = [[cell.text for cell in row] for row in table.rows if row[0].strong]
+    assert len(rows) == 6 and "games against model-3 are left out" in table.note
+    panel = chart.panels[0]
+    for player, prompt, place, points, _ in rows:
+        assert f"{player} was number {place} with {points}" in stated
+        drawn = panel.series[chart.legend.index(prompt)]
+        assert [f"{p.value:.2f}" for p in drawn if panel.categories[p.place] == player] == [points]
+    assert "e-05" not in str(sections["effects"].tables())
+
+
+def test_no_model_is_lost_among_many_warnings_that_void_a_result(tmp_path):
+    players = [{**model, "mode": "generate", "on_invalid": "random"} for model in MODELS[:3]]
+    keys = {"players": players, "games": 2, "rounds": 1}
+    run = make_run(tmp_path / "run", lambda request: Completion("", text="Hm."), **keys)
+    warnings = call("report", run).stdout.partition("Warnings")[2].partition("Findings")[0]
+    assert "And 3 more that void a result, about model-0, model-1 and model-2." in warnings
+    latex = call("report", run, "--latex").stdout
+    assert latex.index("{Warnings.}") < latex.index("{Findings.}")
+
+
 def test_a_temperature_that_varies_is_given_at_every_level(tmp_path):
     first = call("report", public_goods(tmp_path / "run")).stdout.splitlines()[0]
     assert first.endswith("choice mode, temperature 1 or 0.5")
