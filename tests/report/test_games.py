@@ -124,7 +124,7 @@ def test_forty_conditions_open_with_the_effects_and_take_a_line_each(tmp_path):
     assert (len(effects.rows), len(places.rows)) == (8, 2)
     assert [len(table.rows) for table in others if table.name == "conditions"] == [40]
     assert [row["kind"] for row in found["warnings"]].count("low_valid_mass") == 1
-    assert len([row for row in found["findings"] if row["kind"] == "ranking"]) == 40
+    assert len([row for row in found["findings"] if row["kind"] == "ranking"]) == 1
 
 
 def test_a_change_that_pools_conditions_opens_none_of_them(tmp_path):

@@ -155,7 +155,9 @@ def test_models_that_met_only_strategies_are_ranked_among_themselves(tmp_path):
         ("Ranking of the models under plain, as played", order[:2]),
         ("Ranking of the strategies under plain, as played", order[2:]),
     ]
-    assert charts(found)[1].panels[0].categories == order
+    # The chart follows the short ranking and its finding, which go by expected values.
+    drawn = charts(found)[1].panels[0].categories
+    assert drawn == [*(row[0].text for row in tables(found)[0].rows), "defect", "cooperate"]
     [said] = [each for each in findings(found | {"expected": []}) if "scored most" in each]
     assert f"{order[0]} scored most of the models" in said
     assert f"{order[1]} was number 2 of 2" in said
