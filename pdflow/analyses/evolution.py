@@ -149,10 +149,6 @@ def evolution(moves: Moves) -> Iterator[Fate]:
             yield from _rows(entrants, condition.lower_is_better)
 
 
-def _whole_percent(rate: float) -> str:
-    return f"{rate:.1%}".replace(".0%", "%")
-
-
 def _tables(results: Results) -> Iterator[Table]:
     models = model_names(results)
     rows = [
@@ -180,7 +176,7 @@ def _tables(results: Results) -> Iterator[Table]:
                 Cell(row["player"], strong=row["player"] in models),
                 *names(row)[1:],
                 figure(row, "share", percent),
-                *([figure(row, "survival", _whole_percent)] if resampled else []),
+                *([figure(row, "survival", percent)] if resampled else []),
             ]
             for row in rows
         ],

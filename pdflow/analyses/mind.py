@@ -368,29 +368,24 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _regret_panel(rows: Sequence[Row]) -> Panel:
-    series = [
-        [p for i, r in enumerate(rows) for p in point(i, r, POINTS_PER_ROUND, f"{kind}per_round")]
-        for kind in _KINDS.values()
-    ]
-    conditions = [row["condition"] for row in rows]
-    return Panel(rows[0]["player"], "Regret per round", series, conditions, zero=True)
+    prefix = min(_surest(row, "per_round") for row in rows)
+    key, conditions = f"{prefix}per_round", [row["condition"] for row in rows]
+    points = [p for i, row in enumerate(rows) for p in point(i, row, POINTS_PER_ROUND, key)]
+    axis = "Expected regret per round" if prefix else "Regret per round, as played"
+    return Panel(rows[0]["player"], axis, [points], conditions, zero=True)
 
 
 def _charts(results: Results) -> Iterator[Chart]:
     rows = [] if is_crowded(results) else results["mean_regret"]
-    (players, left_out), kinds = (
-        panelled(results, rows),
-        1 + any(_surest(row, "per_round") for row in rows),
-    )
+    players, left_out = panelled(results, rows)
     conditions, cut = fitting(
         list(dict.fromkeys(row["condition"] for row in rows)), MAX_PLAYERS, "conditions"
     )
-    panels = (_regret_panel([r for r in its if r["condition"] in conditions]) for its in players)
     yield Chart(
         "regret",
         "How far each model fell short of the best replies to the strategies that it met.",
-        list(_KINDS)[:kinds],
-        [attrs.evolve(panel, series=panel.series[:kinds]) for panel in panels],
+        ["the model"],
+        [_regret_panel([r for r in its if r["condition"] in conditions]) for its in players],
         left_out + cut,
         series="figures",
     )

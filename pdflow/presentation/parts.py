@@ -135,7 +135,7 @@ class Chart:
         marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
         thin = any(p.thin for panel in self.panels for points in panel.series for p in points)
         hairline = f" A hairline rests on fewer than {FEW_GAMES} games."
-        return self.omitted + hairline * thin + marks * bool(parts)
+        return self.omitted + (hairline if thin else "") + (marks if parts else "")
 
 
 def coloured(charts: Sequence[Chart]) -> list[Chart]:
