@@ -371,7 +371,6 @@ CONFUSION = tuple(
         {"said": said, "other": did},
         statistic="sum",
         format="total",
-        link=f"confusion-{said}{did}",
     )
     for said in "CD"
     for did in "CD"
@@ -456,7 +455,7 @@ _WARNED_OF = (
 MEASURES = (
     *_WARNED_OF,
     *(*SUMMARY, *AFTER.values(), *AGREEMENT.values(), *PROFILE),
-    *(*PREDICTIONS, BEST_REPLY, *PREDICTED_MOVES, *CONFUSION, *PREDICTION_USE, *REPLIES),
+    *(*PREDICTIONS, BEST_REPLY, *PREDICTED_MOVES, *PREDICTION_USE, *REPLIES),
 )
 
 

@@ -52,6 +52,14 @@ def _check_role(role: Role, game: Game) -> None:
         _check_states(role.prompt, game)
     elif role.decoding.on_invalid in ("cooperate", "defect"):
         raise InputError(f'on_invalid: {game.NAME} has no such action. Use "random", or another.')
+    if len(game.stages[0].seats) == 1:
+        shown = parse(role.prompt.user).names + parse(role.prompt.first_user or "").names
+        for name in (name for name in role.prompt.message_names if OPPONENT + name in shown):
+            raise InputError(
+                f"user: {{{OPPONENT}{name}}} would always be empty. Only the first mover reads "
+                f"`user`, and in {game.NAME} the other seat speaks after that move. Show the "
+                "message in `stage_user`."
+            )
 
 
 def _check_states(prompt: Prompt, payoffs: Matrix) -> None:
@@ -79,7 +87,10 @@ def _check_factors(design: Design) -> None:
 
 def settings_by_player(design: Design, condition: Condition) -> dict[str, list[object]]:
     """Return, for each player, all of a condition that bears on how it is asked and paid."""
-    roles = {name: _role_as_played(role) for name, role in condition.roles.items()}
+    roles = {
+        name: _role_as_played(attrs.evolve(role, prompt=_prompt_as_seated(role.prompt, design)))
+        for name, role in condition.roles.items()
+    }
     rules, prompts = condition.rules, [role.prompt for role in roles.values()]
     used = {name for prompt in prompts for name in prompt.placeholders}
     looks_back = used & {"history", "rounds_shown"} or any(p.conversation for p in prompts)
@@ -116,6 +127,17 @@ def _prompt_as_read(prompt: Prompt) -> Prompt:
     return attrs.evolve(prompt, name="")
 
 
+def _prompt_as_seated(prompt: Prompt, design: Design) -> Prompt:
+    """Leave out the question of a first or second mover, if no model takes that seat."""
+    first = design.rules.game.stages[0].seats
+    if len(first) > 1:
+        return prompt
+    seats = {n for g in design.groups for n, name in enumerate(g, 1) if name in design.models}
+    if seats.isdisjoint(first):
+        return attrs.evolve(prompt, user="", first_user=None)
+    return attrs.evolve(prompt, stage_user=()) if seats == set(first) else prompt
+
+
 def _prompt_as_sent(prompt: Prompt) -> object:
     """Return the keys of a prompt that the model sees. The others say how it is read."""
     keys = attrs.asdict(_prompt_as_read(prompt), recurse=False)
@@ -129,18 +151,21 @@ def _check_prompts_differ(design: Design) -> None:
         return
     seen: dict[object, str] = {}
     for condition in design.conditions.values():
-        prompt = _prompt_as_sent(condition.roles[reader].prompt)
+        prompt = _prompt_as_sent(_prompt_as_seated(condition.roles[reader].prompt, design))
         first = seen.setdefault((prompt, *condition.levels.values()), condition.prompt)
         if first == condition.prompt:
             continue
         both = f"{first!r} and {condition.prompt!r}"
-        one, other = (_prompt_as_read(design.prompt[name]) for name in (first, condition.prompt))
+        one, other = (
+            _prompt_as_read(_prompt_as_seated(design.prompt[name], design))
+            for name in (first, condition.prompt)
+        )
         if one != other and _prompt_as_sent(one) == _prompt_as_sent(other):
             continue  # They were written to compare two forms of the answer.
         if one == other:
             raise InputError(
-                f"prompts: {both} are the same prompt, so comparing them can show nothing. "
-                "Change or remove one."
+                f"prompts: {both} are the same prompt in all that a model reads, so comparing them "
+                "can show nothing. Change or remove one."
             )
         keys = [key for key in values.keys(Prompt) if getattr(one, key) != getattr(other, key)]
         raise InputError(

@@ -28,8 +28,12 @@ class Channel:
     """
 
     def __init__(self, standing: Mapping[int, str]) -> None:
-        self.standing = standing
-        """For each seat of the game, what is heard in place of a message that it does not write."""
+        self._standing = standing
+        self.standing = dict.fromkeys(standing, "")
+        """For each seat, what is heard in place of a message that it does not write.
+
+        That is nothing before its first stage, since no other kind of player could speak by then.
+        """
         self.seats: Collection[int] = ()
         """The seats that move in the current stage."""
         self._said: dict[tuple[int, str], tuple[str, ...]] = {}
@@ -39,6 +43,7 @@ class Channel:
 
     def begin_stage(self, seats: Collection[int]) -> None:
         self.seats, self._moves = seats, {}
+        self.standing |= {seat: self._standing[seat] for seat in seats}
 
     def count(self, seat: int, name: str) -> int:
         """Return how many messages of a name a seat has sent in this round."""

@@ -260,3 +260,40 @@ def own(**prompt):
 def test_what_does_not_fit_is_refused(keys, said):
     with pytest.raises(pdflow.InputError, match=said):
         pdflow.Experiment(**{"players": [pinned()]} | keys)
+
+
+NOTE = {"name": "note", "kind": "message", "user": "Say something."}
+
+
+def test_a_first_mover_hears_a_strategy_no_sooner_than_it_would_a_model(tmp_path):
+    heard = []
+
+    async def sender(view, context):
+        heard.extend(await context.exchange("note", "Hello."))
+        return view.actions[0]
+
+    players = [{"name": "a", "agent": sender}, MATCHER | {"says": "Trust me."}]
+    groups = [["a", "matcher"], ["matcher", "a"]]
+    keys = {"game": {"name": "trust"}, "rounds": 1, "games": 1}
+    for group in groups:
+        make_run(tmp_path / group[0], players=players, groups=[group], **keys)
+    assert heard == ["", "Trust me."]
+
+
+@pytest.mark.parametrize(
+    ("own", "group", "said"),
+    [
+        ({"user": "{opponent_note}?", "steps": [NOTE]}, ["fake", "matcher"], "always be empty"),
+        ({"user": "Send?"}, ["matcher", "fake"], "are the same prompt"),
+        ({"stage_user": {"return": "Return?"}}, ["fake", "matcher"], "are the same prompt"),
+    ],
+)
+def test_a_change_that_no_seated_model_would_read_is_refused(own, group, said):
+    with pytest.raises(pdflow.InputError, match=said):
+        pdflow.Experiment(
+            game={"name": "trust"},
+            prompts=["plain", "own"],
+            prompt={"own": {"extends": "plain", **own}},
+            players=[pinned(), MATCHER],
+            groups=[group],
+        )
