@@ -130,7 +130,8 @@ def make_run(path, answer=scripted, concurrency=64, **keys):
         scripted_service(answer),
         mock.patch("pdflow.runner.live.identify", lambda source, *_, **__: identity(source.model)),
         mock.patch("pdflow.runner.scheduler.CONCURRENCY", concurrency),
-        tempfile.TemporaryDirectory() as cache,
+        # A run that fails at once does not wait for the thread that creates its cache.
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
         warnings.catch_warnings(action="ignore"),
     ):
         pdflow.run(pdflow.Experiment(**keys), out=path, cache=cache)
