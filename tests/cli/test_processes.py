@@ -16,6 +16,7 @@ from support import (
     call,
     cli,
     command,
+    confident,
     data_of,
     make_run,
     pinned,
@@ -32,7 +33,7 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    return pdflow.load_run(make_run(tmp_path_factory.mktemp("unbroken") / "run", **KEYS))
+    return pdflow.load_run(make_run(tmp_path_factory.mktemp("unbroken") / "run", confident, **KEYS))
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def test_penalties_rank_the_lowest_first(attempt):
     assert [(row["game"], row["equilibria"]) for row in report["conditions"]] == [
         ("prisoner's dilemma", ["DD"])
     ]
-    assert "greedy had the lowest penalty" in str(report["findings"])
+    assert "greedy had the fewest penalty points" in str(report["findings"])
     assert "less is better" in report["methods"]
     assert [row["points"] for row in run.rows()][:4] == [6, 6, 0, 10]
     assert run.digest != attempt(log(PRISON), "--higher-is-better").digest
@@ -133,7 +133,7 @@ def test_penalties_rank_the_lowest_first(attempt):
 
 def test_penalties_need_no_matrix(attempt):
     report = attempt(log(PRISON, sides=1), "--lower-is-better").report()
-    assert "greedy had the lowest penalty" in str(report["findings"])
+    assert "greedy had the fewest penalty points" in str(report["findings"])
     assert [row["player"] for row in report["evolution"] if row["survives"]] == ["greedy"]
 
 

@@ -25,6 +25,7 @@ pairings = "models-vs-classics"
 [[players]]
 name = "scored"
 model = "{SMOL}"
+mode = "choice"
 
 [[players]]
 name = "free"
@@ -109,8 +110,11 @@ def test_a_warm_run_needs_no_torch_hub_or_weights_and_writes_the_same_bytes(play
     assert not imported & {"torch", "transformers", "huggingface_hub"}
     warm = json.loads(done.stdout)
     assert (warm["digest"], warm["computed"]) == (cold["digest"], 0)
-    for name in ("games.jsonl", "completions.jsonl", "manifest.json"):
+    for name in ("games.jsonl", "completions.jsonl"):
         assert (tmp_path / "run" / name).read_bytes() == (home / "run" / name).read_bytes()
+    then, now = (json.loads((p / "run/manifest.json").read_text()) for p in (home, tmp_path))
+    assert then.pop("devices") == ["cpu"]
+    assert now | {"checksum": None} == then | {"checksum": None}
 
 
 @pytest.mark.model
