@@ -146,6 +146,7 @@ class _Table:
         places = list(zip(match.seats, contexts, self._notes, strict=True))
         self._stages = [(s.name, [places[n - 1] for n in s.seats]) for s in self._game.stages]
         self._standing = {seat.setting.seat: seat.message for seat in match.seats}
+        self._move_uses = {stage: f"move{end}" for stage, end in self._game.suffixes.items()}
         self._waits = any(seat.waits for seat in match.seats)
 
     async def play_round(self, round: int) -> list[Move]:
@@ -203,7 +204,10 @@ class _Table:
         """Draw among a choice's answers, and apply noise and any forced action."""
         answer, draw = 0, None
         if len(choice.actions) > 1:
-            answer = pick(choice.chances, draw := context.uniform("move"))
+            # The context's own draw, without its call: most of a long classic game is spent here.
+            view = context.view
+            draw = self.draws.uniform(view.round, view.setting.seat, self._move_uses[view.stage])
+            answer = pick(choice.chances, draw)
         own = played = intended = choice.actions[answer]
         if self._noise and context.uniform("noise") < self._noise:
             played = _slip(intended, context)
