@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import json
+import lzma
 import math
 import os
 import random
@@ -196,6 +197,13 @@ def assert_kept(now, then, tolerance=0.0, where=""):
         assert now == pytest.approx(then, rel=tolerance, abs=tolerance / 1000), where
     else:
         assert (now, isinstance(now, bool)) == (then, isinstance(then, bool)), where
+
+
+def unpacked_cache(fixtures, tmp_path):
+    """Unpack the cache that a release wrote, and return its folder."""
+    (folder := tmp_path / "cache").mkdir()
+    (folder / "cache.db").write_bytes(lzma.decompress((fixtures / "cache.db.xz").read_bytes()))
+    return folder
 
 
 def fuzz_count(quick):

@@ -17,7 +17,7 @@ from pdflow.runs import format_2 as wire_2
 from pdflow.runs import logs
 from pdflow.stats.statistics import holm
 from pdflow_cache import wire
-from support import assert_kept, call, call_json, data_of, reseal
+from support import assert_kept, call, call_json, data_of, reseal, unpacked_cache
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
 RUNS = ["served", "scored", "local", "long"]
@@ -51,9 +51,7 @@ def printed(name):
 
 @pytest.fixture
 def cache(tmp_path):
-    (folder := tmp_path / "cache").mkdir()
-    (folder / "cache.db").write_bytes(lzma.decompress((FIXTURES / "cache.db.xz").read_bytes()))
-    return folder
+    return unpacked_cache(FIXTURES, tmp_path)
 
 
 @pytest.fixture

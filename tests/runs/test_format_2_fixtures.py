@@ -1,7 +1,6 @@
 """What release 0.2.0 stored opens whole. Only public names are used, so no rewrite touches this."""
 
 import json
-import lzma
 import re
 import shutil
 import socket
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from support import assert_kept, call, call_json
+from support import assert_kept, call, call_json, unpacked_cache
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2" / "0.2.0"
 RUNS = [
@@ -36,9 +35,7 @@ def assert_exports(folder, name):
 
 @pytest.fixture
 def cache(tmp_path):
-    (folder := tmp_path / "cache").mkdir()
-    (folder / "cache.db").write_bytes(lzma.decompress((FIXTURES / "cache.db.xz").read_bytes()))
-    return folder
+    return unpacked_cache(FIXTURES, tmp_path)
 
 
 @pytest.mark.parametrize("name", FOLDERS)

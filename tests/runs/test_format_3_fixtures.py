@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from support import assert_kept, call
+from support import assert_kept, call, unpacked_cache
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-3"
 PLAYED = ["auto", "agent", "public-goods", "trust", "rock-paper-scissors", "probe"]
@@ -33,8 +33,7 @@ def test_it_replays_exports_and_reports(name, tmp_path):
 @pytest.mark.parametrize("name", PLAYED)
 def test_the_cache_answers_the_same_experiment(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])  # importing the agent adds its folder
-    (cache := tmp_path / "cache").mkdir()
-    (cache / "cache.db").write_bytes(lzma.decompress((FIXTURES / "cache.db.xz").read_bytes()))
+    cache = unpacked_cache(FIXTURES, tmp_path)
     command, out = ["probe"] if name == "probe" else ["run", "--no-report"], tmp_path / "again"
     call(*command, FIXTURES / f"{name}.toml", "--out", out, "--cache", cache, "--cache-only")
     assert_exports(out, name)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import pdflow
-from support import assert_kept, call, call_json, upgraded
+from support import assert_kept, call, call_json, unpacked_cache, upgraded
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 CHOICE = ["choice", "scored", "scored-long"]
@@ -41,9 +41,7 @@ def copy(tmp_path):
 
 @pytest.fixture
 def cache(tmp_path):
-    (folder := tmp_path / "cache").mkdir()
-    (folder / "cache.db").write_bytes(lzma.decompress((FIXTURES / "cache.db.xz").read_bytes()))
-    return folder
+    return unpacked_cache(FIXTURES, tmp_path)
 
 
 @pytest.fixture
