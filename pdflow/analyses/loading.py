@@ -253,12 +253,14 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
         )
     completions = [run.entries[attempt.key].completion for attempt in decision.attempts]
     valid = decision.valid_mass
-    scores = completions[-1].scores or () if decision.p_cooperate is not None else ()
+    # Only a 2x2 game's decision has a P(C), and only there are the scores those of C and D.
+    scores = () if decision.p_cooperate is None else (completions[-1].scores or ())
+    predicted = _own_prediction(decision)
     temperature = run.role(game, decision.seat).decoding.temperature
     first = decision.attempts[0].reading
     took_best = valid is not None and not temperature
     return Answer(
-        next((code for code in ACTIONS if code == _own_prediction(decision)), "-"),
+        next((code for code in ACTIONS if code == predicted), "-"),
         decision.status[0].upper(),
         any(each.finish_reason == "length" or each.thought_cut for each in completions),
         decision.draw is not None and not took_best,

@@ -28,7 +28,7 @@ class Channel:
     """
 
     def __init__(self, standing: Mapping[int, str]) -> None:
-        self._standing = standing
+        self._fixed_messages = standing
         self.standing = dict.fromkeys(standing, "")
         """For each seat, what is heard in place of a message that it does not write.
 
@@ -43,7 +43,7 @@ class Channel:
 
     def begin_stage(self, seats: Collection[int]) -> None:
         self.seats, self._moves = seats, {}
-        self.standing |= {seat: self._standing[seat] for seat in seats}
+        self.standing |= {seat: self._fixed_messages[seat] for seat in seats}
 
     def count(self, seat: int, name: str) -> int:
         """Return how many messages of a name a seat has sent in this round."""
