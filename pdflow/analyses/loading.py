@@ -233,7 +233,7 @@ def _own_prediction(decision: Decision) -> Action | None:
     return decision.prediction if stepped or decision.status != "fallback" else None
 
 
-def _foresight(game: Game, record: GameRecord, decision: Decision) -> tuple[int, int]:
+def _prediction_indices(game: Game, record: GameRecord, decision: Decision) -> tuple[int, int]:
     """Return `Answer.predicted` and `Answer.meant`."""
     turn, predicted = game.first_turns[decision.seat], _own_prediction(decision)
     if predicted is None or isinstance(game, TwoByTwo) or predicted not in game.predictable(turn):
@@ -270,7 +270,7 @@ def _answer(run: StoredRun, game: GameRecord, decision: Decision) -> Answer:
         "".join(_mark(run, step) for step in decision.steps),
         "".join(_GRADES[is_right(step.answer, step.expected)] for step in decision.steps),
         ("R" if first.has_move else "U") if first else "-",
-        *_foresight(run.conditions[game.condition].rules.game, game, decision),
+        *_prediction_indices(run.conditions[game.condition].rules.game, game, decision),
     )
 
 

@@ -20,7 +20,7 @@ from pdflow.analyses.facts import (
 )
 from pdflow.analyses.moves import LOW_MASS, Group
 from pdflow.analyses.result import Figures, Label, suffixed
-from pdflow.games.game import MOST_PARTS, Figure
+from pdflow.games.game import MOST_PARTS, Action, Figure, Game, Round, consensus
 from pdflow.games.matrix import OUTCOMES
 from pdflow.games.rules import GAMES
 from pdflow.stats.statistics import Allowance, Estimate, Flags, Floats
@@ -67,17 +67,12 @@ class Measure:
         return self.title if self.title.startswith("P(") else self.title[0].lower() + self.title[1:]
 
 
-def _is_model(group: Group) -> bool:
-    return group.player.asking is not None
-
-
 def _is_prompted(group: Group) -> bool:
     return bool(group.player.asking and group.player.asking.is_prompted)
 
 
 def _predicts(group: Group) -> bool:
-    asking = group.player.asking
-    return bool(asking and asking.predicts and group.condition.is_two_by_two)
+    return bool(group.player.asking and group.player.asking.predicts)
 
 
 def _scores_predictions(group: Group) -> bool:
@@ -107,7 +102,9 @@ def _outcome(key: str, heading: str, outcome: str, note: str = "") -> Measure:
 _points = partial(
     Measure, words="points", value="points", applies=lambda g: g.has_points, link="points"
 )
-_prediction = partial(Measure, among={"said": "CD"}, applies=_predicts)
+_prediction = partial(
+    Measure, among={"said": "CD"}, applies=lambda g: _predicts(g) and g.condition.is_two_by_two
+)
 _reply = partial(Measure, applies=_is_prompted)
 _score = partial(
     Measure,
@@ -241,7 +238,7 @@ AGREEMENT = {
         name,
         f"intended moves were those of {name}",
         {"intended": name},
-        applies=lambda group: _is_model(group) and _has_winners(group),
+        applies=lambda group: bool(group.player.asking) and _has_winners(group),
         link=f"like-{name}",
     )
     for name in ("cooperate", "defect", "gt", "t4t")
@@ -456,6 +453,103 @@ MEASURES = (
     *_WARNED_OF,
     *(*SUMMARY, *AFTER.values(), *AGREEMENT.values(), *PROFILE),
     *(*PREDICTIONS, BEST_REPLY, *PREDICTED_MOVES, *PREDICTION_USE, *REPLIES),
+)
+
+
+# In a larger game, a prediction names what the others do in the seat's first stage: their commonest
+# label, or their rounded mean amount. It is held as an index into the seat's options.
+
+
+def _options(game: Game, seat: int) -> Sequence[Action]:
+    return game.predictable(game.first_turns[seat])
+
+
+def _truth(game: Game, round: Round, seat: int) -> int | None:
+    """Return the right prediction, unless the seat had seen it already."""
+    turn = game.first_turns[seat]
+    if game.facing[turn][0] < len(game.earlier(round, game.turns[turn][0])):
+        return None
+    return _options(game, seat).index(consensus([round[other] for other in game.facing[turn]]))
+
+
+def has_prediction(group: Group) -> Flags:
+    """Mark a larger game's moves that came with the model's own prediction of something unseen."""
+    flags: Flags = (group.answers["predicted"] >= 0) & ~np.isnan(group.per_round(_truth))
+    return flags
+
+
+def _over_predictions(
+    key: str, heading: str, number: Callable[[Group, Floats], Any], **keys: Any
+) -> Measure:
+    """Make a larger game's measure from a function of a group and each move's right prediction."""
+
+    def value(group: Group) -> Floats:
+        return np.where(has_prediction(group), number(group, group.per_round(_truth)), np.nan)
+
+    keys.setdefault("applies", lambda g: _predicts(g) and not g.condition.is_two_by_two)
+    return Measure(key, heading, "predictions", value=value, link="predictions", **keys)
+
+
+def _commonest(group: Group, truth: Floats) -> int:
+    return int(np.bincount(truth[has_prediction(group)].astype(int), minlength=1).argmax())
+
+
+def _replies_best(group: Group, truth: Floats) -> Floats:
+    game = group.condition.game
+
+    @cache
+    def best(seat: int, predicted: int) -> set[int]:
+        others = (_options(game, seat)[predicted],) * (len(game.seats) - 1)
+        worth = [
+            game.preference((*others[: seat - 1], own, *others[seat - 1 :]), seat)
+            for own in game.legal(game.stages[0].name, seat, ())
+        ]
+        most = max(worth)
+        return {index for index, each in enumerate(worth) if each == most}
+
+    columns = group.seat, group.answers["predicted"], group.answers["meant"]
+    moves = zip(*(column.tolist() for column in columns), strict=True)
+    hits = [meant in best(seat, predicted) for seat, predicted, meant in moves]
+    return np.where(group.fallback, np.nan, hits)
+
+
+LARGER_ACCURACY = (
+    _over_predictions(
+        "accuracy", "Accuracy", lambda g, truth: truth == g.answers["predicted"], title="model"
+    ),
+    _over_predictions(
+        "chance_baseline",
+        "Chance",
+        lambda g, truth: g.per_round(lambda game, round, seat: 1 / len(_options(game, seat))),
+        statistic="mean",
+        note="Baselines, on the same rounds: predict at random; always predict what the others did "
+        "most often; predict that they repeat their last (the first action at first).",
+        title="chance",
+    ),
+    _over_predictions(
+        "majority_baseline",
+        "Commonest",
+        lambda g, truth: truth == _commonest(g, truth),
+        title="commonest move",
+    ),
+    _over_predictions(
+        "repeat_baseline",
+        "Repeat",
+        lambda g, truth: truth == np.where(g.round > 0, np.roll(truth, 1), 0),
+        title="repeat last move",
+    ),
+)
+LARGER_PREDICTIONS = (
+    _over_predictions("n", "n", lambda g, truth: 1, statistic="sum", format="total"),
+    *LARGER_ACCURACY,
+    _over_predictions(
+        "best_reply_rate",
+        "Best reply",
+        _replies_best,
+        applies=lambda g: LARGER_ACCURACY[0].applies(g) and len(g.condition.game.stages) == 1,
+        note="Best reply: the move that it chose pays most in that one round if all others play "
+        "what it predicted.",
+    ),
 )
 
 

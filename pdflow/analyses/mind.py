@@ -6,7 +6,7 @@ from itertools import product
 import attrs
 import numpy as np
 
-from pdflow.analyses import foresight, measures
+from pdflow.analyses import measures
 from pdflow.analyses.aivat import best_reply
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import Comparison, Contrast, change
@@ -96,8 +96,8 @@ def _predictions(group: Group, data: Dataset) -> Iterator[Predictions]:
         label = attrs.evolve(group.label_of(holds(group, {"said": "CD"})), fallback_share=0.0)
         confusion = {said: {did: cells[said + did] for did in "CD"} for said in "CD"}
         yield Predictions(label=label, figures=figures, confusion=confusion)
-    elif figures := measured(foresight.PREDICTIONS, group):
-        label = attrs.evolve(group.label_of(foresight.counted(group)), fallback_share=0.0)
+    elif figures := measured(measures.LARGER_PREDICTIONS, group):
+        label = attrs.evolve(group.label_of(measures.has_prediction(group)), fallback_share=0.0)
         yield Predictions(label=label, figures=figures)
 
 
@@ -212,7 +212,9 @@ def _prediction_tables(results: Results) -> Iterator[Table]:
     note = "A prediction that a fallback drew is not the model's, and is left out." if drew else ""
     if not _is_two_by_two(results):
         note += " Only a 2x2 game has regret, and predictions that a model is told."
-        yield measure_table("predictions", "Predictions", note.strip(), rows, foresight.PREDICTIONS)
+        yield measure_table(
+            "predictions", "Predictions", note.strip(), rows, measures.LARGER_PREDICTIONS
+        )
         return
     columns = map(said.measure, (*measures.PREDICTIONS, measures.BEST_REPLY))
     yield measure_table("predictions", "Prediction accuracy", note, rows, columns)
@@ -236,7 +238,7 @@ def _prediction_tables(results: Results) -> Iterator[Table]:
 
 def _prediction_charts(results: Results) -> Iterator[Chart]:
     players, left_out = panelled(results, [] if is_crowded(results) else results["predictions"])
-    shown = ACCURACY if _is_two_by_two(results) else foresight.ACCURACY
+    shown = ACCURACY if _is_two_by_two(results) else measures.LARGER_ACCURACY
     panels = [
         Panel(
             rows[0]["player"],
