@@ -4,7 +4,6 @@
 wait until they are needed, so that commands start at once.
 """
 
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -15,24 +14,24 @@ from typing import TYPE_CHECKING, Any
 
 from pdflow import values
 from pdflow.concurrency import run_blocking
-from pdflow.errors import (
-    CacheError,
-    DivergenceError,
-    InputError,
-    PdflowError,
-    PlayError,
-    RecordError,
-)
-from pdflow.experiment.loading import Experiment
-from pdflow.games.view import View
+from pdflow.errors import CacheError as CacheError
+from pdflow.errors import DivergenceError as DivergenceError
+from pdflow.errors import InputError as InputError
+from pdflow.errors import PdflowError as PdflowError
+from pdflow.errors import PlayError as PlayError
+from pdflow.errors import RecordError as RecordError
+from pdflow.experiment.loading import Experiment as Experiment
+from pdflow.games.view import View as View
 from pdflow.models.execution import Execution, optional_folder, switch, tokens
-from pdflow.parser.parser import Reading, parse_reply
-from pdflow.players.context import Context
+from pdflow.parser.parser import Reading as Reading
+from pdflow.parser.parser import parse_reply as parse_reply
+from pdflow.players.context import Context as Context
 from pdflow.players.custom import Function, as_agent
 from pdflow.probe import audit as probe_audit
 from pdflow.probe.stored import Probe, open_probe
 from pdflow.report.export import columns, uniform
-from pdflow.runner.replay import Verification, check_agents
+from pdflow.runner.replay import Verification as Verification
+from pdflow.runner.replay import check_agents
 from pdflow.runner.replay import replay as replay_games
 from pdflow.runs.rows import rows
 from pdflow.runs.stored import PROBE, StoredRun, stored_design
@@ -48,49 +47,15 @@ if TYPE_CHECKING:
     from pdflow.presentation.parts import Report
     from pdflow.report.figures import Figures
 
-__all__ = [
-    "CacheError",
-    "Context",
-    "DivergenceError",
-    "Experiment",
-    "InputError",
-    "PdflowError",
-    "PlayError",
-    "Reading",
-    "RecordError",
-    "Run",
-    "Verification",
-    "View",
-    "import_log",
-    "load_run",
-    "parse_reply",
-    "replay",
-    "run",
-    "run_async",
-]
-
 AnyPath = str | PathLike[str]
-Stored = StoredRun | Probe
-"""A folder that has been opened, and checked against its digests."""
 
 
 def kind_of(path: Path) -> str:
     return RunFolder(path, kind=None, unfinished=True).manifest.kind
 
 
-def open_stored(path: Path, *, partial: bool = False) -> Stored:
+def open_stored(path: Path, *, partial: bool = False) -> StoredRun:
     return open_probe(path) if kind_of(path) == PROBE else StoredRun(path, partial=partial)
-
-
-def folder_of(stored: Stored) -> StoredRun:
-    return stored.run if isinstance(stored, Probe) else stored
-
-
-def games_of(stored: Stored) -> StoredRun:
-    """Return a run or a log, and refuse a probe."""
-    if isinstance(stored, Probe):
-        raise InputError(f"{stored.run.path} is a probe, which has no games. Give a run.")
-    return stored
 
 
 async def verify(path: Path) -> Verification:
@@ -98,12 +63,12 @@ async def verify(path: Path) -> Verification:
     return open_probe(path).verification if kind_of(path) == PROBE else await replay_games(path)
 
 
-def rows_of(stored: Stored) -> Iterator[Mapping[str, Any]]:
+def rows_of(stored: StoredRun) -> Iterator[Mapping[str, Any]]:
     """Return the rows of the export. A damaged record raises here, and not after the first row."""
     return probe_audit.rows(stored) if isinstance(stored, Probe) else rows(stored)
 
 
-def report_of(stored: Stored, candidates: Sequence[str] | None = None) -> "Report":
+def report_of(stored: StoredRun, candidates: Sequence[str] | None = None) -> "Report":
     """Analyse a folder. `candidates` are for the strategy shares, in place of the usual ones."""
     from pdflow.analyses import registry
     from pdflow.probe import analysis
@@ -115,7 +80,7 @@ def report_of(stored: Stored, candidates: Sequence[str] | None = None) -> "Repor
     return analysis.report_of(stored)
 
 
-def write_page(stored: Stored, report: "Report", path: Path) -> None:
+def write_page(stored: StoredRun, report: "Report", path: Path) -> None:
     from pdflow.probe import policy_maps
     from pdflow.report import page
 
@@ -125,19 +90,7 @@ def write_page(stored: Stored, report: "Report", path: Path) -> None:
         page.write_page(stored, report, path)
 
 
-def write_own_page(stored: Stored, report: "Report") -> Path | None:
-    """Write the page into the folder itself, unless that is read-only."""
-    folder = folder_of(stored).path
-    if not os.access(folder, os.W_OK):
-        return None
-    page = folder / "report.html"
-    # The folder may have come from someone else, with a link in this place.
-    page.unlink(missing_ok=True)
-    write_page(stored, report, page)
-    return page
-
-
-def figures_of(stored: Stored, report: "Report") -> "Figures":
+def figures_of(stored: StoredRun, report: "Report") -> "Figures":
     from pdflow.probe import policy_maps
     from pdflow.report.figures import figures
 
@@ -147,25 +100,25 @@ def figures_of(stored: Stored, report: "Report") -> "Figures":
 class Run:
     """A finished run, imported log or probe. Get one from `run`, `run_async` or `load_run`."""
 
-    def __init__(self, stored: Stored, computed: int = 0, tokens: int = 0) -> None:
+    def __init__(self, stored: StoredRun, computed: int = 0, tokens: int = 0) -> None:
         self._stored = stored
-        self.path: Path = folder_of(stored).path
-        self.digest: str = folder_of(stored).digest
+        self.path: Path = stored.path
+        self.digest: str = stored.digest
         self.computed = computed
-        """How many distinct requests reached a model in the call that returned this."""
+        """The number of distinct requests that reached a model in the call that returned this."""
         self.tokens = tokens
-        """How many tokens of prompts and replies that call used."""
+        """The tokens of prompts and replies that were used in the call that returned this."""
 
     def rows(self) -> list[dict[str, Any]]:
-        """One row per player and round, as `pdflow export` has them, with every step named."""
+        """List a row for each move, as `pdflow export` has them, with every step named."""
         return uniform(rows_of(self._stored))
 
     def columns(self) -> dict[str, list[Any]]:
-        """The rows by column, for `pandas.DataFrame` or `polars.DataFrame`. Each factor has one."""
+        """Return the rows by column, for a data frame of pandas or polars. Each factor has one."""
         return columns(rows_of(self._stored))
 
     def to_polars(self) -> "polars.DataFrame":
-        """The `columns` as a data frame."""
+        """Return the `columns` as a polars data frame."""
         import polars
 
         return polars.DataFrame(self.columns())
@@ -181,16 +134,16 @@ class Run:
         from pdflow.analyses.own_measure import estimate
 
         names = [by] if isinstance(by, str) else list(by)
-        return estimate(games_of(self._stored), self.rows(), measure, names)
+        return estimate(self._stored, self.rows(), measure, names)
 
     def compare(self, measure: "RowMeasure") -> list[dict[str, Any]]:
         """Test how each prompt and factor changed your own measure, in rows like `effects`."""
         from pdflow.analyses.own_measure import compare
 
-        return compare(games_of(self._stored), self.rows(), measure)
+        return compare(self._stored, self.rows(), measure)
 
     def report(self, *, strategies: str | Sequence[str] | None = None) -> dict[str, Any]:
-        """What `pdflow report --json` prints. `strategies` are the candidates for its shares."""
+        """Return what `pdflow report --json` prints. `strategies` are its shares' candidates."""
         from pdflow.analyses.strategies import candidates
 
         with values.under("strategies"):
@@ -198,7 +151,7 @@ class Run:
         return dict(report_of(self._stored, names).json)
 
     def figures(self) -> dict[str, "Figure"]:
-        """What `pdflow report --figures` writes, as new matplotlib figures by name."""
+        """Return what `pdflow report --figures` writes, as new matplotlib figures by name."""
         from pdflow.report.figures import shown_figures
 
         return shown_figures(figures_of(self._stored, self._report))
@@ -258,7 +211,7 @@ async def run_async(
     setup = with_dtype(experiment._setup, dtype)
     with notebook_bar(setup.design) as show:
         done = await run_experiment(setup, out, execution, show, warnings.warn)
-    stored = await off_loop(lambda: open_stored(done.path), daemon=True)
+    stored = await off_loop(lambda: StoredRun(done.path), daemon=True)
     return Run(stored, done.computed, tokens(done.usage))
 
 
@@ -275,19 +228,7 @@ def run(
     pool_mb: int | None = None,
 ) -> Run:
     """Play an experiment, file or preset. The options are the flags of `pdflow run`."""
-    return run_blocking(
-        run_async(
-            experiment,
-            out=out,
-            cache=cache,
-            cache_only=cache_only,
-            device=device,
-            dtype=dtype,
-            cluster=cluster,
-            batch_size=batch_size,
-            pool_mb=pool_mb,
-        )
-    )
+    return run_blocking(run_async(**locals()))
 
 
 def load_run(path: AnyPath, *, partial: bool = False) -> Run:

@@ -3,21 +3,11 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from pdflow_cache.errors import CacheError, InputError, PdflowError
-from pdflow_replay.errors import DivergenceError, RecordError
-
-__all__ = [
-    "CacheError",
-    "DivergenceError",
-    "FallbackError",
-    "InputError",
-    "PdflowError",
-    "PlayError",
-    "RecordError",
-    "TooLongError",
-    "missing_package",
-    "suggest",
-]
+from pdflow_cache.errors import CacheError as CacheError
+from pdflow_cache.errors import InputError as InputError
+from pdflow_cache.errors import PdflowError as PdflowError
+from pdflow_replay.errors import DivergenceError as DivergenceError
+from pdflow_replay.errors import RecordError as RecordError
 
 
 class PlayError(PdflowError):
@@ -37,7 +27,7 @@ class TooLongError(InputError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The remedy for a name that is not among the known ones."""
+    """Return the remedy for a name that is not among the known ones."""
     names = list(known)
     folded = {name.casefold(): name for name in names}
     if near := get_close_matches(word[:100].casefold(), folded, n=1):

@@ -95,8 +95,8 @@ def print_scores(title: str, answers: Iterable[Mapping[str, Any]]) -> None:
         )
 
 
-def warn(warning: str | None) -> None:
-    if warning:
+def warn(*warnings: str | None) -> None:
+    for warning in filter(None, warnings):
         print(f"warning: {visible(warning)}", file=sys.stderr)
 
 

@@ -18,8 +18,8 @@ from pdflow.terminal import guarded, visible
 _COMMANDS = {
     "run": ("run", "run", "Play an experiment, or resume it."),
     "init": ("run", "init", "Print an experiment file to start from."),
-    "plan": ("plan", "plan", "Say from a pilot how many games a study needs."),
-    "probe": ("probe", "probe", "Get a model's exact policy in a short game."),
+    "plan": ("report", "plan", "Say from a pilot how many games a study needs."),
+    "probe": ("run", "probe", "Get a model's exact policy in a short game."),
     "replay": ("replay", "replay", "Verify a run, with no model."),
     "audit": ("audit", "audit", "Show a run's decisions, one game, or one decision."),
     "whatif": ("replay", "whatif", "Force one move, and play on."),

@@ -8,12 +8,13 @@ from typing import Annotated, get_args
 import typer
 
 from pdflow import values
-from pdflow.api import kind_of
+from pdflow.api import open_stored
 from pdflow.cli.shared import AsJson, Partial, RunPath
 from pdflow.errors import InputError
 from pdflow.games.game import Action, Line
 from pdflow.players.agent import Status
 from pdflow.probe.audit import audit_probe
+from pdflow.probe.stored import Probe
 from pdflow.runner.audit import (
     AttemptDetails,
     Details,
@@ -30,7 +31,7 @@ from pdflow.runner.audit import (
 from pdflow.runner.transcript import RoundTranscript, round_transcript
 from pdflow.runs.records import GameRecord
 from pdflow.runs.rows import MoveFields, MoveRow
-from pdflow.runs.stored import PROBE, StoredRun
+from pdflow.runs.stored import StoredRun
 from pdflow.terminal import print_field, print_json, print_scores, quote, visible, warn
 
 Name = Annotated[str | None, typer.Option(metavar="NAME")]
@@ -83,12 +84,11 @@ def audit(
     )
     if decision is not None and filter != Filter():
         raise InputError("Give either a decision id or filters, not both.")
-    if kind_of(run) == PROBE:
-        audit_probe(run, decision, filter, as_json)
-        return
-    stored = StoredRun(run, partial=partial)
+    stored = open_stored(run, partial=partial)
     warn(stored.caution)
-    if decision is None:
+    if isinstance(stored, Probe):
+        audit_probe(stored, decision, filter, as_json)
+    elif decision is None:
         rows = select(stored, filter)
         print_json(list(rows)) if as_json else _list(stored, rows)
     elif names_a_game(stored, decision):
@@ -98,10 +98,10 @@ def audit(
             about = {"id": record.id, "players": record.players, "points": record.points}
             print_json(about | {"rounds": list(rounds)})
         else:
-            _show_transcript(record, rounds)
+            _show_transcript(stored, record, rounds)
     else:
         shown = details(stored, find(stored, decision))
-        print_json(shown) if as_json else _show(shown)
+        print_json(shown) if as_json else _show(stored, shown)
 
 
 def _list(run: StoredRun, rows: Iterable[MoveRow]) -> None:
@@ -119,9 +119,10 @@ def _list(run: StoredRun, rows: Iterable[MoveRow]) -> None:
     print(f"{count:,} decisions", file=sys.stderr)
 
 
-def _show_transcript(record: GameRecord, rounds: Iterable[RoundTranscript]) -> None:
+def _show_transcript(run: StoredRun, record: GameRecord, rounds: Iterable[RoundTranscript]) -> None:
+    unit = _unit(run, record.condition)
     print_field("game", record.id)
-    print_field("points", _points(record.points))
+    print_field(unit, _points(record.points))
     width = max(len(visible(name)) for name in record.players) + len(str(len(record.players))) + 1
     for round in rounds:
         print(f"\n== round {round['round']}")
@@ -132,11 +133,15 @@ def _show_transcript(record: GameRecord, rounds: Iterable[RoundTranscript]) -> N
             # Later lines are marked as quoted, so that they cannot pass for another seat's.
             for text in rest:
                 print(f"{'':<{width}}  {'':<10}  | {text}".rstrip())
-        print(f"{'':<{width}}  {'points':<12}  {_points(round['points'])}")
+        print(f"{'':<{width}}  {unit:<12}  {_points(round['points'])}")
     print(
         visible(f"\nFor one decision in full, give its id: {line['id']}", lines=True),
         file=sys.stderr,
     )
+
+
+def _unit(run: StoredRun, condition: str) -> str:
+    return "penalty" if run.conditions[condition].rules.game.lower_is_better else "points"
 
 
 def _points(points: Iterable[float | None]) -> str:
@@ -155,7 +160,7 @@ def _spelled(line: Line) -> str:
     return line if isinstance(line, str) else " ".join(map(str, line))
 
 
-def _show(shown: Details) -> None:
+def _show(run: StoredRun, shown: Details) -> None:
     print_field("decision", shown["id"])
     against = f", against {shown['opponent']}" if shown["opponent"] else ""
     print_field("player", f"{shown['player']} in seat {shown['seat']}{against}")
@@ -172,7 +177,7 @@ def _show(shown: Details) -> None:
     predicted = f", predicted {shown['prediction']}" if shown["prediction"] is not None else ""
     print_field("others" if others else "opponent", f"played {_others(shown)}{predicted}")
     if shown["points"] is not None:  # They stand with the seat's last move of the round.
-        print_field("points", shown["points"])
+        print_field(_unit(run, shown["condition"]), shown["points"])
     if strategy := shown["strategy"]:
         chance = strategy["p_cooperate"]
         rule = "" if chance is None else f": P(C) = {chance:g} after this history"

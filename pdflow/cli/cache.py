@@ -1,11 +1,10 @@
 """`pdflow cache`: count, verify, import into and prune the cache of completions."""
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import attrs
 import typer
 
 from pdflow import api
@@ -25,33 +24,6 @@ app = typer.Typer(
 )
 
 
-@attrs.define
-class _ModelStats:
-    """The entries of one model at one precision, as `stats --json` prints them."""
-
-    model: str
-    dtype: str | None
-    scored: int = 0
-    replies: int = 0
-    bytes: int = 0
-    entries: int = 0
-
-
-def _count_entries(folder: Path) -> list[_ModelStats]:
-    counts: dict[tuple[str, str | None], _ModelStats] = {}
-    with Store(folder, create=False) as store:
-        for row in store.entries():
-            model = str(row.request.model), row.request.model.dtype
-            count = counts.setdefault(model, _ModelStats(*model))
-            count.entries += 1
-            count.bytes += row.size
-            if row.request.answers:
-                count.scored += 1
-            else:
-                count.replies += 1
-    return sorted(counts.values(), key=lambda count: (count.model, str(count.dtype)))
-
-
 @app.command()
 def stats(cache: CacheFolder = None, as_json: AsJson = False) -> None:
     """Count the entries of each model.
@@ -59,14 +31,23 @@ def stats(cache: CacheFolder = None, as_json: AsJson = False) -> None:
     Example: pdflow cache stats
     """
     folder = cache_folder(cache)
-    models = _count_entries(folder)
+    counts = defaultdict[tuple[str, str | None], Counter[str]](Counter)
+    with Store(folder, create=False) as store:
+        for row in store.entries():
+            model, scored = row.request.model, int(bool(row.request.answers))
+            count = counts[str(model), model.dtype]
+            count.update(scored=scored, replies=1 - scored, bytes=row.size, entries=1)
+    rows: list[dict[str, Any]] = [
+        {"model": name, "dtype": dtype, **counts[name, dtype]}
+        for name, dtype in sorted(counts, key=lambda both: tuple(map(str, both)))
+    ]
     if as_json:
-        print_json({"cache": str(folder), "models": [attrs.asdict(row) for row in models]})
+        print_json({"cache": str(folder), "models": rows})
         return
     print(f"{visible(folder)}\n{'scored':>9} {'replies':>9} {'MB':>8}  model")
-    for row in models:
-        name = visible(f"{row.model} ({row.dtype or 'served'})")
-        print(f"{row.scored:>9,} {row.replies:>9,} {row.bytes / 1e6:>8.1f}  {name}")
+    for each in rows:
+        name = visible(f"{each['model']} ({each['dtype'] or 'served'})")
+        print(f"{each['scored']:>9,} {each['replies']:>9,} {each['bytes'] / 1e6:>8.1f}  {name}")
 
 
 @app.command()

@@ -8,17 +8,14 @@ import attrs
 import typer
 
 from pdflow import api, values
-from pdflow.api import kind_of
 from pdflow.cli.interrupt import run_to_end
-from pdflow.cli.shared import AsJson, CacheFolder, Device, ExperimentFile, RunPath
+from pdflow.cli.shared import AsJson, CacheFolder, Device, RunPath
 from pdflow.errors import DivergenceError, InputError, PlayError
-from pdflow.experiment.design import Design
 from pdflow.experiment.loading import load
 from pdflow.models.execution import Execution
-from pdflow.players.context import Agent
 from pdflow.players.custom import import_agent
 from pdflow.probe import run as probe_run
-from pdflow.probe.stored import open_probe
+from pdflow.probe.stored import Probe
 from pdflow.runner import regenerate as regeneration
 from pdflow.runner.replay import check_agents
 from pdflow.runner.whatif import WhatIf, explore
@@ -26,6 +23,14 @@ from pdflow.runs.stored import IMPORTED, PROBE, RUN, StoredRun
 from pdflow.terminal import print_json, visible, warn
 from pdflow_cache.canonical import to_json
 
+ExperimentFile = Annotated[
+    str | None,
+    typer.Option(
+        "--experiment",
+        metavar="FILE",
+        help="Your own experiment file, to say where the run's folder models and servers are.",
+    ),
+]
 Agents = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=module:function", help="The code of an agent. Repeatable."),
@@ -64,9 +69,8 @@ def replay(
     again = None
     if regenerate:
         own = load(experiment) if experiment else None
-        stored = StoredRun(run)
-        if stored.kind == PROBE:
-            asked = probe_run.sample_decisions(open_probe(run), regenerate)
+        if isinstance(stored := api.open_stored(run), Probe):
+            asked = probe_run.sample_decisions(stored, regenerate)
         else:
             asked = regeneration.sample_decisions(stored, regenerate)
         again = asyncio.run(regeneration.regenerate(stored, asked, own, execution, warn))
@@ -75,7 +79,7 @@ def replay(
         regenerated = again and attrs.asdict(again)
         print_json({"ok": agrees, **attrs.asdict(verified), "regenerated": regenerated})
     else:
-        print(_VERIFIED[kind_of(run)].format(games=verified.games, decisions=verified.decisions))
+        print(_VERIFIED[api.kind_of(run)].format_map(attrs.asdict(verified)))
         for notice in verified.notices:
             print(f"notice: {visible(notice)}")
         if again:
@@ -109,29 +113,18 @@ def whatif(
     own = load(experiment) if experiment else None
     execution = Execution(cache=cache, device=device)
     stored = StoredRun(run)
-    work = explore(
-        stored, decision, play, own, execution, warn, _agents(stored.design, agent or [])
-    )
-    courses = run_to_end(work, own)
-    if as_json:
-        print_json(to_json(courses))
-    else:
-        _show_courses(courses)
-
-
-def _agents(design: Design, flags: list[str]) -> dict[str, Agent]:
-    """Import the functions that the user names, and never those that the run does."""
-    given = dict(flag.partition("=")[::2] for flag in flags)
+    # Only the functions that the user names are imported, and never those that the run does.
+    named = dict(flag.partition("=")[::2] for flag in agent or ())
     with values.under("--agent"):
-        check_agents(design, given)
-        return {name: import_agent(reference, Path.cwd()) for name, reference in given.items()}
+        check_agents(stored.design, named)
+        code = {name: import_agent(reference, Path.cwd()) for name, reference in named.items()}
+    found = run_to_end(explore(stored, decision, play, own, execution, warn, code), own)
+    print_json(to_json(found)) if as_json else _show_courses(found)
 
 
 def _show_courses(found: WhatIf) -> None:
-    courses, forced = (
-        (found.recorded, found.whatif),
-        int(found.id.split("/")[len(found.players) + 2]),
-    )
+    courses = found.recorded, found.whatif
+    forced = int(found.id.split("/")[len(found.players) + 2])
     unit = "pair" if len(found.recorded.actions) == 2 else "round"
     print(f"{found.id} plays {found.play}. Each {unit} is {', '.join(found.players)}.")
     rounds = [[" ".join(map(str, each)) for each in zip(*c.actions, strict=True)] for c in courses]

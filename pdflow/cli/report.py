@@ -1,17 +1,22 @@
-"""`report` and `export`. Their imports wait until they run, so that `--help` answers at once."""
+"""`pdflow report`, `export` and `plan`. Each imports its own part, so that all start at once."""
 
+import math
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pdflow import values
-from pdflow.api import figures_of, folder_of, open_stored, report_of, rows_of, write_page
+from pdflow.api import figures_of, open_stored, report_of, rows_of, write_page
 from pdflow.cli.shared import AsJson, Partial, RunPath, expanded
 from pdflow.errors import InputError
-from pdflow.terminal import console, print_json, visible, warn
+from pdflow.runs.stored import RUN, StoredRun
+from pdflow.terminal import console, print_facts, print_json, visible, warn
+
+if TYPE_CHECKING:
+    from pdflow.analyses.planning import Plan
 
 
 def report(
@@ -54,7 +59,7 @@ def report(
     with values.under("--strategies"):
         names = None if strategies is None else candidates(strategies)
     stored = open_stored(path, partial=partial)
-    warn(folder_of(stored).caution)
+    warn(stored.caution)
     found = report_of(stored, names)
     written = []
     if html:
@@ -102,10 +107,70 @@ def export(
     with values.under("--format"):
         write = write_csv if values.one_of("csv", "jsonl")(format) == "csv" else write_jsonl
     stored = open_stored(path, partial=partial)
-    warn(folder_of(stored).caution)
+    warn(stored.caution)
     rows = rows_of(stored)
     if out:
         with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             write(rows, file)
     else:
         write(rows, sys.stdout)
+
+
+def plan(
+    path: RunPath,
+    change: Annotated[
+        float,
+        typer.Option(
+            metavar="X", help="The least change worth finding. 0.1 is ten points of P(C)."
+        ),
+    ],
+    power: Annotated[float, typer.Option(metavar="P", help="The chance of finding it.")] = 0.8,
+    as_json: AsJson = False,
+) -> None:
+    """Say from a pilot run how many games a study needs, and what they cost.
+
+    Example: pdflow plan runs/pilot --change 0.1
+    """
+    from pdflow.analyses import planning
+
+    if not (change and math.isfinite(change)):
+        raise InputError(f"--change: {change:g} will not do. Give a size, such as 0.1.")
+    if not 0.5 <= power < 1:
+        raise InputError(f"--power: {power:g} will not do. Give at least 0.5 and less than 1.")
+    (pilot := StoredRun(path)).folder.require(RUN)
+    found = planning.plan(pilot, change, power)
+    if as_json:
+        print_json(found.row)
+        return
+    compared = f"{found.factor} {found.level} vs {found.baseline}"
+    family = "tested alone" if found.tests == 1 else f"corrected for {found.tests} tests"
+    print_facts(
+        {
+            "test": f"{found.player}: {compared}, in {found.measure} as played, {family}",
+            "to find": f"a change of {found.change:g}, with a power of {100 * found.power:g}%",
+            "games": f"{found.games:,} a pair (the pilot has {found.pilot_games:,})",
+            "levels": found.across
+            and f"{found.levels} of {found.across} (the pilot has {found.pilot_levels})",
+            "requests": f"about {found.requests:,} more",
+            "tokens": None if found.tokens is None else f"about {found.tokens:,} more",
+        }
+    )
+    print()
+    print_facts({"next": _advice(found)})
+
+
+def _advice(found: "Plan") -> str:
+    again = "and run it again with the same cache. Only the new games are paid for."
+    more_games = f"Set games = {found.games}"
+    if found.levels == found.pilot_levels:
+        if found.games == found.pilot_games:
+            return "The pilot is already large enough."
+        helps = f"More games help more than more levels of {found.across}. " if found.across else ""
+        return f"{helps}{more_games}, {again}"
+    alone = f"would take {found.games_alone:,} a pair" if found.games_alone else "are never enough"
+    first = "Add" if found.games == found.pilot_games else f"{more_games}, add"
+    added = (found.levels or 0) - (found.pilot_levels or 0)
+    return (
+        f"More levels of {found.across} help: more games alone {alone}. "
+        f"{first} {added} level{'s' if added > 1 else ''}, {again}"
+    )

@@ -1,6 +1,7 @@
-"""`pdflow run` and `pdflow init`."""
+"""`pdflow run`, `pdflow probe` and `pdflow init`."""
 
 import asyncio
+import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -12,29 +13,22 @@ from typing import Annotated
 import typer
 
 from pdflow import values
-from pdflow.api import report_of, write_own_page
+from pdflow.api import report_of, write_page
 from pdflow.cli.interrupt import run_to_end
-from pdflow.cli.shared import (
-    AsJson,
-    BatchSize,
-    CacheFolder,
-    CacheOnly,
-    Cluster,
-    Device,
-    Dtype,
-    Models,
-    PoolSize,
-)
+from pdflow.cli.shared import AsJson, CacheFolder, Device
 from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.files import PRESETS
 from pdflow.experiment.loading import Setup, load
 from pdflow.experiment.writing import experiment_file
 from pdflow.models.execution import Execution, Usage, tokens
+from pdflow.presentation.parts import Report
+from pdflow.probe.plan import planned
+from pdflow.probe.run import run_probe
 from pdflow.prompts.rendering import Asked
 from pdflow.runner.estimate import Estimate, estimate
 from pdflow.runner.live import with_dtype
 from pdflow.runner.progress import terminal_bar
-from pdflow.runner.run import Outcome, run_experiment
+from pdflow.runner.run import run_experiment
 from pdflow.runs.stored import StoredRun, stored_design
 from pdflow.terminal import console, print_facts, print_json, quote, visible, warn
 from pdflow.values import user_path
@@ -42,14 +36,44 @@ from pdflow_cache.canonical import to_json
 from pdflow_cache.request import Message
 from pdflow_replay.folder import RunFolder
 
+MAX_LISTED = 100
+MAX_SHOWN = 12
+_MADE_UP_ROUNDS = 2
+Source = Annotated[
+    str, typer.Argument(help=f"An experiment file, or a preset: {', '.join(PRESETS)}.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder. Default: one under runs/.")
+]
+Dtype = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="Run every local model in float32, bfloat16 or float16."),
+]
+CacheOnly = Annotated[
+    bool, typer.Option("--cache-only", help="Fail where a model would be needed.")
+]
+Models = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID", help="Play this in place of the experiment's models. Repeatable."),
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the models on this Dask scheduler.")
+]
+BatchSize = Annotated[
+    int | None, typer.Option(metavar="N", help="Requests per batch. Default: by device.")
+]
+PoolSize = Annotated[
+    int | None,
+    typer.Option(
+        metavar="MB",
+        help="Memory for each model's shared prefixes; 0 shares none. Default: by free memory.",
+    ),
+]
+
 
 def run(
-    experiment: Annotated[
-        str, typer.Argument(help=f"An experiment file, or a preset: {', '.join(PRESETS)}.")
-    ] = "quickstart",
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: one under runs/.")
-    ] = None,
+    experiment: Source = "quickstart",
+    out: Out = None,
     cache: CacheFolder = None,
     cache_only: CacheOnly = False,
     model: Models = None,
@@ -79,37 +103,17 @@ def run(
         batch_size=batch_size,
         pool_mb=pool_mb,
     )
-    for warning in setup.warnings:
-        warn(warning)
+    warn(*setup.warnings)
     if dry_run:
         _show_plan(setup, asyncio.run(estimate(setup.with_agents(), execution.cache)), as_json)
         return
     with terminal_bar(setup.design) as show:
-        work = run_experiment(setup, out, execution, show, warn)
-        outcome = run_to_end(work, setup)
+        outcome = run_to_end(run_experiment(setup, out, execution, show, warn), setup)
     stored = StoredRun(outcome.path)
-    page = None if no_report else _report(stored, quiet=as_json)
-    _show_facts(stored, outcome, page, as_json)
-
-
-def _report(stored: StoredRun, quiet: bool) -> Path | None:
-    """Print the summary, and write the page if the folder allows it."""
-    from pdflow.report.terminal import print_summary
-
-    report = report_of(stored)
-    if not (page := write_own_page(stored, report)):
-        remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
-        print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
-    if not quiet:
-        print_summary(report, console(), f"pdflow report {shlex.quote(str(stored.path))} --all")
-        print()
-    return page
-
-
-def _show_facts(stored: StoredRun, outcome: Outcome, page: Path | None, as_json: bool) -> None:
+    page = None if no_report else _summarise(stored, quiet=as_json)
     facts = {
         "run": str(stored.path),
-        "report": page and str(page),
+        "report": page,
         "digest": stored.digest,
         "decisions": stored.decisions,
         "computed": outcome.computed,
@@ -123,6 +127,100 @@ def _show_facts(stored: StoredRun, outcome: Outcome, page: Path | None, as_json:
         print(f"{'':<10} {visible(name)}: {_split(used)}, in {used.requests:,} requests")
 
 
+def probe(
+    experiment: Source,
+    rounds: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="The length of the game. Default: the experiment's."),
+    ] = None,
+    out: Out = None,
+    cache: CacheFolder = None,
+    cache_only: CacheOnly = False,
+    model: Models = None,
+    device: Device = "auto",
+    dtype: Dtype = None,
+    cluster: Cluster = None,
+    batch_size: BatchSize = None,
+    pool_mb: PoolSize = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the requests, and load nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Ask the models at every history of a short game, and print exact figures.
+
+    Example: pdflow probe quickstart --rounds 5 --out runs/policy
+    """
+    from pdflow.report.terminal import print_report
+
+    setup, seatings = planned(with_dtype(load(experiment, tuple(model or ())), dtype), rounds)
+    execution = Execution(
+        cache=cache,
+        cache_only=cache_only,
+        device=device,
+        cluster=cluster,
+        batch_size=batch_size,
+        pool_mb=pool_mb,
+    )
+    warn(*setup.warnings)
+    asked = [seating for seating in seatings if seating.is_model]
+    if dry_run:
+        most = sum(seating.requests() for seating in asked)
+        print_json({"requests_at_most": most}) if as_json else print(f"At most {most:,} requests.")
+        return
+    with terminal_bar(setup.design, sum(seating.decisions() for seating in asked)) as show:
+        done, computed = run_to_end(run_probe(setup, seatings, out, execution, show, warn), setup)
+    page = _write_own_page(done, report := report_of(done))
+    facts = {"run": str(done.path), "report": page, "digest": done.digest, "computed": computed}
+    if as_json:
+        print_json({**facts, **report.json})
+        return
+    print_report(report, console())
+    print()
+    print_facts(facts)
+
+
+def init(
+    preset: Annotated[
+        str, typer.Argument(help=f"A run folder, or one of: {', '.join(PRESETS)}.")
+    ] = "quickstart",
+) -> None:
+    """Print an experiment file to start from: a preset's, or a stored run's.
+
+    Example: pdflow init > my-experiment.toml
+    """
+    # A preset's name means the preset, whatever folders there are. ./NAME means the folder.
+    if values.spelling(preset) not in PRESETS and (path := user_path(preset)).is_dir():
+        folder = RunFolder(path, kind=None, unfinished=True)
+        print(experiment_file(stored_design(folder), folder.manifest.models), end="")
+    else:
+        print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")
+
+
+def _summarise(stored: StoredRun, quiet: bool) -> str | None:
+    """Print a run's summary, write its page, and return that page's path."""
+    from pdflow.report.terminal import print_summary
+
+    page = _write_own_page(stored, report := report_of(stored))
+    if not quiet:
+        print_summary(report, console(), f"pdflow report {shlex.quote(str(stored.path))} --all")
+        print()
+    return page
+
+
+def _write_own_page(stored: StoredRun, report: Report) -> str | None:
+    """Write the page into the folder itself, unless that is read-only. Return its path."""
+    if not os.access(stored.path, os.W_OK):
+        remedy = "`pdflow report RUN --html FILE` writes it elsewhere"
+        print(f"notice: the run is read-only, so no page was written. {remedy}.", file=sys.stderr)
+        return None
+    page = stored.path / "report.html"
+    # The folder may have come from someone else, with a link in this place.
+    page.unlink(missing_ok=True)
+    write_page(stored, report, page)
+    return str(page)
+
+
 def _split(count: Usage | Estimate) -> str:
     return f"{count.prompt_tokens:,} of prompts and {count.reply_tokens:,} of replies"
 
@@ -131,8 +229,7 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
     from pdflow.analyses.planning import too_few_games
 
     design = setup.design
-    for warning in too_few_games(design):
-        warn(warning)
+    warn(*too_few_games(design))
     models = [
         {
             "player": name,
@@ -162,7 +259,12 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
     most = "at most " if any(each.end_probability for each in rules) else ""
     lengths = " or ".join(f"{n:,}" for n in sorted({each.rounds for each in rules}))
     print(f"prompts    {', '.join(design.prompt)}")
-    _print_conditions(design)
+    if design.factors:
+        print(f"conditions {len(design.conditions):,}")
+        for name in list(design.conditions)[:MAX_LISTED]:
+            print(f"           {visible(name)}")
+    if (unlisted := len(design.conditions) - MAX_LISTED) > 0:
+        print(f"           and {unlisted:,} more, which --json lists")
     print(f"players    {', '.join(design.player)}")
     print(f"games      {design.game_count:,} of {most}{lengths} rounds")
     print(f"decisions  {most}{decisions:,}, of which {design.model_decisions:,} by models")
@@ -183,39 +285,6 @@ def _show_plan(setup: Setup, costs: dict[str, Estimate], as_json: bool) -> None:
         elif cost["tokens"]:
             print(f"{'':<10} {visible(name)}: {_split(count)}")
     _print_messages(design)
-
-
-def init(
-    preset: Annotated[
-        str, typer.Argument(help=f"A run folder, or one of: {', '.join(PRESETS)}.")
-    ] = "quickstart",
-) -> None:
-    """Print an experiment file to start from: a preset's, or a stored run's.
-
-    Example: pdflow init > my-experiment.toml
-    """
-    # A preset's name means the preset, whatever folders there are. ./NAME means the folder.
-    if values.spelling(preset) not in PRESETS and (path := user_path(preset)).is_dir():
-        folder = RunFolder(path, kind=None, unfinished=True)
-        print(experiment_file(stored_design(folder), folder.manifest.models), end="")
-    else:
-        print(PRESETS[values.one_of(*PRESETS)(preset)].read_text(encoding="utf-8"), end="")
-
-
-MAX_LISTED = 100
-MAX_SHOWN = 12
-_MADE_UP_ROUNDS = 2
-
-
-def _print_conditions(design: Design) -> None:
-    if not design.factors:
-        return
-    names = list(design.conditions)
-    print(f"conditions {len(names):,}")
-    for name in names[:MAX_LISTED]:
-        print(f"           {visible(name)}")
-    if len(names) > MAX_LISTED:
-        print(f"           and {len(names) - MAX_LISTED:,} more, which --json lists")
 
 
 def _print_messages(design: Design) -> None:

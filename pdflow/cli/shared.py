@@ -31,35 +31,3 @@ CacheFolder = Annotated[
 Device = Annotated[
     str, typer.Option(metavar="D", help="auto, cpu, mps, cuda, cuda:1, or several: cuda:0,cuda:1.")
 ]
-Dtype = Annotated[
-    str | None,
-    typer.Option(metavar="T", help="Run every local model in float32, bfloat16 or float16."),
-]
-CacheOnly = Annotated[
-    bool, typer.Option("--cache-only", help="Fail where a model would be needed.")
-]
-Models = Annotated[
-    list[str] | None,
-    typer.Option(metavar="ID", help="Play this in place of the experiment's models. Repeatable."),
-]
-Cluster = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run the models on this Dask scheduler.")
-]
-BatchSize = Annotated[
-    int | None, typer.Option(metavar="N", help="Requests per batch. Default: by device.")
-]
-PoolSize = Annotated[
-    int | None,
-    typer.Option(
-        metavar="MB",
-        help="Memory for each model's shared prefixes; 0 shares none. Default: by free memory.",
-    ),
-]
-ExperimentFile = Annotated[
-    str | None,
-    typer.Option(
-        "--experiment",
-        metavar="FILE",
-        help="Your own experiment file, to say where the run's folder models and servers are.",
-    ),
-]

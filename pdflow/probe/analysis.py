@@ -1,35 +1,34 @@
 """A probe's figures and their tables. The figures are exact, so none has an interval."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import groupby
 from statistics import fmean
-from typing import Any
+
+import attrs
 
 from pdflow.analyses.cautions import low_masses, notices, warning
-from pdflow.analyses.layout import headings
+from pdflow.analyses.layout import figure, headings
 from pdflow.analyses.moves import LOW_MASS
 from pdflow.analyses.result import Row
-from pdflow.analyses.results import grouped
+from pdflow.analyses.results import Results, by_player, grouped
 from pdflow.presentation import numbers
-from pdflow.presentation.numbers import Format
 from pdflow.presentation.parts import DASH, Cell, Finding, Report, Section, Table
 from pdflow.presentation.text import counted, listed
-from pdflow.probe.audit import label, valid_mass
-from pdflow.probe.stored import Probe, Unfolded
-from pdflow.probe.walk import Node, Solver, changes, of_strategy
+from pdflow.probe.audit import label
+from pdflow.probe.plan import History
+from pdflow.probe.stored import Probe
+from pdflow.probe.walk import Node, Policy, Solver, of_strategy
 
 _LEAST_SWAY = 0.01
 
 
-def results(probe: Probe) -> dict[str, Any]:
-    """What `pdflow report --json` prints of a probe."""
+def results(probe: Probe) -> Results:
+    """Return what `pdflow report --json` prints of a probe."""
     found: dict[str, list[Row]] = {"values": [], "influence": [], "exploit": [], "warnings": []}
-    by_condition: dict[str, list[Unfolded]] = {}
-    for each in probe.unfolded:
-        by_condition.setdefault(each.seating.condition.name, []).append(each)
-    for name, unfolded in by_condition.items():
-        solver = Solver(probe.design.conditions[name].rules)
+    for name, its in groupby(probe.unfolded, lambda each: each.seating.condition.name):
+        unfolded, solver = list(its), Solver(probe.design.conditions[name].rules)
         policies = [each for each in unfolded if each.seating.is_model]
         found["values"] += _values(probe, unfolded, solver)
         found["exploit"] += [_exploit(policy, solver) for policy in policies]
@@ -37,14 +36,12 @@ def results(probe: Probe) -> dict[str, Any]:
             found["influence"] += _influence(seats)
             found["warnings"] += _low_mass(seats)
     found["warnings"] += _unvalued(found["values"])
-    return {"digest": probe.run.digest, **found, "methods": _methods(probe)}
+    return {"digest": probe.digest, **found, "methods": _methods(probe)}
 
 
 def _methods(probe: Probe) -> str:
     *shorter, longest = sorted({each.rules.rounds for each in probe.design.conditions.values()})
-    models = listed(
-        f"{name} ({model})" for name, model in sorted(probe.run.manifest.models.items())
-    )
+    models = listed(f"{name} ({model})" for name, model in sorted(probe.manifest.models.items()))
     histories = sum(len(policy.beliefs) for policy in probe.policies)
     return (
         f"We scored the answers of {models} at every history of a game of "
@@ -54,7 +51,7 @@ def _methods(probe: Probe) -> str:
     )
 
 
-def _values(probe: Probe, unfolded: Sequence[Unfolded], solver: Solver) -> Iterator[Row]:
+def _values(probe: Probe, unfolded: Sequence[Policy], solver: Solver) -> Iterator[Row]:
     seated = {
         (each.seating.player, each.seating.seat, opponent): each
         for each in unfolded
@@ -85,34 +82,41 @@ def _values(probe: Probe, unfolded: Sequence[Unfolded], solver: Solver) -> Itera
         }
 
 
-def _exploit(policy: Unfolded, solver: Solver) -> Row:
-    reply = solver.best_reply(policy.nodes[0], policy.seating.seat)
+def _exploit(policy: Policy, solver: Solver) -> Row:
+    points, line = solver.best_reply(policy.nodes[0], policy.seating.seat)
     return label(policy.seating) | {
         "seat": policy.seating.seat,
         "opponents": list(policy.seating.opponents),
-        "points_per_round": reply.points_per_round,
-        "line": {
-            "own": reply.own,
-            "opponent": reply.opponent,
-            "says": list(reply.says),
-            "probability": reply.probability,
-        },
+        "points_per_round": points,
+        "line": attrs.asdict(line),
     }
 
 
-def _both_seats(policies: Sequence[Unfolded]) -> list[list[Unfolded]]:
-    alike: dict[object, list[Unfolded]] = {}
+def _both_seats(policies: Sequence[Policy]) -> list[list[Policy]]:
+    alike: dict[object, list[Policy]] = {}
     for policy in policies:
         alike.setdefault((policy.seating.player, policy.seating.impression), []).append(policy)
     return list(alike.values())
 
 
-def _influence(seats: Sequence[Unfolded]) -> Iterator[Row]:
+def _changes(table: Mapping[History, float], side: int, lag: int) -> Iterator[float]:
+    """Yield P(C) after C less P(C) after D, for each two histories that differ in one move alone.
+
+    `side` is 0 for the seat's own move and 1 for its opponent's.
+    """
+    for history, p in table.items():
+        place = len(history) - lag
+        if place >= 0 and (outcome := history[place])[side] == "C":
+            flipped = outcome[0] + "D" if side else "D" + outcome[1]
+            yield p - table[*history[:place], flipped, *history[place + 1 :]]
+
+
+def _influence(seats: Sequence[Policy]) -> Iterator[Row]:
     seating = seats[0].seating
     opponents = list(dict.fromkeys(name for each in seats for name in each.seating.opponents))
     for side, whose in enumerate(("own", "opponent")):
         for lag in range(1, seating.condition.rules.rounds):
-            change = fmean(c for each in seats for c in changes(each.p_cooperate, side, lag))
+            change = fmean(c for each in seats for c in _changes(each.p_cooperate, side, lag))
             yield label(seating) | {
                 "opponents": opponents,
                 "whose": whose,
@@ -121,9 +125,9 @@ def _influence(seats: Sequence[Unfolded]) -> Iterator[Row]:
             }
 
 
-def _low_mass(seats: Sequence[Unfolded]) -> Iterator[Row]:
+def _low_mass(seats: Sequence[Policy]) -> Iterator[Row]:
     seating = seats[0].seating
-    masses = [valid_mass(each, history) for each in seats for history in each.beliefs]
+    masses = [each.valid_mass(history) for each in seats for history in each.beliefs]
     if any(mass < LOW_MASS for mass in masses):
         against = f" against {seating.opponents[0]}" if seating.told_apart else ""
         who = f"{seating.player} under {seating.condition.name}{against}"
@@ -140,8 +144,8 @@ def _unvalued(values: Sequence[Row]) -> Iterator[Row]:
         yield warning("no_exact_value", message) | {"player": name}
 
 
-def _cell(value: float | None, format: Format) -> Cell:
-    return Cell(DASH if value is None else format(value))
+def _value_tables(rows: Sequence[Row]) -> list[Table]:
+    return [_value_table(its) for its in grouped(rows, "player")]
 
 
 def _value_table(rows: Sequence[Row]) -> Table:
@@ -152,8 +156,8 @@ def _value_table(rows: Sequence[Row]) -> Table:
             line = [Cell(group[0]["opponent"]), Cell(group[0]["condition"])]
             for seat in seats:
                 row = next((row for row in group if row["seat"] == seat), {})
-                line.append(_cell(row.get("points_per_round"), numbers.fine_points))
-                line.append(_cell(row.get("p_cooperate"), numbers.percent))
+                line.append(figure(row, "points_per_round", numbers.fine_points))
+                line.append(figure(row, "p_cooperate", numbers.percent))
             lines.append(line)
     columns = [f"{title}, seat {seat}" for seat in seats for title in ("Points/round", "P(C)")]
     note = "What the player earns, and how often it plays C, on average over all possible games."
@@ -162,7 +166,7 @@ def _value_table(rows: Sequence[Row]) -> Table:
 
 
 def _names(rows: Sequence[Row], *keys: str) -> tuple[list[str], list[list[Cell]]]:
-    """The headings and cells that name each row. Opponents count where the rest leave a tie."""
+    """Return the headings and cells that name each row. Opponents settle any tie."""
     titles = [*headings(rows), *(key.capitalize() for key in keys)]
     names = [[str(row[key]) for key in ("player", "condition", *keys)] for row in rows]
     if len(set(map(tuple, names))) < len(names):
@@ -171,18 +175,14 @@ def _names(rows: Sequence[Row], *keys: str) -> tuple[list[str], list[list[Cell]]
     return titles, [list(map(Cell, name)) for name in names]
 
 
-def _influence_table(rows: Sequence[Row]) -> Table:
-    rows = [row | {"like": row["opponents"][0]} for row in rows]
-    groups = [
-        group
-        for player in grouped(rows, "player")
-        for group in grouped(player, "condition", "like", "whose")
-    ]
+def _influence_tables(rows: Sequence[Row]) -> list[Table]:
+    rows = [row | {"like": row["opponents"][0]} for row in by_player(rows)]
+    groups = grouped(rows, "player", "condition", "like", "whose")
     lags = max(map(len, groups))
     titles, names = _names([group[0] for group in groups], "whose")
     lines = [
         name
-        + [_cell(row["change"], numbers.percentage_points) for row in group]
+        + [figure(row, "change", numbers.percentage_points) for row in group]
         + [Cell(DASH)] * (lags - len(group))
         for name, group in zip(names, groups, strict=True)
     ]
@@ -192,11 +192,11 @@ def _influence_table(rows: Sequence[Row]) -> Table:
         "+100 for its opponent's move at lag 1. A player that repeats itself has it for its own."
     )
     columns = [*titles, *(f"Lag {lag + 1}" for lag in range(lags))]
-    return Table("influence", "Influence of one earlier move", note, len(titles), columns, lines)
+    return [Table("influence", "Influence of one earlier move", note, len(titles), columns, lines)]
 
 
-def _exploit_table(rows: Sequence[Row]) -> Table:
-    rows = [row for player in grouped(rows, "player") for row in player]
+def _exploit_tables(rows: Sequence[Row]) -> list[Table]:
+    rows = by_player(rows)
     titles, names = _names(rows, "seat")
     if any(any(row["line"]["says"]) for row in rows):
         titles.append("It says")
@@ -206,10 +206,10 @@ def _exploit_table(rows: Sequence[Row]) -> Table:
     lines = [
         [
             *name,
-            _cell(row["points_per_round"], numbers.fine_points),
+            figure(row, "points_per_round", numbers.fine_points),
             Cell(row["line"]["opponent"]),
             Cell(row["line"]["own"]),
-            _cell(row["line"]["probability"], numbers.percent),
+            figure(row["line"], "probability", numbers.percent),
         ]
         for name, row in zip(names, rows, strict=True)
     ]
@@ -219,12 +219,7 @@ def _exploit_table(rows: Sequence[Row]) -> Table:
         "the last column is that game's chance. The seat is the player's."
     )
     columns = [*titles, "Its points/round", "Its line", "Player's line", "Chance"]
-    return Table("exploit", "The best possible opponent", note, len(titles), columns, lines)
-
-
-def _span(found: Iterable[float], format: Format) -> str:
-    ordered = sorted(found)
-    return " to ".join(dict.fromkeys(map(format, (ordered[0], ordered[-1]))))
+    return [Table("exploit", "The best possible opponent", note, len(titles), columns, lines)]
 
 
 def _cooperation(rows: Sequence[Row]) -> str:
@@ -233,17 +228,12 @@ def _cooperation(rows: Sequence[Row]) -> str:
         its[0]["condition"]: fmean(row["p_cooperate"] for row in its)
         for its in grouped(rows, "condition")
     }
-    ranked = sorted(means, key=means.__getitem__)
-    low, high = (
-        f"{numbers.percent(means[name])} of rounds under {name}" for name in (ranked[0], ranked[-1])
+    low, *others = (
+        f"{numbers.percent(means[name])} of rounds under {name}"
+        for name in sorted(means, key=means.__getitem__)
     )
-    rates = (
-        f"from {low} to {high}"
-        if ranked[2:]
-        else f"in {low}, and in {high}"
-        if ranked[1:]
-        else f"in {low}"
-    )
+    each = ", and in ".join([low, *others])
+    rates = f"from {low} to {others[-1]}" if len(others) > 1 else f"in {each}"
     return f"On average over its opponents and seats, {rows[0]['player']} plays C {rates}."
 
 
@@ -264,54 +254,33 @@ def _sway(rows: Sequence[Row]) -> str:
 
 
 def _exposure(rows: Sequence[Row]) -> str:
-    points = _span((row["points_per_round"] for row in rows), numbers.fine_points)
+    found = [row["points_per_round"] for row in rows]
+    points = " to ".join(dict.fromkeys(map(numbers.fine_points, (min(found), max(found)))))
     return f"The best possible opponent of {rows[0]['player']} gets {points} points per round."
 
 
-def _findings(found: dict[str, Any]) -> list[Finding]:
-    """Answer each section's question, for each player in turn."""
-    valued = [row for row in found["values"] if row["p_cooperate"] is not None]
-    kinds = {
-        "values": (_cooperation, valued),
-        "influence": (_sway, found["influence"]),
-        "exploit": (_exposure, found["exploit"]),
-    }
-    return [
-        Finding(sentence(its), kind)
-        for kind, (sentence, rows) in kinds.items()
-        for its in grouped(rows, "player")
-    ]
+_QUESTIONS = {
+    "values": ("What does it earn?", _value_tables, _cooperation),
+    "influence": ("Which earlier moves sway it?", _influence_tables, _sway),
+    "exploit": ("How far can it be exploited?", _exploit_tables, _exposure),
+}
+"""By key of the results: a section's question, its tables, and its answer for one player."""
 
 
 def report_of(probe: Probe) -> Report:
-    found = results(probe)
-
-    def section(name: str, question: str, tables: Iterable[Table]) -> Section:
-        shown = list(tables)
-        return Section(
-            name=name,
-            title=name.capitalize(),
-            question=question,
-            tables=lambda: shown,
-        )
-
-    sections = [
-        section(
-            "values", "What does it earn?", map(_value_table, grouped(found["values"], "player"))
-        ),
-        section(
-            "influence",
-            "Which earlier moves sway it?",
-            [_influence_table(found["influence"])] if found["influence"] else [],
-        ),
-        section("exploit", "How far can it be exploited?", [_exploit_table(found["exploit"])]),
-    ]
+    found, sections, findings = results(probe), [], []
+    for name, (question, tables, answer) in _QUESTIONS.items():
+        if rows := found[name]:
+            made = partial(tables, rows)
+            sections.append(Section(name=name, title=name.title(), question=question, tables=made))
+            exact = (row for row in rows if None not in row.values())
+            findings += [Finding(answer(its), name) for its in grouped(exact, "player")]
     return Report(
         json=found,
         title=f"The policy of {listed(dict.fromkeys(p.seating.player for p in probe.policies))}",
         digest=found["digest"],
-        sections=[each for each in sections if each.tables()],
-        findings=_findings(found),
+        sections=sections,
+        findings=findings,
         warnings=notices(found["warnings"]),
         methods=found["methods"],
         legend=found["methods"],

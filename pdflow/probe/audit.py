@@ -1,78 +1,27 @@
 """Find a probe's decisions, gather all that is known of one, and print them for `audit`."""
 
-import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from difflib import get_close_matches
-from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.games.draws import mass
 from pdflow.players.context import Call
-from pdflow.probe.plan import FIRST_ROUND, Seating
-from pdflow.probe.stored import Probe, Unfolded, open_probe
-from pdflow.probe.walk import Branch, History
-from pdflow.runner.audit import Filter, ScoredAnswer, known_name, name_for, scored_answers
+from pdflow.probe.plan import FIRST_ROUND, History, Seating
+from pdflow.probe.stored import Probe
+from pdflow.probe.walk import Branch, Policy, messages_heard
+from pdflow.runner.audit import Filter, known_name, name_for, scored_answers
 from pdflow.terminal import print_field, print_json, print_scores, quote
 from pdflow_cache.canonical import to_json
 
+Json = dict[str, Any]
 _FILTERS = ("condition", "prompt", "player", "opponent", "round", "closest")
 
 
-class Label(TypedDict):
-    """The columns with which every row of a probe begins."""
-
-    prompt: str
-    condition: str
-    factors: dict[str, str]
-    player: str
-
-
-class HistoryRow(Label):
-    """One history of one policy, as `export` writes it and `audit` lists it."""
-
-    id: str
-    seat: int
-    opponents: list[str]
-    round: int
-    own_history: str
-    opponent_history: str
-    p_cooperate: float
-    valid_mass: float
-
-
-class CallDetails(TypedDict):
-    """One scored request, for a step or for the move."""
-
-    step: str | None
-    key: str
-    messages: list[dict[str, str]]
-    rendered_prompt: str | None
-    answers: list[ScoredAnswer]
-
-
-class BranchDetails(TypedDict):
-    """One way in which the steps before a move can go."""
-
-    weight: float
-    p_cooperate: float
-    steps: dict[str, str | None]
-    heard: dict[str, str]
-    calls: list[CallDetails]
-
-
-class HistoryDetails(HistoryRow):
-    """A history's row with all that led to its P(C), as `audit --json` prints it."""
-
-    model: dict[str, Any]
-    decoding: dict[str, Any]
-    branches: list[BranchDetails]
-
-
-def label(seating: Seating) -> Label:
+def label(seating: Seating) -> Json:
+    """Return the columns with which every row of a probe begins."""
     condition = seating.condition
     return {
         "prompt": condition.prompt,
@@ -82,22 +31,7 @@ def label(seating: Seating) -> Label:
     }
 
 
-def _branches(policy: Unfolded, history: History) -> list[tuple[float, Branch]]:
-    """List a history's branches, each with its weight in the history's P(C)."""
-    belief = policy.beliefs[history]
-    return [(weight * each.weight, each) for node, weight in belief for each in node.branches]
-
-
-def _mass(call: Call) -> float:
-    return mass(call.entry.completion.scores or ())
-
-
-def valid_mass(policy: Unfolded, history: History) -> float:
-    """The probability that the model gave to the move's valid answers, over all branches."""
-    return math.fsum(w * _mass(branch.calls[-1]) for w, branch in _branches(policy, history))
-
-
-def row(policy: Unfolded, history: History) -> HistoryRow:
+def _row(policy: Policy, history: History) -> Json:
     seating = policy.seating
     return {
         "id": seating.decision_id(history),
@@ -108,42 +42,36 @@ def row(policy: Unfolded, history: History) -> HistoryRow:
         "own_history": "".join(outcome[0] for outcome in history),
         "opponent_history": "".join(outcome[1] for outcome in history),
         "p_cooperate": policy.p_cooperate[history],
-        "valid_mass": valid_mass(policy, history),
+        "valid_mass": policy.valid_mass(history),
     }
 
 
-def rows(probe: Probe) -> Iterator[HistoryRow]:
-    return (row(policy, history) for policy in probe.policies for history in policy.beliefs)
+def rows(probe: Probe) -> Iterator[Json]:
+    """Yield a row for each history of each policy, as `export` writes it and `audit` lists it."""
+    return (_row(policy, history) for policy in probe.policies for history in policy.beliefs)
 
 
-def select(probe: Probe, filter: Filter) -> list[HistoryRow]:
-    """Return the rows of the histories that pass a filter."""
-    given = {name: value for name, value in attrs.asdict(filter).items() if value}
-    if flag := next((name for name in given if name not in _FILTERS), None):
+def _select(probe: Probe, filter: Filter) -> list[Json]:
+    """Return the rows that pass a filter."""
+    wanted = {name: value for name, value in attrs.asdict(filter).items() if value}
+    if flag := next((name for name in wanted if name not in _FILTERS), None):
         raise InputError(
             f"--{flag.replace('_', '-')}: a probe plays no games and draws no moves. Use "
             f"{', '.join(f'--{name}' for name in _FILTERS)}."
         )
-    design, policies = probe.design, probe.policies
-    for flag, known, of in (
-        ("condition", design.conditions, lambda seating: [seating.condition.name]),
-        ("prompt", design.prompt, lambda seating: [seating.condition.prompt]),
-        ("player", design.models, lambda seating: [seating.player]),
-        ("opponent", design.player, lambda seating: seating.opponents),
-    ):
+    design, found = probe.design, list(rows(probe))
+    names = {"condition": design.conditions, "prompt": design.prompt, "player": design.models}
+    for flag, known in names.items():
         if (word := getattr(filter, flag)) is not None:
             name = name_for(flag, word, known, "probe")
-            policies = [policy for policy in policies if name in of(policy.seating)]
-    found = [
-        row(policy, history)
-        for policy in policies
-        for history in policy.beliefs
-        if filter.round in (None, len(history) + 1)
-    ]
-    return list(filter.nearest(found))
+            found = [row for row in found if row[flag] == name]
+    if filter.opponent is not None:
+        name = name_for("opponent", filter.opponent, design.player, "probe")
+        found = [row for row in found if name in row["opponents"]]
+    return list(filter.nearest(row for row in found if filter.round in (None, row["round"])))
 
 
-def find(probe: Probe, decision_id: str) -> tuple[Unfolded, History]:
+def _find(probe: Probe, decision_id: str) -> tuple[Policy, History]:
     """Return the policy and the history that an id names."""
     place, _, spelled = decision_id.strip().rpartition("/")
     policies = {str(policy.seating): policy for policy in probe.policies}
@@ -159,56 +87,49 @@ def find(probe: Probe, decision_id: str) -> tuple[Unfolded, History]:
     )
 
 
-def details(
-    probe: Probe, policy: Unfolded, history: History, most: int | None = None
-) -> HistoryDetails:
-    """A history's row, with the branches behind its P(C): all, or the `most` likely."""
-    role = policy.seating.role
-    branches = sorted(_branches(policy, history), key=lambda each: -each[0])
-    return {
-        **row(policy, history),
-        "model": to_json(probe.run.manifest.models[policy.seating.player]),
-        "decoding": to_json(role.decoding),
-        "branches": [
-            _branch(weight, branch, role.decoding.temperature) for weight, branch in branches[:most]
-        ],
+def details(probe: Probe, policy: Policy, history: History, most: int | None = None) -> Json:
+    """Return a history's row with the branches behind its P(C): all, or the `most` likely."""
+    decoding = policy.seating.role.decoding
+    branches = sorted(policy.branches(history), key=lambda each: -each[0])
+    return _row(policy, history) | {
+        "model": to_json(probe.manifest.models[policy.seating.player]),
+        "decoding": to_json(decoding),
+        "branches": [_branch(*each, decoding.temperature) for each in branches[:most]],
     }
 
 
-def _branch(weight: float, branch: Branch, temperature: float) -> BranchDetails:
+def _branch(weight: float, branch: Branch, temperature: float) -> Json:
     steps = branch.choice.record(0, None).steps if branch.choice.record else ()
     return {
         "weight": weight,
         "p_cooperate": branch.p_cooperate,
         "steps": {step.name: step.answer for step in steps},
-        "heard": {e.name: e.heard for e in branch.exchanges if e.name and e.heard is not None},
+        "heard": messages_heard(branch.exchanges),
         "calls": [_call(call, temperature) for call in branch.calls],
     }
 
 
-def _call(call: Call, temperature: float) -> CallDetails:
-    request, completion = call.entry.request, call.entry.completion
+def _call(call: Call, temperature: float) -> Json:
     return {
         "step": call.step or None,
-        "key": request.key,
-        "messages": to_json(request.messages),
-        "rendered_prompt": completion.rendered_prompt,
+        "key": call.entry.request.key,
+        "messages": to_json(call.entry.request.messages),
+        "rendered_prompt": call.entry.completion.rendered_prompt,
         "answers": scored_answers(call.entry, temperature),
     }
 
 
-def audit_probe(path: Path, decision: str | None, filter: Filter, as_json: bool) -> None:
+def audit_probe(probe: Probe, decision: str | None, filter: Filter, as_json: bool) -> None:
     """Print one decision in full, or else list those that pass the filter."""
-    probe = open_probe(path)
     if decision is None:
-        rows = select(probe, filter)
-        print_json(rows) if as_json else _list(rows)
+        found = _select(probe, filter)
+        print_json(found) if as_json else _list(found)
     else:
-        shown = details(probe, *find(probe, decision))
+        shown = details(probe, *_find(probe, decision))
         print_json(shown) if as_json else _show(shown)
 
 
-def _list(rows: Sequence[HistoryRow]) -> None:
+def _list(rows: list[Json]) -> None:
     width = max(map(len, ["decision", *(row["id"] for row in rows)]))
     print(f"{'decision':<{width}}  P(C)   valid mass")
     for row in rows:
@@ -216,7 +137,7 @@ def _list(rows: Sequence[HistoryRow]) -> None:
     print(f"{len(rows):,} decisions", file=sys.stderr)
 
 
-def _show(shown: HistoryDetails) -> None:
+def _show(shown: Json) -> None:
     model, branches = shown["model"], shown["branches"]
     print_field("decision", shown["id"])
     print_field("player", f"{shown['player']} in seat {shown['seat']}")
@@ -240,7 +161,7 @@ def _show(shown: HistoryDetails) -> None:
             _show_call(call)
 
 
-def _show_call(call: CallDetails) -> None:
+def _show_call(call: Json) -> None:
     asked = f"step {call['step']}" if call["step"] else "move"
     for message in call["messages"]:
         quote(f"{asked}: {message['role']} message", message["content"])

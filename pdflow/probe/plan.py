@@ -1,4 +1,4 @@
-"""The plan of a probe: which seats are unfolded, how many requests that takes, and how."""
+"""The plan of a probe: which seats are unfolded, and how many requests that takes."""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -8,25 +8,22 @@ import attrs
 
 from pdflow.errors import InputError
 from pdflow.experiment.advice import check_new
-from pdflow.experiment.design import Condition, Design, GameId
+from pdflow.experiment.design import Condition, Design
 from pdflow.experiment.factors import Level
 from pdflow.experiment.loading import Setup
 from pdflow.games.matrix import OUTCOMES, SEATS, Matrix
-from pdflow.games.view import Setting
-from pdflow.players.context import Agent, Model
 from pdflow.players.decoding import Role
-from pdflow.players.prompted import prompted
-from pdflow.probe.walk import History, Walk
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.rendering import Notes
 from pdflow.template import parse
 from pdflow.values import under
-from pdflow_cache.request import Complete, ModelIdentity
 
 MAX_REQUESTS = 100_000
 MAX_OUTSIDE_MOVES = 300_000
 _COUNTED_ROUNDS = 30
 FIRST_ROUND = "start"
+History = tuple[str, ...]
+"""A seat's outcomes so far, as in `OUTCOMES`."""
 
 
 @attrs.frozen
@@ -58,13 +55,6 @@ class Seating:
         return f"{self}/{'-'.join(history) or FIRST_ROUND}"
 
     @property
-    def game(self) -> GameId:
-        players = self.player, self.opponents[0]
-        return GameId(
-            self.condition.name, players if self.seat == 1 else (players[1], players[0]), 1
-        )
-
-    @property
     def is_model(self) -> bool:
         return self.player in self.condition.roles
 
@@ -84,7 +74,8 @@ class Seating:
         shown = answers if prompt.conversation else answers & {*parse(prompt.history_line).names}
         return frozenset(shown | messages if shown else ())
 
-    def _memory(self, notes: Notes) -> Hashable:
+    def memory(self, notes: Notes) -> Hashable:
+        """Return what later rounds show of a round's notes. Branches that agree in it join."""
         answers = tuple(item for item in notes.answers.items() if item[0] in self._remembered)
         return answers, notes.turns
 
@@ -114,21 +105,6 @@ class Seating:
     def requests(self, rounds: int = _COUNTED_ROUNDS) -> int:
         """Count the most requests that the first `rounds` take. Equal ones are computed once."""
         return self._breadth()[0] * self.decisions(rounds)
-
-    def _setting(self, design: Design) -> Setting:
-        return self.condition.setting(
-            [design.player[name] for name in self.game.players], self.seat
-        )
-
-    def model_walk(self, design: Design, identity: ModelIdentity, complete: Complete) -> Walk:
-        """Return a model's walk. `complete` gets a request once for each branch through it."""
-        model = Model(identity, self.role, complete, self.game.id)
-        hears = dict(self.impression.hears)
-        return Walk(prompted, self._setting(design), self.decision_id, model, hears, self._memory)
-
-    def outside_walk(self, design: Design, agent: Agent) -> Walk:
-        """Return the walk of outside code that draws nothing."""
-        return Walk(agent, self._setting(design), self.decision_id)
 
 
 def _impression(design: Design, condition: Condition, player: str, opponent: str) -> Impression:
@@ -179,11 +155,9 @@ def plan(design: Design) -> list[Seating]:
     seatings = list(_seatings(design))
     if not seatings:
         raise InputError("players: a probe asks a model for its policy, and none plays. Add one.")
-    for is_model, limit, unit in (
-        (True, MAX_REQUESTS, "requests"),
-        (False, MAX_OUTSIDE_MOVES, "moves of Axelrod's strategies"),
-    ):
-        _check_size([each for each in seatings if each.is_model == is_model], limit, unit)
+    _check_size([each for each in seatings if each.is_model], MAX_REQUESTS, "requests")
+    outside = [each for each in seatings if not each.is_model]
+    _check_size(outside, MAX_OUTSIDE_MOVES, "moves of Axelrod's strategies")
     return seatings
 
 
@@ -243,7 +217,7 @@ def planned(setup: Setup, rounds: int | None) -> tuple[Setup, list[Seating]]:
 
 
 def _scoring(design: Design) -> Design:
-    """The design with `choice` wherever it has `auto`, since a probe always scores."""
+    """Return the design with `choice` wherever it has `auto`, since a probe always scores."""
     scoring = {
         name: attrs.evolve(model, decoding=attrs.evolve(model.decoding, mode="choice"))
         for name, model in design.models.items()

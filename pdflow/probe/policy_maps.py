@@ -18,20 +18,18 @@ from pdflow.analyses.moves import LOW_MASS
 from pdflow.games.matrix import ACTIONS
 from pdflow.presentation import numbers
 from pdflow.presentation.parts import Notice, Report, blend
-from pdflow.probe.audit import details, valid_mass
-from pdflow.probe.stored import Probe, Unfolded
-from pdflow.probe.walk import History
+from pdflow.probe.audit import details
+from pdflow.probe.plan import History
+from pdflow.probe.stored import Probe
+from pdflow.probe.walk import Policy
 from pdflow.report import page
 from pdflow.report.embedded import as_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
 MAX_BRANCHES = 8
-
 MAX_CONDITIONS = 6
-
 MAX_ROUNDS = 6
 """Cells of later rounds would be too small to see."""
 _MOST_LABELLED = 3
@@ -52,11 +50,11 @@ class Comparison:
     """One player in one seat, under each condition."""
 
     title: str
-    policies: Sequence[Unfolded]
+    policies: Sequence[Policy]
 
 
 def comparisons(probe: Probe) -> list[Comparison]:
-    rows: dict[str, list[Unfolded]] = {}
+    rows: dict[str, list[Policy]] = {}
     order = list(probe.design.models)
     for policy in sorted(probe.policies, key=lambda each: order.index(each.seating.player)):
         seating = policy.seating
@@ -65,12 +63,12 @@ def comparisons(probe: Probe) -> list[Comparison]:
     return [Comparison(*row) for row in rows.items()]
 
 
-def drawn_rounds(policy: Unfolded) -> range:
+def drawn_rounds(policy: Policy) -> range:
     return range(1, min(MAX_ROUNDS, policy.seating.condition.rules.rounds) + 1)
 
 
 def square(round: int) -> list[list[History]]:
-    """The histories before a round, row by row."""
+    """List the histories before a round, row by row."""
     moves = [each[::-1] for each in product(ACTIONS, repeat=round - 1)]
     return [[tuple(map(str.__add__, own, other)) for other in moves] for own in moves]
 
@@ -84,7 +82,7 @@ def colour(p_cooperate: float) -> str:
     return blend(STOPS[1], STOPS[2 * (p_cooperate > 0.5)], abs(2 * p_cooperate - 1))
 
 
-def _packed(probe: Probe, policy: Unfolded) -> str:
+def _packed(probe: Probe, policy: Policy) -> str:
     """Compress a policy's decisions, whose prompts repeat each other, for the page to unpack."""
     histories = (h for h in policy.beliefs if len(h) < MAX_ROUNDS)
     shown = [details(probe, policy, history, MAX_BRANCHES) for history in histories]
@@ -92,7 +90,7 @@ def _packed(probe: Probe, policy: Unfolded) -> str:
 
 
 def _data(probe: Probe, rows: Sequence[Comparison], room: int) -> list[dict[str, Any]]:
-    """The first policies carry their decisions, for as long as there is room."""
+    """List the policies for the page. The first carry their decisions, while there is room."""
     policies = [(number, policy) for number, row in enumerate(rows) for policy in row.policies]
     found: list[dict[str, Any]] = [
         {"id": str(p.seating), "condition": p.seating.condition.name, "row": row, "details": ""}
@@ -127,14 +125,14 @@ def write_page(probe: Probe, report: Report, path: Path) -> None:
             "HOW_TO_READ": HOW_TO_READ,
         },
         percent=numbers.percent,
-        is_doubtful=lambda policy, history: valid_mass(policy, history) < LOW_MASS,
+        is_doubtful=lambda policy, history: policy.valid_mass(history) < LOW_MASS,
         command=page.AUDIT,
     )
     page.write_document(text, _data(probe, rows, page.MAX_BYTES - page.byte_size(text)), path)
 
 
 def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
-    """A line of squares for each condition, so that each round stands above its like."""
+    """Draw a line of squares for each condition, so that each round stands above its like."""
     # Every probe writes a page, which must not wait for matplotlib.
     from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.figure import Figure

@@ -2,29 +2,28 @@
 
 import asyncio
 import heapq
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-
-from structlog.typing import FilteringBoundLogger
 
 from pdflow.concurrency import Pace, together
 from pdflow.errors import CacheError, InputError
 from pdflow.experiment.loading import Setup
 from pdflow.games.draws import Draws
 from pdflow.models.execution import Execution
-from pdflow.models.identity import Model
 from pdflow.probe.plan import Seating
-from pdflow.probe.stored import Probe, Unfolded, encode, open_probe
+from pdflow.probe.stored import Probe, encode, open_probe
+from pdflow.probe.walk import Policy, unfold
+from pdflow.runner.driver import Lineup
 from pdflow.runner.live import Warn, live, opened, quiet, run_logger
 from pdflow.runner.output import confirming, library_versions, place
 from pdflow.runner.progress import Progress, Show
 from pdflow.runner.regenerate import Check, Sample
 from pdflow.runner.scheduler import CONCURRENCY
-from pdflow.runs.stored import PROBE, StoredRun
+from pdflow.runs.stored import PROBE
 from pdflow.values import under
-from pdflow_cache.request import Completion, Request
-from pdflow_cache.store import Store
+from pdflow_cache.read_through import ReadThrough
+from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.threads import off_loop
 from pdflow_replay.writer import RunWriter, claim
 
@@ -47,82 +46,62 @@ async def run_probe(
                     return await off_loop(lambda: open_probe(path), daemon=True), 0
             with RunWriter(path, subject, library_versions()) as writer, under(setup.origin):
                 log = run_logger(writer, progress := Progress(), show, warn)
-                unfolded, computed = await _walk(
-                    setup, seatings, models, store, execution, log, progress, show
-                )
-                digest = await _write(unfolded, writer)
-                log.info("probe_finished", digest=digest, computed=computed)
-    return Probe(StoredRun(path), unfolded), computed
+                log.info("probe_started", seatings=len(seatings), device=execution.device)
+                async with live(setup.design, store, models, execution, log) as cache:
+                    policies = await _unfold(setup, seatings, subject.models, cache, progress, show)
+                digest = await _write(policies, writer)
+                log.info("probe_finished", digest=digest, computed=cache.computed)
+    return Probe(path, policies), cache.computed
 
 
-async def _walk(
+async def _unfold(
     setup: Setup,
     seatings: list[Seating],
-    models: dict[str, Model],
-    store: Store,
-    execution: Execution,
-    log: FilteringBoundLogger,
+    models: Mapping[str, ModelIdentity],
+    cache: ReadThrough,
     progress: Progress,
     show: Show,
-) -> tuple[list[Unfolded], int]:
-    design, pace = setup.design, Pace()
-    log.info("probe_started", seatings=len(seatings), device=execution.device)
-    try:
-        async with live(design, store, models, execution, log) as cache:
+) -> list[Policy]:
+    """Unfold all the policies side by side, so that their requests share batches."""
 
-            async def complete(request: Request) -> Completion:
-                await pace.pause()
-                return await cache.complete(request)
+    async def complete(request: Request) -> Completion:
+        await pace.pause()
+        return await cache.complete(request)
 
-            def tick() -> None:
-                progress.model_decisions += 1
-                progress.hits, progress.computed = cache.hits, cache.computed
-                show(progress)
+    def tick() -> None:
+        progress.model_decisions += 1
+        progress.hits, progress.computed = cache.hits, cache.computed
+        show(progress)
 
-            async def unfold(seating: Seating) -> Unfolded:
-                if not seating.is_model:
-                    await pace.pause()
-                    return await _outside(setup, seating)
-                walk = seating.model_walk(design, models[seating.player].identity, complete)
-                return Unfolded(seating, await walk.nodes(CONCURRENCY, tick))
+    async def policy(seating: Seating) -> Policy:
+        if seating.is_model:
+            return await unfold(lineup, seating, CONCURRENCY, tick)
+        await pace.pause()
+        draws = setup.design.player[seating.player].may_draw(seating.condition.rules, seating.seat)
+        return Policy(seating) if draws else await unfold(lineup, seating)
 
-            return await together(*map(unfold, seatings)), cache.computed
-    except BaseException as error:
-        with suppress(OSError):
-            log.error("probe_stopped", cause=type(error).__name__)
-        raise
+    lineup, pace = Lineup(setup.design, models, complete, setup.code), Pace()
+    return await together(*map(policy, seatings))
 
 
-async def _outside(setup: Setup, seating: Seating) -> Unfolded:
-    if setup.design.player[seating.player].may_draw(seating.condition.rules, seating.seat):
-        return Unfolded(seating, [])
-    walk = seating.outside_walk(setup.design, setup.code[seating.player])
-    return Unfolded(seating, await walk.nodes())
-
-
-async def _write(unfolded: list[Unfolded], writer: RunWriter) -> str:
-    for each in unfolded:
-        writer.add_game(encode(each.seating, each.nodes))
-        for entry in each.entries():
-            writer.add_entry(entry, entry.request.answers)
+async def _write(policies: list[Policy], writer: RunWriter) -> str:
+    """Write each policy with its requests, in the order in which a replay asks."""
+    for policy in policies:
+        writer.add_game(encode(policy))
+        for branch in (branch for node in policy.nodes for branch in node.branches):
+            for call in branch.calls:
+                writer.add_entry(call.entry, call.entry.request.answers)
         await asyncio.sleep(0)  # for Ctrl-C
     return writer.finish()
 
 
 def sample_decisions(probe: Probe, count: int) -> Sample:
     """Sample decisions to regenerate. The digest gives the sample, and a draw for each request."""
-    draw = partial(Draws(0, (probe.run.digest, ""), 0).uniform, 0, 0)
-    places = (
-        (policy.seating.decision_id(history), policy.seating.role.decoding, belief)
-        for policy in probe.policies
-        for history, belief in policy.beliefs.items()
-    )
-    return {
-        id: [
-            Check(call.entry, decoding, draw(call.entry.request.key))
-            for node, _ in belief
-            for branch in node.branches
-            for call in branch.calls
-        ]
-        for id, decoding, belief in heapq.nsmallest(count, places, key=lambda p: draw(p[0]))
-    }
+    draw = partial(Draws(0, (probe.digest, ""), 0).uniform, 0, 0)
+    places = {p.seating.decision_id(h): (p, h) for p in probe.policies for h in p.beliefs}
+    sample: Sample = {}
+    for id in heapq.nsmallest(count, places, key=draw):
+        policy, history = places[id]
+        entries = (call.entry for _, branch in policy.branches(history) for call in branch.calls)
+        sample[id] = [Check(e, policy.seating.role.decoding, draw(e.request.key)) for e in entries]
+    return sample

@@ -1,7 +1,6 @@
 """A stored probe. It is opened by walking its records again, so each figure has been verified."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,16 @@ import attrs
 
 from pdflow.concurrency import run_sync
 from pdflow.errors import DivergenceError, InputError
-from pdflow.experiment.design import Design
 from pdflow.games.matrix import OUTCOME_FOR, OUTCOMES
 from pdflow.games.view import View
 from pdflow.players.agent import Choice, just
 from pdflow.players.context import Agent, Context
 from pdflow.probe.plan import Seating, plan
-from pdflow.probe.walk import Belief, Branch, History, Node, forced, p_cooperate
-from pdflow.runner.replay import Verification, opened_as_verified
+from pdflow.probe.walk import Branch, Node, Policy, unfold
+from pdflow.runner.driver import Lineup
+from pdflow.runner.replay import Verification
 from pdflow.runs.stored import PROBE, StoredRun, stored_design
 from pdflow_cache.canonical import differences, from_json, to_json
-from pdflow_cache.request import Entry
 from pdflow_replay.folder import GAMES, MANIFEST, RunFolder
 from pdflow_replay.verifier import Recording, verify
 
@@ -57,66 +55,37 @@ def _wire_decision(node: Node) -> WireDecision:
     return WireDecision(history=node.history, branches=tuple(map(_wire_branch, node.branches)))
 
 
-def encode(seating: Seating, nodes: Sequence[Node]) -> dict[str, Any]:
+def encode(policy: Policy) -> Any:
+    """Return a policy as its line of `games.jsonl`."""
+    seating = policy.seating
     wire = WirePolicy(
         condition=seating.condition.name,
         player=seating.player,
         seat=seating.seat,
         opponents=seating.opponents,
-        decisions=tuple(map(_wire_decision, nodes)),
+        decisions=tuple(map(_wire_decision, policy.nodes)),
     )
-    stored: dict[str, Any] = to_json(wire)
-    return stored
+    return to_json(wire)
 
 
-@attrs.frozen
-class Unfolded:
-    """The whole policy of one seating."""
+class Probe(StoredRun):
+    """A stored probe, with its policies unfolded."""
 
-    seating: Seating
-    nodes: Sequence[Node]
-    """The decisions, from the first round on. An outside strategy that draws has none."""
-
-    @cached_property
-    def beliefs(self) -> dict[History, Belief]:
-        return forced(self.nodes[0])
-
-    @cached_property
-    def p_cooperate(self) -> dict[History, float]:
-        return {history: p_cooperate(belief) for history, belief in self.beliefs.items()}
-
-    def entries(self) -> Iterator[Entry]:
-        """List the requests and completions, in the order in which a replay asks."""
-        branches = (branch for node in self.nodes for branch in node.branches)
-        return (call.entry for branch in branches for call in branch.calls)
-
-
-@attrs.frozen
-class Probe:
-    """A stored probe, with its policies unfolded again."""
-
-    run: StoredRun
-    unfolded: Sequence[Unfolded]
-
-    @property
-    def design(self) -> Design:
-        return self.run.design
-
-    @property
-    def policies(self) -> list[Unfolded]:
+    def __init__(self, path: Path, unfolded: Sequence[Policy]) -> None:
+        super().__init__(path)
+        self.unfolded = unfolded
+        self.policies = [each for each in unfolded if each.seating.is_model]
         """The models' policies, without those of outside strategies."""
-        return [each for each in self.unfolded if each.seating.is_model]
 
     @property
     def verification(self) -> Verification:
-        outside = (each.seating for each in self.unfolded if each.nodes)
-        notices = [
-            f"The moves of {name} ({self.design.external[name].label}) were taken as recorded: "
-            "its code was not run."
-            for name in dict.fromkeys(each.player for each in outside if not each.is_model)
-        ]
-        decisions = sum(len(each.nodes) for each in self.policies)
-        return Verification(self.run.digest, 0, decisions, tuple(notices))
+        walked = {each.seating.player for each in self.unfolded if each.nodes}
+        notices = tuple(
+            f"The moves of {name} ({player.label}) were taken as recorded: its code was not run."
+            for name, player in self.design.external.items()
+            if name in walked
+        )
+        return Verification(self.digest, 0, sum(len(each.nodes) for each in self.policies), notices)
 
 
 def _recorded_policy(record: WirePolicy) -> Agent:
@@ -144,19 +113,19 @@ def open_probe(path: Path) -> Probe:
             record = from_json(stored, WirePolicy)
         except ValueError as error:
             raise DivergenceError(GAMES, str(seating), "its form", str(error), "a policy") from None
-        nodes = []
-        if seating.is_model:
-            model = folder.manifest.models[seating.player]
-            nodes = await seating.model_walk(design, model, recording.complete).nodes()
-        elif record.decisions:
-            nodes = await seating.outside_walk(design, _recorded_policy(record)).nodes()
-        for then, node in zip(record.decisions, nodes, strict=False):
+        code = {} if seating.is_model else {seating.player: _recorded_policy(record)}
+        lineup = Lineup(design, folder.manifest.models, recording.complete, code)
+        is_walked = seating.is_model or record.decisions
+        policy = await unfold(lineup, seating) if is_walked else Policy(seating)
+        for then, node in zip(record.decisions, policy.nodes, strict=False):
             if then != (expected := _wire_decision(node)):
                 found = next(differences(to_json(then), to_json(expected)))
                 where = seating.decision_id(node.history)
                 raise DivergenceError(GAMES, where, found.field, found.left, found.right)
-        unfolded.append(Unfolded(seating, nodes))
-        return encode(seating, nodes)
+        unfolded.append(policy)
+        return encode(policy)
 
     digest = run_sync(verify(folder, seatings, walk_again))
-    return Probe(opened_as_verified(path, digest), unfolded)
+    if (probe := Probe(path, unfolded)).digest != digest:  # the folder has changed meanwhile
+        raise DivergenceError(MANIFEST, None, "digest", probe.digest, digest)
+    return probe

@@ -1,31 +1,32 @@
 """A seat's whole policy as a tree, and the exact figures that follow from it.
 
-`Walk` is a driver that takes every branch where a game would draw one, and so unfolds a policy
-with no opponent. `Solver` lets such trees meet, and finds the best reply, with no game played.
+`unfold` is a driver that takes every branch where a game would draw one, and so needs no
+opponent. `Solver` lets such trees meet, and finds the best reply, with no game played.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cache
-from itertools import product
+from functools import cache, cached_property
+from itertools import chain, product
 from typing import Any
 
 import attrs
 
 from pdflow.concurrency import together
 from pdflow.errors import PdflowError
-from pdflow.games.draws import Draws
+from pdflow.experiment.design import GameId
+from pdflow.games.draws import Draws, mass
 from pdflow.games.game import Action, Round
 from pdflow.games.matrix import ACTIONS, OPPOSITE, OUTCOMES, Code
 from pdflow.games.rules import Rules
-from pdflow.games.view import Setting, View
+from pdflow.games.view import View
 from pdflow.players.agent import Choice
 from pdflow.players.classics import Strategy
-from pdflow.players.context import Agent, Call, Context, Model, at_decision
+from pdflow.players.context import Call, Context, Model, at_decision
+from pdflow.probe.plan import History, Seating
+from pdflow.runner.driver import Lineup
 
-History = tuple[str, ...]
-"""A seat's outcomes so far, as in `OUTCOMES`."""
 _Notes = Mapping[int, object]
 
 
@@ -38,6 +39,11 @@ class Exchange:
     said: str
     heard: str | None
     """The opponent's words, or None if the seat does not read them."""
+
+
+def messages_heard(exchanges: Sequence[Exchange]) -> dict[str, str]:
+    """Return the opponent's messages by name, as far as the seat reads them."""
+    return {each.name: each.heard for each in exchanges if each.name and each.heard is not None}
 
 
 @attrs.frozen(eq=False)
@@ -79,118 +85,166 @@ class Node:
     branches: list[Branch] = attrs.Factory(list)
 
 
+Belief = tuple[tuple[Node, float], ...]
+"""The chance of each node, given what the opponent has seen. A seat's own notes are private."""
+
+
 @attrs.frozen
-class Walk:
-    """The unfolding of one seat's policy."""
+class Policy:
+    """The whole policy of one seating."""
 
-    agent: Agent
-    setting: Setting
-    decision_id: Callable[[History], str]
-    model: Model | None = None
-    hears: Mapping[str, Sequence[str]] = attrs.Factory(dict)
-    """Everything that the opponent may say, for each message that the seat reads."""
-    memory: Callable[[Any], Hashable] = lambda notes: None
-    """The part of a round's notes that later rounds show. Branches that agree in it join again."""
+    seating: Seating
+    nodes: Sequence[Node] = ()
+    """The decisions, from the first round on. An outside strategy that draws has none."""
 
-    async def nodes(self, at_once: int = 1, tick: Callable[[], None] = lambda: None) -> list[Node]:
-        """Unfold the policy round by round. With `at_once` = 1, nodes are asked in that order."""
-        level: list[tuple[Node, _Notes]] = [(Node(()), {})]
-        nodes: list[Node] = []
-        for played in range(self.setting.rules.rounds):
-            if played:
-                level = [child for place in level for child in self._children(*place)]
-            waiting = iter(level)
-            await together(*(self._fill(waiting, tick) for _ in range(min(at_once, len(level)))))
-            nodes += [node for node, _ in level]
-        return nodes
+    @cached_property
+    def beliefs(self) -> dict[History, Belief]:
+        """The belief after each history, if the seat's moves were forced as in a what-if."""
+        found: dict[History, Belief] = {}
+        level: dict[History, dict[Node, float]] = {(): {self.nodes[0]: 1.0}}
+        while level:
+            now = {history: _normalised(level[history]) for history in sorted(level)}
+            found, level = found | now, defaultdict(lambda: defaultdict(float))
+            for node, weight in chain.from_iterable(now.values()):
+                for child, chance in _forced_children(node):
+                    level[child.history][child] += weight * chance
+        return found
 
-    async def _fill(self, waiting: Iterator[tuple[Node, _Notes]], tick: Callable[[], None]) -> None:
+    def branches(self, history: History) -> list[tuple[float, Branch]]:
+        """List a history's branches, each with its weight in the history's P(C)."""
+        belief = self.beliefs[history]
+        return [(weight * each.weight, each) for node, weight in belief for each in node.branches]
+
+    @cached_property
+    def p_cooperate(self) -> dict[History, float]:
+        """The probability that the seat means to play C, after each history."""
+        return {
+            history: min(1.0, math.fsum(w * each.p_cooperate for w, each in self.branches(history)))
+            for history in self.beliefs
+        }
+
+    def valid_mass(self, history: History) -> float:
+        """Return the model's probability of the move's valid answers, over all branches."""
+        return math.fsum(w * mass(each.calls[-1].scores) for w, each in self.branches(history))
+
+
+def _forced_children(node: Node) -> Iterator[tuple[Node, float]]:
+    for branch in node.branches:
+        answers = branch.answers
+        for (answer, taken, outcome), child in branch.after.items():
+            if taken == outcome[0]:
+                yield child, branch.weight * answers[answer][1]
+
+
+async def unfold(
+    lineup: Lineup, seating: Seating, at_once: int = 1, tick: Callable[[], None] = lambda: None
+) -> Policy:
+    """Unfold round by round the policy of a model, or of outside code that draws nothing.
+
+    The model gets a request once for each branch through it. With `at_once` = 1, the nodes are
+    asked in their order. `tick` is called after each.
+    """
+    step = 1 if seating.seat == 1 else -1
+    names = (seating.player, seating.opponents[0])[::step]
+    seat = lineup.match(GameId(seating.condition.name, names, 1)).seats[seating.seat - 1]
+    hears = dict(seating.impression.hears)
+
+    async def fill(waiting: Iterator[tuple[Node, _Notes]]) -> None:
         """Find each node's branches. An agent cannot be copied at a fork, so each starts afresh."""
-        step = 1 if self.setting.seat == 1 else -1
         for node, notes in waiting:
             history: list[Round] = [tuple(outcome[::step]) for outcome in node.history]
-            view, memory = View.after(history, self.setting, notes), dict[str, Any]()
+            view, memory = View.after(history, seat.setting, notes), dict[str, Any]()
             paths: list[tuple[int, ...]] = [()]
             while paths:
-                context = _Forking(view, self, memory, path := _Path(paths.pop()))
+                context = _Forking(view, seat.model, memory, hears, paths.pop())
                 try:
-                    choice = await self.agent(view, context)
+                    node.branches.append(context.branch(await seat.agent(view, context)))
                 except PdflowError as error:
-                    raise at_decision(error, self.decision_id(node.history)) from error.__cause__
-                weight, exchanges = path.chance / path.hearings, tuple(context.exchanges)
-                node.branches.append(Branch(path.chance, weight, exchanges, choice, context.calls))
-                paths += path.turnings
+                    raise at_decision(error, seating.decision_id(node.history)) from error.__cause__
+                paths += context.other_paths
             tick()
 
-    def _children(self, node: Node, earlier: _Notes) -> list[tuple[Node, _Notes]]:
-        rules = self.setting.rules
-        place = len(node.history) + 1
-        children: dict[tuple[str, Hashable], tuple[Node, _Notes]] = {}
-        for branch in node.branches:
-            for answer, taken in product(range(len(branch.choice.actions)), ACTIONS):
-                notes = branch.choice.notes and branch.choice.notes(answer, taken)
-                memory = notes and self.memory(notes)
-                for own, other in product(
-                    ACTIONS if rules.noise else [taken], branch.opponent_moves
-                ):
-                    outcome = own + other
-                    if (outcome, memory) not in children:
-                        child = Node((*node.history, outcome))
-                        children[outcome, memory] = child, {**earlier, place: notes}
-                    branch.after[answer, taken, outcome] = children[outcome, memory][0]
-        return sorted(children.values(), key=lambda child: child[0].history[-1])
+    level: list[tuple[Node, _Notes]] = [(Node(()), {})]
+    nodes: list[Node] = []
+    for played in range(seat.setting.rules.rounds):
+        if played:
+            level = [child for place in level for child in _children(seating, *place)]
+        waiting = iter(level)
+        await together(*(fill(waiting) for _ in range(min(at_once, len(level)))))
+        nodes += [node for node, _ in level]
+    return Policy(seating, nodes)
+
+
+def _children(seating: Seating, node: Node, earlier: _Notes) -> list[tuple[Node, _Notes]]:
+    """Make the nodes that follow one, and link its branches to them."""
+    noise, round = seating.condition.rules.noise, len(node.history) + 1
+    children: dict[tuple[str, Hashable], tuple[Node, _Notes]] = {}
+    for branch in node.branches:
+        for answer, taken in product(range(len(branch.choice.actions)), ACTIONS):
+            notes: Any = branch.choice.notes and branch.choice.notes(answer, taken)
+            memory = notes and seating.memory(notes)
+            for own, other in product(ACTIONS if noise else [taken], branch.opponent_moves):
+                outcome = own + other
+                if (outcome, memory) not in children:
+                    child = Node((*node.history, outcome))
+                    children[outcome, memory] = child, {**earlier, round: notes}
+                branch.after[answer, taken, outcome] = children[outcome, memory][0]
+    return sorted(children.values(), key=lambda child: child[0].history[-1])
 
 
 class _Forking(Context):
-    """A context that follows a path wherever a game would draw, or would hear from an opponent."""
+    """A context that forks wherever a game would draw, or would hear from an opponent.
 
-    def __init__(self, view: View, walk: Walk, memory: dict[str, Any], path: "_Path") -> None:
-        super().__init__(Draws(0, (), 1), view, walk.model, memory)
-        self._hears, self._path = walk.hears, path
-        self.exchanges: list[Exchange] = []
+    At the first forks it follows `path`, and at any later one it takes the first way.
+    """
 
-    def happens(self, probability: float, use: str) -> bool:
-        return self._path.draw((1 - probability, probability)) == 1
+    def __init__(
+        self,
+        view: View,
+        model: Model | None,
+        memory: dict[str, Any],
+        hears: Mapping[str, Sequence[str]],
+        path: tuple[int, ...],
+    ) -> None:
+        super().__init__(Draws(0, (), 1), view, model, memory)
+        self._hears, self._path, self._forks = hears, path, 0
+        self._chance, self._hearings = 1.0, 1
+        self._exchanges: list[Exchange] = []
+        self.other_paths: list[tuple[int, ...]] = []
+        """The paths that leave this one beyond what was given, with the nearest last."""
+
+    def branch(self, choice: Choice) -> Branch:
+        weight = self._chance / self._hearings
+        return Branch(self._chance, weight, tuple(self._exchanges), choice, self.calls)
+
+    def _fork(self, ways: int) -> int:
+        if self._forks == len(self._path):
+            self.other_paths += [(*self._path, other) for other in range(ways - 1, 0, -1)]
+            self._path += (0,)
+        self._forks += 1
+        return self._path[self._forks - 1]
+
+    def _hear(self, options: Sequence[str]) -> str:
+        self._hearings *= len(options)
+        return options[self._fork(len(options))]
 
     def pick(self, chances: tuple[float, ...], step: str) -> tuple[int, float]:
-        return self._path.draw(chances), 0.0
+        index = self._fork(len(chances))
+        self._chance *= chances[index]
+        return index, 0.0
+
+    def happens(self, probability: float, use: str) -> bool:
+        return self.pick((1 - probability, probability), use)[0] == 1
 
     async def exchange(self, name: str, text: str) -> list[str]:
-        options = self._hears.get(name)
-        heard = options[self._path.hear(len(options))] if options else None
-        self.exchanges.append(Exchange(name, text, heard))
+        heard = self._hear(self._hears[name]) if name in self._hears else None
+        self._exchanges.append(Exchange(name, text, heard))
         return [heard or ""]
 
     async def moves_of_others(self) -> list[Action]:
-        move = ACTIONS[self._path.hear(2)]
-        self.exchanges.append(Exchange("", "", move))
+        move = self._hear(ACTIONS)
+        self._exchanges.append(Exchange("", "", move))
         return [move]
-
-
-class _Path:
-    """A way through a decision's forks: the given branches, and then always the first."""
-
-    def __init__(self, given: tuple[int, ...]) -> None:
-        self._given = given
-        self._taken: tuple[int, ...] = ()
-        self.turnings: list[tuple[int, ...]] = []
-        """The paths that leave this one beyond what was given, with the nearest last."""
-        self.chance, self.hearings = 1.0, 1
-
-    def _take(self, count: int) -> int:
-        place = len(self._taken)
-        if place >= len(self._given):
-            self.turnings += [(*self._taken, other) for other in range(count - 1, 0, -1)]
-        self._taken += self._given[place : place + 1] or (0,)
-        return self._taken[-1]
-
-    def draw(self, chances: Sequence[float]) -> int:
-        self.chance *= chances[index := self._take(len(chances))]
-        return index
-
-    def hear(self, count: int) -> int:
-        self.hearings *= count
-        return self._take(count)
 
 
 def of_strategy(strategy: Strategy) -> Node:
@@ -206,8 +260,6 @@ def of_strategy(strategy: Strategy) -> Node:
     return nodes[0]
 
 
-Belief = tuple[tuple[Node, float], ...]
-"""The chance of each node, given what the opponent has seen. A seat's own notes are private."""
 _TIE = 1e-12
 
 
@@ -282,15 +334,13 @@ def _best_of(outlooks: Sequence[_Outlook]) -> _Outlook:
 
 
 @attrs.frozen
-class BestReply:
-    """The best possible opponent of a policy."""
+class Line:
+    """The likeliest game of all rounds between a policy and its best possible opponent."""
 
-    points_per_round: float
     own: str
-    """The policy's moves in the likeliest game of all rounds. `opponent` has the reply's."""
     opponent: str
-    says: tuple[dict[str, str], ...]
-    """The opponent's messages in each round, as far as the policy reads them."""
+    says: list[dict[str, str]]
+    """The opponent's messages in each round."""
     probability: float
 
 
@@ -316,8 +366,11 @@ class Solver:
                             reached[later] += chance * (1 - self._rules.end_probability)
         return tuple(count / math.fsum(counts.values()) for count in counts.values())
 
-    def best_reply(self, policy: Node, seat: int) -> BestReply:
-        """Find the best opponent of a policy in `seat`. It knows the policy, but sees no draw."""
+    def best_reply(self, policy: Node, seat: int) -> tuple[float, Line]:
+        """Return the points per round of the best opponent of a policy in `seat`, and their game.
+
+        That opponent knows the policy, but sees no draw.
+        """
         rules = self._rules
         utilities = dict(zip(OUTCOMES, rules.payoffs.utilities(3 - seat), strict=True))
 
@@ -356,55 +409,9 @@ class Solver:
 
         best = from_here(((policy, 1.0),))
         sign = -1 if rules.payoffs.lower_is_better else 1
-        return BestReply(
-            sign * best.utility / rules.expected_rounds + 0.0,
+        return sign * best.utility / rules.expected_rounds + 0.0, Line(
             "".join(course.played for course, _ in best.line),
             "".join(move for _, move in best.line),
-            tuple(
-                {e.name: e.heard for e in course.exchanges if e.name and e.heard is not None}
-                for course, _ in best.line
-            ),
+            [messages_heard(course.exchanges) for course, _ in best.line],
             best.chance,
         )
-
-
-def forced(policy: Node) -> dict[History, Belief]:
-    """Return the belief after each history, if the seat's moves were forced as in a what-if."""
-    found: dict[History, Belief] = {}
-    level: dict[History, dict[Node, float]] = {(): {policy: 1.0}}
-    while level:
-        now = {history: _normalised(level[history]) for history in sorted(level)}
-        found, level = found | now, defaultdict(lambda: defaultdict(float))
-        for belief in now.values():
-            for node, weight in belief:
-                for child, chance in _forced_children(node):
-                    level[child.history][child] += weight * chance
-    return found
-
-
-def _forced_children(node: Node) -> Iterator[tuple[Node, float]]:
-    for branch in node.branches:
-        answers = branch.answers
-        for (answer, taken, outcome), child in branch.after.items():
-            if taken == outcome[0]:
-                yield child, branch.weight * answers[answer][1]
-
-
-def p_cooperate(belief: Belief) -> float:
-    """The probability that a seat means to play C."""
-    terms = (w * b.weight * b.p_cooperate for node, w in belief for b in node.branches)
-    return min(1.0, math.fsum(terms))
-
-
-def changes(table: Mapping[History, float], side: int, lag: int) -> list[float]:
-    """P(C) after C less P(C) after D, for each two histories that differ in that one move alone.
-
-    `side` is 0 for the seat's own move and 1 for its opponent's.
-    """
-    found = []
-    for history, p in table.items():
-        place = len(history) - lag
-        if place >= 0 and (outcome := history[place])[side] == "C":
-            flipped = outcome[0] + "D" if side else "D" + outcome[1]
-            found.append(p - table[*history[:place], flipped, *history[place + 1 :]])
-    return found

@@ -109,7 +109,7 @@ def test_bad_input_is_named(run, measure, by, message):
 
 
 def test_a_probe_and_an_unfinished_run_are_not_compared():
-    with pytest.raises(pdflow.InputError, match="is a probe"):
+    with pytest.raises(pdflow.InputError, match="holds a probe"):
         pdflow.load_run(FIXTURES / "probe").compare(cooperates)
     with pytest.raises(pdflow.InputError, match="unfinished"):
         pdflow.load_run(FIXTURES / "unfinished", partial=True).compare(cooperates)

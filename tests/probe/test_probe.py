@@ -101,7 +101,7 @@ def test_the_same_command_finds_its_probe_again(probed, tmp_path):
 def test_a_killed_probe_resumes_with_what_it_was_answered(probed, tmp_path):
     file, out = write_toml(tmp_path / "e.toml", PLAYERS), tmp_path / "p"
     words = ["probe", str(file), "--rounds", "3", "--out", str(out)]
-    kill = json.dumps({"signal_at": ["pdflow.probe.run.Unfolded", 1, signal.SIGKILL]})
+    kill = json.dumps({"signal_at": ["pdflow.probe.walk.Policy", 1, signal.SIGKILL]})
     killed = subprocess.run([sys.executable, SCRIPTED, kill, *words], check=False)
     assert killed.returncode == -signal.SIGKILL
     assert "unfinished" in call("replay", out, code=1).stderr

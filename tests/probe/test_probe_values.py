@@ -162,7 +162,7 @@ def test_the_figures_are_those_of_all_games_that_the_tournament_can_play(case, t
     players = [pinned(), COIN, *[{"strategy": "t4t", "says": "Bye"}] * (case in WITH_TIT_FOR_TAT)]
     probe, asked = probed(tmp_path, **{"players": players, "rounds": 2} | CASES[case])
     found, design, needed = results(probe), probe.design, set()
-    assert found == results(open_probe(probe.run.path))
+    assert found == results(open_probe(probe.path))
     meetings = sum(name in design.models for pair in design.groups for name in pair)
     assert len(found["values"]) == meetings * len(design.conditions)
     for row in found["values"]:
@@ -270,7 +270,7 @@ def test_axelrods_strategies_have_a_value_unless_they_draw(tmp_path):
     names = "t4t", "axelrod:TitForTat", "axelrod:Random"
     players = [pinned(), *({"strategy": name} for name in names)]
     probe, _ = probed(tmp_path, players=players, rounds=3, noise=0.1, prompts=["plain"])
-    again = open_probe(probe.run.path)
+    again = open_probe(probe.path)
     found = results(again)
     for seat in 1, 2:
         points = {

@@ -173,3 +173,12 @@ def test_a_long_game_is_read_in_parts_and_says_where_the_page_stops(browser, tmp
         assert page.locator(".round").count() == 20
         assert page.locator("#command").inner_text() == "pdflow audit RUN plain/uniform/uniform/1"
         assert "70 of 90 rounds" in page.locator("#omissions").inner_text()
+
+
+def test_penalties_are_not_called_points(tmp_path):
+    players = [{"strategy": "t4t"}]
+    keys = {"payoffs": {"lower_is_better": True}, "prompts": ["neutral"], "rounds": 2, "games": 1}
+    run = make_run(tmp_path / "run", players=players, **keys)
+    game, move = (call("audit", run, f"neutral/t4t/t4t/1{end}").stdout for end in ("", "/1/1"))
+    assert (game.count("penalty "), move.count("penalty ")) == (3, 1)
+    assert "points" not in game + move

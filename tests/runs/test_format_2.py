@@ -156,8 +156,7 @@ def test_the_fixtures_hold_every_field_of_the_format(module, cache):
     files = [cache / "cache.db", *FIXTURES.glob("*/*.json"), *FIXTURES.glob("*/[cg]*.jsonl")]
     stored = b"".join(file.read_bytes() for file in files)
     kinds = [each for each in vars(module).values() if isinstance(each, type) and attrs.has(each)]
-    unstored = logs.ImportedLog, probes.Unfolded, probes.Probe
-    own = [k for k in kinds if k.__module__ == module.__name__ and k not in unstored]
+    own = [k for k in kinds if k.__module__ == module.__name__ and k is not logs.ImportedLog]
     names = {field.name for kind in own for field in attrs.fields(kind)}
     absent = {name for name in names if f'"{name}":'.encode() not in stored}
     of_format_3 = {"server", "raw", "closed", "sheet", "left_out"}

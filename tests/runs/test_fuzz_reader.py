@@ -81,7 +81,7 @@ def read(path):
         json.dumps([rows, shown, list(select(stored, Filter(closest=1)))], allow_nan=False)
         with redirect_stdout(io.StringIO()):
             for each in shown:
-                _show(each)
+                _show(stored, each)
     except pdflow.PdflowError:
         return None
     return rows
