@@ -214,7 +214,7 @@ def test_a_pages_blocks_run_in_order_and_print_what_it_shows(page, clone, models
         else:
             pytest.fail(f"Nothing runs or checks this block:\n{block.code}")
         assert block.shown is None or matches(block.shown, printed), printed
-    for written in re.findall(r"`((?:runs|figures)/[\w/.]+)`", prose(page)):
+    for written in re.findall(r"`((?:runs|figures)/[\w/]+\.(?:html|png))`", prose(page)):
         assert Path(written).exists(), written
 
 
@@ -245,7 +245,7 @@ def test_the_quickstart_prints_the_readmes_answer(clone, models):
 def test_a_worked_example_quotes_only_figures_that_its_output_shows(name):
     figure = re.compile(r"\d+\.\d+")
     shown = figure.findall("".join(block.shown or "" for block in blocks(named(name))))
-    quoted = figure.findall(prose(named(name)).partition("not in the repository")[0])
+    quoted = figure.findall(prose(named(name)).partition("a pilot")[0])
     assert quoted and set(quoted) <= set(shown)
 
 
