@@ -48,7 +48,7 @@ class Pace:
         self._paused: deque[asyncio.Future[None]] = deque()
 
     def due(self) -> bool:
-        """Whether this turn of the loop has used up its time."""
+        """Tell whether this turn of the loop has used up its time."""
         if not self._until:
             self._until = monotonic() + SLICE
             asyncio.get_running_loop().call_soon(self._next_turn)

@@ -32,7 +32,7 @@ def key(check: Check, default: Any = attrs.NOTHING, *, added: bool = False) -> A
 
 
 def keys(kind: type) -> dict[str, Check]:
-    """The checks of the keys that a class declares."""
+    """Return the checks of the keys that a class declares."""
     return {f.name: f.metadata["check"] for f in attrs.fields(kind) if "check" in f.metadata}
 
 
@@ -132,7 +132,7 @@ def line(value: Any) -> str:
 
 
 def is_visible(text: str) -> bool:
-    """Whether a text prints as it is. Joiners are ordinary spelling in several scripts."""
+    """Tell whether a text prints as it is. Joiners are ordinary spelling in several scripts."""
     seen = re.sub("[\u200c\u200d]", "", text)
     return bool(seen) and seen.isprintable()
 
@@ -163,7 +163,7 @@ def identifier(value: Any) -> str:
 
 
 def spelling(value: Any) -> str:
-    """The one spelling of a word whose case and separators do not matter."""
+    """Return the one spelling of a word whose case and separators do not matter."""
     return re.sub(r"[\s_-]+", "-", prose(line(value)).casefold())
 
 

@@ -17,8 +17,7 @@ import typer
 import pdflow
 from pdflow import values
 from pdflow.cli import application
-from pdflow.experiment.files import PRESETS
-from pdflow.experiment.loading import PROMPT_KEYS, TOP_KEYS
+from pdflow.experiment.loading import PRESETS, PROMPT_KEYS, TOP_KEYS
 from pdflow.games.matrix import NAMED, PAYOFF_KEYS
 from pdflow.importer.columns import BY_GAME, BY_PLAYER, BY_ROUND
 from pdflow.models.source import SOURCE_KEYS

@@ -17,8 +17,7 @@ from pdflow.api import report_of, write_page
 from pdflow.cli.interrupt import run_to_end
 from pdflow.cli.shared import AsJson, CacheFolder, Device
 from pdflow.experiment.design import Condition, Design
-from pdflow.experiment.files import PRESETS
-from pdflow.experiment.loading import Setup, load
+from pdflow.experiment.loading import PRESETS, Setup, load
 from pdflow.experiment.writing import experiment_file
 from pdflow.models.execution import Execution, Usage, tokens
 from pdflow.presentation.parts import Report

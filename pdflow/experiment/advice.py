@@ -1,6 +1,6 @@
-"""What a new experiment is refused or warned for, because its findings would mislead.
+"""The refusals and warnings for a new experiment whose findings would mislead.
 
-None of it binds a stored run, so a rule here can be added or changed freely.
+None binds a stored run, so a rule here can be added or changed freely.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,8 @@ def check_new(design: Design) -> Design:
     seated = {name for group in design.groups for name in group}
     for name in (name for name in design.player if design.schedule.groups and name not in seated):
         raise InputError(f"groups: {name} is in none of them. Give it a seat, or remove it.")
-    _check_variables_are_used(design)
+    if not any(player.is_custom for player in design.players):  # An agent sees every variable.
+        _check_variables_are_used(design)
     _check_prompts_differ(design)
     for factor in design.factors:
         with values.under(f"vary: {factor.name}"):
@@ -49,7 +50,11 @@ def _check_role(role: Role, game: Game) -> None:
     if role.prompt.mixed and role.decoding.mode == "choice":
         raise InputError('mixed: the model must write its probabilities. Remove mode = "choice".')
     if isinstance(game, Matrix):
-        _check_states(role.prompt, game)
+        remedy = 'Use the prompt "neutral", which states any game, or {points_CD} and its like.'
+        if not game.is_symmetric and SYMMETRIC.keys() & role.prompt.placeholders:
+            raise InputError(f"it states one set of payoffs, and the seats' differ. {remedy}")
+        if game.lower_is_better and states_the_dilemma(role.prompt):
+            raise InputError(f"it asks for the most points, but lower_is_better. {remedy}")
     elif role.decoding.on_invalid in ("cooperate", "defect"):
         raise InputError(f'on_invalid: {game.NAME} has no such action. Use "random", or another.')
     if len(game.stages[0].seats) == 1:
@@ -62,16 +67,8 @@ def _check_role(role: Role, game: Game) -> None:
             )
 
 
-def _check_states(prompt: Prompt, payoffs: Matrix) -> None:
-    remedy = 'Use the prompt "neutral", which states any game, or {points_CD} and its like.'
-    if not payoffs.is_symmetric and SYMMETRIC.keys() & prompt.placeholders:
-        raise InputError(f"it states one set of payoffs, and the seats' differ. {remedy}")
-    if payoffs.lower_is_better and states_the_dilemma(prompt):
-        raise InputError(f"it asks for the most points, but lower_is_better. {remedy}")
-
-
 def _check_factors(design: Design) -> None:
-    """A factor that reaches nobody would be reported as having no effect."""
+    """Refuse a factor that reaches nobody, which would be reported as having no effect."""
     for name in (name for factor in design.factors for name in factor.keys):
         if name in variable_names(design):
             raise InputError(f"{name}: it is both a key and a variable. Rename the variable.")
@@ -87,10 +84,7 @@ def _check_factors(design: Design) -> None:
 
 def settings_by_player(design: Design, condition: Condition) -> dict[str, list[object]]:
     """Return, for each player, all of a condition that bears on how it is asked and paid."""
-    roles = {
-        name: _role_as_played(attrs.evolve(role, prompt=_prompt_as_seated(role.prompt, design)))
-        for name, role in condition.roles.items()
-    }
+    roles = {name: _role_as_played(role, design) for name, role in condition.roles.items()}
     rules, prompts = condition.rules, [role.prompt for role in roles.values()]
     used = {name for prompt in prompts for name in prompt.placeholders}
     looks_back = used & {"history", "rounds_shown"} or any(p.conversation for p in prompts)
@@ -107,7 +101,7 @@ def settings_by_player(design: Design, condition: Condition) -> dict[str, list[o
     return settings
 
 
-def _role_as_played(role: Role) -> Role:
+def _role_as_played(role: Role, design: Design) -> Role:
     """Reset the decoding keys and templates that have no say in what the model is asked."""
     decoding, idle = role.decoding, set[str]()
     if decoding.mode == "choice" and not role.writes:
@@ -116,57 +110,48 @@ def _role_as_played(role: Role) -> Role:
     if not (decoding.temperature or role.is_free):
         idle |= {"top_p", "top_k", "retries"}
     usual = {name: getattr(Decoding(), name) for name in idle}
-    return Role(_prompt_as_read(role.prompt), attrs.evolve(decoding, **usual), role.is_free)
+    prompt = _prompt_as_read(role.prompt, design.questions)
+    return Role(prompt, attrs.evolve(decoding, **usual), role.is_free)
 
 
 @lru_cache(maxsize=256)
-def _prompt_as_read(prompt: Prompt) -> Prompt:
-    """Leave out a prompt's name, and the templates of a history that it never shows."""
+def _prompt_as_read(prompt: Prompt, questions: frozenset[str]) -> Prompt:
+    """Leave out a prompt's name, each question that is never asked, and a history never shown."""
+    later = tuple((kind, text) for kind, text in prompt.stage_user if kind in questions)
+    prompt = attrs.evolve(prompt, name="", stage_user=later)
+    if questions == dict(later).keys():
+        prompt = attrs.evolve(prompt, user="", first_user=None)
     if "history" not in prompt.placeholders:
         prompt = attrs.evolve(prompt, history_line="", history_separator="", history_empty="")
-    return attrs.evolve(prompt, name="")
+    return prompt
 
 
-def _prompt_as_seated(prompt: Prompt, design: Design) -> Prompt:
-    """Leave out the question of a first or second mover, if no model takes that seat."""
-    first = design.rules.game.stages[0].seats
-    if len(first) > 1:
-        return prompt
-    seats = {n for g in design.groups for n, name in enumerate(g, 1) if name in design.models}
-    if seats.isdisjoint(first):
-        return attrs.evolve(prompt, user="", first_user=None)
-    return attrs.evolve(prompt, stage_user=()) if seats == set(first) else prompt
-
-
-def _prompt_as_sent(prompt: Prompt) -> object:
-    """Return the keys of a prompt that the model sees. The others say how it is read."""
-    keys = attrs.asdict(_prompt_as_read(prompt), recurse=False)
-    return tuple(value for name, value in keys.items() if name not in ("answer", "aliases"))
+def _as_sent(prompt: Prompt) -> Prompt:
+    """Leave out the keys that the model never sees, since they say only how its reply is read."""
+    return attrs.evolve(prompt, answer="", aliases=((), ()))
 
 
 def _check_prompts_differ(design: Design) -> None:
-    """Prompts are compared at each level, for each model that has no prompt of its own."""
+    """Refuse two prompts that are alike at some level, for a model that has none of its own."""
     readers = (name for name, _ in model_matchups(design) if design.models[name].reads_prompts)
     if (reader := next(readers, None)) is None:
         return
     seen: dict[object, str] = {}
     for condition in design.conditions.values():
-        prompt = _prompt_as_sent(_prompt_as_seated(condition.roles[reader].prompt, design))
+        prompt = _as_sent(_prompt_as_read(condition.roles[reader].prompt, design.questions))
         first = seen.setdefault((prompt, *condition.levels.values()), condition.prompt)
         if first == condition.prompt:
             continue
         both = f"{first!r} and {condition.prompt!r}"
-        one, other = (
-            _prompt_as_read(_prompt_as_seated(design.prompt[name], design))
-            for name in (first, condition.prompt)
-        )
-        if one != other and _prompt_as_sent(one) == _prompt_as_sent(other):
-            continue  # They were written to compare two forms of the answer.
+        written = design.prompt[first], design.prompt[condition.prompt]
+        one, other = (_prompt_as_read(each, design.questions) for each in written)
         if one == other:
             raise InputError(
                 f"prompts: {both} are the same prompt in all that a model reads, so comparing them "
                 "can show nothing. Change or remove one."
             )
+        if _as_sent(one) == _as_sent(other):
+            continue  # They were written to compare two forms of the answer.
         keys = [key for key in values.keys(Prompt) if getattr(one, key) != getattr(other, key)]
         raise InputError(
             f"vary: under {condition.name.partition(',')[2]}, the prompts {both} become the same, "
@@ -176,7 +161,7 @@ def _check_prompts_differ(design: Design) -> None:
 
 
 def _check_levels_differ(design: Design, factor: str) -> None:
-    """Two levels may be written differently, and still make the same games."""
+    """Refuse two levels that make the same games, however differently they are written."""
     under: dict[str, list[Condition]] = {}
     for condition in design.conditions.values():
         under.setdefault(condition.levels[factor], []).append(condition)
@@ -200,21 +185,15 @@ def _check_variables_are_used(design: Design) -> None:
         model.prompt or prompt for model in design.models.values() for prompt in design.prompts
     }
     used = {name.removeprefix(OPPONENT) for prompt in prompts for name in prompt.placeholders}
-    levels = (level for factor in design.factors for level in factor.levels)
-    varied_texts = (
-        text for level in levels for text in level.keys.values() if isinstance(text, str)
-    )
-    used |= {name for text in varied_texts for name in parse(text).names}
-    has_agents = any(player.is_custom for player in design.players)
-    for name in variable_names(design):
-        if name not in used and not has_agents:
-            varied = any(name in factor.variables for factor in design.factors)
-            unused = "used by no prompt that a model plays. "
-            remedy = f"Write {{{name}}} in a template, or remove it."
-            if not varied:
-                raise InputError(f"variables: {name}: it is {unused}{remedy}")
-            near = nearest_key(name, level_keys(design.rules.game))
-            raise InputError(f"vary: {name}: it is no key, and is {unused}{near}{remedy}")
+    varied = (v for f in design.factors for level in f.levels for v in level.keys.values())
+    used |= {name for text in varied if isinstance(text, str) for name in parse(text).names}
+    for name in (name for name in variable_names(design) if name not in used):
+        unused = "used by no prompt that a model plays. "
+        remedy = f"Write {{{name}}} in a template, or remove it."
+        if not any(name in factor.variables for factor in design.factors):
+            raise InputError(f"variables: {name}: it is {unused}{remedy}")
+        near = nearest_key(name, level_keys(design.rules.game))
+        raise InputError(f"vary: {name}: it is no key, and is {unused}{near}{remedy}")
 
 
 def design_warnings(design: Design) -> list[str]:

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import permutations
+from typing import TypeVar
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
@@ -16,6 +17,7 @@ from pdflow.prompts.prompt import Prompt
 from pdflow.prompts.rendering import longest_prompt
 from pdflow.template import parse
 
+H = TypeVar("H", bound=Hashable)
 MAX_CONDITIONS = 1_000
 MAX_GAMES = 1_000_000
 MAX_ROUNDS = 20_000_000
@@ -26,7 +28,7 @@ MAX_HISTORY_CHARACTERS = 1_000_000
 def check_playable(design: Design) -> Design:
     """Refuse a design that cannot be played at all, or that passes a limit."""
     for kind, named in ("players", design.players), ("prompts", design.prompts):
-        if twice := repeated(each.name.casefold() for each in named):
+        if twice := _repeated(each.name.casefold() for each in named):
             raise InputError(f"{kind}: two are named {twice!r}. Give each a name of its own.")
     with values.under("groups"):
         _check_groups(design)
@@ -38,9 +40,9 @@ def check_playable(design: Design) -> Design:
         remedy = suggest(str(design.baseline), design.prompt)
         raise InputError(f"baseline: {design.baseline!r} is not among `prompts`. {remedy}")
     _check_size(design)
-    if twice := repeated(factor.name.casefold() for factor in design.factors):
+    if twice := _repeated(factor.name.casefold() for factor in design.factors):
         raise InputError(f"vary: two factors are named {twice!r}. Rename one.")
-    if twice := repeated(name for f in design.factors for name in (*f.keys, *f.variables)):
+    if twice := _repeated(name for f in design.factors for name in (*f.keys, *f.variables)):
         raise InputError(f"vary: two factors set {twice}. Leave it to one of them.")
     for game in dict.fromkeys(each.rules.game for each in design.conditions.values()):
         for player in design.players:
@@ -68,7 +70,7 @@ def _levels_of(factor: str, design: Design) -> list[str]:
 def _check_across(design: Design) -> None:
     for factor in design.across:
         _levels_of(factor, design)
-    if twice := repeated(design.across):
+    if twice := _repeated(design.across):
         raise InputError(f"{twice!r} stands twice. List it once.")
     treatments = [f for f, names in design.levels.items() if names[1:] and f not in design.across]
     if design.across and not treatments:
@@ -113,12 +115,12 @@ def _check_groups(design: Design) -> None:
             raise InputError(f"{list(group)} has {len(group)} seats, and the game has {size}.")
         for name in (name for name in group if name not in design.player):
             raise InputError(f"{name!r} is no player. {suggest(name, design.player)}")
-    if twice := next((group for group, n in Counter(groups).items() if n > 1), None):
+    if twice := _repeated(groups):
         raise InputError(f"{list(twice)} stands twice. List it once, and raise `games`.")
 
 
 def variable_names(design: Design) -> list[str]:
-    """The variables that are defined anywhere: for all, by a factor, or for some player."""
+    """List the variables that are defined anywhere: for all, by a factor, or for some player."""
     groups = (
         design.variables,
         *(f.variables for f in design.factors),
@@ -127,10 +129,9 @@ def variable_names(design: Design) -> list[str]:
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
-def repeated(names: Iterable[str]) -> str | None:
-    """Return the first name that occurs twice, if any does."""
-    listed = list(names)
-    return next((name for name in listed if listed.count(name) > 1), None)
+def _repeated(items: Iterable[H]) -> H | None:
+    """Return the first item that occurs twice, if any does."""
+    return next((item for item, count in Counter(items).items() if count > 1), None)
 
 
 def _check_size(design: Design) -> None:
@@ -144,13 +145,10 @@ def _check_size(design: Design) -> None:
     games = count * len(design.groups) * design.schedule.games
     if games > MAX_GAMES or design.decision_count > 2 * MAX_ROUNDS:
         spread = f" in {count:,} conditions" if design.factors else ""
-        remedy = (
-            "Lower games or rounds, or vary less" if design.factors else "Lower games or rounds"
-        )
         raise InputError(
-            f"games: {games:,} games{spread}, with "
-            f"{design.round_count:,} rounds in all, pass the limit of {MAX_GAMES:,} games and "
-            f"{MAX_ROUNDS:,} rounds of two moves in a run. {remedy}."
+            f"games: {games:,} games{spread}, with {design.round_count:,} rounds in all, pass the "
+            f"limit of {MAX_GAMES:,} games and {MAX_ROUNDS:,} rounds of two moves in a run. Lower "
+            f"games or rounds{', or vary less' if design.factors else ''}."
         )
     if len(design.conditions) < count:
         raise InputError("prompts: two conditions get one name. Leave , and = out of a prompt's.")
@@ -185,7 +183,7 @@ def _check_conditions(design: Design) -> None:
 
 
 def _lengths(design: Design, condition: Condition) -> dict[str, int]:
-    """The length of the longest text that the experiment gives each placeholder, for any player."""
+    """Return the length of the longest text that each placeholder can have, for any player."""
     says = max(len(player.message) for player in design.players)
     found: dict[str, int] = {}
 

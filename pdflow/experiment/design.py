@@ -1,4 +1,4 @@
-"""What an experiment is, with every default resolved and no word of where its models are kept."""
+"""An experiment with every default resolved, and no word of where its models are kept."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -8,6 +8,7 @@ import attrs
 
 from pdflow import values
 from pdflow.experiment.factors import MAX_FACTORS, Factor, Level, level_name, spelled
+from pdflow.games.game import Game
 from pdflow.games.rules import Rules
 from pdflow.games.view import Setting
 from pdflow.players.decoding import Role
@@ -32,9 +33,15 @@ def baseline_prompt(names: Sequence[str], baseline: str | None) -> str:
     return baseline or next((name for name in ("plain", "tom") if name in names), names[0])
 
 
+def questions(game: Game, seat: int) -> set[str]:
+    """Return the kind of each stage at which a seat moves, or "" if it sees no move before."""
+    stages = (stage for stage in game.stages if seat in stage.seats)
+    return {stage.kind if game.earlier(game.widest, stage.name) else "" for stage in stages}
+
+
 @attrs.frozen(kw_only=True)
 class Schedule:
-    """Who meets whom, and how often. It is the same in every condition."""
+    """The players that meet, and how often. All conditions share one schedule."""
 
     games: int = key(values.whole(1, MAX_GAMES_A_PAIR), 5)
     pairings: str = key(values.one_of("all", "models-vs-classics"), "all")
@@ -43,7 +50,7 @@ class Schedule:
     groups: tuple[tuple[str, ...], ...] | None = key(
         values.several(values.several(values.name, 1, 1_000), 1, 100_000), None, added=True
     )
-    """Who sits together, by name and in seat order. It replaces the three keys above."""
+    """The names of those who sit together, in seat order. They replace the three keys above."""
 
 
 @attrs.frozen(kw_only=True)
@@ -188,7 +195,7 @@ class Design:
 
     @cached_property
     def groups(self) -> list[tuple[str, ...]]:
-        """Who sits together, in seat order.
+        """The names of the players who sit together, in seat order.
 
         Two seats make a round robin. In a larger game, each model takes seat 1 among copies of
         each player in turn. Where no model plays, every player does so.
@@ -206,6 +213,13 @@ class Design:
             and (schedule.seats == "both" or size > 2 or i <= j)
             and (schedule.pairings == "all" or (first in self.models) != (second in self.models))
         ]
+
+    @cached_property
+    def questions(self) -> frozenset[str]:
+        """The questions that any model is asked in any condition."""
+        seats = {n for g in self.groups for n, name in enumerate(g, 1) if name in self.models}
+        games = {condition.rules.game for condition in self.conditions.values()}
+        return frozenset(each for game in games for seat in seats for each in questions(game, seat))
 
     @property
     def game_count(self) -> int:

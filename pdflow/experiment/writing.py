@@ -51,8 +51,7 @@ def experiment_file(design: Design, models: Mapping[str, ModelIdentity]) -> str:
         if player.is_custom:
             table |= {"agent": player.label, "function": None}
         # Written as a table of `players`, so that the tables within it are named after that.
-        text = _toml({"players": table}).replace("[players]", "[[players]]", 1)
-        tables.append(text)
+        tables.append(_toml({"players": table}).replace("[players]", "[[players]]", 1))
     notes = "".join(f"# {note}\n" for note in _notes(design, models))
     return "\n".join(filter(None, [notes, *tables]))
 
@@ -73,7 +72,7 @@ def _plain(value: Any) -> Any:
 
 
 def _non_defaults(value: Any) -> Keys:
-    """The fields of an attrs instance that are not at their default."""
+    """Return the fields of an attrs instance that are not at their default."""
     now = attrs.asdict(value, recurse=False)
     return {
         field.name: now[field.name]
@@ -101,7 +100,7 @@ def _levels(factor: Factor) -> Keys:
 
 
 def _shared_decoding(design: Design, served: bool) -> Keys:
-    """The keys for `[decoding]`. A varied key must stand there, as a player's own would win."""
+    """Return `[decoding]`. A varied key must stand there, as a player's own would win."""
     shared = {}
     # A default is left out, or a served model's coin flip would count as chosen, and stop no run.
     for name, usual in attrs.asdict(Decoding(**SERVED_DECODING if served else {})).items():

@@ -8,8 +8,7 @@ from collections import Counter
 import pytest
 
 import pdflow
-from pdflow.experiment.files import PRESETS
-from pdflow.experiment.loading import load
+from pdflow.experiment.loading import PRESETS, load
 from pdflow.runs.stored import StoredRun
 from support import CLASSICS, call, call_json, games_of, make_run, pinned, saying
 

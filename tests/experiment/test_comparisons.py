@@ -54,3 +54,12 @@ def test_a_stored_run_with_such_a_comparison_still_opens(tmp_path, monkeypatch):
         run = make_run(tmp_path / "run", **SMALL | OVERWRITTEN)
     assert pdflow.replay(run).games == 16
     assert call("report", run).stdout
+
+
+def test_a_question_counts_only_if_some_condition_asks_it():
+    own = {"extends": "plain", "stage_user": {"punish": "How much on {target}?"}}
+    keys = {"players": PLAYERS[:1], "prompts": ["plain", "own"], "prompt": {"own": own}}
+    keys["game"] = {"name": "public-goods"}
+    with pytest.raises(InputError, match="'plain' and 'own' are the same prompt"):
+        pdflow.Experiment(**keys)
+    assert "games between" in repr(pdflow.Experiment(**keys, vary={"punishment": [0, 3]}))

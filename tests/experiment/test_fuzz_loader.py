@@ -11,8 +11,7 @@ from collections import Counter
 from generators import view
 from mutations import mutate_bytes, mutate_value
 from pdflow import InputError
-from pdflow.experiment.files import parse_toml
-from pdflow.experiment.loading import build
+from pdflow.experiment.loading import build, parse_toml
 from pdflow.parser.parser import Reply
 from pdflow.prompts.rendering import Notes, Renderer
 from pdflow.runs import encoding as experiments
