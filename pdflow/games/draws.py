@@ -26,7 +26,7 @@ class Draws:
         self._prefix = f"[{seed},{','.join(map(_spelled, players))},{game}]"
 
     def uniform(self, round: int, seat: int, purpose: str) -> float:
-        """A number in [0, 1), of 53 bits."""
+        """Return a number in [0, 1), of 53 bits."""
         digest = sha256(f"{self._prefix}/{round}/{seat}/{purpose}".encode()).digest()
         bits: int = _FIRST_64_BITS(digest)[0]
         return (bits >> 11) * 2**-53
@@ -36,13 +36,13 @@ class Draws:
         return int(self.uniform(round, seat, purpose) * 2**31)
 
     def happens(self, probability: float, round: int, seat: int, purpose: str) -> bool:
-        if probability in (0, 1):
-            return probability == 1
-        return self.uniform(round, seat, purpose) < probability
+        if 0.0 < probability < 1.0:
+            return self.uniform(round, seat, purpose) < probability
+        return probability == 1.0
 
 
 def shares(scores: Sequence[float], temperature: float = 1.0) -> list[float]:
-    """Each score's share of the weight exp(score / temperature). At 0, the best share it all."""
+    """Return each score's share of exp(score / temperature). At 0, the best share it all."""
     return list(_shares(tuple(scores), temperature))
 
 
@@ -66,8 +66,6 @@ def mass(scores: Sequence[float]) -> float:
 
 
 def pick(probabilities: Sequence[float], draw: float) -> int:
-    """The index whose stretch of [0, 1) holds `draw`."""
-    if len(probabilities) == 2:
-        return int(draw * (probabilities[0] + probabilities[1]) >= probabilities[0])
+    """Return the index whose stretch of [0, 1) holds `draw`."""
     bounds = list(accumulate(probabilities))
     return bisect_right(bounds, draw * bounds[-1])

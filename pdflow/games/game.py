@@ -22,7 +22,7 @@ Facts = dict[str, str | float]
 MAX_SEATS = 32
 MAX_ACTIONS = 2_001
 MOST_PARTS = 12
-"""The most labels whose shares a report shows and compares. Its `summary` holds any number."""
+"""The most labels whose shares a report shows and compares. `summary` holds any number."""
 
 
 @attrs.frozen
@@ -77,7 +77,7 @@ class Game(ABC):
     NAME: ClassVar[str]
     """The `name` that chooses it in a `[game]` table."""
     TITLE: ClassVar = ""
-    """Its name in a sentence, after "the", if that is not `NAME`."""
+    """The name in a sentence, after "the", if that is not `NAME`."""
     FIGURES: ClassVar[tuple[Figure, ...]] = ()
     """The game's own measures. The report leads with the first."""
     WORDING: ClassVar = Wording("", ("What do you choose: {options}?",), "{action}; {others}.")
@@ -175,24 +175,28 @@ class Game(ABC):
         """The round in which each seat takes its last action, which leaves later ones the most."""
         return self.made_up(1, lambda round, seat: -1)[0]
 
-    def is_legal(self, lines: Sequence[Line]) -> bool:
-        """Tell whether there is a line for each turn, and every round in them can be played."""
-        if len(lines) != len(self.turns) or len(set(map(len, lines))) != 1:
+    def is_legal(self, lines: Sequence[Line], intended: Sequence[Line]) -> bool:
+        """Tell whether there is a line for each turn, whose actions are legal, before noise too."""
+        if not len(lines) == len(intended) == len(self.turns):
             return False
+        if {(type(line), len(line)) for line in (*lines, *intended)} != {(tuple, len(lines[0]))}:
+            return False
+        rounds = zip(zip(*lines, strict=True), zip(*intended, strict=True), strict=True)
         return all(
-            action in self.legal(stage, seat, self.earlier(round, stage))
-            for round in set(zip(*lines, strict=True))
-            for action, (stage, seat) in zip(round, self.turns, strict=True)
+            action in self.legal(stage, seat, self.earlier(played, stage))
+            for played, meant in set(rounds)
+            for turn, (stage, seat) in enumerate(self.turns)
+            for action in {played[turn], meant[turn]}
         )
 
     def line(self, actions: Iterable[Action]) -> Line:
         """Return actions in the form in which they are stored."""
         return tuple(actions)
 
-    def totals(self, rounds: Iterable[Round]) -> tuple[float, ...]:
-        """Return each seat's points over some rounds. Their order does not change the rounding."""
+    def totals(self, lines: Sequence[Line]) -> tuple[float, ...]:
+        """Return each seat's points in all. The order of rounds does not change the rounding."""
         totals: list[float] = [0] * len(self.seats)
-        for round, count in sorted(Counter(rounds).items()):
+        for round, count in sorted(Counter(zip(*lines, strict=True)).items()):
             totals = [t + count * p for t, p in zip(totals, self.pay(round), strict=True)]
         return tuple(map(tidy, totals))
 
@@ -216,7 +220,7 @@ class Game(ABC):
 
     @property
     def figures(self) -> list[Figure]:
-        """Those of `FIGURES` that it has with these keys."""
+        """The `FIGURES` that the game has with these keys."""
         return [each for each in self.FIGURES if not each.most or each.most(self) > 0]
 
     @property

@@ -1,9 +1,9 @@
 """The 2x2 game: two seats that choose C or D at once, with payoffs for each seat."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from operator import eq
 from typing import Any, Literal
 
 import attrs
@@ -52,9 +52,11 @@ class TwoByTwo(Game):
     def pay(self, round: Round) -> tuple[float, ...]:
         return math.nan, math.nan
 
-    def is_legal(self, lines: Sequence[Line]) -> bool:
-        letters = all(isinstance(line, str) and not line.strip("CD") for line in lines)
-        return letters and len(lines) == 2 and len(lines[0]) == len(lines[1])
+    def is_legal(self, lines: Sequence[Line], intended: Sequence[Line]) -> bool:
+        return len(lines) == len(intended) == 2 and all(
+            isinstance(line, str) and not line.strip("CD") and len(line) == len(lines[0])
+            for line in (*lines, *intended)
+        )
 
     def line(self, actions: Iterable[Any]) -> str:
         return "".join(actions)
@@ -109,7 +111,7 @@ class Matrix(TwoByTwo):
         return tuple(cell[0] for cell in self.cells), tuple(self.cells[i][1] for i in MIRRORED)
 
     def payoffs(self, seat: int) -> tuple[float, ...]:
-        """A seat's points for each outcome, as that seat sees it."""
+        """Return a seat's points for each outcome, as that seat sees it."""
         return self._by_seat[seat - 1]
 
     def utilities(self, seat: int) -> tuple[float, ...]:
@@ -119,9 +121,12 @@ class Matrix(TwoByTwo):
     def pay(self, round: Round) -> tuple[float, ...]:
         return self.cells[OUTCOME_FOR[1][round]]
 
-    def totals(self, rounds: Iterable[Round]) -> tuple[float, ...]:
-        counts = Counter(rounds)
-        cc, cd, dc, dd = (counts[round] for round in _ROUNDS)
+    def totals(self, lines: Sequence[Line]) -> tuple[float, ...]:
+        one, two = map(str, lines)
+        # Counting the pairs themselves would add a twentieth to a long run of classics.
+        cc = sum(map(eq, one, two.replace("D", "-")))
+        cd, dc = one.count("C") - cc, two.count("C") - cc
+        dd = len(one) - cc - cd - dc
         (r1, s1, t1, p1), (r2, s2, t2, p2) = self._by_seat
         # Replay compares these to the last bit, so the order of the terms is part of the format.
         return cc * r1 + cd * s1 + dc * t1 + dd * p1, cc * r2 + dc * s2 + cd * t2 + dd * p2

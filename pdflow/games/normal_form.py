@@ -1,6 +1,5 @@
 """Games of two seats that choose at once among labelled actions, such as rock-paper-scissors."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
@@ -18,9 +17,12 @@ _MOST_DESCRIBED = 4
 """The most actions of a matrix whose cells a sentence lists."""
 
 
-class NormalForm(Game):
+@attrs.frozen(kw_only=True)
+class MatrixGame(Game):
     """A table of points, with a row for each of seat 1's actions and a column for seat 2's."""
 
+    NAME = "matrix"
+    TITLE = "matrix game"
     stages = (Stage("move", (1, 2)),)
     FIGURES = (
         Figure(
@@ -28,7 +30,7 @@ class NormalForm(Game):
             "Share",
             lambda game, round, seat: round[seat - 1],
             "how often a player chose each action",
-            parts=lambda game: game.labels,
+            parts=lambda game: game.actions,
         ),
     )
     WORDING = Wording(
@@ -39,23 +41,27 @@ class NormalForm(Game):
         "got {points}.",
     )
 
-    @property
-    @abstractmethod
-    def labels(self) -> tuple[str, ...]: ...
+    actions: tuple[str, ...] = key(values.several(values.label, 2, MAX_ACTIONS))
+    points: Table = key(values.several(values.several(_CELL, 1, MAX_ACTIONS), 1, MAX_ACTIONS))
 
-    @property
-    @abstractmethod
-    def cells(self) -> Table: ...
+    def __attrs_post_init__(self) -> None:
+        if len({label.casefold() for label in self.actions}) < (size := len(self.actions)):
+            raise InputError("actions: two are the same. Give each a name of its own.")
+        if {len(self.points), *map(len, self.points)} != {size}:
+            raise InputError(
+                f"points: with {size} actions it needs {size} rows of {size} cells. Write "
+                "points[i][j] = [seat 1's, seat 2's]."
+            )
 
     def legal(self, stage: str, seat: int, earlier: Round) -> Sequence[Action]:
-        return self.labels
+        return self.actions
 
     @cached_property
     def _index(self) -> dict[Action, int]:
-        return {label: index for index, label in enumerate(self.labels)}
+        return {label: index for index, label in enumerate(self.actions)}
 
     def pay(self, round: Round) -> tuple[float, ...]:
-        return self.cells[self._index[round[0]]][self._index[round[1]]]
+        return self.points[self._index[round[0]]][self._index[round[1]]]
 
     @cached_property
     def is_symmetric(self) -> bool:
@@ -63,7 +69,7 @@ class NormalForm(Game):
 
     @property
     def _pairs(self) -> Iterator[tuple[str, str]]:
-        return product(self.labels, self.labels)
+        return product(self.actions, self.actions)
 
     @cached_property
     def _tables(self) -> dict[int, str]:
@@ -82,32 +88,6 @@ class NormalForm(Game):
     def question_facts(self, stage: str, seat: int, earlier: Round) -> Facts:
         return {"payoff_table": self._tables[seat]}
 
-
-@attrs.frozen(kw_only=True)
-class MatrixGame(NormalForm):
-    NAME = "matrix"
-    TITLE = "matrix game"
-
-    actions: tuple[str, ...] = key(values.several(values.label, 2, MAX_ACTIONS))
-    points: Table = key(values.several(values.several(_CELL, 1, MAX_ACTIONS), 1, MAX_ACTIONS))
-
-    def __attrs_post_init__(self) -> None:
-        if len({label.casefold() for label in self.actions}) < (size := len(self.actions)):
-            raise InputError("actions: two are the same. Give each a name of its own.")
-        if {len(self.points), *map(len, self.points)} != {size}:
-            raise InputError(
-                f"points: with {size} actions it needs {size} rows of {size} cells. Write "
-                "points[i][j] = [seat 1's, seat 2's]."
-            )
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.actions
-
-    @property
-    def cells(self) -> Table:
-        return self.points
-
     @property
     def description(self) -> str:
         chose = f"In each round, two players chose at once among {len(self.actions):,} actions."
@@ -120,20 +100,22 @@ class MatrixGame(NormalForm):
         return f"{chose} The points of seats 1 and 2 were {'; '.join(cells)}."
 
 
-@attrs.frozen
-class RockPaperScissors(NormalForm):
+@attrs.frozen(kw_only=True)
+class RockPaperScissors(MatrixGame):
     NAME = "rock-paper-scissors"
     TITLE = "game of rock-paper-scissors"
     WORDING = attrs.evolve(
-        NormalForm.WORDING,
+        MatrixGame.WORDING,
         rules="You are playing rock-paper-scissors against another player, over several rounds. "
         "Rock beats Scissors, Scissors beats Paper, and Paper beats Rock. A win gives you 1 point, "
         "a loss -1 and a tie 0. Your goal is the most points in all.",
     )
 
     description = "A win gave 1 point, a tie 0 and a loss -1."
-    labels = "Rock", "Paper", "Scissors"
-    cells = (
+
+    # These are no keys here.
+    actions: tuple[str, ...] = ("Rock", "Paper", "Scissors")
+    points: Table = (
         ((0, 0), (-1, 1), (1, -1)),
         ((1, -1), (0, 0), (-1, 1)),
         ((-1, 1), (1, -1), (0, 0)),

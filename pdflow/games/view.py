@@ -105,7 +105,8 @@ class View:
     @property
     def points(self) -> float:
         """This seat's total so far."""
-        return self.setting.rules.game.totals(self.past())[self.seat - 1]
+        game = self.setting.rules.game
+        return game.totals([self._line(turn) for turn in range(len(game.turns))])[self.seat - 1]
 
     def notes(self, round: int) -> Any:
         """Return what this seat's choice noted last in a round. No other seat can read it."""

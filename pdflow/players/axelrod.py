@@ -20,7 +20,7 @@ def _bare(name: str) -> str:
 
 
 def find(name: str) -> Any:
-    """A strategy's class, by its name."""
+    """Return a strategy's class, by its name."""
     known = {strategy.__name__: strategy for strategy in axelrod.all_strategies}
     found = known.get(name) or {_bare(each): known[each] for each in known}.get(_bare(name))
     if found is None:

@@ -34,7 +34,7 @@ def always(probability: float) -> Strategy:
 
 
 def memory_one(probabilities: Sequence[float]) -> Strategy:
-    """Build one from P(C) at first, then after CC, CD, DC and DD (Nowak and Sigmund 1993)."""
+    """Build a strategy from P(C) at first and after each outcome (Nowak and Sigmund 1993)."""
     return Strategy(tuple(map(float, probabilities)), ((1, 2, 3, 4),) * 5)
 
 

@@ -112,6 +112,7 @@ def check_constant(action: Action | Mapping[str, Action], game: Game) -> None:
 
 
 def spelled(legal: Sequence[Action]) -> str:
+    """Name the legal actions, as an error tells a user to write them."""
     if isinstance(legal[0], int):
         return f"a whole number from {legal[0]} to {legal[-1]}"
     return "one of " + ", ".join(f'"{action}"' for action in legal[:20])

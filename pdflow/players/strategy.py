@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any, Self
 
 import attrs
@@ -17,7 +18,7 @@ from pdflow.players.agent import Choice, just
 from pdflow.players.classics import ALIASES, CLASSICS, MEMORY_ONE, Strategy, memory_one
 from pdflow.players.context import Agent, Context
 from pdflow.players.decoding import Role
-from pdflow.players.generic import CONSTANT, GENERIC, check_constant, constant
+from pdflow.players.generic import CONSTANT, GENERIC, check_constant, constant, spelled
 from pdflow.players.model import ModelPlayer
 from pdflow.players.player import Entrant, Player, Surroundings
 from pdflow.values import key
@@ -168,9 +169,6 @@ def machine_agent(strategy: Strategy) -> Agent:
         for p in strategy.p_cooperate
     ]
 
-    async def unchanging(view: View, context: Context) -> Choice:
-        return choices[0]
-
     async def agent(view: View, context: Context) -> Choice:
         kept: tuple[int, int] = context.memory.get("machine", (0, 0))
         seen, state = kept
@@ -180,7 +178,7 @@ def machine_agent(strategy: Strategy) -> Agent:
         context.memory["machine"] = view.round - 1, state
         return choices[state]
 
-    return agent if len(choices) > 1 else unchanging
+    return agent
 
 
 def _outside(name: str, act: Callable[[View, Context], object]) -> Agent:
@@ -193,8 +191,9 @@ def _outside(name: str, act: Callable[[View, Context], object]) -> Agent:
             raise
         except Exception as error:
             raise PlayError(f"the strategy of {name} raised {error!r}.") from error
-        if type(action) is bool or not isinstance(action, str | int) or action not in view.actions:
-            legal = " or ".join(f'"{each}"' for each in view.actions[:10])
+        is_action = isinstance(action, str | Integral) and not isinstance(action, bool)
+        if not (is_action and action in view.actions):
+            legal = spelled(view.actions)
             raise PlayError(f"the strategy of {name} returned {action!r}. It must return {legal}.")
         return just(view.actions[view.actions.index(action)])
 

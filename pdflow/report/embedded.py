@@ -22,7 +22,7 @@ from pdflow.experiment.design import GameId
 from pdflow.games.game import Game
 from pdflow.games.matrix import SEATS, TwoByTwo
 from pdflow.runner.audit import game_details, retrace
-from pdflow.runner.driver import Move
+from pdflow.runner.machines import chances_and_draws
 from pdflow.runner.transcript import round_transcript
 from pdflow.runs.records import GameRecord
 from pdflow.runs.stored import StoredRun
@@ -193,7 +193,7 @@ def _fitting(moves: Moves, players: Collection[str], most_moves: int, most_games
 
 
 def _with_facts(moves: Moves, kept: NDArray[np.bool_]) -> Iterator[tuple[Any, dict[str, Letters]]]:
-    """Each side, and if a model took it, the facts of its moves."""
+    """Yield each side, and if a model took it, the facts of its moves."""
     known = {
         (group.condition.name, group.name): {
             name: fact(group) for name, fact in FACTS.items() if name not in _WORKED_OUT
@@ -227,9 +227,7 @@ def _add_games(
                 "number": number,
                 "rounds": rounds,
                 "actions": [each[: part.rounds] for each in actions],
-                "points": list(matrix.totals(zip(*actions, strict=True)))
-                if matrix
-                else [None, None],
+                "points": list(matrix.totals(actions)) if matrix else [None, None],
                 "seats": [None, None],
             }
             if origin := moves.origin[index]:
@@ -313,17 +311,24 @@ def has_transcript(run: StoredRun, record: GameRecord) -> bool:
 
 def _rounds(run: StoredRun, record: GameRecord) -> Iterator[Audits]:
     """Yield each round's texts, without the moves' histories, which grow quadratically."""
-    if not has_transcript(run, record):
-        yield from (list(map(_chance_and_draw, moves)) for moves in retrace(run, record))
-        return
-    for moves in game_details(run, record):
-        texts = [json.dumps(move | {"history": None}) for move in moves]
-        yield [*texts, json.dumps(round_transcript(run, moves))]
+    one, two = (run.design.player[name].machine for name in record.players[:2])
+    if has_transcript(run, record):
+        for moves in game_details(run, record):
+            texts = [json.dumps(move | {"history": None}) for move in moves]
+            yield [*texts, json.dumps(round_transcript(run, moves))]
+    elif one and two:
+        rules = run.conditions[record.condition].rules
+        seats = chances_and_draws(record, rules, one, 1), chances_and_draws(record, rules, two, 2)
+        for first, second in zip(*seats, strict=True):
+            yield [_pair(*first), _pair(*second)]
+    else:
+        for retraced in retrace(run, record):
+            yield [_pair(move.choice.p_cooperate, move.draw) for move in retraced]
 
 
-def _chance_and_draw(move: Move) -> str:
-    """Write the pair as `json.dumps` would, in a quarter of its time."""
-    return f"[{move.choice.p_cooperate}, {move.draw}]".replace("None", "null")
+def _pair(p_cooperate: float | None, draw: float | None) -> str:
+    """Write two numbers as `json.dumps` would, in a quarter of its time."""
+    return f"[{p_cooperate}, {draw}]".replace("None", "null")
 
 
 def _chunks(rounds: Iterator[Audits], room: int) -> Iterator[tuple[int, str]]:

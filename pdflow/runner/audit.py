@@ -1,4 +1,4 @@
-"""Finding decisions, and all that is known of one."""
+"""Find a stored run's decisions, and gather all that is known of one."""
 
 import heapq
 from collections import Counter
@@ -87,7 +87,7 @@ class StrategyDetails(TypedDict):
     name: str
     p_cooperate: float | None
     said: NotRequired[list[str]]
-    """Its message, once for each time that the other seats heard it."""
+    """The strategy's message, once for each time that the other seats heard it."""
 
 
 class History(TypedDict):

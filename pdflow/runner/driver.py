@@ -1,7 +1,16 @@
 """The one driver that plays a game: live, in a replay, for an audit and for a what-if."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Hashable, Mapping, Sequence
-from operator import attrgetter, itemgetter
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Hashable,
+    Iterable,
+    Mapping,
+    Sequence,
+)
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any
 
 import attrs
@@ -22,9 +31,8 @@ from pdflow_replay.entries import Entries
 
 Forced = Callable[[int, int], Action | None]
 """A function from the round and the turn's index to the action to play, whatever was chosen."""
-_QUICK_ROUNDS = 16
-"""The rounds that state machines play for each look at the clock."""
-_PLAYED = attrgetter("played")
+MOVE, NOISE = "move", "noise"
+"""The purposes of the draws that pick a seat's action, and that decide whether it slips."""
 
 
 # Not frozen, which would slow a long game by a fifth. Nothing changes a move once it is yielded.
@@ -37,8 +45,8 @@ class Move:
     intended: Action
     played: Action
     """The action after noise."""
-    decision: Decision | None = None
-    calls: Sequence[Call] = ()
+    decision: Decision | None
+    calls: Sequence[Call]
 
 
 @attrs.frozen
@@ -48,8 +56,6 @@ class Seat:
     agent: Agent
     setting: Setting
     model: Model | None = None
-    draws: bool | None = None
-    """Whether chance has a say in its moves. None if only its games can show that."""
     message: str = ""
     """The text that others hear in place of a message that it does not write."""
     waits: bool = False
@@ -63,12 +69,6 @@ class Match:
     game: GameId
     rules: Rules
     seats: tuple[Seat, ...]
-
-    @property
-    def is_certain(self) -> bool:
-        """Whether the game takes the same course on any draws."""
-        by_chance = self.rules.noise or self.rules.end_probability
-        return not by_chance and all(seat.draws is False for seat in self.seats)
 
 
 @attrs.frozen
@@ -91,9 +91,7 @@ class Lineup:
             model = Model(self.models[name], role, self.complete, game.id, reread) if role else None
             agent = self.code.get(name) or player.agent or recorded(record)
             setting = condition.setting(players, number, game.game)
-            seats.append(
-                Seat(agent, setting, model, player.draws(role), player.message, player.deliberates)
-            )
+            seats.append(Seat(agent, setting, model, player.message, player.deliberates))
         return Match(game, condition.rules, tuple(seats))
 
 
@@ -121,113 +119,66 @@ def recorded(record: GameRecord | None, *, talks: bool = True) -> Agent:
     return agent
 
 
+def round_numbers(rules: Rules, draws: Draws, played: int = 0) -> Iterable[int]:
+    """Return the rounds that a game has after the first `played`, before it ends by chance."""
+    numbers, end = range(played + 1, rules.rounds + 1), rules.end_probability
+    if not end:
+        return numbers
+    return takewhile(lambda n: n == 1 or not draws.happens(end, n - 1, 0, "end"), numbers)
+
+
 async def play(
     match: Match, forced: Forced | None = None, history: Sequence[Round] = ()
-) -> AsyncGenerator[list[Move], None]:
+) -> AsyncIterator[list[Move]]:
     """Play a game on from `history`, and yield each round's moves in the order of its turns."""
-    table, rules = _Table(match, forced, list(history)), match.rules
-    ends, round = rules.end_probability, len(history)
-    while round < rules.rounds:
-        if ends and round and table.draws.happens(ends, round, 0, "end"):
-            return
-        round += 1
-        yield await table.play_round(round)
+    game, past, seats = match.rules.game, list(history), dict(enumerate(match.seats, 1))
+    draws = Draws(match.rules.seed, match.game.players, match.game.game)
+    contexts = {n: Context(draws, View.after([], s.setting), s.model) for n, s in seats.items()}
+    notes: dict[int, dict[int, Any]] = {number: {} for number in seats}
+    standing = {number: seat.message for number, seat in seats.items()}
 
+    async def decide(number: int, stage: str, earlier: Round, channel: Channel) -> Move:
+        seat, context, round = seats[number], contexts[number], len(past) + 1
+        view = View(seat.setting, past, round, stage, earlier, notes[number])
+        context.begin(view, channel)
+        try:
+            choice = await seat.agent(view, context)
+        except PdflowError as error:
+            id = match.game.decision_id(round, number, game.suffixes[stage])
+            raise at_decision(error, id) from error.__cause__
+        draw = context.uniform(MOVE) if len(choice.actions) > 1 else None
+        answer = 0 if draw is None else pick(choice.chances, draw)
+        own = played = intended = choice.actions[answer]
+        if match.rules.noise and context.uniform(NOISE) < match.rules.noise:
+            played = _slip(intended, context)
+        # A seat takes a forced move for its own, and knows that one made by noise is not.
+        if forced and (action := forced(round, view.turn)) is not None and action != played:
+            own = played = action
+        if choice.notes:
+            notes[number][round] = choice.notes(answer, own)
+        if choice.record:
+            decision: Decision | None = choice.record(answer, draw)
+        else:
+            decision = context.decision(draw=draw) if seat.waits else None
+        channel.moved(number, played)
+        return Move(choice, draw, intended, played, decision, context.calls)
 
-class _Table:
-    """A game under way."""
-
-    def __init__(self, match: Match, forced: Forced | None, history: list[Round]) -> None:
-        self._match, self._forced, self._history = match, forced, history
-        self._game, self._noise = match.rules.game, match.rules.noise
-        self.draws = Draws(match.rules.seed, match.game.players, match.game.game)
-        self._notes: list[dict[int, Any]] = [{} for _ in match.seats]
-        contexts = [Context(self.draws, View.after([], s.setting), s.model) for s in match.seats]
-        places = list(zip(match.seats, contexts, self._notes, strict=True))
-        self._stages = [(s.name, [places[n - 1] for n in s.seats]) for s in self._game.stages]
-        self._standing = {seat.setting.seat: seat.message for seat in match.seats}
-        self._move_uses = {stage: f"move{end}" for stage, end in self._game.suffixes.items()}
-        self._waits = any(seat.waits for seat in match.seats)
-
-    async def play_round(self, round: int) -> list[Move]:
+    for _ in round_numbers(match.rules, draws, len(past)):
         moves: list[Move] = []
         played: Round = ()
-        history = self._history
-        channel = Channel(self._standing) if self._waits else None
-        for stage, places in self._stages:
-            if played:
-                played = self._game.earlier(played, stage)
-            if channel:
-                moves += await self._play_together(round, stage, played, places, channel)
-            else:
-                # The fast path: with nobody waiting, the seats need no channel and no tasks.
-                for seat, context, notes in places:
-                    view = context.view = View(seat.setting, history, round, stage, played, notes)
-                    try:
-                        choice = await seat.agent(view, context)
-                    except PdflowError as error:
-                        raise self._named(error, view) from error.__cause__
-                    moves.append(self._move(choice, context))
-            played = tuple(map(_PLAYED, moves))
-        history.append(played)
-        return moves
-
-    async def _play_together(
-        self,
-        round: int,
-        stage: str,
-        earlier: Round,
-        places: list[tuple[Seat, Context, Any]],
-        channel: Channel,
-    ) -> list[Move]:
-        """Play a stage whose seats ask their models side by side, and may talk."""
-        channel.begin_stage([seat.setting.seat for seat, _, _ in places])
-        moves: dict[int, Move] = {}
-
-        async def decide(seat: Seat, context: Context, notes: Any) -> None:
-            view = View(seat.setting, self._history, round, stage, earlier, notes)
-            context.begin(view, channel)
-            try:
-                choice = await seat.agent(view, context)
-            except PdflowError as error:
-                raise self._named(error, view) from error.__cause__
-            moves[view.seat] = move = self._move(choice, context)
-            channel.moved(view.seat, move.played)
-
-        for place in places:
-            if not place[0].waits:
-                await decide(*place)
-        await together(*(decide(*place) for place in places if place[0].waits))
-        return [moves[seat] for seat in channel.seats]
-
-    def _move(self, choice: Choice, context: Context) -> Move:
-        """Draw among a choice's answers, and apply noise and any forced action."""
-        answer, draw = 0, None
-        if len(choice.actions) > 1:
-            # The context's own draw, without its call: most of a long classic game is spent here.
-            view = context.view
-            draw = self.draws.uniform(view.round, view.setting.seat, self._move_uses[view.stage])
-            answer = pick(choice.chances, draw)
-        own = played = intended = choice.actions[answer]
-        if self._noise and context.uniform("noise") < self._noise:
-            played = _slip(intended, context)
-        if self._forced:
-            forced = self._forced(context.view.round, context.view.turn)
-            # A seat takes a forced move for its own, and knows that one made by noise is not.
-            if forced is not None and forced != played:
-                own = played = forced
-        if choice.notes:
-            view = context.view
-            self._notes[view.seat - 1][view.round] = choice.notes(answer, own)
-        if choice.record:
-            return Move(choice, draw, intended, played, choice.record(answer, draw), context.calls)
-        if self._waits and self._match.seats[context.view.seat - 1].waits:
-            return Move(choice, draw, intended, played, context.decision(draw=draw), context.calls)
-        return Move(choice, draw, intended, played)
-
-    def _named(self, error: PdflowError, view: View) -> PdflowError:
-        suffix = self._game.suffixes[view.stage]
-        return at_decision(error, self._match.game.decision_id(view.round, view.seat, suffix))
+        channel = Channel(standing)
+        for stage in game.stages:
+            channel.begin_stage(stage.seats)
+            now = stage.name, game.earlier(played, stage.name), channel
+            made = {n: await decide(n, *now) for n in stage.seats if not seats[n].waits}
+            # These seats ask their models side by side, and may talk.
+            if waiting := [n for n in stage.seats if n not in made]:
+                decided = await together(*(decide(n, *now) for n in waiting))
+                made.update(zip(waiting, decided, strict=True))
+            moves += [made[n] for n in stage.seats]
+            played = tuple([move.played for move in moves])
+        past.append(played)
+        yield moves
 
 
 def _slip(intended: Action, context: Context) -> Action:
@@ -249,34 +200,19 @@ class Transcript:
 
 async def transcribe(match: Match, rounds: AsyncIterable[list[Move]], pace: Pace) -> Transcript:
     """Make the record of a game from its rounds, sharing the event loop meanwhile."""
-    game, turns = match.rules.game, len(match.rules.game.turns)
     intended, played, decisions = list[Action](), list[Action](), list[Decision]()
     entries, threads = Entries(), dict[str, Hashable]()
-    is_quick = all(seat.draws is not None and not seat.waits for seat in match.seats)
-    between_looks = _QUICK_ROUNDS * turns if is_quick else 1
     await pace.pause()
     async for moves in rounds:
-        for move in moves:
+        calls = []
+        for turn, move in enumerate(moves):
             intended.append(move.intended)
             played.append(move.played)
-        if not is_quick:
-            made = [(turn, m.decision, m.calls) for turn, m in enumerate(moves) if m.decision]
-            decisions += [decision for _, decision, _ in made]
-            calls = [(d.stage, call.phase, turn, call) for turn, d, its in made for call in its]
-            for _, _, turn, call in sorted(calls, key=itemgetter(0, 1)):
-                entries.add(
-                    call.entry, threads.setdefault(call.entry.request.key, (turn, call.step))
-                )
-        if not len(played) % between_looks and pace.due():
-            await pace.pause()
-    actions = tuple(game.line(played[turn::turns]) for turn in range(turns))
-    record = GameRecord(
-        match.game.condition,
-        match.game.players,
-        match.game.game,
-        intended=tuple(game.line(intended[turn::turns]) for turn in range(turns)),
-        actions=actions,
-        points=game.totals(zip(*actions, strict=True)),
-        decisions=tuple(decisions),
-    )
+            if move.decision:
+                decisions.append(move.decision)
+                calls += [(move.decision.stage, call.phase, turn, call) for call in move.calls]
+        for _, _, turn, call in sorted(calls, key=itemgetter(0, 1)):
+            entries.add(call.entry, threads.setdefault(call.entry.request.key, (turn, call.step)))
+        await pace.pause()
+    record = GameRecord.of(match.game, match.rules.game, intended, played, decisions)
     return Transcript(record, entries, threads)

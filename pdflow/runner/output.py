@@ -11,14 +11,12 @@ from pathlib import Path
 import attrs
 
 from pdflow.errors import InputError, RecordError
-from pdflow.experiment.design import Design
 from pdflow.experiment.loading import Setup
 from pdflow.models.identity import Model
 from pdflow.parser.parser import PARSER_VERSION
 from pdflow.runs.encoding import encode_design
 from pdflow.values import user_path
 from pdflow_cache.canonical import sha256, to_json
-from pdflow_cache.request import ModelIdentity
 from pdflow_replay.folder import Subject
 
 Out = str | PathLike[str] | None
@@ -26,20 +24,15 @@ Out = str | PathLike[str] | None
 _LIBRARIES = ("pdflow", "torch", "transformers", "tokenizers", "axelrod", "openai", "distributed")
 
 
-def subject_of(design: Design, models: dict[str, ModelIdentity]) -> Subject:
-    """Describe what a run holds. Without free replies, it depends on no parser or sampler."""
-    if design.reads_replies:
-        return Subject(encode_design(design), models, PARSER_VERSION)
-    scorers = {name: attrs.evolve(model, sampler=1) for name, model in models.items()}
-    return Subject(encode_design(design), scorers, 1)
-
-
 def place(
     setup: Setup, found: Mapping[str, Model], out: Out, kind: str = "run"
 ) -> tuple[Path, Subject, dict[str, Model]]:
     """Return the output folder, what it will hold, and the models as its manifest names them."""
-    subject = subject_of(setup.design, {name: model.identity for name, model in found.items()})
-    subject = attrs.evolve(subject, kind=kind)
+    identities, parser = {name: model.identity for name, model in found.items()}, PARSER_VERSION
+    if not setup.design.reads_replies:
+        # Without free replies, a run depends on no parser or sampler.
+        identities, parser = {n: attrs.evolve(m, sampler=1) for n, m in identities.items()}, 1
+    subject = Subject(encode_design(setup.design), identities, parser, kind=kind)
     models = {name: Model(subject.models[name], model.source) for name, model in found.items()}
     name = setup.name if kind == "run" else f"{kind}-{setup.name}"
     return user_path(out) if out else _default_folder(name, subject), subject, models

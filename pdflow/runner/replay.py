@@ -14,6 +14,7 @@ from pdflow.games.view import View
 from pdflow.parser.parser import PARSER_VERSION, Reading
 from pdflow.players.context import Agent, Reread
 from pdflow.runner.driver import Lineup, Move, play, transcribe
+from pdflow.runner.machines import play_machines
 from pdflow.runs.encoding import decode_game, encode_game
 from pdflow.runs.records import GameRecord
 from pdflow.runs.rows import Place
@@ -61,6 +62,10 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
             raise DivergenceError(GAMES, game.id, "its form", str(error), "a game") from None
         if record.id != game.id:
             raise DivergenceError(GAMES, game.id, "game", record.id, game.id)
+        moves += sum(map(len, record.actions))
+        # If the short cut gives another game, the driver names the first move that differs.
+        if await play_machines(design, game, pace) == record:
+            return encode_game(record, design)
         reread = recorded_readings(record, notices) if manifest.parser != PARSER_VERSION else None
         complete: Complete = recording.complete
         if any(design.player[name].is_custom for name in game.players):
@@ -75,7 +80,6 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
                 raise
             found = "its course", "a whole game", str(error)
             raise DivergenceError(GAMES, game.id, *found) from None
-        moves += expected.rounds * len(expected.actions)
         return encode_game(expected, design)
 
     digest = await verify(folder, design.plan(), play_again)

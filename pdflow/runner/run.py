@@ -1,6 +1,6 @@
 """Run an experiment into a run folder."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import attrs
 
 from pdflow.concurrency import Pace
 from pdflow.errors import CacheError, FallbackError, InputError
+from pdflow.experiment.design import Design
 from pdflow.experiment.loading import Setup
 from pdflow.models.execution import Execution, Usage, tokens
 from pdflow.models.identity import Model
@@ -97,8 +98,10 @@ async def _play(
             lineup = Lineup(design, identities, cache.complete, setup.code)
             await _try_out(lineup, setup.flipping, tried)
             monitor = FallbackMonitor(design, setup.flipping)
-            async with aclosing(_write_games(lineup, writer, driver)) as written:
-                async for transcript in written:
+            pace = Pace()
+            async with aclosing(play_all(lineup, design.plan(), pace, driver)) as played:
+                async for transcript in played:
+                    await _write(transcript, design, writer, pace)
                     monitor.add(transcript)
                     progress.games += 1
                     show(progress)
@@ -134,18 +137,11 @@ async def _try_out(lineup: Lineup, models: tuple[str, ...], driver: Driver) -> N
     monitor.check()
 
 
-async def _write_games(
-    lineup: Lineup, writer: RunWriter, driver: Driver
-) -> AsyncGenerator[Transcript, None]:
-    """Play the whole plan into a run. Yields each game once it is written."""
-    design, pace = lineup.design, Pace()
-    async with aclosing(play_all(lineup, design.plan(), pace, driver)) as played:
-        async for transcript in played:
-            writer.add_game(encode_game(transcript.record, design))
-            for key, entry in transcript.entries.items():
-                writer.add_entry(entry, transcript.threads[key])
-                if pace.due():
-                    await pace.pause()
-            if transcript.entries:
-                writer.flush()
-            yield transcript
+async def _write(transcript: Transcript, design: Design, writer: RunWriter, pace: Pace) -> None:
+    """Add a game and its completions to a run."""
+    writer.add_game(encode_game(transcript.record, design))
+    for key, entry in transcript.entries.items():
+        writer.add_entry(entry, transcript.threads[key])
+        await pace.pause()
+    if transcript.entries:
+        writer.flush()

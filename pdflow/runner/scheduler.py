@@ -8,8 +8,9 @@ import attrs
 
 from pdflow.concurrency import Pace
 from pdflow.errors import PdflowError
-from pdflow.experiment.design import GameId
+from pdflow.experiment.design import Design, GameId
 from pdflow.runner.driver import Lineup, Match, Move, Transcript, transcribe
+from pdflow.runner.machines import play_machines
 from pdflow.runs.records import GameRecord
 
 CONCURRENCY = 4096
@@ -37,9 +38,12 @@ async def play_all(
         nonlocal certain
         if certain and (certain.condition, certain.players) == (game.condition, game.players):
             return Transcript(attrs.evolve(certain, game=game.game))
-        match = lineup.match(game)
-        transcript = await transcribe(match, driver(match), pace)
-        if match.is_certain:
+        if record := await play_machines(lineup.design, game, pace):
+            transcript = Transcript(record)
+        else:
+            match = lineup.match(game)
+            transcript = await transcribe(match, driver(match), pace)
+        if _is_certain(lineup.design, game):
             certain = transcript.record
         return transcript
 
@@ -75,8 +79,7 @@ async def play_all(
                 task.add_done_callback(finished)
                 waiting.append(task)
                 under_way += 1
-            if pace.due():
-                await pace.pause()
+            await pace.pause()
             while waiting and under_way in (0, CONCURRENCY):
                 yield await next_played()
         while waiting:
@@ -87,3 +90,11 @@ async def play_all(
         raise
     finally:
         await stop()
+
+
+def _is_certain(design: Design, game: GameId) -> bool:
+    """Tell whether a game takes the same course on any draws."""
+    condition = design.conditions[game.condition]
+    return not (condition.rules.noise or condition.rules.end_probability) and all(
+        design.player[name].draws(condition.roles.get(name)) is False for name in game.players
+    )

@@ -158,7 +158,8 @@ def _games(folder: RunFolder, log: Log, matrices: Mapping[str, Matrix]) -> list[
 
 
 def _check_game(game: LoggedGame, *, has_points: bool) -> None:
-    if not (rounds := len(game.actions[0])) or not TwoByTwo().is_legal(game.actions):
+    rounds = len(game.actions[0])
+    if not (rounds and TwoByTwo().is_legal(game.actions, game.actions)):
         raise ValueError("actions that are not one C or D for each seat and round")
     if game.seats not in ((1,), (2,), SEATS):
         raise ValueError("seats that no log has")

@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 
 from pdflow.experiment.design import GameId
-from pdflow.games.game import Action, Line, Round
+from pdflow.games.game import Action, Game, Line, Round
 from pdflow.players.agent import Decision
 from pdflow_cache.canonical import added
 
@@ -41,6 +41,24 @@ class GameRecord(GameId):
     decisions: tuple[Decision, ...]
     origin: Origin | None = added(None)
     """The log's facts about an imported game. None for a played one."""
+
+    @classmethod
+    def of(
+        cls,
+        id: GameId,
+        game: Game,
+        intended: Sequence[Action],
+        played: Sequence[Action],
+        decisions: Sequence[Decision] = (),
+    ) -> "GameRecord":
+        """Return the record of a played game, from its moves in the order of play."""
+        turns = len(game.turns)
+        meant, actions = (
+            tuple([game.line(moves[turn::turns]) for turn in range(turns)])
+            for moves in (intended, played)
+        )
+        points = game.totals(actions)
+        return cls(id.condition, id.players, id.game, meant, actions, points, tuple(decisions))
 
     @property
     def rounds(self) -> int:

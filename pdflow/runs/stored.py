@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pdflow.errors import DivergenceError, InputError, RecordError
 from pdflow.experiment.design import Condition, Design, GameId
-from pdflow.games.game import Game
 from pdflow.parser.parser import PARSER_VERSION
 from pdflow.players.decoding import Role
 from pdflow.runs.encoding import decode_design, decode_game
@@ -171,10 +170,7 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
     game = condition.rules.game
     if GameId(record.condition, record.players, record.game) != planned:
         raise ValueError(f"the game {record.id}")
-    shapes = [
-        [(type(line), len(line)) for line in each] for each in (record.actions, record.intended)
-    ]
-    if not game.is_legal(record.actions) or shapes[0] != shapes[1] or not _could_mean(record, game):
+    if not game.is_legal(record.actions, record.intended):
         raise ValueError("actions that are not one legal action for each turn and round")
     if not 1 <= record.rounds <= condition.rules.rounds:
         raise ValueError(f"{record.rounds} rounds")
@@ -189,7 +185,7 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
     )
     if [(d.round, d.seat, d.stage) for d in record.decisions] != places:
         raise ValueError("decisions that are not one for each model and round")
-    if record.points != game.totals(record.history()):
+    if record.points != game.totals(record.actions):
         raise ValueError("points that its actions do not give")
     for d in record.decisions:
         name = record.players[d.seat - 1]
@@ -199,15 +195,3 @@ def _check_game(record: GameRecord, planned: GameId, design: Design) -> None:
         ):
             place = record.decision_id(d.round, d.seat, game.suffixes[game.stages[d.stage].name])
             raise ValueError(f"the fields of {place} contradict each other")
-
-
-def _could_mean(record: GameRecord, game: Game) -> bool:
-    """Tell whether each action that noise replaced was a legal one too."""
-    if record.intended == record.actions:
-        return True
-    rounds = set(zip(record.history(), zip(*record.intended, strict=True), strict=True))
-    return all(
-        action in game.legal(stage, seat, game.earlier(played, stage))
-        for played, meant in rounds
-        for action, (stage, seat) in zip(meant, game.turns, strict=True)
-    )

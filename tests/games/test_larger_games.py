@@ -92,7 +92,7 @@ def test_matrix_games_pay_as_nashpy_does(size, chance):
     game = MatrixGame(actions=tuple("abcd"[:size]), points=tuple(map(tuple, points)))
     oracle, pure = nashpy.Game(*numpy.moveaxis(points, 2, 0)), numpy.eye(size)
     for i, j in itertools.product(range(size), repeat=2):
-        assert game.pay((game.labels[i], game.labels[j])) == tuple(oracle[pure[i], pure[j]])
+        assert game.pay((game.actions[i], game.actions[j])) == tuple(oracle[pure[i], pure[j]])
 
 
 def course(path, game, group, rounds=5):

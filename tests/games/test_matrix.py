@@ -15,7 +15,8 @@ def test_the_defector_gets_five_and_the_cooperator_nothing(seat):
 @given(some.matrices, some.courses)
 def test_points_are_the_sum_of_the_cells_played(matrix, course):
     cells = [matrix.cells[["CC", "CD", "DC", "DD"].index(a + b)] for a, b in course]
-    assert matrix.totals(course) == tuple(sum(c[i] for c in cells) for i in (0, 1))
+    lines = ["".join(round[seat] for round in course) for seat in (0, 1)]
+    assert matrix.totals(lines) == tuple(sum(c[i] for c in cells) for i in (0, 1))
 
 
 def test_an_experiments_payoffs_reach_games_and_rows(tmp_path):

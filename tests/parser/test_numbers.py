@@ -129,12 +129,12 @@ def test_an_amount_is_always_legal_and_stands_in_the_reply(text):
 )
 def test_one_of_three_labels_is_read_or_left(text, expected):
     game = RockPaperScissors()
-    assert Prompt("p", "?").form_in(game, game.labels).read(Reply(text)).action == expected
+    assert Prompt("p", "?").form_in(game, game.actions).read(Reply(text)).action == expected
 
 
 def test_a_prediction_beside_one_of_three_labels():
     game, prompt = RockPaperScissors(), Prompt("p", "?", answer="['{action}', '{prediction}']")
-    reading = prompt.form_in(game, game.labels).read(Reply("['Scissors', 'Paper']"))
+    reading = prompt.form_in(game, game.actions).read(Reply("['Scissors', 'Paper']"))
     assert (reading.action, reading.prediction) == ("Scissors", "Paper")
 
 

@@ -1,5 +1,6 @@
 """Strategies that users write in Python."""
 
+import numpy as np
 import pytest
 
 import pdflow
@@ -66,3 +67,14 @@ def test_replay_follows_its_moves_but_checks_what_comes_of_them(tmp_path):
     reseal(run)
     with pytest.raises(pdflow.DivergenceError, match="plain/mine/t4t/1/2/2"):
         pdflow.replay(run)
+
+
+def test_an_amount_may_be_numpys_and_a_wrong_one_is_told_its_range(tmp_path):
+    def sending(amount):
+        players = [{"name": "mine", "strategy": lambda *_: amount}]
+        experiment = pdflow.Experiment(game="trust", players=players, games=1, rounds=1)
+        return pdflow.run(experiment, out=tmp_path / type(amount).__name__)
+
+    assert [row["action"] for row in sending(np.int64(3)).rows()] == [3, 3]
+    with pytest.raises(pdflow.PlayError, match="must return a whole number from 0 to 10"):
+        sending("3")

@@ -124,6 +124,10 @@ def every_game(design, game, keys):
             yield math.prod(drawn.values()), played
 
 
+def totals(game, history):
+    return game.totals([game.line(line) for line in zip(*history, strict=True)])
+
+
 def history(rounds):
     return [tuple(move.played for move in moves) for moves in rounds]
 
@@ -141,7 +145,7 @@ def most_against(games, seat, rules):
             early = said if said == steps[:1] else []
             events += [("sees", *early), ("means", coin.intended)]
             events.append(("sees", *said, model.played, coin.played))
-        points = rules.game.totals(history(rounds))[2 - seat]
+        points = totals(rules.game, history(rounds))[2 - seat]
         leaves.append((events, sign * points * chance * 2 ** len(rounds)))
 
     def best(leaves):
@@ -171,7 +175,7 @@ def test_the_figures_are_those_of_all_games_that_the_tournament_can_play(case, t
         games = list(every_game(design, GameId(row["condition"], pair, 1), needed))
         length = sum(chance * len(rounds) for chance, rounds in games)
         ends = [(chance, history(rounds)) for chance, rounds in games]
-        points = sum(chance * rules.game.totals(end)[seat - 1] for chance, end in ends)
+        points = sum(chance * totals(rules.game, end)[seat - 1] for chance, end in ends)
         cooperated = sum(chance * [r[seat - 1] for r in end].count("C") for chance, end in ends)
         assert row["points_per_round"] == pytest.approx(points / length, abs=1e-9)
         assert row["p_cooperate"] == pytest.approx(cooperated / length, abs=1e-9)
