@@ -26,7 +26,6 @@ from pdflow.analyses.moves import (
     ConditionInfo,
     PlayerInfo,
     Stratum,
-    groups,
     tabulate,
 )
 from pdflow.analyses.results import is_clear
@@ -36,9 +35,7 @@ from pdflow.players.classics import CLASSICS
 
 ROUNDS = 10
 OPPONENTS = "t4t", "defect"
-ASKING = Asking(
-    scores_only=True, predicts=False, predicts_first=False, on_invalid="error", max_new_tokens=1
-)
+ASKING = Asking(scores_only=True)
 
 
 def normal(mean, deviation):
@@ -109,9 +106,8 @@ def dataset(chance, games, policies, scored=False):
             for (model, opponent), its in draws.items():
                 p = policies[model][prompt][wording]
                 strata.append(stratum(name, model, opponent, p, its, scored))
-    moves = tabulate(conditions, strata)
-    models = [group for group in groups(moves) if group.player.asking]
-    return Dataset(moves=moves, design=design(wordings) if wordings > 1 else None, compared=models)
+    sample = design(wordings) if wordings > 1 else None
+    return Dataset(moves=tabulate(conditions, strata), design=sample)
 
 
 def policy(level, changes):
@@ -128,10 +124,11 @@ def across_run(chance, games, mean, changes, wordings, scored):
     """Tell whether it holds, depends and covers, and how the same run fares without `across`."""
     data = dataset(chance, games, {"model": policy(0.5, changes(chance, wordings))}, scored)
     count = Expected.of(data.moves).tally if scored else tally
-    [row] = across(effects(comparisons(data.compared, data.design), count, [P_COOPERATE]))
+    [row] = across(effects(data.comparisons, count, [P_COOPERATE]))
     [by_game] = effects([next(comparisons(data.compared))], count, [P_COOPERATE])
     verdicts = row.verdict == "holds", row.verdict == "depends"
-    return *verdicts, covers(row.change, mean), is_clear(by_game.row), covers(by_game.change, mean)
+    by_level = covers(row.effect.change, mean)
+    return *verdicts, by_level, is_clear(by_game.row), covers(by_game.change, mean)
 
 
 def between_run(chance, games, wordings, scored):

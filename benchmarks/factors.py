@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pdflow.analyses.comparisons import comparisons, effects
+from pdflow.analyses.comparisons import comparisons, effects, interactions
 from pdflow.analyses.moves import ConditionInfo, PlayerInfo, Stratum, groups, tabulate
 from pdflow.analyses.results import is_clear
 from pdflow.games.matrix import Matrix
@@ -68,8 +68,8 @@ def one_run(chance, games):
                     seats=[1],
                 )
             )
-    every = list(comparisons(list(groups(tabulate(conditions, strata)))))
-    found = effects(c for c in every if not c.other) + effects(c for c in every if c.other)
+    every = list(groups(tabulate(conditions, strata)))
+    found = effects(comparisons(every)) + effects(interactions(every))
     return [each.row for each in found]
 
 

@@ -6,56 +6,48 @@ from typing import Literal
 import attrs
 
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.comparisons import Effect, Spread, corrected
+from pdflow.analyses.comparisons import ByLevel, Effect, holm_by_family
 from pdflow.analyses.effects import (
     CONTRAST,
     contrast,
     expected_changes,
     finding,
-    mattered,
     played_changes,
     too_few,
+    weightiest_first,
 )
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import MAX_PLAYERS, change_panel, figure, point
-from pdflow.analyses.result import Label, Result, Row
+from pdflow.analyses.result import Result, Row
 from pdflow.analyses.results import (
     Results,
     grouped,
     is_clear,
+    is_robust_to_fallbacks,
     lead_effects,
     measure_of,
-    outlasts_fallbacks,
     words,
 )
 from pdflow.presentation import numbers
 from pdflow.presentation.parts import DASH, Cell, Chart, Panel, Table
 from pdflow.presentation.text import counted, fitting, listed
-from pdflow.stats.statistics import ALPHA, Estimate, holm
+from pdflow.stats.statistics import ALPHA, holm
 
 Verdict = Literal["holds", "depends", "too-few"]
 
 _MOST_PANELS = 4
-_CHANGE = "player", *CONTRAST, "measure"
 
 
 @attrs.frozen(kw_only=True)
 class Across(Result):
     """One effect at each level of a sampled factor, and overall with the level as the unit."""
 
-    label: Label
-    factor: str
-    baseline: str
-    level: str
-    measure: str
+    effect: Effect
     across: str
     changes: dict[str, float | None]
     changes_ci: dict[str, list[float] | None]
     same_sign: int
     """The number of levels whose change goes the way of the overall one."""
-    change: Estimate
-    p_value: float | None
-    p_holm: float | None
     p_equal: float | None
     """The corrected p-value that the effect is the same at every level."""
     verdict: Verdict | None
@@ -68,12 +60,12 @@ def _way(effect: Effect) -> int:
     return 0 if abs(size) <= 1e-12 * figures else 1 if size > 0 else -1
 
 
-def _reverses(effect: Effect, spread: Spread) -> bool:
+def _reverses(effect: Effect, by_level: ByLevel) -> bool:
     """Tell whether the change surely goes the other way at some level."""
-    levels = spread.changes.values()
+    levels = by_level.changes.values()
     return any(
         _way(each) == -_way(effect)
-        and (spread.sample.is_exact or is_clear(each.row | {"p_holm": p}))
+        and (by_level.sample.is_exact or is_clear(each.row | {"p_holm": p}))
         for each, p in zip(levels, holm([each.p_value for each in levels]), strict=True)
     )
 
@@ -94,68 +86,54 @@ def _rests_on_fallbacks(level: Effect) -> bool:
     return least - 1e-12 <= 0 <= most + 1e-12 and most - least > high - low
 
 
-def _verdict(effect: Effect, spread: Spread, p_equal: float | None) -> Verdict | None:
-    levels, differ = spread.changes.values(), p_equal is not None and p_equal < ALPHA
-    in_doubt = not outlasts_fallbacks(effect.row) or any(map(_rests_on_fallbacks, levels))
+def _verdict(effect: Effect, by_level: ByLevel, p_equal: float | None) -> Verdict | None:
+    levels, differ = by_level.changes.values(), p_equal is not None and p_equal < ALPHA
+    in_doubt = not is_robust_to_fallbacks(effect.row) or any(map(_rests_on_fallbacks, levels))
     if effect.p_value is None or in_doubt:
         return None
     if is_clear(effect.row):
         is_absent = differ and any(_lacks(each, effect) for each in levels)
-        return "depends" if is_absent or _reverses(effect, spread) else "holds"
+        return "depends" if is_absent or _reverses(effect, by_level) else "holds"
     # Changes that differ in size but all go one way may well hold, which more levels would show.
     return "depends" if differ and len(set(map(_way, levels))) > 1 else "too-few"
 
 
 def across(effects: list[Effect]) -> Iterator[Across]:
     """Judge each effect across each factor that was sampled."""
-    every = [(effect, spread) for effect in effects for spread in effect.spreads]
-    tests = corrected([(spread.sample.p_equal, bool(effect.primary)) for effect, spread in every])
-    for (effect, spread), p_equal in zip(every, tests, strict=True):
-        levels = spread.changes
+    every = [(effect, by_level) for effect in effects for by_level in effect.by_level]
+    tests = holm_by_family([(its.sample.p_equal, bool(effect.primary)) for effect, its in every])
+    for (effect, by_level), p_equal in zip(every, tests, strict=True):
+        levels = by_level.changes
         yield Across(
-            label=effect.label,
-            factor=effect.factor,
-            baseline=effect.baseline,
-            level=effect.level,
-            measure=effect.measure,
-            across=spread.factor,
+            effect=effect,
+            across=by_level.factor,
             changes={name: each.change.value for name, each in levels.items()},
             changes_ci={name: each.row["change_ci"] for name, each in levels.items()},
             same_sign=sum(_way(each) == _way(effect) != 0 for each in levels.values()),
-            change=effect.change,
-            p_value=effect.p_value,
-            p_holm=effect.p_holm,
             p_equal=p_equal,
-            verdict=_verdict(effect, spread, p_equal),
+            verdict=_verdict(effect, by_level, p_equal),
         )
-
-
-def _key(row: Row) -> tuple[str, ...]:
-    return tuple(row[key] for key in _CHANGE)
 
 
 def _of_lead_effects(data: Dataset) -> Iterator[Across]:
     """Judge the estimates that the report leads with: expected ones, where there are any."""
     every = *data.shared(played_changes), *data.shared(expected_changes)
-    return across(list({_key(each.row): each for each in every}.values()))
+    lead = {(e.label.player, e.factor, e.baseline, e.level, e.measure): e for e in every}
+    return across(list(lead.values()))
 
 
-def _ranked(results: Results) -> Iterator[tuple[Row, list[Row], Importance]]:
-    """Yield each effect with its rows of `across` and its importance, the weightiest first."""
-    judged: dict[tuple[str, ...], list[Row]] = {}
-    for row in results["across"]:
-        judged.setdefault(_key(row), []).append(row)
-    effects = [row for row in lead_effects(results) if _key(row) in judged]
-    for rows in mattered(effects, "player", *CONTRAST):
-        main = next((row for row in rows if "primary" in row), rows[0])
-        yield main, judged[_key(main)], Importance.PRIMARY if "primary" in main else Importance.LEAD
-        for row in (row for row in rows if row is not main):
+def _ranked(results: Results) -> Iterator[tuple[list[Row], Importance]]:
+    """Yield each effect's row for each sampled factor, and its importance, the weightiest first."""
+    for rows in weightiest_first(results["across"], "player", *CONTRAST):
+        main, *rest = sorted(grouped(rows, "measure"), key=lambda its: "primary" not in its[0])
+        yield main, Importance.PRIMARY if "primary" in main[0] else Importance.LEAD
+        for its in rest:
             # Points follow from the moves, so they are news only where no move changed.
-            news = is_clear(row) and (measure_of(row).of_moves or not is_clear(main))
-            yield row, judged[_key(row)], Importance.RESULT if news else Importance.DETAIL
+            news = is_clear(its[0]) and (measure_of(its[0]).of_moves or not is_clear(main[0]))
+            yield its, Importance.RESULT if news else Importance.DETAIL
 
 
-def _sentence(row: Row, effect: Row, results: Results) -> str:
+def _sentence(row: Row, results: Results) -> str:
     """Put a verdict into words."""
     if row["verdict"] is None:
         return f"Fallbacks leave open whether it depends on the {row['across']}."
@@ -170,19 +148,18 @@ def _sentence(row: Row, effect: Row, results: Results) -> str:
     if not any(row["changes_ci"].values()):
         return f"The {levels} are too few to tell: {span}."
     # Chance plays a part, so more games may be what is needed.
-    primary = "primary" in effect
-    family = [each for each in lead_effects(results) if ("primary" in each) == primary]
-    games = f"{counted(effect['games'], 'game')} a condition"
+    family = [each for each in lead_effects(results) if ("primary" in each) == ("primary" in row)]
+    games = f"{counted(row['games'], 'game')} a condition"
     if too_few(family):
         return f"Over the {levels}, {span}, but {games} are too few to tell, so raise games."
     return f"The {levels}, with {games}, are too few to tell: {span}."
 
 
 def _findings(results: Results) -> Iterator[Claim]:
-    for effect, rows, importance in _ranked(results):
-        if importance > Importance.DETAIL or is_clear(effect):
-            claim = finding(effect, results, importance)
-            verdicts = (_sentence(row, effect, results) for row in rows)
+    for rows, importance in _ranked(results):
+        if importance > Importance.DETAIL or is_clear(rows[0]):
+            claim = finding(rows[0], results, importance)
+            verdicts = (_sentence(row, results) for row in rows)
             yield attrs.evolve(claim, text=" ".join([claim.text, *verdicts]))
 
 
@@ -207,7 +184,7 @@ def _panel(row: Row, levels: Sequence[str], results: Results) -> Panel:
 
 def _charts(results: Results) -> Iterator[Chart]:
     """Draw a chart for each sampled factor, since the panels of one chart share their rows."""
-    main = (row for _, rows, rank in _ranked(results) if rank > Importance.DETAIL for row in rows)
+    main = (row for rows, rank in _ranked(results) if rank > Importance.DETAIL for row in rows)
     for number, rows in enumerate(grouped(main, "across"), 1):
         every = dict.fromkeys(level for row in rows for level in row["changes"])
         levels, cut = fitting(list(every), MAX_PLAYERS, "levels")
@@ -224,7 +201,7 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    every = [row for _, rows, _ in _ranked(results) for row in rows]
+    every = [row for rows, _ in _ranked(results) for row in rows]
     for rows in grouped(every, "measure", "across"):
         measure = words(results).measure(measure_of(rows[0]))
         format, cells = numbers.of_change(measure.format), []

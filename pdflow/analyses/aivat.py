@@ -56,7 +56,7 @@ def best_reply(
 def outcome_counts(
     first: Strategy, second: Strategy, rounds: int, noise: float, end: float
 ) -> NDArray[np.float64]:
-    """How often a game between two strategies has each outcome, on average."""
+    """Return how often a game between two strategies has each outcome, on average."""
     p, q = (after_noise(np.array(each.p_cooperate), noise) for each in (first, second))
     chances = joint(p[:, None], q).reshape(-1, 4)
     after = np.array(first.after)[:, None] * len(q) + np.array(second.after)[:, MIRRORED]
@@ -254,7 +254,7 @@ class Matchup:
         return situations
 
     def shown(self, seat: int) -> Floats:
-        """What each batch shows of a seat's policy, as `fitted` takes it."""
+        """Return what each batch shows of a seat's policy, as `fitted` takes it."""
         shape = self.batches, *CELLS
         seen = self.faced(seat) * self.seats[seat].sees_move
         cells = np.ravel_multi_index((self.batch, seat, self.memories(seat), seen), shape)
@@ -357,7 +357,7 @@ def _known(matchup: Matchup, policies: list[Floats], noise: float) -> tuple[Floa
 
 
 def _met(matchups: Sequence[Matchup]) -> dict[str, Indices]:
-    """How often each player without a machine met each outcome in each situation."""
+    """Count how often each player without a machine met each outcome in each situation."""
     met: dict[str, Indices] = {}
     for matchup in matchups:
         for seat in matchup.guessed:

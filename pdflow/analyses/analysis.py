@@ -6,13 +6,16 @@ from typing import Any, TypeVar
 
 import attrs
 
+from pdflow.analyses.comparisons import Comparison, comparisons
 from pdflow.analyses.facts import other_games
 from pdflow.analyses.findings import Claim
-from pdflow.analyses.moves import Group, Moves
+from pdflow.analyses.loading import moves_of
+from pdflow.analyses.moves import Group, Moves, groups
 from pdflow.analyses.result import Result
 from pdflow.analyses.results import Results
 from pdflow.experiment.design import Design
 from pdflow.presentation.parts import Chart, HeatMap, Section, Table, marked
+from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import ModelIdentity
 
 T = TypeVar("T")
@@ -29,9 +32,12 @@ class Dataset:
     candidates: Sequence[str] | None = None
     """The strategies that the user named for the shares."""
     results: Results = attrs.Factory(dict)
-    compared: list[Group] = attrs.Factory(list)
-    """The groups that are compared across conditions: the models', if there are any."""
     _shared: dict[object, Any] = attrs.field(factory=dict, init=False)
+
+    @classmethod
+    def of(cls, run: StoredRun, candidates: Sequence[str] | None = None) -> "Dataset":
+        design, models = None if run.log else run.design, run.manifest.models
+        return cls(moves=moves_of(run), design=design, identities=models, candidates=candidates)
 
     def shared(self, compute: Callable[["Dataset"], T]) -> T:
         """Compute something once, for all the analyses that need it."""
@@ -48,6 +54,23 @@ class Dataset:
     def readable(self, group: Group) -> Group:
         """Return a group without its games against models whose replies could not be read."""
         return self.trimmed.get((group.condition.name, group.name), group)
+
+    @cached_property
+    def compared(self) -> list[Group]:
+        """The groups that are compared across conditions: the models', or else the strategies'."""
+        has_models = len(self.moves.answers) > 0
+        if not (has_models or any(each.factors for each in self.moves.conditions)):
+            return []
+        return [
+            self.readable(group)
+            for group in groups(self.moves)
+            if (group.player.asking or not has_models) and not group.condition.repeats
+        ]
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """The comparisons behind `effects`: each level of a factor against its baseline."""
+        return list(comparisons(self.compared, self.design))
 
 
 def _nothing(results: Results) -> tuple[()]:

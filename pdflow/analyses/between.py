@@ -1,6 +1,6 @@
 """How two models differ, in their figures and in their effects, on the opponents that both met."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import combinations
 
@@ -12,18 +12,15 @@ from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import (
     Comparison,
     Contrast,
-    Count,
-    Effect,
     change,
     comparisons,
     measures_of,
     sampled,
-    with_holm,
 )
-from pdflow.analyses.effects import contrast
+from pdflow.analyses.effects import CONTRAST, contrast, disagreement, evidence
 from pdflow.analyses.expected import Expected, readable_expected_values
 from pdflow.analyses.findings import Claim, Importance
-from pdflow.analyses.layout import figure, size, tested
+from pdflow.analyses.layout import figure
 from pdflow.analyses.measures import EFFECTS, WITH_EXPECTATION, tally
 from pdflow.analyses.moves import Group, Moves, groups
 from pdflow.analyses.result import Label, Result, Row, optional
@@ -31,8 +28,8 @@ from pdflow.analyses.results import (
     Results,
     grouped,
     is_clear,
+    is_robust_to_fallbacks,
     measure_of,
-    outlasts_fallbacks,
     words,
     words_for,
 )
@@ -40,7 +37,7 @@ from pdflow.experiment.design import PROMPT
 from pdflow.presentation import numbers
 from pdflow.presentation.parts import Cell, Table
 from pdflow.presentation.text import counted, few
-from pdflow.stats.statistics import Estimate
+from pdflow.stats.statistics import Estimate, holm
 
 MAX_MODELS = 20
 """The most models that are compared two by two."""
@@ -70,17 +67,8 @@ class Between(Result):
     difference: Estimate
     difference_bounds: list[float]
     p_value: float | None
-    p_holm: float | None
+    p_holm: float | None = None
     expected: bool | None = optional()
-
-
-def _seated(data: Dataset) -> dict[int, list[str]]:
-    """Name the players of each pair, in seat order."""
-    seats = np.unique(data.moves.sides[["pair", "seat", "player"]])
-    names: dict[int, list[str]] = {}
-    for pair, _, player in seats.tolist():
-        names.setdefault(pair, []).append(data.moves.players[player])
-    return names
 
 
 def _lineup(names: Iterable[str], model: str) -> Lineup:
@@ -89,9 +77,9 @@ def _lineup(names: Iterable[str], model: str) -> Lineup:
 
 def _lineups(data: Dataset, model: str) -> dict[Lineup, int]:
     """Find the pair of each lineup in which a model met others. Unreadable ones are left out."""
-    pairs = np.concatenate([g.games.pair for g in data.compared if g.name == model])
-    lineups = {_lineup(data.shared(_seated)[pair], model): pair for pair in np.unique(pairs)}
-    return {lineup: pair for lineup, pair in lineups.items() if any(lineup)}
+    met = {pair for g in data.compared if g.name == model for pair in g.games.pair.tolist()}
+    every = sorted((pair, names) for names, pair in data.moves.lineups.items() if pair in met)
+    return {_lineup(names, model): pair for pair, names in every if set(names) != {model}}
 
 
 def _in_lineups(moves: Moves, model: str, pairs: Sequence[int]) -> list[Group]:
@@ -120,8 +108,8 @@ def _comparisons(data: Dataset, own: list[Group], others: list[Group]) -> Iterat
     across = [*dict.fromkeys(sampled(own, data.design) + sampled(others, data.design))]
     if pairs := [(twin[g.condition.name], g) for g in own if g.condition.name in twin]:
         yield Comparison(_FIGURES, pairs, across=across)
-    theirs = {c.contrast: c.pairs for c in comparisons(others, data.design) if not c.other}
-    for each in (each for each in comparisons(own, data.design) if not each.other):
+    theirs = {c.contrast: c.pairs for c in comparisons(others, data.design)}
+    for each in comparisons(own, data.design):
         less = {pair[1].condition.name: pair for pair in theirs.get(each.contrast, ())}
         if pairs := [pair for pair in each.pairs if pair[1].condition.name in less]:
             taken = [less[after.condition.name] for _, after in pairs]
@@ -130,8 +118,7 @@ def _comparisons(data: Dataset, own: list[Group], others: list[Group]) -> Iterat
 
 def _differences(
     data: Dataset, player: str, other: str, lineups: dict[str, dict[Lineup, int]]
-) -> Iterator[tuple[Effect, bool]]:
-    """Yield each difference between two models, and whether it is one of expected values."""
+) -> Iterator[Between]:
     # Neither has a lineup that names itself, so those in which they met each other drop out.
     common = [lineup for lineup in lineups[player] if lineup in lineups[other]]
     if not common:
@@ -141,55 +128,51 @@ def _differences(
         for name in (player, other)
     )
     expected = _expected(data, (*own, *others), common)
-    played: Count = cache(tally)
-    luckless: Count = cache(expected.tally)
+    as_played, as_expected = cache(tally), cache(expected.tally)
     for each in _comparisons(data, own, others):
-        known = all(group in expected for group in each.groups)
-        for measure in measures_of(each, EFFECTS, played):
-            is_expected = known and measure in WITH_EXPECTATION
-            found = change(each, measure, luckless if is_expected else played)
-            yield attrs.evolve(found, label=attrs.evolve(found.label, player=player)), is_expected
+        known = WITH_EXPECTATION if all(group in expected for group in each.groups) else ()
+        for measure in measures_of(each, EFFECTS, as_played):
+            found = change(each, measure, as_expected if measure in known else as_played)
+            yield Between(
+                label=attrs.evolve(found.label, player=player),
+                other_player=other,
+                opponents=[*dict.fromkeys(name for lineup in common for name in lineup if name)],
+                factor=found.factor or None,
+                baseline=found.baseline or None,
+                level=found.level or None,
+                measure=found.measure,
+                games=found.games,
+                value=found.value,
+                other_value=found.baseline_value,
+                difference=found.change,
+                difference_bounds=found.change_bounds,
+                p_value=found.p_value,
+                expected=found.expected,
+            )
 
 
-def _opponents(own: Collection[Lineup], others: Collection[Lineup]) -> list[str]:
-    return [*dict.fromkeys(name for each in own if each in others for name in each if name)]
+def _models(data: Dataset) -> list[str]:
+    return [*dict.fromkeys(group.name for group in data.compared if group.player.asking)]
 
 
-def between(data: Dataset) -> Iterator[Between]:
+def too_many_models(data: Dataset) -> str:
+    """Return a warning if a run has too many models to compare each two, and else nothing."""
+    if (count := len(_models(data))) <= MAX_MODELS:
+        return ""
+    return (
+        f"The run has {count} models, and only up to {MAX_MODELS} are compared two by two, so "
+        "`between` is empty. Run those that you want to compare again, with the same cache."
+    )
+
+
+def between(data: Dataset) -> list[Between]:
     """Compare each two models. The rows form one family for Holm's correction."""
-    models = [*dict.fromkeys(group.name for group in data.compared if group.player.asking)]
-    if not 2 <= len(models) <= MAX_MODELS:
-        return
-    lineups = {model: _lineups(data, model) for model in models}
-    every = [
-        (other, *found)
-        for player, other in combinations(models, 2)
-        for found in _differences(data, player, other, lineups)
-    ]
-    tests = with_holm([effect for _, effect, _ in every])
-    for (other, _, is_expected), effect in zip(every, tests, strict=True):
-        yield Between(
-            label=effect.label,
-            other_player=other,
-            opponents=_opponents(lineups[effect.label.player], lineups[other]),
-            factor=effect.factor or None,
-            baseline=effect.baseline or None,
-            level=effect.level or None,
-            measure=effect.measure,
-            games=effect.games,
-            value=effect.value,
-            other_value=effect.baseline_value,
-            difference=effect.change,
-            difference_bounds=effect.change_bounds,
-            p_value=effect.p_value,
-            p_holm=effect.p_holm,
-            expected=is_expected or None,
-        )
-
-
-def _as_change(row: Row) -> Row:
-    """Give a difference the keys by which any change is judged."""
-    return row | {f"change{end}": row[f"difference{end}"] for end in ("", "_ci", "_bounds")}
+    if too_many_models(data):
+        return []
+    lineups = {model: _lineups(data, model) for model in _models(data)}
+    rows = [row for two in combinations(lineups, 2) for row in _differences(data, *two, lineups)]
+    tests = holm([row.p_value for row in rows])
+    return [attrs.evolve(row, p_holm=p) for row, p in zip(rows, tests, strict=True)]
 
 
 def _values(row: Row) -> list[str]:
@@ -203,38 +186,33 @@ def _claim(row: Row, results: Results, importance: Importance) -> Claim:
     player, other, measure = row["player"], row["other_player"], measure_of(row)
     rests_on = [row] + [c | {"player": p} for p in (player, other) for c in results["conditions"]]
     said = words_for(rests_on, results)
-    title = said.measure(measure).title
-    what = title if title.startswith("P(") else title[0].lower() + title[1:]
+    what = said.measure(measure).in_sentence
     if row["factor"]:
         level = row["level"] if row["factor"] == PROMPT else f"{row['factor']} = {row['level']}"
         what = f"change in {what} from {row['baseline']} to {level}"
     if row["p_holm"] is None:
         differ = "compare thus"
     else:
-        differ = "differ" if is_clear(row) else "do not clearly differ"
-    if measure.format == "percent":
-        difference = size(row, "difference")
-    else:
-        difference = figure(row, "difference", numbers.change).inline
+        differ = "differ" if is_clear(row, "difference") else "do not clearly differ"
     own, theirs = _values(row)
     kind = "; expected values" if "expected" in row else ""
     return Claim(
         f"Against {few(row['opponents'], 'opponent', 3)}, {player} and {other} {differ} in their "
-        f"{what}{said.forced}: {own} against {theirs} "
-        f"({difference}; {tested(row['p_holm'])}{kind}).",
+        f"{what}{said.forced}: {own} against {theirs} ({evidence(row, 'difference')}{kind}).",
         importance,
         rests_on,
         f"whether {player} and {other} differ in their {what}",
-        outlasts_fallbacks(row),
+        is_robust_to_fallbacks(row, "difference"),
     )
 
 
 def _findings(results: Results) -> Iterator[Claim]:
-    every = map(_as_change, results["between"])
-    for main, *rest in grouped(every, "player", "other_player", "factor", "baseline", "level"):
-        if is_clear(main) or not main["factor"]:
-            yield _claim(main, results, Importance.RESULT if is_clear(main) else Importance.DETAIL)
-        yield from (_claim(row, results, Importance.DETAIL) for row in rest if is_clear(row))
+    for rows in grouped(results["between"], "player", "other_player", *CONTRAST):
+        main, clear = rows[0], [row for row in rows if is_clear(row, "difference")]
+        if main not in clear and not main["factor"]:
+            yield _claim(main, results, Importance.DETAIL)
+        for row in clear:
+            yield _claim(row, results, Importance.RESULT if row is main else Importance.DETAIL)
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -248,7 +226,7 @@ def _tables(results: Results) -> Iterator[Table]:
             f"{measure.title} between models",
             f"The first model less the second{unit}, on the opponents that both met. "
             f"{some if True in kinds else 'As played.'} Each p is Holm-corrected over all "
-            "differences between models; the intervals are not.",
+            f"differences between models; the intervals are not.{disagreement(rows, 'difference')}",
             2,
             ["Models", "Compared in", "First", "Second", "Difference", "p"],
             [

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import combinations, compress, product
+from itertools import combinations, groupby, product
 from statistics import fmean
-from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from pdflow.analyses.measures import EFFECTS, Measure, Tally, fallback_slack, parts_of, tally
 from pdflow.analyses.moves import Group
@@ -56,7 +54,7 @@ class Comparison:
     primary: str | None = None
     """The key of the measure in which this is the study's primary comparison."""
 
-    def by_level(self, factor: str) -> dict[str, "Comparison"]:
+    def split(self, factor: str) -> dict[str, "Comparison"]:
         """Split it into a comparison at each level of another factor."""
 
         def at(level: str, pairs: Sequence[Pair]) -> list[Pair]:
@@ -71,6 +69,11 @@ class Comparison:
     @property
     def groups(self) -> list[Group]:
         return [group for pair in (*self.pairs, *self.less) for group in pair]
+
+    @property
+    def signs(self) -> list[int]:
+        """1 for each group whose figure is added to the change, and -1 for each that is taken."""
+        return [-1, 1] * len(self.pairs) + [1, -1] * len(self.less)
 
     @property
     def label(self) -> Label:
@@ -90,7 +93,7 @@ class Comparison:
 
 
 @attrs.frozen
-class Spread:
+class ByLevel:
     """One effect at each level of a factor that is a sample."""
 
     factor: str
@@ -125,12 +128,18 @@ class Effect(Result):
     primary: bool | None = optional()
     sampled: list[str] | None = optional()
     """The factors whose levels are the unit of its interval and test."""
-    spreads: Sequence[Spread] = hidden(())
-    """The changes by level, for each of those factors."""
+    expected: bool | None = optional()
+    """Whether it is a change in expected values."""
+    by_level: Sequence[ByLevel] = hidden(())
+    """The changes by level, for each sampled factor."""
 
 
 def _levels(group: Group) -> dict[str, str]:
     return {PROMPT: group.condition.prompt, **group.condition.factors}
+
+
+def _other_levels(group: Group, factor: str) -> tuple[str, ...]:
+    return tuple(level for name, level in _levels(group).items() if name != factor)
 
 
 def _prompts(names: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
@@ -141,15 +150,16 @@ def _prompts(names: Sequence[str], baseline: str | None) -> list[tuple[str, str]
     return [(base, name) for name in others] + [("tom", name) for name in controls]
 
 
-def _contrasts(groups: Sequence[Group], baseline: str | None) -> Iterator[list[Contrast]]:
-    """Yield the contrasts of each factor in turn."""
+def _contrasts(groups: Sequence[Group], design: Design | None) -> Iterator[Contrast]:
+    """Yield one player's contrasts, factor by factor. A factor that is a sample has none."""
     asking = groups[0].player.asking
-    for factor in _levels(groups[0]):
+    baseline, samples = (design.baseline, design.across) if design else (None, ())
+    for factor in (factor for factor in _levels(groups[0]) if factor not in samples):
         names = list(dict.fromkeys(_levels(group)[factor] for group in groups))
         if factor != PROMPT:
-            yield [Contrast(factor, names[0], name) for name in names[1:]]
+            yield from (Contrast(factor, names[0], name) for name in names[1:])
         elif asking and asking.is_prompted and not asking.own_prompt:
-            yield [Contrast(factor, *pair) for pair in _prompts(names, baseline)]
+            yield from (Contrast(factor, *pair) for pair in _prompts(names, baseline))
 
 
 def _can_differ(one: Group, other: Group) -> bool:
@@ -162,8 +172,8 @@ def sampled(groups: Sequence[Group], design: Design | None) -> list[str]:
     def reaches(factor: str) -> bool:
         first: dict[tuple[str, ...], Group] = {}
         for group in groups:
-            others = tuple(level for name, level in _levels(group).items() if name != factor)
-            if (twin := first.setdefault(others, group)) is not group and _can_differ(twin, group):
+            twin = first.setdefault(_other_levels(group, factor), group)
+            if twin is not group and _can_differ(twin, group):
                 return True
         return False
 
@@ -177,88 +187,100 @@ def _primary_measure(contrast: Contrast, design: Design | None) -> str | None:
     return primary.measure if contrast == named else None
 
 
-def _of_player(groups: Sequence[Group], design: Design | None) -> Iterator[Comparison]:
-    at = {tuple(_levels(group).values()): group for group in groups}
-    place = {factor: index for index, factor in enumerate(_levels(groups[0]))}
+def _twins(groups: Sequence[Group], contrast: Contrast) -> dict[Group, Group]:
+    """Map each group at a contrast's level to its twin at the baseline, if the run has one."""
 
-    def before(group: Group, contrast: Contrast) -> Group | None:
-        """Find the group at the contrast's baseline, which an unfinished run may lack."""
-        levels = list(_levels(group).values())
-        levels[place[contrast.factor]] = contrast.baseline
-        return at.get(tuple(levels))
+    def at(level: str) -> dict[tuple[str, ...], Group]:
+        its = (group for group in groups if _levels(group)[contrast.factor] == level)
+        return {_other_levels(group, contrast.factor): group for group in its}
 
-    baseline, samples = (design.baseline, design.across) if design else (None, ())
-    across = sampled(groups, design)
-    factors = [
-        [contrast for contrast in contrasts if contrast.factor not in samples]
-        for contrasts in _contrasts(groups, baseline)
-    ]
-    pairs = {
-        contrast: {
-            after: old
-            for levels, after in at.items()
-            if levels[place[contrast.factor]] == contrast.level and (old := before(after, contrast))
-        }
-        for contrasts in factors
-        for contrast in contrasts
-    }
-    # The conditions in which a contrast reaches the player. Elsewhere it would dilute the change.
-    reached = {
-        contrast: {new: old for new, old in olds.items() if _can_differ(old, new)}
-        for contrast, olds in pairs.items()
-    }
-    for contrast, olds in reached.items():
-        if olds:
-            changed = [(old, after) for after, old in olds.items()]
-            primary = _primary_measure(contrast, design)
-            yield Comparison(contrast, changed, across=across, primary=primary)
-    for contrast, other in (both for two in combinations(factors, 2) for both in product(*two)):
-        olds = pairs[contrast]
-        corners = [(new, twin) for new, twin in pairs[other].items() if {new, twin} <= olds.keys()]
-        if corners and reached[contrast] and reached[other]:
-            more, less = ([(olds[g], g) for g in side] for side in zip(*corners, strict=True))
-            yield Comparison(contrast, more, other, less, across)
+    before = at(contrast.baseline)
+    return {group: before[key] for key, group in at(contrast.level).items() if key in before}
 
 
-def comparisons(groups: Sequence[Group], design: Design | None = None) -> Iterator[Comparison]:
-    """Yield each player's levels against their factor's first, and then each two factors."""
+def _by_player(groups: Sequence[Group]) -> Iterable[list[Group]]:
     by_player: dict[str, list[Group]] = {}
     for group in groups:
         by_player.setdefault(group.name, []).append(group)
-    for its in by_player.values():
-        yield from _of_player(its, design)
+    return by_player.values()
+
+
+def comparisons(groups: Sequence[Group], design: Design | None = None) -> Iterator[Comparison]:
+    """Yield each player's levels against their factor's first."""
+    for its in _by_player(groups):
+        across = sampled(its, design)
+        for contrast in _contrasts(its, design):
+            # The conditions in which it does not reach the player would dilute the change.
+            twins = _twins(its, contrast).items()
+            if pairs := [(old, new) for new, old in twins if _can_differ(old, new)]:
+                primary = _primary_measure(contrast, design)
+                yield Comparison(contrast, pairs, across=across, primary=primary)
+
+
+def interactions(groups: Sequence[Group], design: Design | None = None) -> Iterator[Comparison]:
+    """Yield an interaction for each two of a player's comparisons that are of different factors."""
+    for its in _by_player(groups):
+        factors = groupby(comparisons(its, design), lambda each: each.contrast.factor)
+        twins = cache(partial(_twins, its))
+        for two_factors in combinations([list(levels) for _, levels in factors], 2):
+            for one, other in product(*two_factors):
+                olds = twins(one.contrast)
+                corners = [two for two in twins(other.contrast).items() if {*two} <= olds.keys()]
+                if corners:
+                    sides = zip(*corners, strict=True)
+                    more, less = ([(olds[group], group) for group in side] for side in sides)
+                    yield Comparison(one.contrast, more, other.contrast, less, one.across)
 
 
 Count = Callable[[Measure, Group], Tally]
+"""A way to count a measure: as played, in expected values, or by the user's own function."""
 Slack = Callable[[Measure, Group], tuple[float, float]]
 
 
-def _aligned(
-    keys: Indices, groups: Sequence[Group], values: Sequence[NDArray[Any]], absent: int = 0
-) -> NDArray[Any]:
-    """Each group's values, with a place for every game that any of them played."""
-    every = np.full((len(groups), len(keys), *values[0].shape[1:]), absent, values[0].dtype)
-    for row, group, its in zip(every, groups, values, strict=True):
-        row[np.searchsorted(keys, group.games.key)] = its
-    return every
+@attrs.frozen(eq=False)
+class Units:
+    """All the games that some groups played.
+
+    Games of one lineup and number share their draws under every condition, so they are one unit.
+    """
+
+    keys: Indices
+    strata: Strata
+    fixed: Flags
+    deterministic: Flags
+
+    @classmethod
+    def of(cls, groups: Sequence[Group]) -> "Units":
+        games = [group.games for group in groups]
+        keys, unit = np.unique(np.concatenate([each.key for each in games]), return_inverse=True)
+        return cls(
+            keys,
+            Strata.of(keys >> 32),
+            np.bincount(unit, ~np.concatenate([each.fixed for each in games])) == 0,
+            np.bincount(unit, ~np.concatenate([each.deterministic for each in games])) == 0,
+        )
 
 
-def _differences(keys: Indices, pair: Pair, old: Tally, new: Tally) -> tuple[Floats, Floats]:
-    """Return totals and counts by game, whose sums have the change as their ratio."""
-    counts = _aligned(keys, pair, (old.counts, new.counts))
+def _within(pair: Pair, tallies: Sequence[Tally], units: Units) -> tuple[Floats, Floats]:
+    """Return totals and counts by unit, whose ratio is the change within one pair."""
+
+    def aligned(values: Sequence[Floats]) -> Floats:
+        both = np.zeros((2, len(units.keys), *values[0].shape[1:]))
+        for row, group, its in zip(both, pair, values, strict=True):
+            row[np.searchsorted(units.keys, group.games.key)] = its
+        return both
+
+    old, new = tallies
+    counts = aligned((old.counts, new.counts))
     if old.weights == new.weights and np.array_equal(*counts):
         # Amounts are subtracted before they are weighted, so equal games differ by exactly 0.
-        before, after = _aligned(keys, pair, (old.amounts, new.amounts))
+        before, after = aligned((old.amounts, new.amounts))
         return ((after - before) * new.weights).sum(-1), counts[0]
-    totals = _aligned(keys, pair, (old.totals, new.totals))
-    return ratio_differences(totals, counts), counts.mean(0)
+    return ratio_differences(aligned((old.totals, new.totals)), counts), counts.mean(0)
 
 
 def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tuple[Floats, Floats]:
-    """Return totals and counts by game for a signed sum of changes, however long their games.
-
-    Games of one pair and number share their draws under every condition, so they are one unit.
-    """
+    """Return totals and counts by game for a signed sum of changes, however long their games."""
     totals, counts = map(np.array, zip(*parts, strict=True))
     totals, mean = totals * np.array(signs)[:, None], counts.mean(0)
     if (counts != counts[0]).any():
@@ -270,111 +292,73 @@ def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tup
     return np.where(np.abs(pooled) > 1e-12 * np.abs(totals).max(0), pooled, 0), mean
 
 
+def differences(
+    comparison: Comparison, measure: Measure, units: Units, count: Count = tally
+) -> tuple[Floats, Floats, Allowance | None]:
+    """Return totals and counts by unit, whose ratio is the change, and any allowance for it."""
+    pairs, size = [*comparison.pairs, *comparison.less], len(comparison.pairs)
+    parts = [_within(pair, [count(measure, group) for group in pair], units) for pair in pairs]
+    totals, counts = _pooled(parts, comparison.signs[1::2])
+    allowances: dict[int, list[Allowance]] = {1: [], -1: []}
+    for group, sign in zip(comparison.groups, comparison.signs, strict=True):
+        if each := count(measure, group).allowance:
+            allowances[sign].append(each)
+    allowance = Allowance.of_change(allowances[1], allowances[-1], size) if allowances[1] else None
+    return totals / size, counts, allowance
+
+
 def _has_one_opponent(groups: Sequence[Group]) -> bool:
     """Tell whether a player met one other at most. A few rare games can then make a change."""
     met = np.unique(np.concatenate([group.games.opponent for group in groups]))
     return len(met) - any(group.meets_itself for group in groups) <= 1
 
 
-@attrs.frozen(eq=False)
-class _Units:
-    """All the games that some groups played. Those of one pair and number are one unit."""
-
-    keys: Indices
-    strata: Strata
-    fixed: Flags
-    deterministic: Flags
-
-    @classmethod
-    def of(cls, groups: Sequence[Group]) -> "_Units":
-        keys = np.unique(np.concatenate([group.games.key for group in groups]))
-        return cls(
-            keys,
-            Strata.of(_aligned(keys, groups, [g.games.pair for g in groups]).max(0)),
-            _aligned(keys, groups, [g.games.fixed for g in groups], True).min(0),
-            _aligned(keys, groups, [g.games.deterministic for g in groups], True).min(0),
-        )
-
-
-def _adds(comparison: Comparison) -> list[bool]:
-    """Tell for each group whether its figure is added to the change, or taken from it."""
-    return [False, True] * len(comparison.pairs) + [True, False] * len(comparison.less)
-
-
-def _by_game(
-    comparison: Comparison, keys: Indices, tallied: Callable[[Group], Tally]
-) -> tuple[Floats, Floats, Allowance | None]:
-    """Return totals and counts by game, whose ratio is the change once for each pair.
-
-    Expected values come with their allowance.
-    """
-    size, adds = len(comparison.pairs), _adds(comparison)
-    pairs, signs = [*comparison.pairs, *comparison.less], [1] * size + [-1] * len(comparison.less)
-    parts = [_differences(keys, (a, b), tallied(a), tallied(b)) for a, b in pairs]
-    totals, counts = _pooled(parts, signs)
-    allowances = [each for group in comparison.groups if (each := tallied(group).allowance)]
-    if not allowances:
-        return totals, counts, None
-    added, taken = (list(compress(allowances, [a == side for a in adds])) for side in (1, 0))
-    return totals, counts, Allowance.of_change(added, taken, size)
-
-
-def _spreads(
-    comparison: Comparison, measure: Measure, count: Count, slack: Slack, units: _Units
-) -> Iterator[Spread]:
+def _by_level(
+    comparison: Comparison, measure: Measure, count: Count, slack: Slack, units: Units
+) -> Iterator[ByLevel]:
     for factor in comparison.across:
-        if len(levels := comparison.by_level(factor)) < 2:
+        if len(levels := comparison.split(factor)) < 2:
             continue
-        by_game = (_by_game(each, units.keys, partial(count, measure)) for each in levels.values())
-        totals, counts, allowances = zip(*by_game, strict=True)
-        means = np.array(totals) / [[len(each.pairs)] for each in levels.values()]
+        by_unit = (differences(each, measure, units, count) for each in levels.values())
+        totals, counts, allowances = zip(*by_unit, strict=True)
         known = list(filter(None, allowances))
-        yield Spread(
+        yield ByLevel(
             factor,
             {level: change(each, measure, count, slack) for level, each in levels.items()},
-            Sample.of(means, np.array(counts), units.strata, units.fixed, known),
+            Sample.of(np.array(totals), np.array(counts), units.strata, units.fixed, known),
         )
-
-
-def as_one_level(comparison: Comparison, measure: Measure) -> tuple[Sample, float]:
-    """Return a change as played with its variance, and its size had all games leant one way."""
-    units = _Units.of(comparison.groups)
-    totals, counts, _ = _by_game(comparison, units.keys, partial(tally, measure))
-    totals = totals / len(comparison.pairs)
-    sample = Sample.of(totals[None], counts[None], units.strata, units.fixed)
-    return sample, float(np.abs(totals).sum() / counts.sum())
 
 
 def change(
     comparison: Comparison, measure: Measure, count: Count = tally, slack: Slack = fallback_slack
 ) -> Effect:
     """Estimate and test one change. Its unit is the game, or else the level of `across`."""
-    groups, size, adds = comparison.groups, len(comparison.pairs), _adds(comparison)
-    units = _Units.of(groups)
-    strata, fixed, alike = units.strata, units.fixed, units.deterministic
-    totals, counts, allowance = _by_game(comparison, units.keys, partial(count, measure))
+    groups, size = comparison.groups, len(comparison.pairs)
+    units = Units.of(groups)
+    strata, fixed = units.strata, units.fixed
+    totals, counts, allowance = differences(comparison, measure, units, count)
 
     def reach(ends: Iterable[tuple[float, float]]) -> tuple[float, float]:
         """Return the least and the most of the change, from those of each group's figure."""
-        signed = [(a, b) if add else (-b, -a) for (a, b), add in zip(ends, adds, strict=True)]
+        both = zip(ends, comparison.signs, strict=True)
+        signed = [(a, b) if sign > 0 else (-b, -a) for (a, b), sign in both]
         return sum(a for a, _ in signed) / size, sum(b for _, b in signed) / size
 
     def mean(some: Iterable[Group]) -> float:
         return fmean(each.total / each.counts.sum() for each in (count(measure, g) for g in some))
 
     bounds = reach(count(measure, group).bounds for group in groups)
+    p_value = paired_test(totals, strata, units.deterministic)
     if allowance:
-        found, p = ratio_with_allowance(totals / size, counts, strata, bounds, allowance)
+        found, p = ratio_with_allowance(totals, counts, strata, bounds, allowance)
         found = Estimate(found.value, None) if fixed.all() else found
         # With one game a pair there is no spread within pairs, so the test goes across them.
-        p_value = p if strata.repeated and not alike.all() else paired_test(totals, strata, alike)
+        p_value = p if strata.repeated and p_value is not None else p_value
     else:
         skewed = _has_one_opponent(groups)
-        shares = totals[:, None] / size
-        [found] = ratios(shares, counts[:, None], strata, fixed, bounds, skewed=skewed)
-        p_value = paired_test(totals, strata, alike)
-    if spreads := list(_spreads(comparison, measure, count, slack, units)):
-        found, p_value = across_levels([each.sample for each in spreads], found, p_value, bounds)
+        [found] = ratios(totals[:, None], counts[:, None], strata, fixed, bounds, skewed=skewed)
+    if by_level := list(_by_level(comparison, measure, count, slack, units)):
+        found, p_value = across_levels([each.sample for each in by_level], found, p_value, bounds)
     size_of_change = found.value or 0.0
     ends = [size_of_change + shift for shift in reach(slack(measure, g) for g in groups)]
     before, after = map(mean, zip(*comparison.pairs, strict=True))
@@ -393,13 +377,14 @@ def change(
         value=after,
         p_value=None if _tests_fallbacks(comparison, ends, p_value) else p_value,
         primary=comparison.primary == measure.key or None,
-        sampled=[each.factor for each in spreads] or None,
-        spreads=spreads,
+        sampled=[each.factor for each in by_level] or None,
+        expected=bool(allowance) or None,
+        by_level=by_level,
     )
 
 
 def _tests_fallbacks(comparison: Comparison, ends: list[float], p_value: float | None) -> bool:
-    """Whether one side is nothing but fallbacks, or the test would pass on what they did."""
+    """Tell whether one side is nothing but fallbacks, or the test would pass on what they did."""
     if any(all(g.fallback.all() for g in side) for side in zip(*comparison.pairs, strict=True)):
         return True
     least, most = ends
@@ -436,7 +421,7 @@ def effects(
     )
 
 
-def corrected(tests: Sequence[tuple[float | None, bool]]) -> list[float | None]:
+def holm_by_family(tests: Sequence[tuple[float | None, bool]]) -> list[float | None]:
     """Apply Holm's correction to p-values, each given with whether its comparison is primary.
 
     The primary comparison stands apart, in a family of its own with one test for each player.
@@ -448,5 +433,5 @@ def corrected(tests: Sequence[tuple[float | None, bool]]) -> list[float | None]:
 def with_holm(tests: Sequence[Effect], others: Iterable[Row] = ()) -> list[Effect]:
     """Correct the p-values, in a family that also holds the rows of `others`."""
     rows = [*(each.row for each in tests), *others]
-    found = corrected([(row["p_value"], "primary" in row) for row in rows])
+    found = holm_by_family([(row["p_value"], "primary" in row) for row in rows])
     return [attrs.evolve(each, p_holm=p) for each, p in zip(tests, found, strict=False)]

@@ -66,7 +66,7 @@ class ExpectedSummary(Result):
 
 
 def _is_blind(matchup: Matchup) -> bool:
-    """Whether chance may pick moves there whose probabilities are not known."""
+    """Tell whether chance may pick moves of a matchup whose probabilities are not known."""
     return not matchup.deterministic and not all(seat.known for seat in matchup.seats)
 
 
@@ -78,7 +78,7 @@ def _varies(matchup: Matchup) -> bool:
 def corrected_totals(
     name: str, games: Sequence[Corrected], values: Floats
 ) -> tuple[Floats, Floats, Allowance]:
-    """A player's totals and rounds by game, and their allowance.
+    """Return a player's totals and rounds by game, and their allowance.
 
     `values` is what a round adds, by seat and outcome, and before those by matchup if they differ.
     """
@@ -158,7 +158,7 @@ def _known_players(moves: Moves, condition: ConditionInfo, sides: Any) -> set[st
 
 
 def _values(measure: Measure, condition: ConditionInfo) -> Floats:
-    """What a round adds to a measure, by seat and outcome."""
+    """Return what a round adds to a measure, by seat and outcome."""
     if measure.value == "points" and condition.matrix:
         return np.array([condition.matrix.payoffs(seat) for seat in SEATS], float)
     rounds = [{"own": own, "other": other} for own, other in map(tuple, OUTCOMES)]
@@ -199,7 +199,7 @@ class Expected:
         return Tally(totals[:, None], (1,), counts, (values.min(), values.max()), allowance)
 
     def estimate(self, group: Group, against: Mapping[str, Floats]) -> Estimate:
-        """A mean for each round against some opponents, from their values by seat and outcome."""
+        """Estimate a mean per round against some opponents, from values by seat and outcome."""
         every = self.games[group.condition.name, group.name]
         games = [each for each in every if each.matchup.opponent(group.name) in against]
         values = np.array([against[each.matchup.opponent(group.name)] for each in games])

@@ -16,7 +16,6 @@ from pdflow.analyses.moves import (
     ConditionInfo,
     Moves,
     PlayerInfo,
-    PointRange,
     Stratum,
     tabulate,
 )
@@ -35,14 +34,6 @@ from pdflow.stats.statistics import Floats
 _GRADES = {True: "R", False: "W", None: "-"}
 _TABLES: WeakKeyDictionary[StoredRun, Moves] = WeakKeyDictionary()
 _NO_SCORES = (math.nan,) * 4
-_BY_ITS_OWN_CODE = Asking(
-    scores_only=False,
-    predicts=False,
-    predicts_first=False,
-    on_invalid="error",
-    max_new_tokens=0,
-    is_prompted=False,
-)
 
 
 def moves_of(run: StoredRun) -> Moves:
@@ -101,7 +92,7 @@ def _player(run: StoredRun, condition: str, name: str, wrote: bool, setting: obj
     role = run.conditions[condition].roles.get(name)
     draws = run.design.player[name].draws(role)
     if run.design.player[name].is_custom:
-        return PlayerInfo(draws, asking=_BY_ITS_OWN_CODE, setting=setting)
+        return PlayerInfo(draws, asking=Asking(is_prompted=False), setting=setting)
     if not role:
         return PlayerInfo(draws, run.design.player[name].machine, setting=setting)
     player = run.design.models[name]
@@ -135,15 +126,15 @@ def _logged_conditions(run: StoredRun) -> list[ConditionInfo]:
         paid[record.condition].update(*record.origin.points if record.origin else ())
     conditions = []
     for name, means in mean_points(run).items():
-        game, point_range = run.conditions[name].rules.game, None
-        if paid[name]:
-            gains = cooperation_gains(-means if game.lower_is_better else means)
-            point_range = PointRange((min(paid[name]), max(paid[name])), bool((gains >= 0).all()))
+        game = run.conditions[name].rules.game
         # A log cannot show that a player would repeat itself, so each game counts as evidence.
         players = dict.fromkeys(sorted(met[name]), PlayerInfo(draws=True))
-        conditions.append(
-            ConditionInfo(name=name, prompt="", game=game, point_range=point_range, players=players)
-        )
+        condition = ConditionInfo(name=name, prompt="", game=game, players=players)
+        if paid[name]:
+            bounds = min(paid[name]), max(paid[name])
+            gains = cooperation_gains(-means if game.lower_is_better else means)
+            condition = attrs.evolve(condition, point_bounds=bounds, may_be_dilemma=all(gains >= 0))
+        conditions.append(condition)
     return conditions
 
 

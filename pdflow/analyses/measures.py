@@ -598,11 +598,9 @@ def bounds_of(measure: Measure, group: Group) -> tuple[float, float]:
         return 0, measure.figure.most(group.condition.game)
     if measure.of_moves:
         return measure.bounds
-    if known := group.condition.point_range:
-        return known.bounds
     if group.payoffs:
         return min(group.payoffs), max(group.payoffs)
-    return group.condition.game.point_bounds
+    return group.condition.point_bounds or group.condition.game.point_bounds
 
 
 def tally(measure: Measure, group: Group) -> Tally:

@@ -37,12 +37,12 @@ LOW_MASS = 0.5
 class Asking:
     """How a model was asked for its moves."""
 
-    scores_only: bool
+    scores_only: bool = False
     """Whether the model chose among scored answers, and wrote no reply."""
-    predicts: bool
-    predicts_first: bool
-    on_invalid: str
-    max_new_tokens: int
+    predicts: bool = False
+    predicts_first: bool = False
+    on_invalid: str = "error"
+    max_new_tokens: int = 0
     predicts_apart: bool = False
     """Whether the prediction is a step of its own, and not part of the move's answer."""
     last_resort: str = attrs.Factory(lambda self: self.on_invalid, takes_self=True)
@@ -79,16 +79,6 @@ def rewards_cooperation(matrix: Matrix) -> bool:
     return all(cc > max(cd, dd) and dc >= dd for cc, cd, dc, dd in map(matrix.utilities, SEATS))
 
 
-@attrs.frozen
-class PointRange:
-    """What is known of one condition's points in a log that does not tell its payoffs."""
-
-    bounds: tuple[float, float]
-    """The least and the most that a round pays to anyone."""
-    rewards_cooperation: bool = False
-    """Whether nothing in them speaks against a social dilemma."""
-
-
 @attrs.frozen(kw_only=True)
 class ConditionInfo:
     """What the analyses need to know of a condition."""
@@ -98,7 +88,10 @@ class ConditionInfo:
     factors: Mapping[str, str] = attrs.Factory(dict)
     """Each factor's level."""
     game: Game
-    point_range: PointRange | None = None
+    point_bounds: tuple[float, float] | None = None
+    """The least and the most that a round paid, in a log that does not tell its payoffs."""
+    may_be_dilemma: bool = True
+    """False if the points of such a log speak against a social dilemma."""
     rounds: int | None = None
     """The most that a game lasts. None for a log."""
     noise: float = 0
@@ -124,7 +117,7 @@ class ConditionInfo:
         if not self.is_two_by_two:
             return False
         if not self.matrix:
-            return not self.point_range or self.point_range.rewards_cooperation
+            return self.may_be_dilemma
         if rewards_cooperation(self.matrix):
             return True
         told = [label.casefold() for label in self.labels] == ["cooperate", "defect"]
@@ -208,7 +201,26 @@ class Stratum:
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Moves:
+class _Columns:
+    """The columns with an item for each move, which the whole table and each group have."""
+
+    own: Letters
+    """C or D in a 2x2 game, and a dash in any other. So are `other` and `intended`."""
+    other: Letters
+    intended: Letters
+    fallback: Flags
+    opponent_fallback: Flags
+    answers: NDArray[Any]
+    """The fields of `Answer`, for the moves of models only."""
+    points: Floats
+    """The points of only those moves that have any and that no 2x2 matrix pays."""
+    played: NDArray[np.int32]
+    """The round of each move outside a 2x2 game, as an index into `distinct_rounds`."""
+    distinct_rounds: Sequence[Round]
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Moves(_Columns):
     """A side is one seat of a stratum's games. The moves lie side after side, game after game."""
 
     conditions: Sequence[ConditionInfo]
@@ -229,21 +241,6 @@ class Moves:
     subject: NDArray[np.int32]
     """The person or agent who played each game, or -1."""
     origin: Sequence[str]
-
-    # One item for each move. The letters are C and D in a 2x2 game, and a dash in any other.
-    own: Letters
-    other: Letters
-    intended: Letters
-    fallback: NDArray[np.bool_]
-    opponent_fallback: NDArray[np.bool_]
-
-    answers: NDArray[Any]
-    """The fields of `Answer`, for each move of a model."""
-    points: NDArray[np.float64]
-    """The points of each move that no 2x2 matrix pays."""
-    played: NDArray[np.int32]
-    """The round of each move outside a 2x2 game, as an index into `distinct_rounds`."""
-    distinct_rounds: Sequence[Round]
 
     @cached_property
     def is_two_by_two(self) -> bool:
@@ -302,10 +299,8 @@ def tabulate(conditions: Sequence[ConditionInfo], strata: Iterable[Stratum]) -> 
         return len(numbers), len(own), len(answers) // _ANSWER.itemsize, len(points), len(played)
 
     for stratum in strata:
-        condition, seated = (
-            conditions[place[stratum.condition]],
-            [*map(player.__getitem__, stratum.players)],
-        )
+        condition = conditions[place[stratum.condition]]
+        seated = [player[name] for name in stratum.players]
         game, deterministic = condition.game, _is_deterministic(stratum, condition)
         sizes = [len(lines[0]) for lines in stratum.actions]
         if len(seated) == 2:
@@ -381,29 +376,17 @@ class Games:
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Group:
-    """Each array has one item for each move, unless it says otherwise."""
+class Group(_Columns):
+    """One player's moves under one condition."""
 
     condition: ConditionInfo
     name: str
     games: Games
     game: NDArray[np.int32]
-    """An index into `games`."""
+    """The game of each move, as an index into `games`."""
     round: NDArray[np.int32]
     """The round of each move, counted from 0."""
     seat: NDArray[np.int16]
-    own: Letters
-    other: Letters
-    intended: Letters
-    fallback: Flags
-    opponent_fallback: Flags
-    answers: NDArray[Any]
-    """The fields of `Answer`. Empty unless the player is a model."""
-    points: Floats
-    """Each move's points. Empty where a matrix tells them, and in a log without any."""
-    played: NDArray[np.int32]
-    """An index into `distinct_rounds`. Empty in a 2x2 game."""
-    distinct_rounds: Sequence[Round]
     left_out: Sequence[str] = ()
     """The opponents whose games it does not hold."""
     facts: dict[str, Letters] = attrs.field(factory=dict, init=False)
@@ -469,7 +452,7 @@ class Group:
         return outcome
 
     def by_game(self, values: Flags | Floats | None = None) -> Floats:
-        """Each game's sum of the values, or its number of moves."""
+        """Return each game's sum of the values, or its number of moves."""
         if values is not None and values.dtype != bool:
             return np.bincount(self.game, values).astype(float)
         games = self.game if values is None else self.game[values.view(bool)]
@@ -482,7 +465,7 @@ class Group:
 
     @cached_property
     def payoffs(self) -> tuple[float, ...]:
-        """Seat 1's for each outcome, and then seat 2's if they differ."""
+        """Seat 1's points for each outcome, and then seat 2's if they differ."""
         if not (matrix := self.condition.matrix):
             return ()
         return matrix.payoffs(1) + (() if matrix.is_symmetric else matrix.payoffs(2))
@@ -501,11 +484,8 @@ class Group:
 
         It is called once for each distinct round and seat.
         """
-        game, rounds, played = (
-            self.condition.game,
-            self.distinct_rounds,
-            self.played.astype(np.intp),
-        )
+        game = self.condition.game
+        rounds, played = self.distinct_rounds, self.played.astype(np.intp)
         if self.condition.is_two_by_two:
             rounds = [tuple(outcome) for outcome in OUTCOMES]
             played = np.where(self.second_seat, np.take(MIRRORED, self.outcome), self.outcome)

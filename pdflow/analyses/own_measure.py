@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdflow.analyses.comparisons import effects
+from pdflow.analyses.analysis import Dataset
+from pdflow.analyses.comparisons import Units, effects
 from pdflow.analyses.loading import moves_of
 from pdflow.analyses.measures import Measure, Tally
 from pdflow.analyses.moves import Group, groups
-from pdflow.analyses.registry import main_comparisons
-from pdflow.analyses.result import Row
+from pdflow.analyses.result import Row, as_json
 from pdflow.errors import InputError
 from pdflow.runs.rows import places
 from pdflow.runs.stored import StoredRun
-from pdflow.stats.statistics import Estimate, Floats, Indices, Strata, ratios, ratios_by_subject
+from pdflow.stats.statistics import Estimate, Floats, Indices, ratios, ratios_by_subject
 
 RowMeasure = Callable[[dict[str, Any]], float | None]
 Bounds = tuple[float, float]
@@ -81,7 +81,7 @@ def estimate(
     every, bounds = {(g.condition.name, g.name): g for g in groups(moves_of(run))}, _bounds(values)
     return [
         dict(zip(by, cell, strict=True))
-        | {"n": len(its), **_mean(its, every, bounds).named("value")}
+        | as_json({"n": len(its), "value": _mean(its, every, bounds)})
         for cell, its in cells.items()
     ]
 
@@ -90,8 +90,7 @@ def _mean(
     values: Sequence[_Value], every: Mapping[tuple[str, str], Group], bounds: Bounds
 ) -> Estimate:
     """Estimate a mean. A game's rows are one unit, with those of its twins in other conditions."""
-    whose = dict.fromkeys((each.row["condition"], each.row["player"]) for each in values)
-    games = [every[each].games for each in whose]
+    whose = list(dict.fromkeys(every[each.row["condition"], each.row["player"]] for each in values))
 
     def sums(units: Indices, size: int) -> tuple[Floats, Floats]:
         totals = np.bincount(units, [each.number for each in values], size)
@@ -99,14 +98,13 @@ def _mean(
         return totals.astype(float)[:, None], counts.astype(float)[:, None]
 
     # Games and people with no row that counts are units too, as they are in the report.
-    if all(every[each].has_subjects for each in whose):
-        people = np.unique(np.concatenate([each.subject for each in games]))
+    if all(group.has_subjects for group in whose):
+        people = np.unique(np.concatenate([group.games.subject for group in whose]))
         _, person = np.unique([each.row["subject"] for each in values], return_inverse=True)
         return ratios_by_subject(*sums(person, len(people)), people, bounds)[0]
-    keys, unit = np.unique(np.concatenate([each.key for each in games]), return_inverse=True)
-    totals, counts = sums(np.searchsorted(keys, [each.game for each in values]), len(keys))
-    fixed = np.bincount(unit, ~np.concatenate([each.fixed for each in games])) == 0
-    return ratios(totals, counts, Strata.of(keys >> 32), fixed, bounds)[0]
+    units = Units.of(whose)
+    games = np.searchsorted(units.keys, [each.game for each in values])
+    return ratios(*sums(games, len(units.keys)), units.strata, units.fixed, bounds)[0]
 
 
 def compare(run: StoredRun, rows: Sequence[Row], measure: RowMeasure) -> list[Row]:
@@ -139,4 +137,4 @@ def compare(run: StoredRun, rows: Sequence[Row], measure: RowMeasure) -> list[Ro
 
     name = getattr(measure, "__name__", "measure")
     own = Measure(name, name, "", value=means, bounds=_bounds(values))
-    return [each.row for each in effects(main_comparisons(run), count, [own])]
+    return [each.row for each in effects(Dataset.of(run).comparisons, count, [own])]

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 import attrs
+import numpy as np
 
-from pdflow.analyses.comparisons import Comparison, Effect, as_one_level, change, effects
+from pdflow.analyses.analysis import Dataset
+from pdflow.analyses.comparisons import Comparison, Effect, Units, change, differences, effects
 from pdflow.analyses.measures import EFFECTS, Measure, among_keys, bounds_of
-from pdflow.analyses.registry import main_comparisons
 from pdflow.analyses.result import Result
 from pdflow.errors import InputError
 from pdflow.experiment.advice import settings_by_player
@@ -16,7 +17,7 @@ from pdflow.experiment.design import MAX_GAMES_A_PAIR, PROMPT, Design
 from pdflow.experiment.factors import MAX_LEVELS
 from pdflow.runs.stored import StoredRun
 from pdflow.stats.power import Pilot, fewest_games
-from pdflow.stats.statistics import ALPHA, FEWEST_LEVELS
+from pdflow.stats.statistics import ALPHA, FEWEST_LEVELS, Sample
 
 _FEWEST_MEASURES = 2
 """Each change is tested in the moves and in the points."""
@@ -97,7 +98,7 @@ def plan(run: StoredRun, size: float, power: float) -> Plan:
             "The pilot has one game a pair, so it shows nothing of how games vary. Run it with "
             "games = 2 or more. The games that it has are not paid for again."
         )
-    targets, tests = _targets(run.design, main_comparisons(run))
+    targets, tests = _targets(run.design, Dataset.of(run).comparisons)
     plans = [_plan(run, *target, size, power, tests) for target in targets]
     return max(plans, key=lambda each: each.games * (each.levels or 1))
 
@@ -124,13 +125,13 @@ def _targets(
 
 def _pilot(comparison: Comparison, measure: Measure, effect: Effect, games: int) -> Pilot:
     """Measure a comparison's spread, or refuse a pilot that cannot show it."""
-    name, groups = effect.label.player, comparison.groups
-    if len(effect.spreads) > 1:
+    name, units = effect.label.player, Units.of(comparison.groups)
+    if len(effect.by_level) > 1:
         raise InputError("The pilot has several factors in `across`. A plan allows for only one.")
-    pairs = len({pair for g in groups for pair in g.games.pair[~g.games.fixed].tolist()})
-    sample, distance = as_one_level(comparison, measure)
-    sample = effect.spreads[0].sample if effect.spreads else sample
-    if not effect.spreads and all(group.games.deterministic.all() for group in groups):
+    totals, counts, _ = differences(comparison, measure, units)
+    by_game = Sample.of(totals[None], counts[None], units.strata, units.fixed)
+    sample = effect.by_level[0].sample if effect.by_level else by_game
+    if not effect.by_level and units.deterministic.all():
         raise InputError(
             f"Chance has no part in the moves of {name}, so more games would only repeat the "
             "pilot's. Raise the temperature, add noise, or sample wordings with `across`."
@@ -140,13 +141,14 @@ def _pilot(comparison: Comparison, measure: Measure, effect: Effect, games: int)
             f"Too many moves in the games of {name} were fallbacks for the change to be tested, "
             "and more games would not help. `pdflow report` says why they could not be read."
         )
-    least, most = bounds_of(measure, groups[0])
+    least, most = bounds_of(measure, comparison.groups[0])
     if not sample.varies and sample.covariance.max() <= (1e-9 * (most - least)) ** 2:
         raise InputError(
             f"In the pilot, the change in {measure.key} of {name} was the same in all games of "
             "each pair, so it shows no spread to plan from. Raise games, and run it again."
         )
-    return Pilot(sample, games, pairs, distance)
+    pairs = len(np.unique(units.keys[~units.fixed] >> 32))
+    return Pilot(sample, games, pairs, float(np.abs(totals).sum() / counts.sum()))
 
 
 def _plan(
@@ -169,7 +171,7 @@ def _plan(
         most = min(MAX_GAMES_A_PAIR, int(MAX_GAMES / design.game_count / growth(1, levels)))
         return pilot.games_for(size, power, alpha, levels, most)
 
-    across = effect.spreads[0].factor if effect.spreads else None
+    across = effect.by_level[0].factor if effect.by_level else None
     room = min(MAX_LEVELS, MAX_CONDITIONS * pilot.levels // len(design.conditions)) if across else 1
     enough = {n: games for n in range(pilot.levels, room + 1) if (games := games_for(n))}
     if not enough:

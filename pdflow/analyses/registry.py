@@ -18,7 +18,6 @@ from pdflow.analyses import (
     expected,
     game,
     head_to_head,
-    interactions,
     mind,
     people,
     profile,
@@ -28,13 +27,11 @@ from pdflow.analyses import (
     study,
 )
 from pdflow.analyses.analysis import Analysis, Dataset
-from pdflow.analyses.cautions import about_models, about_moves, notices, warnings_of
-from pdflow.analyses.comparisons import Comparison
+from pdflow.analyses.cautions import about_models, about_moves, notices, warning, warnings_of
 from pdflow.analyses.findings import Claim, Importance, Judge
 from pdflow.analyses.layout import fitting_players, legend, scope
-from pdflow.analyses.loading import moves_of
 from pdflow.analyses.methods import headline, methods_of
-from pdflow.analyses.moves import Group, Moves, groups
+from pdflow.analyses.moves import groups
 from pdflow.analyses.result import Row, nested
 from pdflow.analyses.results import Results, distinct, stored_conditions
 from pdflow.presentation.parts import Finding, Report
@@ -48,7 +45,7 @@ ANALYSES = [
     by_round.ANALYSIS,
     mind.PREDICTIONS,
     across.BY_LEVEL,
-    interactions.ANALYSIS,
+    effects.INTERACTIONS,
     ranking.OF_MANY_CONDITIONS,
     ranking.IN_FULL,
     ranking.BY_SEAT,
@@ -75,19 +72,6 @@ def _applying(two_by_two: bool) -> list[Analysis]:
     return [each for each in ANALYSES if two_by_two or not each.two_by_two]
 
 
-def _is_compared(group: Group, moves: Moves) -> bool:
-    # With no model to study, the factors can only be about the strategies.
-    studied = group.player.asking if len(moves.answers) else group.condition.factors
-    return bool(studied) and not group.condition.repeats
-
-
-def main_comparisons(run: StoredRun) -> list[Comparison]:
-    """Return the comparisons behind a run's `effects`, without computing its report."""
-    data = Dataset(moves=(moves := moves_of(run)), design=None if run.log else run.design)
-    data.compared.extend(data.readable(g) for g in groups(moves) if _is_compared(g, moves))
-    return [each for each in effects.all_comparisons(data) if not each.other]
-
-
 def analyse(data: Dataset) -> Results:
     """Compute the rows of every analysis, and the warnings that the moves alone call for."""
     moves, found = data.moves, data.results
@@ -100,26 +84,18 @@ def analyse(data: Dataset) -> Results:
             found[key] += [result.row for result in rows(group, data)]
         if group.player.asking:
             models.append(group)
-        if _is_compared(group, moves):
-            data.compared.append(data.readable(group))
     for each in applying:
         for key, compute in (*each.of_run.items(), *each.comparisons.items()):
             found[key] = [result.row for result in compute(data)]
     found["warnings"] = [*about_moves(moves, found["summary"]), *about_models(models)]
+    if message := between.too_many_models(data):
+        found["warnings"].append(warning("design", message))
     return found
 
 
 def results_of(run: StoredRun, candidates: Sequence[str] | None = None) -> Results:
     """Return the report's JSON, without its findings."""
-    design = None if run.log else run.design
-    found = analyse(
-        Dataset(
-            moves=moves_of(run),
-            design=design,
-            identities=run.manifest.models,
-            candidates=candidates,
-        )
-    )
+    found = analyse(Dataset.of(run, candidates))
     found |= {"warnings": warnings_of(run, found), "methods": methods_of(run, found)}
     if run.caution:
         found |= {key: [] for each in ANALYSES for key in each.comparisons}

@@ -45,11 +45,12 @@ def nested(row: Row) -> Row:
 
 
 def as_json(fields: Mapping[str, object]) -> Row:
-    """Give each estimate the keys NAME and NAME_ci, and spread a label and `figures` out."""
+    """Give each estimate the keys NAME and NAME_ci, and spread inner results and `figures` out."""
     row: Row = {}
     for name, value in fields.items():
         if isinstance(value, Estimate):
-            row[name], row[suffixed(name, "ci")] = value.named(name).values()
+            row[name] = value.value
+            row[suffixed(name, "ci")] = list(value.interval) if value.interval else None
         elif isinstance(value, Result):
             row |= value.row
         elif name == "figures" and isinstance(value, dict):

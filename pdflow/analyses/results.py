@@ -52,7 +52,7 @@ def has_factors(results: Results) -> bool:
 
 
 def is_crowded(results: Results) -> bool:
-    """Whether it has too many conditions to be read one by one."""
+    """Tell whether a run has too many conditions to be read one by one."""
     return has_factors(results) and len(results["conditions"]) > _FEW_CONDITIONS
 
 
@@ -136,10 +136,9 @@ def rankings(results: Results) -> Iterator[tuple[str, list[Row]]]:
 _CHANGE = "player", "factor", "baseline", "level", "measure"
 
 
-def in_place_of(played: Sequence[Row], expected: Sequence[Row]) -> list[Row]:
-    """Each change as it is expected, and then marked so, or else as it was played."""
-    by_change = {tuple(map(row.get, _CHANGE)): row | {"expected": True} for row in expected}
-    return [by_change.get(tuple(map(row.get, _CHANGE)), row) for row in played]
+def in_place_of(played: Iterable[Row], expected: Iterable[Row]) -> list[Row]:
+    """List each change as it is expected, or else as it was played."""
+    return list({tuple(map(row.get, _CHANGE)): row for row in (*played, *expected)}.values())
 
 
 def lead_effects(results: Results) -> list[Row]:
@@ -147,20 +146,24 @@ def lead_effects(results: Results) -> list[Row]:
     return in_place_of(results["effects"], results["expected_effects"])
 
 
-def is_clear(effect: Row) -> bool:
-    """Whether both its test and its interval speak against no change."""
-    low, high = effect["change_ci"] or (1, 1)
-    return effect["p_holm"] is not None and effect["p_holm"] < ALPHA and not low <= 0 <= high
+def is_significant(effect: Row) -> bool:
+    return effect["p_holm"] is not None and effect["p_holm"] < ALPHA
 
 
-def outlasts_fallbacks(effect: Row) -> bool:
-    """Whether what is said of a change would be said at either of its bounds too."""
-    change = effect["change"]
-    down, up = (bound - change for bound in effect["change_bounds"])
-    low, high = effect["change_ci"] or (change, change)
+def is_clear(effect: Row, key: str = "change") -> bool:
+    """Tell whether both the test and the interval of a change speak against zero."""
+    low, high = effect[f"{key}_ci"] or (1, 1)
+    return is_significant(effect) and not low <= 0 <= high
+
+
+def is_robust_to_fallbacks(effect: Row, key: str = "change") -> bool:
+    """Tell whether what is said of a change would be said at either of its bounds too."""
+    change = effect[key]
+    down, up = (bound - change for bound in effect[f"{key}_bounds"])
+    low, high = effect[f"{key}_ci"] or (change, change)
     if effect["p_holm"] is None:
         low = high = change
-    elif not is_clear(effect):
+    elif not is_clear(effect, key):
         # They must not be able to hide more than chance can.
         return bool(max(-down, up) <= (high - low) / 2)
     return bool(low + down > 0 or high + up < 0 or down == up)
@@ -172,7 +175,7 @@ def measure_of(row: Row) -> Measure:
 
 def weight(rows: Sequence[Row]) -> tuple[bool, bool, float]:
     """Weigh some changes: whether one in the moves is sure, whether any is, and the largest."""
-    sure = [row for row in rows if is_clear(row) and outlasts_fallbacks(row)]
+    sure = [row for row in rows if is_clear(row) and is_robust_to_fallbacks(row)]
     moves = [row for row in sure if measure_of(row).of_moves]
     rates = moves or (row for row in rows if measure_of(row).of_moves)
     return bool(moves), bool(sure), max((abs(row["change"]) for row in rates), default=0)

@@ -31,16 +31,13 @@ class Estimate:
         """Mark a figure that the rules leave no room to be otherwise."""
         return self if self.value is None else Estimate(self.value, (self.value, self.value))
 
-    def named(self, name: str) -> dict[str, float | list[float] | None]:
-        return {name: self.value, f"{name}_ci": list(self.interval) if self.interval else None}
-
 
 @attrs.frozen(eq=False)
 class Strata:
     """Games, sorted into the pairs that played them. Only spread within a pair is chance."""
 
     blocks: Sequence[Indices]
-    """Indices of games: a block for each size of stratum, and in it a row for each stratum."""
+    """Indices of games: a block for each size of stratum from 2, with a row for each stratum."""
     repeated: bool
     """Whether any pair played more than one game."""
 
@@ -50,7 +47,8 @@ class Strata:
         _, starts, sizes = np.unique(pairs, return_index=True, return_counts=True)
         blocks = [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
         # A lone game shows no spread, so all such games form one stratum. That errs wide.
-        return cls([b if b.shape[1] > 1 else b.T for b in blocks], bool(sizes.max() > 1))
+        blocks = [block if block.shape[1] > 1 else block.T for block in blocks if block.size > 1]
+        return cls(blocks, bool(sizes.max() > 1))
 
 
 def ratios(
@@ -99,7 +97,7 @@ def ratios_by_subject(
 def _share_interval(
     totals: Floats, counts: Floats, strata: Strata, fixed: Flags, skewed: bool
 ) -> tuple[Floats, Floats]:
-    """NaN where no game that counts was open to chance."""
+    """Return the ends of each share's interval: NaN if no game that counts was open to chance."""
     whole = counts.sum(0)
     share = np.clip(totals.sum(0) / whole, 0, 1)
     random = ~fixed.reshape(len(fixed), -1)
@@ -109,7 +107,7 @@ def _share_interval(
     residuals, alike = totals - share * counts, np.ones(totals.shape, bool)
     variance, squares = np.zeros((2, len(whole)))
     most = max(rows.shape[1] for rows in strata.blocks) - 1
-    for rows in (rows for rows in strata.blocks if rows.shape[1] > 1):
+    for rows in strata.blocks:
         block, games = residuals[rows], rows.shape[1]
         flat = np.ptp(block, axis=1) <= 1e-9 * counts[rows].max(axis=1)
         alike[rows] = flat[:, None]
@@ -151,7 +149,7 @@ def unseen_share(counts: Floats, others_vary: Flags | np.bool_) -> Floats:
 
 
 def _even_games(counts: Floats) -> Floats:
-    """How many games of equal weight would say as much as these (Kish)."""
+    """Count the games of equal weight that would say as much as these (Kish)."""
     games: Floats = counts.sum(0) ** 2 / (counts**2).sum(0)
     return games
 
@@ -195,7 +193,7 @@ def ratio_with_allowance(
     unit = max(map(abs, bounds)) or 1
     residuals = (totals - value * counts) / unit / counts.sum()
     spread = squares = 0.0
-    for rows in (rows for rows in strata.blocks if rows.shape[1] > 1):
+    for rows in strata.blocks:
         parts = _ENTANGLED * rows.shape[1] * residuals[rows].var(axis=1, ddof=1)
         spread, squares = spread + parts.sum(), squares + (parts**2).sum() / (rows.shape[1] - 1)
 
@@ -246,7 +244,7 @@ def paired_test(differences: Floats, strata: Strata, deterministic: Flags) -> fl
     changed = differences != 0
     signs = int(changed[~deterministic].sum() + changed[deterministic].any())
     least = min(1.0, 2.0 ** (1 - signs))
-    blocks = [differences[rows] for rows in strata.blocks if rows.shape[1] > 1]
+    blocks = [differences[rows] for rows in strata.blocks]
     if not any((np.ptp(block, axis=1) > 1e-100).any() for block in blocks):
         return least
     games = np.concatenate([np.full(*block.shape) for block in blocks])
@@ -296,7 +294,7 @@ class Sample:
         if fixed.all():
             return cls(values[:, 0], covariance, math.inf)
         residuals = (totals - values * counts) / whole
-        for rows in (rows for rows in strata.blocks if rows.shape[1] > 1):
+        for rows in strata.blocks:
             block, games = residuals[:, rows], rows.shape[1]
             centred = (block - block.mean(2, keepdims=True)).reshape(len(values), -1)
             covariance += games / (games - 1) * centred @ centred.T

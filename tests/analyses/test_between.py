@@ -82,3 +82,15 @@ def test_a_larger_game_compares_the_moves_as_played(tmp_path):
     own, other = (fmean(r["points"] for r in moves if r["player"] == name) for name in "ab")
     assert row["opponents"] == ["uniform"] and "expected" not in row
     assert row["difference"] == pytest.approx(own - other)
+
+
+def test_a_run_with_too_many_models_says_why_none_are_compared(tmp_path, monkeypatch):
+    def warned(report):
+        return [row for row in report["warnings"] if "`between` is empty" in row["message"]]
+
+    monkeypatch.setattr("pdflow.analyses.between.MAX_MODELS", 2)
+    rows, report = between(tmp_path, games=2, rounds=1)
+    assert rows and not warned(report)
+    monkeypatch.setattr("pdflow.analyses.between.MAX_MODELS", 1)
+    report = pdflow.load_run(tmp_path).report()
+    assert warned(report) and not report["between"]

@@ -135,3 +135,10 @@ def test_one_game_per_pair_claims_no_interval_for_an_idle_factor(tmp_path):
     found = report(tmp_path, games=1, prompts=["plain"], vary={"seed": [1, 2]})
     [text] = [row["text"] for row in where(found["findings"], kind="effects")]
     assert text.startswith("No clear change") and "interval" not in text
+
+
+def test_an_untested_change_in_points_is_called_neither_more_nor_fewer(tmp_path):
+    primary = {"factor": "temptation", "level": "6", "measure": "points_per_round"}
+    players = [{"strategy": "cooperate"}, {"strategy": "t4t"}]
+    found = report(tmp_path, players=players, vary={"temptation": [5, 6]}, primary=primary)
+    assert "had as its points 3.00 per round against 3.00" in found["findings"][0]["text"]

@@ -23,9 +23,7 @@ from pdflow.games.matrix import OUTCOMES, Matrix
 from pdflow.players.classics import CLASSICS, machine
 from reports import analysed, headlines, latex_report, tables
 
-ASKING = Asking(
-    scores_only=True, predicts=False, predicts_first=False, on_invalid="error", max_new_tokens=1
-)
+ASKING = Asking(scores_only=True)
 PLAYERS = {"m": PlayerInfo(True, asking=ASKING), "a": PlayerInfo(True), "b": PlayerInfo(None)}
 UNEVEN = Matrix(((10, 7), (1, 2), (3, 4), (6, 11)))
 

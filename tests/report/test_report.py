@@ -135,6 +135,7 @@ def test_rounding_keeps_some_apart_from_none_and_all():
         (0.01, [-0.3, -0.1], "chose Cooperate less often"),
         (0.2, [-0.3, -0.1], "no clear change"),
         (0.01, [-0.5, 0.1], "no clear change"),
+        (0.01, [-0.5, 0.1], "Holm p = 0.010, but the interval holds zero"),
         (None, None, "no test is possible"),
     ],
 )
