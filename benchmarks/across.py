@@ -123,7 +123,7 @@ def covers(estimate, truth):
 def across_run(chance, games, mean, changes, wordings, scored):
     """Tell whether it holds, depends and covers, and how the same run fares without `across`."""
     data = dataset(chance, games, {"model": policy(0.5, changes(chance, wordings))}, scored)
-    count = Expected.of(data.moves).tally if scored else tally
+    count = Expected.of(data).tally if scored else tally
     [row] = across(effects(data.comparisons, count, [P_COOPERATE]))
     [by_game] = effects([next(comparisons(data.compared))], count, [P_COOPERATE])
     verdicts = row.verdict == "holds", row.verdict == "depends"

@@ -7,7 +7,6 @@ from itertools import combinations
 import attrs
 import numpy as np
 
-from pdflow.analyses.aivat import Corrected
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import (
     Comparison,
@@ -18,7 +17,7 @@ from pdflow.analyses.comparisons import (
     sampled,
 )
 from pdflow.analyses.effects import CONTRAST, contrast, disagreement, evidence
-from pdflow.analyses.expected import Expected, readable_expected_values
+from pdflow.analyses.expected import Expected
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import figure
 from pdflow.analyses.measures import EFFECTS, WITH_EXPECTATION, tally
@@ -91,17 +90,6 @@ def _in_lineups(moves: Moves, model: str, pairs: Sequence[int]) -> list[Group]:
     return [g for g in groups(attrs.evolve(moves, sides=sides)) if not g.condition.repeats]
 
 
-def _expected(data: Dataset, some: Iterable[Group], lineups: Sequence[Lineup]) -> Expected:
-    """Return the corrected games of the groups that have any, in the order of the lineups."""
-    known = data.shared(readable_expected_values)
-    games: dict[tuple[str, str], list[Corrected]] = {}
-    for group in (group for group in some if group in known):
-        key = group.condition.name, group.name
-        its = {_lineup((s.name for s in g.matchup.seats), group.name): g for g in known.games[key]}
-        games[key] = [its[lineup] for lineup in lineups if lineup in its]
-    return Expected(games)
-
-
 def _comparisons(data: Dataset, own: list[Group], others: list[Group]) -> Iterator[Comparison]:
     """Compare two models' figures, and then each effect that both have, in the same conditions."""
     twin = {group.condition.name: group for group in others}
@@ -127,7 +115,7 @@ def _differences(
         _in_lineups(data.moves, name, [lineups[name][each] for each in common])
         for name in (player, other)
     )
-    expected = _expected(data, (*own, *others), common)
+    expected = data.shared(Expected.of)
     as_played, as_expected = cache(tally), cache(expected.tally)
     for each in _comparisons(data, own, others):
         known = WITH_EXPECTATION if all(group in expected for group in each.groups) else ()

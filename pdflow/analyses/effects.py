@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import Effect, effects, interactions, with_holm
-from pdflow.analyses.expected import readable_expected_values
+from pdflow.analyses.expected import Expected
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
     MAX_PLAYERS,
@@ -56,7 +56,7 @@ def played_changes(data: Dataset) -> list[Effect]:
 
 def expected_changes(data: Dataset) -> list[Effect]:
     """Estimate the changes without luck. Holm's family also holds those that are only played."""
-    expected = data.shared(readable_expected_values)
+    expected = data.shared(Expected.of)
     known = (each for each in data.comparisons if all(group in expected for group in each.groups))
     found = effects(known, expected.tally, WITH_EXPECTATION)
     rows = in_place_of(data.results["effects"], [each.row for each in found])

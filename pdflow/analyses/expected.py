@@ -168,13 +168,14 @@ def _values(measure: Measure, condition: ConditionInfo) -> Floats:
 
 @attrs.frozen
 class Expected:
-    """The corrected games of each condition and player, in the order of its group's games."""
+    """The corrected games of each player whose probabilities are known."""
 
-    games: dict[tuple[str, str], list[Corrected]]
+    games: dict[tuple[str, str], dict[tuple[int, int], Corrected]]
+    """By condition and player, and then by the player's seat and its opponent's index."""
 
     @classmethod
-    def of(cls, moves: Moves) -> "Expected":
-        games: dict[tuple[str, str], list[Corrected]] = {}
+    def of(cls, data: Dataset) -> "Expected":
+        moves, found = data.moves, cls({})
         for index, condition in enumerate(moves.conditions):
             sides = moves.sides[moves.sides["condition"] == index]
             if not (condition.matrix and condition.rounds) or not (
@@ -182,25 +183,32 @@ class Expected:
             ):
                 continue
             order = np.lexsort((sides["opponent"][::2], sides["player"][::2]))
-            matchups = [_matchup(moves, *pair) for pair in sides.reshape(-1, 2)[order]]
+            pairs = sides.reshape(-1, 2)[order]
+            matchups = [_matchup(moves, *pair) for pair in pairs]
             chance = Chance(condition.rounds, condition.noise, condition.end_probability)
-            for each in corrected(matchups, chance):
-                for name in known.intersection(seat.name for seat in each.matchup.seats):
-                    games.setdefault((condition.name, name), []).append(each)
-        return cls(games)
+            for pair, each in zip(pairs, corrected(matchups, chance), strict=True):
+                for player, seat, opponent in pair[["player", "seat", "opponent"]].tolist():
+                    if (name := moves.players[player]) in known:
+                        found.games.setdefault((condition.name, name), {})[seat, opponent] = each
+        return found
 
     def __contains__(self, group: Group) -> bool:
         return (group.condition.name, group.name) in self.games
 
+    def _of_group(self, group: Group) -> list[Corrected]:
+        """List only the matchups that a group holds, in the order of its games."""
+        seats, opponents = group.games.seat.tolist(), group.games.opponent.tolist()
+        met = dict.fromkeys(zip(seats, opponents, strict=True))
+        return [self.games[group.condition.name, group.name][each] for each in met]
+
     def tally(self, measure: Measure, group: Group) -> Tally:
         values = _values(measure, group.condition)
-        games = self.games[group.condition.name, group.name]
-        totals, counts, allowance = corrected_totals(group.name, games, values)
+        totals, counts, allowance = corrected_totals(group.name, self._of_group(group), values)
         return Tally(totals[:, None], (1,), counts, (values.min(), values.max()), allowance)
 
     def estimate(self, group: Group, against: Mapping[str, Floats]) -> Estimate:
         """Estimate a mean per round against some opponents, from values by seat and outcome."""
-        every = self.games[group.condition.name, group.name]
+        every = self._of_group(group)
         games = [each for each in every if each.matchup.opponent(group.name) in against]
         values = np.array([against[each.matchup.opponent(group.name)] for each in games])
         totals, counts, allowance = corrected_totals(group.name, games, values)
@@ -227,19 +235,6 @@ class Expected:
             figures[measure.key] = found.exact() if settled else found
         figures = with_bounds(WITH_EXPECTATION, group, figures)
         yield ExpectedSummary(label=group.label, games=len(group.games.key), figures=figures)
-
-
-def expected_values(data: Dataset) -> Expected:
-    return Expected.of(data.moves)
-
-
-def readable_expected_values(data: Dataset) -> Expected:
-    """Return the corrected games, without those against unreadable models."""
-    games = dict(data.shared(expected_values).games)
-    for key in games.keys() & data.trimmed.keys():
-        group = data.trimmed[key]
-        games[key] = [g for g in games[key] if g.matchup.opponent(group.name) not in group.left_out]
-    return Expected(games)
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -275,7 +270,7 @@ ANALYSIS = Analysis(
     name="expected",
     title="Expected values",
     question="What would the figures be without luck?",
-    of_group={"expected": lambda group, data: data.shared(expected_values).rows(group)},
+    of_group={"expected": lambda group, data: data.shared(Expected.of).rows(group)},
     two_by_two=True,
     tables=_tables,
 )

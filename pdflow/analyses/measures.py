@@ -170,22 +170,13 @@ def of_figure(figure: Figure, part: str = "") -> Measure:
     )
 
 
-def _in_parts(measure: Measure, parts: Sequence[str], most: float) -> list[Measure]:
-    figure = measure.figure
-    return [of_figure(figure, part) for part in parts] if figure and len(parts) <= most else []
-
-
-def _is_whole(measure: Measure) -> bool:
-    """Tell whether a measure stands for the shares of several labels."""
-    return bool(measure.figure and measure.figure.parts and not measure.part)
-
-
 def parts_of(measure: Measure, group: Group, most: float = MOST_PARTS) -> list[Measure]:
     """Return a measure for each label's share, or else the measure itself."""
-    if measure.figure and measure.figure.parts and _is_whole(measure):
-        parts = measure.figure.parts(group.condition.game) if measure.applies(group) else ()
-        return _in_parts(measure, parts, most)
-    return [measure]
+    figure = measure.figure
+    if not (figure and figure.parts) or measure.part:
+        return [measure]
+    parts = figure.parts(group.condition.game) if measure.applies(group) else ()
+    return [of_figure(figure, part) for part in parts] if len(parts) <= most else []
 
 
 def taken(measures: Iterable[Measure], group: Group, most: float = MOST_PARTS) -> list[Measure]:
@@ -197,10 +188,10 @@ def among_keys(measures: Iterable[Measure], keys: Iterable[str]) -> list[Measure
     """Return the measures that these keys name, with one for each part of a figure."""
     known, found = dict.fromkeys(keys), []
     for measure in measures:
-        if _is_whole(measure):
+        if (figure := measure.figure) and figure.parts and not measure.part:
             split = (key.partition(".") for key in known)
             parts = [part for whole, _, part in split if whole == measure.key]
-            found += _in_parts(measure, parts, MOST_PARTS)
+            found += [of_figure(figure, part) for part in parts] if len(parts) <= MOST_PARTS else []
         elif measure.key in known:
             found.append(measure)
     return found

@@ -11,7 +11,7 @@ from pdflow.analyses.aivat import best_reply
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.comparisons import Comparison, Contrast, change
 from pdflow.analyses.effects import amount
-from pdflow.analyses.expected import expected_values, readable_expected_values
+from pdflow.analyses.expected import Expected
 from pdflow.analyses.facts import holds
 from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
@@ -128,7 +128,7 @@ def _told_apart(groups: Sequence[Group]) -> Iterator[Comparison]:
 def _told_changes(data: Dataset) -> Iterator[Told]:
     """How much more often a model plays C when told C than when told D, paired by game."""
     for comparison in _told_apart(data.compared):
-        expected = data.shared(readable_expected_values)
+        expected = data.shared(Expected.of)
         played, sure = change(comparison, P_COOPERATE), None
         if all(group in expected for group in comparison.groups):
             sure = change(comparison, P_COOPERATE, expected.tally)
@@ -166,7 +166,7 @@ def _shortfalls(group: Group, opponent: str) -> Floats | None:
 def _regret(group: Group, against: dict[int, Floats], data: Dataset) -> Regret:
     if not against:
         return Regret(label=group.label)
-    players, expected = data.moves.players, data.shared(expected_values)
+    players, expected = data.moves.players, data.shared(Expected.of)
     games, values = group.games, np.zeros((len(players), 2, 4))
     values[list(against)] = list(against.values())
     picked = np.isin(games.opponent, list(against))
