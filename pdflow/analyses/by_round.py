@@ -1,7 +1,8 @@
 """How play changed over the rounds of a game."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.cautions import MAX_ROUND_ROWS
 from pdflow.analyses.findings import Claim, Importance
-from pdflow.analyses.layout import applying, figure, headings, names, per_player
+from pdflow.analyses.layout import applying, figure, headings, names, panel, per_player, point
 from pdflow.analyses.measures import (
     OF_GAMES,
     P_COOPERATE,
@@ -27,7 +28,7 @@ from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, featured, grouped, words
 from pdflow.presentation.numbers import FORMATS
-from pdflow.presentation.parts import DASH, FEW_GAMES, Cell, Chart, Table
+from pdflow.presentation.parts import DASH, FEW_GAMES, Cell, Chart, Panel, Table
 from pdflow.presentation.text import listed
 from pdflow.stats.statistics import Flags, Floats
 
@@ -143,6 +144,19 @@ def _tables(results: Results) -> Iterator[Table]:
         )
 
 
+def _panel(
+    results: Results, measure: Measure, player: str, series: Sequence[Sequence[Row]]
+) -> Panel:
+    lines = [
+        [p for row in rows for p in point((row["round"] + row["last_round"]) / 2, row, measure)]
+        for rows in series
+    ]
+    # A line from theory holds for a panel only if it does for every condition in it.
+    first, *rest = (row.get("marks", {}).get(measure.key, {}) for row in results["conditions"])
+    marks = first if all(each == first for each in rest) else {}
+    return attrs.evolve(panel(player, words(results).measure(measure), lines), marks=marks)
+
+
 def _charts(results: Results) -> Iterator[Chart]:
     rows = [
         row | {"thin": row["games"] < min(FEW_GAMES, its[0]["games"])}
@@ -150,18 +164,8 @@ def _charts(results: Results) -> Iterator[Chart]:
         for row in its
     ]
     for name, title, measure in _shown(results):
-        chart = per_player(
-            results,
-            name,
-            rows,
-            measure,
-            f"{title} in each round.",
-            lambda row: (row["round"] + row["last_round"]) / 2,
-        )
-        # A line from theory holds for a panel only if it does for every condition in it.
-        first, *rest = (row.get("marks", {}).get(measure.key, {}) for row in results["conditions"])
-        marks = first if all(each == first for each in rest) else {}
-        yield attrs.evolve(chart, panels=[attrs.evolve(p, marks=marks) for p in chart.panels])
+        draw = partial(_panel, results, measure)
+        yield per_player(results, name, f"{title} in each round.", rows, draw)
 
 
 def _findings(results: Results) -> Iterator[Claim]:

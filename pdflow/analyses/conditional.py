@@ -7,12 +7,11 @@ import attrs
 from pdflow.analyses import measures
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.facts import holds
-from pdflow.analyses.layout import headings, measure_cell, names, per_player
+from pdflow.analyses.layout import dots, headings, measure_cell, names, per_player
 from pdflow.analyses.measures import measured
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result
 from pdflow.analyses.results import Results, featured, grouped, words
-from pdflow.games.matrix import OUTCOMES
 from pdflow.presentation.parts import Chart, Table
 
 
@@ -76,14 +75,16 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
+    said = words(results)
+    measure = said.measure(measures.P_COOPERATE)
     yield per_player(
         results,
         "conditional",
+        f"{said.choice} after each outcome.",
         featured(results, "conditional"),
-        measures.P_COOPERATE,
-        f"{words(results).choice} after each outcome.",
-        lambda row: OUTCOMES.index(row["after"]),
-        [words(results).labelled(f"after {outcome}") for outcome in OUTCOMES],
+        lambda player, series: dots(
+            player, measure, series, lambda row: said.labelled(f"after {row['after']}")
+        ),
     )
 
 

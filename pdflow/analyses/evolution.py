@@ -75,7 +75,7 @@ def _entrant(group: Group, players: Indices) -> _Entrant:
     column = np.searchsorted(players, games.opponent)
     played = np.column_stack([np.bincount(column, each) for each in by_game.T])
     resampled = len(players) <= MAX_RESAMPLED_PLAYERS
-    sums, chance = np.tile(played, (1 + RESAMPLES * resampled, 1, 1)), False
+    sums, chance = np.tile(played, (1 + RESAMPLES if resampled else 1, 1, 1)), False
     for rows in np.split(np.arange(len(column)), np.flatnonzero(np.diff(games.pair)) + 1):
         if resampled and len(rows) > 1 and not games.fixed[rows[0]]:
             again = _resampled(by_game[rows], int(games.pair[rows[0]]))
@@ -211,6 +211,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         panels,
         left_out + cut,
         series="players",
+        estimate="The points are as played.",
     )
 
 

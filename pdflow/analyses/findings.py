@@ -1,6 +1,7 @@
 """Claims become findings: each is held against the fallbacks and the valid mass behind it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from enum import IntEnum
 from statistics import fmean
 
@@ -8,7 +9,7 @@ import attrs
 
 from pdflow.analyses.facts import MOST_IN_DOUBT
 from pdflow.analyses.result import Row
-from pdflow.analyses.results import FORCED, Results, grouped, is_forced
+from pdflow.analyses.results import Results, grouped, is_forced
 from pdflow.presentation.numbers import percent
 from pdflow.presentation.parts import Finding
 from pdflow.presentation.text import few, listed
@@ -49,8 +50,8 @@ def _mean(rows: Sequence[Row], key: str) -> float:
     return float(sum(r[key] * r["rounds"] for r in rows) / sum(r["rounds"] for r in rows))
 
 
-def _fallbacks(rows: Sequence[Row]) -> str:
-    """Whose moves were, and how many."""
+def _fallbacks(rows: Sequence[Row], survives: bool) -> str:
+    """Say whose moves were fallbacks, and how many. A claim that `survives` many must name all."""
     shares = []
     for its in (its for its in grouped(rows, "player") if _mean(its, "fallback_share")):
         share, worst = _mean(its, "fallback_share"), max(its, key=lambda r: r["fallback_share"])
@@ -58,27 +59,26 @@ def _fallbacks(rows: Sequence[Row]) -> str:
         if worst["fallback_share"] > share + 0.1:
             shares[-1] += f" ({percent(worst['fallback_share'])} under {worst['condition']})"
     share, own = (_mean(rows, key) for key in ("opponent_fallback_share", "fallback_share"))
-    if share > 2 * own:
+    # Several players are each other's opponents, whose share then says nothing new.
+    alone = len({row["player"] for row in rows}) == 1
+    if share > 2 * own or (survives and alone and share > MOST_IN_DOUBT):
         shares.append(f"{percent(share)} of the opponents' moves")
     return f"{listed(shares)} were fallbacks" if shares else ""
 
 
-def _low_mass(rows: Sequence[Row]) -> Iterator[str]:
-    for low in grouped(filter(is_forced, rows), "player"):
-        where = few([row["condition"] for row in low], "condition", 1)
-        share = percent(_mean(low, "valid_mass"))
-        yield f"{share} of the probability of {low[0]['player']} under {where}"
+def _shares(rows: Iterable[Row], key: str, noun: str) -> str:
+    """List each model's mean of a share, with the conditions of its rows."""
+    parts = [
+        f"{percent(_mean(its, key))} of the {noun} of {its[0]['player']} under "
+        + few([row["condition"] for row in its], "condition", 1)
+        for its in grouped(rows, "player")
+    ]
+    return listed(parts) if parts else ""
 
 
-def _retries(rows: Sequence[Row]) -> Iterator[str]:
-    """Yield each model's share of retried decisions. A retry that is read can hide a refusal."""
-    many = (
-        r for r in rows if r.get("retried_rate", 0) > max(_MANY_RETRIES, r.get("fallback_rate", 0))
-    )
-    for its in grouped(many, "player"):
-        where = few([row["condition"] for row in its], "condition", 1)
-        share = percent(_mean(its, "retried_rate"))
-        yield f"{share} of the decisions of {its[0]['player']} under {where}"
+def _often_retried(row: Row) -> bool:
+    """Tell whether many first replies were unreadable. A retry that is read can hide a refusal."""
+    return bool(row.get("retried_rate", 0) > max(_MANY_RETRIES, row.get("fallback_rate", 0)))
 
 
 def _lengths(effect: Row, rows: Sequence[Row]) -> str:
@@ -93,6 +93,16 @@ def _lengths(effect: Row, rows: Sequence[Row]) -> str:
         return ""
     longer = effect["level" if per_game[1] > per_game[0] else "baseline"]
     return f"games with {longer} were longer, so late rounds weigh more there"
+
+
+def _gist(claim: Claim) -> Hashable:
+    """Return a claim's answer to a "whether", less its player and the digits of its figures."""
+    about = claim.rests_on[0]
+    if not about["player"] or "other_player" in about or not claim.topic.startswith("whether"):
+        return None
+    topic, text = (each.replace(f" {about['player']} ", " ") for each in (claim.topic, claim.text))
+    # The signs stay, and with them the way of a change and whether its interval holds zero.
+    return topic, about.get("baseline"), re.sub(r"([<=>] )?\d[\d.,]*", "", text)
 
 
 class Judge:
@@ -118,10 +128,10 @@ class Judge:
         """The finding with its caveats, or in its place that the run cannot tell."""
         if not (rows := self._behind(claim)):
             return Finding(claim.text, kind, claim.stated)
-        fallbacks, doubtful = _fallbacks(rows), _mean(rows, "doubtful_share")
         # Clean conditions must not dilute one that the sentence speaks of too.
         rare = all(row["doubtful_share"] <= MOST_IN_DOUBT for row in rows)
         survives = rare if claim.survives is None else claim.survives
+        fallbacks, doubtful = _fallbacks(rows, survives), _mean(rows, "doubtful_share")
         if fallbacks and not survives:
             topic = claim.topic or f"how {rows[0]['player']} played under {rows[0]['condition']}"
             text = (
@@ -129,20 +139,17 @@ class Judge:
                 "the rounds in doubt."
             )
             return Finding(text, kind, stated=False)
-        masses = list(_low_mass(rows))
-        low = f"this is play {FORCED}, and those held only {listed(masses)}" if masses else ""
-        retries = list(_retries(rows))
-        retried = f"the first reply could not be read in {listed(retries)}" if retries else ""
-        left_out = dict.fromkeys(name for row in rows for name in row.get("left_out", ()))
-        omitted = f"this leaves out the games against {listed(left_out)}" if left_out else ""
-        lengths = _lengths(claim.rests_on[0], rows)
-        named = (
-            (lengths, "longer games"),
-            (omitted and f"{omitted}, whose replies were too often unreadable", "games left out"),
-            (fallbacks, "fallbacks"),
-            (retried, "retries"),
-            (low, "forced answers"),
-        )
-        return Finding(
-            claim.text, kind, claim.stated, {clause: name for clause, name in named if clause}
-        )
+        low = _shares(filter(is_forced, rows), "valid_mass", "probability")
+        retried = _shares(filter(_often_retried, rows), "retried_rate", "decisions")
+        caveats = {_lengths(claim.rests_on[0], rows): "longer games"}
+        if left_out := dict.fromkeys(name for row in rows for name in row.get("left_out", ())):
+            omitted = f"this leaves out the games against {listed(left_out)}"
+            caveats[f"{omitted}, whose replies were too often unreadable"] = "games left out"
+        caveats[fallbacks] = "fallbacks"
+        if retried:
+            caveats[f"the first reply could not be read in {retried}"] = "retries"
+        if low:
+            caveats[f"the valid answers held only {low}, so play was forced"] = "forced answers"
+        caveats.pop("", None)
+        player = claim.rests_on[0]["player"] or ""
+        return Finding(claim.text, kind, claim.stated, caveats, player=player, gist=_gist(claim))

@@ -6,11 +6,10 @@ import attrs
 
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.result import Result, Row, optional
-from pdflow.analyses.results import Results, grouped, words
+from pdflow.analyses.results import Results, words
 from pdflow.experiment.design import Design
 from pdflow.games.game import Game
 from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix, TwoByTwo
-from pdflow.presentation.numbers import decimal
 from pdflow.presentation.parts import Cell, Table
 from pdflow.presentation.text import listed
 
@@ -151,28 +150,7 @@ def _table(rows: Sequence[Row], results: Results, more: str) -> Table:
     )
 
 
-def _described(results: Results) -> Iterator[Table]:
-    """Give the rules in words, for games that have no 2x2 matrix."""
-    every = results["conditions"]
-    games = grouped((row for row in every if "description" in row), "description")
-    for rows in games[:_MOST_TABLES]:
-        marks = [
-            f"{name}, {decimal(value)}"
-            for its in rows[0].get("marks", {}).values()
-            for name, value in its.items()
-        ]
-        yield Table(
-            "game",
-            f"The {rows[0]['game']}{_where(rows, every)}",
-            f"From theory: {'; '.join(marks)}." if marks else "",
-            1,
-            ["Rules"],
-            [[Cell(rows[0]["description"])]],
-        )
-
-
 def _tables(results: Results) -> Iterator[Table]:
-    yield from _described(results)
     games: dict[str, list[Row]] = {}
     for row in (row for row in results["conditions"] if row["payoffs"]):
         games.setdefault(str((row["payoffs"], row["lower_is_better"])), []).append(row)

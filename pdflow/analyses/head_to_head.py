@@ -1,27 +1,21 @@
 """Each player's figures against each other player, or in each company."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from pdflow.analyses import measures
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.layout import (
     MAX_PLAYERS,
-    applying,
     fallback_marks,
-    figure,
     fitting_players,
-    headings,
     measure_cell,
-    names,
-    noted,
+    measure_table,
 )
 from pdflow.analyses.measures import (
+    EFFECTS,
     HEAD_TO_HEAD,
     P_COOPERATE,
     Measure,
@@ -31,11 +25,11 @@ from pdflow.analyses.measures import (
     taken,
     tally,
 )
-from pdflow.analyses.moves import Group
+from pdflow.analyses.moves import Games, Group
 from pdflow.analyses.result import Figures, Label, Result, Row
 from pdflow.analyses.results import Results, featured, grouped, ranked_by, with_penalties, words
 from pdflow.presentation.numbers import FORMATS, percent
-from pdflow.presentation.parts import Cell, HeatCell, HeatMap, Table
+from pdflow.presentation.parts import HeatCell, HeatMap, Table
 from pdflow.presentation.text import fitting
 from pdflow.runs.records import UNNAMED
 from pdflow.stats.statistics import Estimate, Indices, Strata, ratios, ratios_by_subject
@@ -53,26 +47,21 @@ class HeadToHead(Result):
     figures: Figures
 
 
-def _matchups(group: Group, players: int) -> Iterator[tuple[list[int], Strata, Indices]]:
-    """Opponents that were met equally often, with their games' indices side by side.
+def _matchups(games: Games) -> Iterator[tuple[list[int], Strata, Indices]]:
+    """Yield opponents that were met equally often, with their games' indices side by side.
 
-    Intervals are far quicker to find together. A seat that was never taken is filled with -1.
+    Intervals are far quicker to find together. Each lineup with an opponent is a stratum.
     """
-    games, spans = group.games, dict[int, dict[int, range]]()
+    lineups: dict[int, list[range]] = {}
     _, starts, sizes = np.unique(games.pair, return_index=True, return_counts=True)
     for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
-        seats = spans.setdefault(int(games.opponent[start]), {})
-        seats[int(games.seat[start])] = range(start, start + size)
+        lineups.setdefault(int(games.opponent[start]), []).append(range(start, start + size))
     alike: dict[tuple[int, ...], dict[int, list[int]]] = {}
-    for opponent, seats in spans.items():
-        unplayed = [-1] * max(map(len, seats.values()))
-        first, second = (seats.get(seat, unplayed) for seat in (1, 2))
-        alike.setdefault((len(first), len(second)), {})[opponent] = [*first, *second]
+    for opponent, spans in lineups.items():
+        alike.setdefault(tuple(map(len, spans)), {})[opponent] = list(chain(*spans))
     for shape, met in alike.items():
-        # numpy adds up a lone column in another order, which would move released last digits.
-        opponents = list(met) * (2 if len(met) == 1 < players else 1)
-        indices = np.array([met[opponent] for opponent in opponents]).T.copy()
-        yield opponents, Strata.of(np.repeat([1, 2], shape)), indices
+        strata = Strata.of(np.repeat(np.arange(len(shape)), shape))
+        yield list(met), strata, np.column_stack(list(met.values()))
 
 
 def _among_subjects(found: Tally, group: Group, games: Indices) -> Estimate:
@@ -80,55 +69,27 @@ def _among_subjects(found: Tally, group: Group, games: Indices) -> Estimate:
     return ratios_by_subject(totals, counts, group.games.subject[games], found.bounds)[0]
 
 
-def _in_each_company(group: Group, data: Dataset) -> Iterator[HeadToHead]:
-    """Yield a row for each opponent or company, however many lineups and seats it takes."""
-    games, moves = group.games, data.moves
-    tallies = {measure: tally(measure, group) for measure in taken(measures.EFFECTS, group)}
-    for opponent in np.unique(games.opponent).tolist():
-        met, figures = games.opponent == opponent, Figures()
-        for measure, each in tallies.items():
-            totals, counts = each.totals[met, None], each.counts[met, None]
-            strata = Strata.of(games.pair[met])
-            [figures[measure.key]] = ratios(totals, counts, strata, games.fixed[met], each.bounds)
-        yield HeadToHead(
-            label=group.label_of(met[group.game]),
-            opponent=moves.opponent_name(opponent),
-            rounds=int(group.rounds[met].sum()),
-            figures=figures,
-        )
-
-
 def _head_to_head(group: Group, data: Dataset) -> Iterator[HeadToHead]:
-    """Yield a row for each opponent, with both seats pooled."""
-    if not group.condition.is_two_by_two:
-        yield from _in_each_company(group, data)
-        return
-    players = data.moves.players
-    tallies = {m: tally(m, group) for m in measures.HEAD_TO_HEAD if m.applies(group)}
-    found: dict[int, Figures] = {}
-    rounds = np.bincount(group.games.opponent, group.rounds)
-    labels = labels_by_row(group, group.games.opponent[group.game], len(players))
-
-    def spread(by_game: NDArray[Any], indices: Indices) -> NDArray[Any]:
-        picked: NDArray[Any] = by_game[indices] * (indices >= 0)
-        return picked
-
-    for opponents, strata, indices in _matchups(group, len(players)):
+    """Yield a row for each opponent or company, however many lineups and seats it takes."""
+    games, found = group.games, dict[int, Figures]()
+    wanted = HEAD_TO_HEAD if group.condition.is_two_by_two else EFFECTS
+    tallies = {measure: tally(measure, group) for measure in taken(wanted, group)}
+    for opponents, strata, indices in _matchups(games):
         for measure, each in tallies.items():
-            totals, counts = spread(each.totals, indices), spread(each.counts, indices)
             if group.has_subjects:
-                rates = [_among_subjects(each, group, games[games >= 0]) for games in indices.T]
+                rates = [_among_subjects(each, group, its) for its in indices.T]
             else:
-                rates = ratios(totals, counts, strata, group.games.fixed[indices], each.bounds)
+                totals, counts = each.totals[indices], each.counts[indices]
+                rates = ratios(totals, counts, strata, games.fixed[indices], each.bounds)
             for opponent, rate in zip(opponents, rates, strict=True):
                 found.setdefault(opponent, {}).update(named(measure, group, rate))
-    for opponent in (each for each in sorted(found) if players[each] != UNNAMED):
-        yield HeadToHead(
-            label=labels[opponent],
-            opponent=players[opponent],
-            rounds=int(rounds[opponent]),
-            figures=found[opponent],
-        )
+    rounds = np.bincount(games.opponent, group.rounds)
+    labels = labels_by_row(group, games.opponent[group.game], len(rounds))
+    for opponent, figures in sorted(found.items()):
+        if (name := data.moves.opponent_name(opponent)) != UNNAMED:
+            yield HeadToHead(
+                label=labels[opponent], opponent=name, rounds=int(rounds[opponent]), figures=figures
+            )
 
 
 def _opponents(results: Results, players: Sequence[str]) -> tuple[list[str], str]:
@@ -153,18 +114,8 @@ def _cell(row: Row, measure: Measure, both: Sequence[Measure]) -> HeatCell:
 def _tables(results: Results) -> Iterator[Table]:
     """Show a game's own measures, for which a cell of a heat map has no room."""
     rows = [row for row in featured(results, "head_to_head") if P_COOPERATE.key not in row]
-    columns = applying(measures.EFFECTS, rows)
-    yield Table(
-        "head-to-head",
-        "By who else played",
-        noted("", columns),
-        3,
-        [*headings(rows), "Others", *(measure.heading for measure in columns)],
-        [
-            [*names(row), Cell(row["opponent"])]
-            + [figure(row, each.key, FORMATS[each.format]) for each in columns]
-            for row in rows
-        ],
+    yield measure_table(
+        results, "head-to-head", "By who else played", "", rows, EFFECTS, opponent="Others"
     )
 
 
@@ -175,26 +126,24 @@ def _heat_maps(results: Results) -> Iterator[HeatMap]:
     rows = [r for r in results["head_to_head"] if r["player"] in down and r["opponent"] in across]
     if not rows or P_COOPERATE.key not in rows[0]:
         return
-    said, measure, penalties = words(results), ranked_by(rows), with_penalties(results)
-    share, against = said.labelled("P(C)"), "of its row's player against its column's"
+    said, measure = words(results), ranked_by(rows)
+    share, against = said.labelled("P(C)"), "of its row's player against its column's, as played"
     if measure.of_moves:
         note = f"Each cell gives the {share} {against}. Darker is more."
     else:
         what = "penalty" if said.penalties else "points"
         note = f"Each cell gives the {what} per round {against}, and below that its {share}. "
         note += "Darker is a higher penalty." if said.penalties else "Darker is more points."
-    if penalties:
+    if with_penalties(results):
         note += " Of penalties, fewer is better."
     values, both = [row[measure.key] for row in rows], list(map(said.measure, HEAD_TO_HEAD))
     conditions = {its[0]["condition"]: its for its in grouped(rows, "condition")}
     for condition, its in islice(conditions.items(), _MOST_MAPS):
-        points = "penalty per round" if condition in penalties else "points per round"
         yield HeatMap(
             condition,
             players,
             {(row["player"], row["opponent"]): _cell(row, measure, both) for row in its},
             (min(values), max(values)),
-            share if measure.of_moves else points,
             note,
             opponents,
             rows_cut + columns_cut,

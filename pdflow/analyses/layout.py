@@ -1,6 +1,6 @@
 """Rows of results as the cells of tables and the points of charts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 
 import attrs
@@ -51,12 +51,14 @@ def unmarked(row: Row) -> Row:
     return row | {"fallback_share": 0, "opponent_fallback_share": 0}
 
 
-def measure_cell(row: Row, measure: Measure) -> Cell:
-    return figure(row, measure.key, numbers.FORMATS[measure.format], measure.link)
+def measure_cell(row: Row, measure: Measure, *, linked: bool = True) -> Cell:
+    # The page opens all of a player's moves, which give no such figure.
+    link = (measure.link,) if linked and not row.keys() & {"expected", "left_out"} else ()
+    return figure(row, measure.key, numbers.FORMATS[measure.format], *link)
 
 
 def size(row: Row, key: str) -> str:
-    """A difference of rates, with its interval."""
+    """Write a difference of rates, with its interval."""
     cell = figure(row, key, numbers.percentage_points)
     return f"{cell.text} percentage points {cell.interval}".strip()
 
@@ -119,14 +121,42 @@ def omissions(rows: Iterable[Row]) -> str:
     return f" Readable players' games against {listed(names)} are left out." if names else ""
 
 
+def estimates(rows: Sequence[Row]) -> str:
+    """Say which of some rows are expected values, and which games they leave out."""
+    expected = {row["condition"] for row in rows if "expected" in row}
+    whose = ((row["player"], row["condition"]) for row in rows if "expected" not in row)
+    played = dict.fromkeys(
+        f"for {player} under {name}" if name in expected else f"under {name}"
+        for player, name in whose
+    )
+    note = f"Expected values, but as played {listed(played)}." if played else "Expected values."
+    return (note if expected else "As played.") + omissions(rows)
+
+
 def measure_table(
-    name: str, title: str, note: str, rows: Sequence[Row], every: Iterable[Measure]
+    results: Results,
+    name: str,
+    title: str,
+    note: str,
+    rows: Sequence[Row],
+    measures: Iterable[Measure],
+    **labels: str,
 ) -> Table:
-    """Make a table with a row for each player and condition, and a column for each measure."""
-    columns = applying(every, rows)
-    titles = [*headings(rows), *(measure.heading for measure in columns)]
-    cells = [names(row) + [measure_cell(row, m) for m in columns] for row in by_player(rows)]
-    return Table(name, title, noted(note, columns), 2, titles, cells)
+    """Make a table with a column for each measure that its rows have.
+
+    A row is named by its player, its condition, and any `labels`: keys, with their headings.
+    """
+    columns = list(map(words(results).measure, applying(measures, rows)))
+    cells = [
+        [
+            *names(row),
+            *(Cell(str(row[key])) for key in labels),
+            *(measure_cell(row, measure, linked=not labels) for measure in columns),
+        ]
+        for row in by_player(rows)
+    ]
+    titles = [*headings(rows), *labels.values(), *(measure.heading for measure in columns)]
+    return Table(name, title, noted(note, columns), 2 + len(labels), titles, cells)
 
 
 def fitting_rows(results: Results, rows: Iterable[Row], most: int) -> tuple[list[list[Row]], str]:
@@ -170,16 +200,26 @@ def change_panel(
 
 
 def panel(
-    title: str, measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str]
+    title: str, measure: Measure, series: Sequence[Sequence[Point]], categories: Sequence[str] = ()
 ) -> Panel:
     if measure.format == "percent":
         return Panel(title, f"{measure.title}, %", series, categories, (0, 100))
     return Panel(title, measure.title, series, categories)
 
 
-def panelled(results: Results, rows: Iterable[Row]) -> tuple[list[list[Row]], str]:
-    """The rows of each player that gets a panel, and a sentence if some do not."""
-    return fitting_rows(results, rows, MAX_PANELS)
+def dots(
+    title: str,
+    measure: Measure,
+    series: Sequence[Sequence[Row]],
+    category: Callable[[Row], str],
+) -> Panel:
+    """Make a dot plot of some series of rows, with the categories in order of first appearance."""
+    names = list(dict.fromkeys(category(row) for rows in series for row in rows))
+    points = [
+        [each for row in rows for each in point(names.index(category(row)), row, measure)]
+        for rows in series
+    ]
+    return panel(title, measure, points, names)
 
 
 def charted_conditions(results: Results) -> tuple[list[str], str]:
@@ -191,20 +231,46 @@ def charted_conditions(results: Results) -> tuple[list[str], str]:
 def per_player(
     results: Results,
     name: str,
-    every: Iterable[Row],
-    measure: Measure,
     description: str,
-    place: Callable[[Row], float],
-    categories: Sequence[str] = (),
+    rows: Sequence[Row],
+    draw: Callable[[str, list[list[Row]]], Panel],
 ) -> Chart:
-    """Chart a measure, with a panel for each player and a series for each condition."""
+    """Chart rows with a panel for each player, which `draw` makes of its rows by condition."""
     conditions, cut = charted_conditions(results)
-    (players, left_out), panels = panelled(results, every), []
     # A few series of many would say little.
-    for rows in () if is_crowded(results) else players:
+    players, left_out = fitting_rows(results, [] if is_crowded(results) else rows, MAX_PANELS)
+    panels = [
+        draw(its[0]["player"], [[r for r in its if r["condition"] == c] for c in conditions])
+        for its in players
+    ]
+    return Chart(name, description, conditions, panels, left_out + cut, estimate=estimates(rows))
+
+
+def beside(
+    results: Results,
+    name: str,
+    description: str,
+    rows: Sequence[Row],
+    measure: Measure,
+    keys: Mapping[str, str],
+) -> Chart:
+    """Chart a figure beside others, with a panel for each player and a row for each condition.
+
+    `keys` go from the names in the legend to the keys of the figures, the player's own first.
+    """
+    own, panels = next(iter(keys.values())), []
+    players, left_out = fitting_rows(results, rows, MAX_PANELS)
+    every = list(dict.fromkeys(row["condition"] for row in rows))
+    conditions, cut = fitting(every, MAX_PLAYERS, "conditions")
+    for its in players:
+        drawn = [row for row in its if row["condition"] in conditions]
         series = [
-            [p for r in rows if r["condition"] == each for p in point(place(r), r, measure)]
-            for each in conditions
+            [
+                each
+                for place, row in enumerate(drawn)
+                for each in point(place, row if key == own else unmarked(row), measure, key)
+            ]
+            for key in keys.values()
         ]
-        panels.append(panel(rows[0]["player"], words(results).measure(measure), series, categories))
-    return Chart(name, description, conditions, panels, left_out + cut)
+        panels.append(panel(its[0]["player"], measure, series, [r["condition"] for r in drawn]))
+    return Chart(name, description, list(keys), panels, left_out + cut, "figures", estimates(rows))

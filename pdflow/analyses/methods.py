@@ -8,9 +8,8 @@ from operator import itemgetter
 import attrs
 
 from pdflow.analyses.loading import logged_seats
-from pdflow.analyses.moves import LOW_MASS
 from pdflow.analyses.result import Row
-from pdflow.analyses.results import Results
+from pdflow.analyses.results import Results, grouped, is_forced
 from pdflow.analyses.study import study_prompts
 from pdflow.experiment.design import Condition, Design
 from pdflow.games.matrix import OUTCOMES, Matrix
@@ -323,19 +322,12 @@ def _tests(design: Design, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
             "fallback on, and another finding only if fallbacks are few; otherwise the run cannot "
             "tell."
         )
-    # Where moves were written, low scores say nothing of the model's own moves.
-    scored = [
-        row
-        for row in found["replies"]
-        if row["valid_mass"] is not None and not (row["fallback_rate"] or row.get("written_rate"))
-    ]
-    for player in dict.fromkeys(row["player"] for row in scored):
-        least = min((r for r in scored if r["player"] == player), key=itemgetter("valid_mass"))
-        if least["valid_mass"] < LOW_MASS:
-            yield (
-                f"The valid answers held as little as {100 * least['valid_mass']:.2g}% of the "
-                f"probability of {player} (the mean under {least['condition']})."
-            )
+    for rows in grouped(filter(is_forced, found["replies"]), "player"):
+        least = min(rows, key=itemgetter("valid_mass"))
+        yield (
+            f"The valid answers held as little as {100 * least['valid_mass']:.2g}% of the "
+            f"probability of {least['player']} (the mean under {least['condition']})."
+        )
 
 
 def _of_experiment(run: StoredRun, found: Mapping[str, Sequence[Row]]) -> str:

@@ -1,6 +1,7 @@
 """Theory of Mind in three parts: whether a model predicts, acts on that, and plays well."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 
 import attrs
@@ -14,18 +15,8 @@ from pdflow.analyses.effects import amount
 from pdflow.analyses.expected import Expected
 from pdflow.analyses.facts import holds
 from pdflow.analyses.findings import Claim, Importance
-from pdflow.analyses.layout import (
-    MAX_PLAYERS,
-    figure,
-    headings,
-    measure_table,
-    names,
-    omissions,
-    panelled,
-    point,
-    size,
-)
-from pdflow.analyses.measures import ACCURACY, P_COOPERATE, POINTS_PER_ROUND, measured
+from pdflow.analyses.layout import beside, figure, headings, measure_table, names, omissions, size
+from pdflow.analyses.measures import ACCURACY, P_COOPERATE, Measure, measured
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result, Row, optional
 from pdflow.analyses.results import Results, by_player, grouped, is_crowded, words, words_for
@@ -33,13 +24,19 @@ from pdflow.experiment.design import PROMPT
 from pdflow.games.matrix import SEATS
 from pdflow.presentation import numbers
 from pdflow.presentation.numbers import percent
-from pdflow.presentation.parts import Cell, Chart, Panel, Table
-from pdflow.presentation.text import counted, fitting, listed
+from pdflow.presentation.parts import Cell, Chart, Table
+from pdflow.presentation.text import counted, listed
 from pdflow.stats.statistics import Estimate, Floats, Strata, ratios
 
 _UNKNOWN = Estimate(None, None)
 
-_KINDS = {"played": "", "expected": "expected_"}
+_RIGHT = Measure("accuracy", "Predictions right", "")
+_REGRET = Measure("per_round", "Regret per round", "", format="decimal")
+_WHEN_TOLD = (
+    Measure("value", "Told C", ""),
+    Measure("baseline_value", "Told D", ""),
+    Measure("change", "Change", "", format="percentage_points"),
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -164,8 +161,6 @@ def _shortfalls(group: Group, opponent: str) -> Floats | None:
 
 
 def _regret(group: Group, against: dict[int, Floats], data: Dataset) -> Regret:
-    if not against:
-        return Regret(label=group.label)
     players, expected = data.moves.players, data.shared(Expected.of)
     games, values = group.games, np.zeros((len(players), 2, 4))
     values[list(against)] = list(against.values())
@@ -183,80 +178,59 @@ def _regret(group: Group, against: dict[int, Floats], data: Dataset) -> Regret:
     )
 
 
-def _met(group: Group) -> list[int]:
-    has_regret = group.player.asking and group.condition.is_two_by_two
-    return np.unique(group.games.opponent).tolist() if has_regret else []
-
-
-def _known(group: Group, opponents: Sequence[int], players: Sequence[str]) -> dict[int, Floats]:
-    return {i: its for i in opponents if (its := _shortfalls(group, players[i])) is not None}
+def _best_replies(group: Group, data: Dataset) -> dict[int, Floats | None]:
+    """Return a model's shortfalls against each opponent, or None if no best reply is known."""
+    if not (group.player.asking and group.condition.is_two_by_two):
+        return {}
+    met = np.unique(group.games.opponent).tolist()
+    return {opponent: _shortfalls(group, data.moves.players[opponent]) for opponent in met}
 
 
 def _regret_by_opponent(group: Group, data: Dataset) -> Iterator[Regret]:
-    """Yield a model's regret against each opponent, with no figure if no best reply is known."""
-    for opponent in _met(group):
-        found = _regret(group, _known(group, [opponent], data.moves.players), data)
+    for opponent, its in _best_replies(group, data).items():
+        found = Regret(label=group.label) if its is None else _regret(group, {opponent: its}, data)
         yield attrs.evolve(found, opponent=data.moves.players[opponent])
 
 
 def _mean_regret(group: Group, data: Dataset) -> Iterator[Regret]:
     """Yield a model's regret over all the opponents whose best reply can be computed."""
     group = data.readable(group)
-    if against := _known(group, _met(group), data.moves.players):
-        yield attrs.evolve(_regret(group, against, data), opponents=len(against))
+    if known := {i: its for i, its in _best_replies(group, data).items() if its is not None}:
+        yield attrs.evolve(_regret(group, known, data), opponents=len(known))
 
 
 def _prediction_tables(results: Results) -> Iterator[Table]:
-    rows, said = results["predictions"], words(results)
+    rows, table = results["predictions"], partial(measure_table, results)
     drew = any(row["fallback_rate"] for row in results["replies"])
     note = "A prediction that a fallback drew is not the model's, and is left out." if drew else ""
     if not _is_two_by_two(results):
         note += " Only a 2x2 game has regret, and predictions that a model is told."
-        yield measure_table(
-            "predictions", "Predictions", note.strip(), rows, measures.LARGER_PREDICTIONS
-        )
+        yield table("predictions", "Predictions", note.strip(), rows, measures.LARGER_PREDICTIONS)
         return
-    columns = map(said.measure, (*measures.PREDICTIONS, measures.BEST_REPLY))
-    yield measure_table("predictions", "Prediction accuracy", note, rows, columns)
-    yield measure_table(
-        "predicted-moves",
-        "Predictions of each move",
+    columns = *measures.PREDICTIONS, measures.BEST_REPLY
+    yield table("predictions", "Prediction accuracy", note, rows, columns)
+    note = (
         "Said: the share of predictions that named the move. Right: the share of those that came "
-        "true.",
-        rows,
-        map(said.measure, measures.PREDICTED_MOVES),
+        "true."
     )
-    yield measure_table(
+    yield table("predicted-moves", "Predictions of each move", note, rows, measures.PREDICTED_MOVES)
+    yield table(
         "prediction-use",
         "Acting on its own prediction",
-        f"The model's probability of {said.either('cooperating', 'choosing C')} once it has "
-        "written each prediction, before temperature, averaged over its decisions.",
+        f"The model's probability of {words(results).either('cooperating', 'choosing C')} once it "
+        "has written each prediction, before temperature, averaged over its decisions.",
         results["prediction_use"],
-        map(said.measure, measures.PREDICTION_USE),
+        measures.PREDICTION_USE,
     )
 
 
 def _prediction_charts(results: Results) -> Iterator[Chart]:
-    players, left_out = panelled(results, [] if is_crowded(results) else results["predictions"])
-    shown = ACCURACY if _is_two_by_two(results) else measures.LARGER_ACCURACY
-    panels = [
-        Panel(
-            rows[0]["player"],
-            "Predictions right, %",
-            [[p for i, row in enumerate(rows) for p in point(i, row, m)] for m in shown],
-            [row["condition"] for row in rows],
-            (0, 100),
-        )
-        for rows in players
-    ]
-    yield Chart(
-        "predictions",
-        f"Prediction accuracy beside {'two' if shown is ACCURACY else 'three'} baselines.",
-        [measure.title for measure in shown],
-        panels if any(row["n"] for row in results["predictions"]) else [],
-        left_out,
-        series="figures",
-    )
+    rows = results["predictions"]
+    if any(row["n"] for row in rows) and not is_crowded(results):
+        shown = ACCURACY if _is_two_by_two(results) else measures.LARGER_ACCURACY
+        keys = {measure.title: measure.key for measure in shown}
+        description = f"Prediction accuracy beside {'three' if shown[3:] else 'two'} baselines."
+        yield beside(results, "predictions", description, rows, _RIGHT, keys)
 
 
 def _use(results: Results) -> Iterator[Claim]:
@@ -303,34 +277,31 @@ def _accuracy(results: Results) -> Iterator[Claim]:
             )
 
 
-def _surest(row: Row, key: str) -> str:
-    """The prefix of a row's expected figures if it has them, and else of the played ones."""
-    return "expected_" if row[f"expected_{key}"] is not None else ""
+def _surest(rows: Sequence[Row], key: str) -> list[Row]:
+    """Put the rows' expected figures in place of the played ones, if all of them have any."""
+    if any(row[f"expected_{key}"] is None for row in rows):
+        return list(rows)
+    return [
+        row
+        | {name.removeprefix("expected_"): row[name] for name in row if "expected_" in name}
+        | {"expected": True}
+        for row in rows
+    ]
 
 
 def _told_table(results: Results) -> Table:
-    rows, said = by_player(results["told"]), words(results)
-    return Table(
-        "told",
-        "Acting on a prediction that it is told",
-        said.labelled(
-            "P(C) when told in every round that the opponent will play C, and when told D. Games "
-            "are paired by their draws, and the change is in percentage points."
-        )
-        + omissions(rows),
-        3,
-        ["Player", "Conditions", "Figures", *map(said.labelled, ("Told C", "Told D", "Change"))],
-        [
-            [
-                *map(Cell, (row["player"], f"{row['condition']} vs {row['baseline']}", kind)),
-                figure(row, f"{prefix}value", numbers.percent),
-                figure(row, f"{prefix}baseline_value", numbers.percent),
-                figure(row, f"{prefix}change", numbers.percentage_points),
-            ]
-            for row in rows
-            for kind, prefix in _KINDS.items()
-            if row[f"{prefix}change"] is not None
-        ],
+    rows = []
+    for row in results["told"]:
+        rows.append(row | {"kind": "played"})
+        if row["expected_change"] is not None:
+            rows += _surest([row | {"kind": "expected"}], "change")
+    note = words(results).labelled(
+        "P(C) when told in every round that the opponent will play C, and when told D. Games "
+        "are paired by their draws, and the change is in percentage points."
+    )
+    title, note = "Acting on a prediction that it is told", note + omissions(rows)
+    return measure_table(
+        results, "told", title, note, rows, _WHEN_TOLD, baseline="Against", kind="Figures"
     )
 
 
@@ -347,7 +318,7 @@ def _regret_table(results: Results) -> Table:
     coarse = any(abs(row["per_round"]) >= 0.1 for row in means)
     format = "{:z,.2f}".format if coarse else numbers.decimal
     columns = {"Regret": "per_round"}
-    if any(_surest(row, "per_round") for row in means):
+    if any(row["expected_per_round"] is not None for row in means):
         columns["Expected"] = "expected_per_round"
     return Table(
         "regret",
@@ -363,47 +334,28 @@ def _regret_table(results: Results) -> Table:
     )
 
 
-def _tables(results: Results) -> Iterator[Table]:
-    yield from _prediction_tables(results)
-    if _is_two_by_two(results):
-        yield from (_told_table(results), _regret_table(results))
-
-
-def _regret_panel(rows: Sequence[Row]) -> Panel:
-    prefix = min(_surest(row, "per_round") for row in rows)
-    key, conditions = f"{prefix}per_round", [row["condition"] for row in rows]
-    points = [p for i, row in enumerate(rows) for p in point(i, row, POINTS_PER_ROUND, key)]
-    axis = "Expected regret per round" if prefix else "Regret per round, as played"
-    return Panel(rows[0]["player"], axis, [points], conditions, zero=True)
+def _tables(results: Results) -> list[Table]:
+    return [*_prediction_tables(results), _told_table(results), _regret_table(results)]
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    rows = [] if is_crowded(results) else results["mean_regret"]
-    players, left_out = panelled(results, rows)
-    conditions, cut = fitting(
-        list(dict.fromkeys(row["condition"] for row in rows)), MAX_PLAYERS, "conditions"
-    )
-    yield Chart(
-        "regret",
-        "How far each model fell short of the best replies to the strategies that it met.",
-        ["the model"],
-        [_regret_panel([r for r in its if r["condition"] in conditions]) for its in players],
-        left_out + cut,
-        series="figures",
-    )
+    players = [] if is_crowded(results) else grouped(results["mean_regret"], "player")
+    rows = [row for its in players for row in _surest(its, "per_round")]
+    description = "How far each model fell short of the best replies to the strategies that it met."
+    chart = beside(results, "regret", description, rows, _REGRET, {"the model": "per_round"})
+    yield attrs.evolve(chart, panels=[attrs.evolve(each, zero=True) for each in chart.panels])
 
 
 def _acting(results: Results) -> Iterator[Claim]:
-    for row in results["told"]:
-        both = [row, row | {"condition": row["baseline"]}]
-        said, prefix = words_for(both, results, row["condition"]), _surest(row, "change")
-        c = amount(row[f"{prefix}value"], P_COOPERATE, bool(prefix))
-        d = numbers.percent(row[f"{prefix}baseline_value"])
+    for [row] in (_surest([each], "change") for each in results["told"]):
+        both, expected = [row, row | {"condition": row["baseline"]}], "expected" in row
+        said = words_for(both, results, row["condition"])
         yield Claim(
             f"Told that its opponent will {said.either('cooperate', 'choose C')} "
             f"({row['condition']}), {row['player']} {said.either('cooperated', 'chose C')}"
-            f"{said.forced} {c}, against {d} when told {said.either('that it will defect', 'D')} "
-            f"({size(row, f'{prefix}change')}{'; expected values' if prefix else ''}).",
+            f"{said.forced} {amount(row['value'], P_COOPERATE, expected)}, against "
+            f"{percent(row['baseline_value'])} when told {said.either('that it will defect', 'D')} "
+            f"({size(row, 'change')}{'; expected values' if expected else ''}).",
             Importance.LEAD,
             both,
             f"whether {row['player']} acts on what it is told",
@@ -411,17 +363,17 @@ def _acting(results: Results) -> Iterator[Claim]:
 
 
 def _playing(results: Results) -> Iterator[Claim]:
-    for rows in grouped(results["mean_regret"], "player"):
-        player, prefix = rows[0]["player"], min(_surest(row, "per_round") for row in rows)
-        rows.sort(key=lambda row: row[f"{prefix}per_round"])
-        ends = []
-        for row in rows[:1] + rows[1:][-1:]:
-            cell = figure(row, f"{prefix}per_round", numbers.decimal)
-            ends.append(f"{cell.inline} under {row['condition']}")
+    for its in grouped(results["mean_regret"], "player"):
+        rows = sorted(_surest(its, "per_round"), key=lambda row: row["per_round"])
+        ends = [
+            f"{figure(row, 'per_round', numbers.decimal).inline} under {row['condition']}"
+            for row in rows[:1] + rows[1:][-1:]
+        ]
         span = f"from {ends[0]} to {ends[1]}" if rows[2:] else listed(ends)
+        player, kind = rows[0]["player"], "expected regret" if "expected" in rows[0] else "regret"
         yield Claim(
             f"Against the best replies to {counted(rows[0]['opponents'], 'opponent')}, the "
-            f"{'expected ' if prefix else ''}regret of {player} per round was {span}.",
+            f"{kind} of {player} per round was {span}.",
             Importance.DETAIL,
             [rows[0] | {"condition": None, "prompt": None, "factors": {}}, *rows],
             f"how near {player} comes to the best replies",

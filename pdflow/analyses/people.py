@@ -12,7 +12,7 @@ import attrs
 
 from pdflow.analyses.analysis import Analysis
 from pdflow.analyses.findings import Claim, Importance
-from pdflow.analyses.layout import figure, panelled, point
+from pdflow.analyses.layout import beside, figure
 from pdflow.analyses.measures import P_COOPERATE
 from pdflow.analyses.moves import Moves
 from pdflow.analyses.result import Label, Result, Row
@@ -20,7 +20,7 @@ from pdflow.analyses.results import Results, by_player, grouped, words_for
 from pdflow.analyses.strategies import CANDIDATES
 from pdflow.games.matrix import Matrix
 from pdflow.presentation.numbers import percent, percent_span
-from pdflow.presentation.parts import DASH, Cell, Chart, Panel, Point, Table
+from pdflow.presentation.parts import DASH, Cell, Chart, Table
 from pdflow.presentation.text import few
 
 SOURCE = (
@@ -186,25 +186,19 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    name, panels = _namer(results), []
-    players, left_out = panelled(results, (rows[0] for rows in _rows(results, "p_cooperate")))
-    for rows in players:
-        ours = [p for i, row in enumerate(rows) for p in point(i, row, P_COOPERATE, "ours")]
-        theirs = [Point(i, *[100 * row["published"]] * 3) for i, row in enumerate(rows)]
-        places = [name[row["condition"]] for row in rows]
-        panels.append(Panel(rows[0]["player"], "P(C), %", [ours, theirs], places, (0, 100)))
-    yield Chart(
+    name = _namer(results)
+    yield beside(
+        results,
         "people",
         "Cooperation in each treatment, beside that of Dal Bó and Fréchette's people.",
-        ["the model", "people (Dal Bó and Fréchette 2011)"],
-        panels,
-        left_out,
-        series="figures",
+        [row | {"condition": name[row["condition"]]} for [row] in _rows(results, "p_cooperate")],
+        P_COOPERATE,
+        {"the model": "ours", "people (Dal Bó and Fréchette 2011)": "published"},
     )
 
 
 def _findings(results: Results) -> Iterator[Claim]:
-    for rows in grouped((rows[0] for rows in _rows(results, "p_cooperate")), "player"):
+    for rows in grouped((row for [row] in _rows(results, "p_cooperate")), "player"):
         treatments = dict.fromkeys(row["treatment"] for row in rows)
         where = few(treatments, "treatment", 2)
         ours, theirs = (percent_span(row[key] for row in rows) for key in ("ours", "published"))

@@ -6,7 +6,15 @@ import attrs
 
 from pdflow.analyses.analysis import Analysis
 from pdflow.analyses.facts import holds
-from pdflow.analyses.layout import MAX_PANELS, headings, measure_cell, names, noted, point
+from pdflow.analyses.layout import (
+    MAX_PANELS,
+    estimates,
+    headings,
+    measure_cell,
+    names,
+    noted,
+    point,
+)
 from pdflow.analyses.measures import PROFILE, Measure, measured
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result, Row
@@ -82,6 +90,7 @@ def _charts(results: Results) -> Iterator[Chart]:
         list(map(_panel, rows, drawn)),
         cut,
         series="figures",
+        estimate=estimates(rows),
     )
 
 

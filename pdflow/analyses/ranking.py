@@ -14,24 +14,20 @@ from pdflow.analyses.findings import Claim, Importance
 from pdflow.analyses.layout import (
     applying,
     charted_conditions,
-    figure,
+    dots,
+    estimates,
     fitting_players,
     fitting_rows,
     headings,
     measure_cell,
+    measure_table,
     names,
     noted,
-    omissions,
-    panel,
-    point,
 )
 from pdflow.analyses.measures import (
-    COORDINATION,
     EFFECTS,
-    HEAD_TO_HEAD,
     P_COOPERATE,
     POINTS_PER_ROUND,
-    Measure,
     measured,
     with_bounds,
 )
@@ -49,14 +45,15 @@ from pdflow.analyses.results import (
     with_penalties,
     words,
 )
-from pdflow.presentation.numbers import FORMATS, decimal
-from pdflow.presentation.parts import DASH, MAX_SERIES, Cell, Chart, Panel, Table
+from pdflow.presentation.numbers import decimal
+from pdflow.presentation.parts import DASH, MAX_SERIES, Cell, Chart, Table
 from pdflow.presentation.text import few, fitting, listed
 
 _MOST_PLACES = 4
 """The most models that one sentence places. Past it, only the best and the worst are named."""
 
 _MOST_DRAWN = 48
+_RANKED_WITH = POINTS_PER_ROUND, P_COOPERATE, measures.COORDINATION, *measures.OF_GAMES
 
 
 @attrs.frozen(kw_only=True)
@@ -121,33 +118,21 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
+    if is_crowded(results):
+        return
     conditions, cut = charted_conditions(results)
     shown, left_out = fitting_players(results)
-    rows = {(row["condition"], row["player"]): row for _, its in _stated(results) for row in its}
-    players = [name for name in dict.fromkeys(name for _, name in rows) if name in shown]
-    said = words(results)
-    drawn = applying(
-        (POINTS_PER_ROUND, P_COOPERATE, measures.COORDINATION, *measures.OF_GAMES),
-        results["summary"],
-    )
-
-    def of(measure: Measure) -> Panel:
-        series = [
-            [p for i, n in enumerate(players) for p in point(i, rows.get((each, n), {}), measure)]
-            for each in conditions
-        ]
-        return panel("", measure, series, players)
-
-    points = "Penalties" if said.penalties else "Points"
-    subject = f"{points} and " if POINTS_PER_ROUND in drawn else "The "
-    subject += said.either("cooperation", "choices")
+    rows = [row for _, its in _stated(results) for row in its if row["player"] in shown]
+    rows = [row for row in rows if row["condition"] in conditions]
+    series = [[row for row in rows if row["condition"] == each] for each in conditions]
+    drawn = map(words(results).measure, applying(_RANKED_WITH, rows))
     yield Chart(
         "ranking",
-        f"{points if drawn == [POINTS_PER_ROUND] else subject} of each player. "
-        + _estimates([row for row in rows.values() if row["condition"] in conditions]),
+        "How each player did.",
         conditions,
-        [] if is_crowded(results) else [of(said.measure(m)) for m in drawn],
+        [dots("", measure, series, itemgetter("player")) for measure in drawn],
         left_out + cut,
+        estimate=estimates(rows),
     )
 
 
@@ -203,15 +188,6 @@ def _stated(results: Results) -> Iterator[tuple[str, list[Row]]]:
     for kind, rows in _surest(results):
         for its in _among_readable(rows, results) or [rows]:
             yield kind, its
-
-
-def _estimates(rows: Sequence[Row]) -> str:
-    """Say whether some rows are expected values, and which games they leave out."""
-    expected = dict.fromkeys(row["condition"] for row in rows if "expected" in row)
-    note = "Expected values." if expected else "As played."
-    if expected and any("expected" not in row for row in rows):
-        note = f"Expected values under {listed(expected)}, and otherwise as played."
-    return note + omissions(rows)
 
 
 def _judged(results: Results) -> Iterator[tuple[str, list[Row]]]:
@@ -294,27 +270,20 @@ def _one_ranking(results: Results) -> Iterator[Table]:
     rows = [row for _, row in places]
     conditions = dict.fromkeys(row["condition"] for row in rows)
     said = words(results, None if len(conditions) > 1 else first)
-    wanted = *HEAD_TO_HEAD, COORDINATION, *measures.OF_GAMES
-    columns = list(map(said.measure, applying(wanted, rows)))
-    note = f"{_estimates(rows)} Ranges are 95% intervals, where one is possible."
+    columns = list(map(said.measure, applying(_RANKED_WITH, rows)))
+    note = f"{estimates(rows)} Ranges are 95% intervals, where one is possible."
+    placed = any(place not in (DASH, "1 of 1") for place, _ in places)
     if any(place == DASH for place, _ in places):
-        note += " A dash: the run cannot tell the place."
+        note += " A dash: the run cannot tell the place." if placed else " This is no ranking."
     if with_penalties(results) & conditions.keys():
         note += " The fewest penalty points rank first."
     labels = headings(rows)[: 2 if len(conditions) > 1 else 1]
-    placed = any(place != "1 of 1" for place, _ in places)
     cells = [
         [
             Cell(row["player"], strong=row["player"] in models),
             *names(row)[1 : len(labels)],
             *([Cell(place)] if placed else []),
-            # The page opens all of a player's moves, which give no such figure.
-            *(
-                figure(row, m.key, FORMATS[m.format])
-                if row.keys() & {"expected", "left_out"}
-                else measure_cell(row, m)
-                for m in columns
-            ),
+            *(measure_cell(row, measure) for measure in columns),
         ]
         for place, row in places
     ]
@@ -342,63 +311,34 @@ IN_FULL = Analysis(
 )
 
 
-def _levels(results: Results) -> tuple[list[str], dict[str, list[str]]]:
-    """The factors that vary, and each condition's levels of them."""
-    every = {r["condition"]: {"prompt": r["prompt"], **r["factors"]} for r in results["conditions"]}
-    first = next(iter(every.values()))
-    varied = [name for name in first if any(its[name] != first[name] for its in every.values())]
-    return varied, {condition: [its[name] for name in varied] for condition, its in every.items()}
-
-
 def _overview_tables(results: Results) -> Iterator[Table]:
-    if not is_crowded(results):
-        return
-    factors, levels = _levels(results)
-    for rows in grouped(featured(results, "summary"), "player"):
-        columns = list(map(words(results).measure, applying(EFFECTS, rows)))
-        yield Table(
-            "conditions",
-            f"Each condition of {rows[0]['player']}, as played",
-            noted("", columns),
-            len(factors),
-            [*factors, *(measure.heading for measure in columns)],
-            [
-                [*map(Cell, levels[row["condition"]]), *(measure_cell(row, m) for m in columns)]
-                for row in rows
-            ],
-        )
+    rows = featured(results, "summary") if is_crowded(results) else []
+    yield measure_table(results, "conditions", "Each condition, as played", "", rows, EFFECTS)
 
 
 def _overview_charts(results: Results) -> Iterator[Chart]:
     if not is_crowded(results):
         return
-    factors, levels = _levels(results)
+    levels = {
+        r["condition"]: {"prompt": r["prompt"], **r["factors"]} for r in results["conditions"]
+    }
+    first = next(iter(levels.values()))
+    factors = [name for name in first if any(its[name] != first[name] for its in levels.values())]
+    label = {name: ", ".join(its[each] for each in factors) for name, its in levels.items()}
     drawn, cut = fitting(list(levels), _MOST_DRAWN, "conditions")
-    place, rows = {name: index for index, name in enumerate(drawn)}, featured(results, "summary")
+    rows = [row for row in featured(results, "summary") if row["condition"] in drawn]
     players, left_out = fitting_rows(results, rows, MAX_SERIES)
     yield Chart(
         "conditions",
-        f"Each condition as played, by {listed(factors)}.",
+        f"Each condition, by {listed(factors)}.",
         [its[0]["player"] for its in players],
         [
-            panel(
-                "",
-                measure,
-                [
-                    [
-                        each
-                        for row in its
-                        if row["condition"] in place
-                        for each in point(place[row["condition"]], row, measure)
-                    ]
-                    for its in players
-                ],
-                [", ".join(levels[condition]) for condition in place],
-            )
+            dots("", measure, players, lambda row: label[row["condition"]])
             for measure in map(words(results).measure, applying(EFFECTS, rows))
         ],
         cut + left_out,
         series="players",
+        estimate=estimates(rows),
     )
 
 
@@ -480,20 +420,8 @@ def _by_seat(data: Dataset) -> Iterator[SeatSummary]:
 
 def _seat_tables(results: Results) -> Iterator[Table]:
     both = grouped(featured(results, "by_seat"), "player", "condition")
-    rows = [row for seats in both for row in seats]
-    columns = list(map(words(results).measure, applying(EFFECTS, rows)))
-    yield Table(
-        "by-seat",
-        "From each seat",
-        noted("The other tables pool the seats.", columns),
-        3,
-        [*headings(rows), "Seat", *(measure.heading for measure in columns)],
-        [
-            [*names(row), Cell(str(row["seat"]))]
-            + [figure(row, m.key, FORMATS[m.format]) for m in columns]
-            for row in rows
-        ],
-    )
+    rows, note = [row for seats in both for row in seats], "The other tables pool the seats."
+    yield measure_table(results, "by-seat", "From each seat", note, rows, EFFECTS, seat="Seat")
 
 
 BY_SEAT = Analysis(

@@ -7,13 +7,12 @@ import attrs
 from pdflow.analyses import measures
 from pdflow.analyses.analysis import Analysis, Dataset
 from pdflow.analyses.facts import marked_steps
-from pdflow.analyses.layout import figure, headings, measure_table, names, unmarked
-from pdflow.analyses.measures import measured
+from pdflow.analyses.layout import measure_table, unmarked
+from pdflow.analyses.measures import Measure, measured
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Figures, Label, Result
-from pdflow.analyses.results import Results, by_player
-from pdflow.presentation import numbers
-from pdflow.presentation.parts import Cell, Table
+from pdflow.analyses.results import Results
+from pdflow.presentation.parts import Table
 from pdflow.stats.statistics import Estimate
 
 
@@ -63,30 +62,21 @@ def _questions(group: Group, data: Dataset) -> Iterator[Answers]:
         )
 
 
-def _question_table(results: Results) -> Table:
-    rows = [unmarked(row) for row in by_player(results["questions"])]
-    return Table(
-        "questions",
-        "Questions",
-        "Accuracy is the share of answers that gave what was expected. An unread one did not.",
-        3,
-        [*headings(rows), "Step", "n", "Unread", "Accuracy"],
-        [
-            [
-                *names(row),
-                Cell(row["step"]),
-                *(figure(row, key, numbers.total) for key in ("n", "unread")),
-                figure(row, "accuracy", numbers.percent),
-            ]
-            for row in rows
-        ],
-    )
+_OF_QUESTIONS = (
+    Measure("n", "n", "", format="total"),
+    Measure("unread", "Unread", "", format="total"),
+    Measure("accuracy", "Accuracy", ""),
+)
 
 
 def _tables(results: Results) -> Iterator[Table]:
     rows = list(map(unmarked, results["replies"]))
-    yield measure_table("replies", "Replies", "Shares of decisions.", rows, measures.REPLIES)
-    yield _question_table(results)
+    yield measure_table(
+        results, "replies", "Replies", "Shares of decisions.", rows, measures.REPLIES
+    )
+    note = "Accuracy is the share of answers that gave what was expected. An unread one did not."
+    rows = list(map(unmarked, results["questions"]))
+    yield measure_table(results, "questions", "Questions", note, rows, _OF_QUESTIONS, step="Step")
 
 
 ANALYSIS = Analysis(

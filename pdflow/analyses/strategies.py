@@ -1,6 +1,7 @@
 """Which strategies a player's moves are a mixture of. The method: docs/reference/strategies.md."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 import attrs
 import numpy as np
@@ -10,15 +11,7 @@ from pdflow import values
 from pdflow.analyses.analysis import Analysis
 from pdflow.analyses.facts import MACHINES, would_play
 from pdflow.analyses.findings import Claim, Importance
-from pdflow.analyses.layout import (
-    charted_conditions,
-    figure,
-    headings,
-    names,
-    omissions,
-    panelled,
-    point,
-)
+from pdflow.analyses.layout import dots, figure, headings, names, omissions, per_player
 from pdflow.analyses.measures import Measure
 from pdflow.analyses.moves import Group
 from pdflow.analyses.result import Label, Result, Row
@@ -26,7 +19,7 @@ from pdflow.analyses.results import Results, featured, grouped
 from pdflow.errors import InputError
 from pdflow.players.classics import ALIASES, CLASSICS
 from pdflow.presentation.numbers import percent, percent_span
-from pdflow.presentation.parts import DASH, Cell, Chart, Panel, Table
+from pdflow.presentation.parts import DASH, Cell, Chart, Table
 from pdflow.presentation.text import counted, few, listed
 from pdflow.stats import mixture
 from pdflow.stats.mixture import MAX_ERROR_RATE
@@ -87,7 +80,7 @@ def _evidence(group: Group, units: mixture.Units) -> float:
     """How many units' worth an interval may rest on: repetitions of a game add nothing."""
     count, games = float(units.weights.sum()), group.games
     if group.has_subjects:
-        return count * (count > 1)
+        return count if count > 1 else 0
     if games.fixed.all() or not group.strata.repeated:
         return 0
     distinct = (~games.fixed).sum() + len(np.unique(games.pair[games.fixed]))
@@ -200,31 +193,16 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
-    conditions, cut = charted_conditions(results)
     fitting = [row for row in featured(results, "strategies") if row["fits"]]
-    (players, left_out), panels = panelled(results, fitting), []
-    for rows in players:
-        # A lone strategy keeps its line at zero, so that panels can be compared.
-        drawn = [row for row in rows if row["share"] or not row["candidates"][1:]]
-        places = list(dict.fromkeys(row["strategy"] for row in drawn))
-        series = [
-            [
-                each
-                for row in drawn
-                if row["condition"] == condition
-                for each in point(places.index(row["strategy"]), row, _SHARE)
-            ]
-            for condition in conditions
-        ]
-        panels.append(Panel(rows[0]["player"], "Share, %", series, places, (0, 100)))
-    mixed = any(0 < row["share"] < 1 for row in fitting)
-    yield Chart(
-        "strategies",
-        "The share of each strategy, where the candidates fit.",
-        conditions,
-        panels if mixed else [],
-        left_out + cut,
-    )
+    if any(0 < row["share"] < 1 for row in fitting):
+        yield per_player(
+            results,
+            "strategies",
+            "The share of each strategy, where the candidates fit.",
+            # A lone strategy keeps its line at zero, so that panels can be compared.
+            [row for row in fitting if row["share"] or not row["candidates"][1:]],
+            lambda player, series: dots(player, _SHARE, series, itemgetter("strategy")),
+        )
 
 
 def _largest(rows: Sequence[Row]) -> str:

@@ -1,14 +1,13 @@
 """What a report is made of. Analyses make these parts, and the renderers draw any of them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
-from itertools import product
 from typing import Any, Literal
 
 import attrs
 
 from pdflow.presentation.numbers import percent_span
-from pdflow.presentation.text import shortened
+from pdflow.presentation.text import few, shortened
 
 DASH = "-"
 MARKS = "fb, opp fb: the share of fallbacks in the player's moves, and in its opponents'."
@@ -19,7 +18,7 @@ OWN, OTHER = -1, -2
 
 HEAT = (244, 248, 252), (8, 64, 129)
 """One hue, from the fewest points to the most."""
-_MOST_HEADLINES = 3
+_MOST_HEADLINES, _MOST_ALIKE = 3, 8
 
 
 @attrs.frozen
@@ -122,20 +121,27 @@ class Chart:
     """What there was no room for, if anything."""
     series: Literal["conditions", "players", "figures"] = "conditions"
     """What the legend names. Of figures, the first is the panel's own."""
+    estimate: str = ""
+    """A sentence on whether these are expected values. Effects leave that to the report's scope."""
 
     @property
-    def caveats(self) -> str:
-        """The end of the caption: what is left out, and which series hold how many fallbacks."""
-        parts = []
-        titles = dict.fromkeys(panel.title for panel in self.panels)
-        for title, (index, name) in product(titles, enumerate(self.legend)):
-            its = (panel.series[index] for panel in self.panels if panel.title == title)
-            if shares := [p.fallbacks for points in its for p in points if p.fallbacks]:
-                parts.append(f"{title}{', ' if title else ''}{name} {percent_span(shares)}")
-        marks = f" Hollow marks hold fallbacks, in these shares of moves: {'; '.join(parts)}."
-        thin = any(p.thin for panel in self.panels for points in panel.series for p in points)
-        hairline = f" A hairline rests on fewer than {FEW_GAMES} games."
-        return self.omitted + (hairline if thin else "") + (marks if parts else "")
+    def caption(self) -> str:
+        """What is drawn, what is left out, and which series hold how many fallbacks."""
+        sentences = [self.description, self.estimate]
+        points = [p for panel in self.panels for points in panel.series for p in points]
+        if any(p.low < p.high for p in points):
+            sentences.append("Bars and bands are 95% intervals, where one is possible.")
+        sentences.append(self.omitted.strip())
+        if any(p.thin for p in points):
+            sentences.append(f"A hairline rests on fewer than {FEW_GAMES} games.")
+        shares: dict[str, list[float]] = {}
+        for panel in self.panels:
+            for name, its in zip(self.legend, panel.series, strict=True):
+                whose = f"{panel.title}, {name}" if panel.title else name
+                shares.setdefault(whose, []).extend(p.fallbacks for p in its if p.fallbacks)
+        if held := "; ".join(f"{name} {percent_span(its)}" for name, its in shares.items() if its):
+            sentences.append(f"Hollow marks hold fallbacks, in these shares of moves: {held}.")
+        return " ".join(filter(None, sentences))
 
 
 def coloured(charts: Sequence[Chart]) -> list[Chart]:
@@ -174,7 +180,6 @@ class HeatMap:
     cells: Mapping[tuple[str, str], HeatCell]
     limits: tuple[float, float]
     """The least and the most of the scale, which all conditions share."""
-    measure: str = "points per round"
     note: str = ""
     """The sentences that say how to read it."""
     opponents: Sequence[str] = attrs.Factory(lambda self: self.players, takes_self=True)
@@ -217,6 +222,9 @@ class Finding:
     """Each caveat as a clause, with the few words that recall it."""
     leads: bool = True
     """False if it is a detail, which opens a report only for want of any other finding."""
+    player: str = ""
+    gist: Hashable = None
+    """A value that it shares with the findings that say the same of other players, or None."""
 
     def sentence(self, known: Collection[str] = ()) -> str:
         """Return the text with its caveats. The `known` ones are only recalled."""
@@ -224,6 +232,16 @@ class Finding:
         old = " and ".join(name for clause, name in self.caveats.items() if clause in known)
         text = f"{self.text.removesuffix('.')} [{old}, as above]." if old else self.text
         return f"{text} Note that {new}." if new else text
+
+
+def _likewise(first: Finding, others: Sequence[Finding]) -> str:
+    """Name the other players for whom a finding holds, with any caveats of their own."""
+    names = []
+    for each in others:
+        own = " and ".join(name for text, name in each.caveats.items() if text not in first.caveats)
+        names.append(f"{each.player} [{own}]" if own else each.player)
+    whom = few(names, "other player", _MOST_ALIKE) if names else ""
+    return whom and f" The same goes for {whom}, with other figures."
 
 
 @attrs.frozen
@@ -290,13 +308,18 @@ class Report:
     def headlines(self) -> tuple[list[str], list[str]]:
         """Split the findings into the three or fewer that open the report, and the others.
 
-        A caveat is spelled out where it first applies, so the sentences must be shown in order.
+        Of those that say the same of several players, the first speaks for all. A caveat is
+        spelled out where it first applies, so the sentences must be shown in order.
         """
-        lead = ([each for each in self.findings if each.leads] or self.findings)[:_MOST_HEADLINES]
+        alike: dict[Hashable, list[Finding]] = {}
+        for number, each in enumerate([f for f in self.findings if f.leads] or self.findings):
+            alike.setdefault(each.gist or number, []).append(each)
+        lead = list(alike.values())[:_MOST_HEADLINES]
+        later = [[each] for each in self.findings if all(each is not its[0] for its in lead)]
         sentences, known = [], set[str]()
-        for finding in *lead, *(each for each in self.findings if each not in lead):
-            sentences.append(finding.sentence(known))
-            known.update(finding.caveats)
+        for first, *others in lead + later:
+            sentences.append(first.sentence(known) + _likewise(first, others))
+            known.update(first.caveats)
         return sentences[: len(lead)], sentences[len(lead) :]
 
     def first_warnings(self) -> tuple[list[Notice], list[Notice]]:

@@ -14,21 +14,18 @@ import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
-from pdflow.presentation.parts import HEAT, MARKS, MAX_SERIES, Chart, HeatMap, Report, coloured
+from pdflow.presentation.parts import MARKS, MAX_SERIES, Chart, HeatMap, Report, coloured
 from pdflow.presentation.text import fitting, shortened
 from pdflow.report import marks
 from pdflow.report.export import replacing
-from pdflow.report.marks import Axis
 
 _TEXT_WIDTH, _LINE_WIDTH = 6.5, 1.3
-_UNFINISHED = "UNFINISHED RUN: only the games that had ended. "
+_UNFINISHED = "UNFINISHED RUN: only the games that had ended."
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
@@ -79,24 +76,21 @@ def _png(figure: Figure) -> bytes:
 
 
 def figures(report: Report) -> Figures:
-    # A figure travels without its report.
+    """Draw each chart with its caption, since a figure travels without its report."""
     caution = _UNFINISHED if report.unfinished else ""
     for chart in coloured([chart for section in report.sections for chart in section.charts()]):
-        yield chart.name, _noted(_chart(chart), caution + chart.caveats)
-    if maps := [heat for section in report.sections for heat in section.heat_maps()]:
-        note = maps[0].omitted + fitting(maps[0].conditions, MAX_SERIES, "conditions")[1]
-        del maps[MAX_SERIES:]
-        marked = any(heat.has_fallbacks for heat in maps)
-        yield (
-            "head-to-head",
-            _noted(_heat_maps(maps), caution + note + (f" {MARKS}" if marked else "")),
-        )
+        scope = "" if chart.estimate else report.scope
+        yield chart.name, _noted(_chart(chart), f"{caution} {chart.caption} {scope}")
+    if maps := [heat for section in report.sections for heat in section.heat_maps()][:MAX_SERIES]:
+        cut = maps[0].omitted + fitting(maps[0].conditions, MAX_SERIES, "conditions")[1]
+        marked = MARKS if any(heat.has_fallbacks for heat in maps) else ""
+        yield "head-to-head", _noted(_heat_maps(maps), f"{caution} {maps[0].note} {cut} {marked}")
 
 
 def _noted(figure: Figure, note: str) -> Figure:
-    if lines := textwrap.wrap(drawable(" ".join(note.split())), int(17 * figure.get_figwidth())):
-        figure.supxlabel("\n".join(lines), fontsize=7)
-        figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
+    lines = textwrap.wrap(drawable(" ".join(note.split())), int(17 * figure.get_figwidth()))
+    figure.supxlabel("\n".join(lines), fontsize=7)
+    figure.set_figheight(figure.get_figheight() + 0.12 * len(lines))
     return figure
 
 
@@ -137,15 +131,11 @@ def _mark(ax: Axes, mark: marks.Mark) -> None:
             assert_never(mark)
 
 
-def _texts(axis: Axis) -> list[str]:
-    return _labels(axis.ticks.values()) if axis.named else list(axis.ticks.values())
-
-
 def _draw(ax: Axes, plot: marks.Plot) -> None:
     for mark in plot.marks:
         _mark(ax, mark)
     for drawn, axis, side in (ax.xaxis, plot.x, "bottom"), (ax.yaxis, plot.y, "left"):
-        drawn.set_ticks(list(axis.ticks), _texts(axis))
+        drawn.set_ticks(list(axis.ticks), _labels(axis.ticks.values()))
         drawn.set_label_text(drawable(axis.label))
         drawn.set_tick_params(tick1On=not axis.named)
         ax.spines[side].set_visible(not axis.named)
@@ -178,7 +168,9 @@ def _chart(chart: Chart) -> Figure:
     columns = 2 if len(plots) == 4 else min(len(plots), 3)
     width = _TEXT_WIDTH if len(plots) > 1 else 3.6
     room = max(1, int(width / (0.4 + _inches(names))))
-    figure = _grid(plots, columns, width, 0.45 + 0.15 * (columns > 2), math.ceil(len(names) / room))
+    figure = _grid(
+        plots, columns, width, 0.6 if columns > 2 else 0.45, math.ceil(len(names) / room)
+    )
     signs = (marks.sign(chart.panels[0], series) for series in range(len(names)))
     keys = [Line2D([], [], color=colour, marker=shape) for colour, shape in signs]
     figure.legend(
@@ -195,12 +187,7 @@ def _heat_maps(maps: Sequence[HeatMap]) -> Figure:
     side = max(*(p.height for p in plots), 0.056 * letters * across, 1.2 * _inches(titles))
     columns = min(len(maps), 2 if side < 3 else 1)
     margin = max(0.9, _inches(_labels(players)), _inches(_labels(maps[0].opponents)))
-    figure = _grid(plots, columns, columns * side + margin + 1.1, 0.7 * margin + 0.25)
+    figure = _grid(plots, columns, max(3.6, columns * side + margin + 0.3), 0.7 * margin + 0.25)
     for name in (name for ax in figure.axes for name in ax.get_xticklabels()):
         name.set(rotation=45, ha="right", rotation_mode="anchor")
-    scale = marks.heat_scale(maps[0])
-    colours = LinearSegmentedColormap.from_list("points", np.array(HEAT) / 255)
-    shades = ScalarMappable(Normalize(*scale.limits), colours)
-    bar = figure.colorbar(shades, ax=figure.axes, shrink=0.6, aspect=30, label=scale.label)
-    bar.set_ticks(list(scale.ticks), labels=_texts(scale))
     return figure

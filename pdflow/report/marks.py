@@ -30,7 +30,7 @@ class Axis:
     """The ends of the axis: left then right, or bottom then top."""
     ticks: dict[float, str]
     named: bool = False
-    """Whether the ticks are names, which a back end shortens to fit."""
+    """Whether the ticks are names, and not numbers."""
     power: int = 0
     """The axis counts in units of ten to this power."""
 
@@ -64,11 +64,11 @@ def value_axis(label: str, low: float, high: float) -> Axis:
     return Axis(label, (ticks[0] - margin, ticks[-1] + margin), _written(ticks), power=power)
 
 
-def round_axis(last: float) -> Axis:
+def _counting_axis(label: str, last: float) -> Axis:
     ticks = range(1, math.floor(last) + 1) if last <= 12 else nice_ticks(0, last)
     margin = max(0.3, last / 40)
     inside = [max(1, tick) for tick in ticks if tick <= last]
-    return Axis("Round", (1 - margin, last + margin), _written(inside))
+    return Axis(label, (1 - margin, last + margin), _written(inside))
 
 
 def name_axis(names: Sequence[str], downwards: bool = True) -> Axis:
@@ -170,8 +170,8 @@ def _dots(panel: Panel) -> Plot:
 
 
 def _lines(panel: Panel) -> Plot:
-    x = round_axis(max((p.place for points in panel.series for p in points), default=1))
-    x, y = attrs.evolve(x, label=panel.along), value_axis(panel.axis, *panel.span)
+    last = max((p.place for points in panel.series for p in points), default=1)
+    x, y = _counting_axis(panel.along, last), value_axis(panel.axis, *panel.span)
     marks: list[Mark] = [Line([(end, tick) for end in x.limits], GRID, 0.5) for tick in y.ticks]
     for series, points in enumerate(panel.series):
         upper = [(p.place, y.at(p.high)) for p in points]
@@ -196,24 +196,14 @@ def _lines(panel: Panel) -> Plot:
 
 def heat_plot(heat: HeatMap) -> Plot:
     marks: list[Mark] = []
-    for (player, opponent), each in heat.cells.items():
+    lines = 1
+    for (player, opponent), cell in heat.cells.items():
         x, y = heat.opponents.index(opponent), heat.players.index(player)
-        marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(each)))
-        shares = each.fallbacks
-        marks.append(Text((x, y - 0.12 * len(shares)), heat.ink(each), each.text))
-        for line, share in enumerate(shares, 1):
-            marks.append(Text((x, y + 0.24 * line - 0.1 * len(shares)), heat.ink(each), share, 0.7))
+        marks.append(_box((x - 0.5, x + 0.5), (y - 0.5, y + 0.5), heat.colour(cell)))
+        texts = list(filter(None, [cell.text, cell.second, *cell.fallbacks]))
+        for line, text in enumerate(texts):
+            place = x, y - 0.5 + (line + 1) / (len(texts) + 1)
+            marks.append(Text(place, heat.ink(cell), text, 0.75 if line else 1))
+        lines = max(lines, len(texts))
     across, down = name_axis(heat.opponents, downwards=False), name_axis(heat.players)
-    cell = 0.5 if heat.has_fallbacks else 0.28
-    return Plot(heat.condition, across, down, marks, max(1.2, cell * len(heat.players)))
-
-
-def heat_scale(heat: HeatMap) -> Axis:
-    """Make the axis that runs from the palest colour to the darkest."""
-    axis = value_axis(f"The row's {heat.measure}", *heat.limits)
-    low, high = map(axis.at, heat.limits)
-    # Points that are all alike take the middle colour.
-    low, high = (low, high) if low < high else (low - 0.5, high + 0.5)
-    inside = {tick: text for tick, text in axis.ticks.items() if low <= tick <= high}
-    ends = {end: f"{end:z.10g}" for end in (low, high)}
-    return attrs.evolve(axis, limits=(low, high), ticks=inside if len(inside) > 1 else ends)
+    return Plot(heat.condition, across, down, marks, max(1.2, 0.16 * lines * len(heat.players)))

@@ -67,14 +67,9 @@ def _mark(mark: marks.Mark, x: Scale = float, y: Scale = float) -> str:
             assert_never(mark)
 
 
-def _texts(axis: Axis) -> list[str]:
-    texts = list(axis.ticks.values())
-    return shortened(texts) if axis.named else texts
-
-
 def _parts(plot: marks.Plot, height: int, above: int) -> Iterator[str]:
     """Yield a plot's elements. `above` is the room that each row has above it for its name."""
-    across, down = _texts(plot.x), _texts(plot.y)
+    across, down = (shortened(list(axis.ticks.values())) for axis in (plot.x, plot.y))
     beside = across[0][: len(across[0]) // 2] if above else max(down, key=cell_len)
     left = min(_WIDTH * 0.6, cell_len(beside) * _LETTER + (28 if plot.y.label else 16))
     right = _WIDTH - max(16, cell_len(across[-1]) * _LETTER / 2)
@@ -106,8 +101,8 @@ def _squeezed(text: str, room: float) -> str:
 
 def drawn(plot: marks.Plot, label: str, behind: str = "") -> str:
     """Draw a plot. `label` is read out in place of the picture."""
-    names = _texts(plot.y) if plot.y.named else []
-    above = _LINE * any(cell_len(name) > _NAME_BESIDE for name in names)
+    names = list(plot.y.ticks.values()) if plot.y.named else []
+    above = _LINE if any(cell_len(name) > _NAME_BESIDE for name in names) else 0
     height = round(plot.height * _INCH)
     box = f"0 0 {_WIDTH} {_ABOVE + height + above * len(names) + _BELOW}"
     body = behind + "".join(_parts(plot, height, above))

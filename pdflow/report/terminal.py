@@ -164,7 +164,7 @@ def _column(table: Table, index: int, fold: int, inline: bool) -> list[Lines]:
     heading: Lines = [(visible(table.columns[index]), "")]
     if index < table.labels:
         return [heading] + [_label(cell, fold) for cell in cells]
-    room = max(len(cell.interval) for cell in cells) * inline
+    room = max(len(cell.interval) for cell in cells) if inline else 0
     return [heading, *(_figure(cell, room) + _marks(cell) for cell in cells)]
 
 

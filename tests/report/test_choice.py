@@ -164,12 +164,12 @@ def test_late_rounds_of_few_games_are_counted_and_drawn_faintly(tmp_path):
     firm = sum(count >= 5 for count in lasted)
     assert [x for x, _ in line.places] == [x for x, _ in dots.places] == [*range(1, firm + 1)]
     assert [x for x, _ in hairline.places] == [*range(firm, len(lasted) + 1)]
-    assert hairline.weight < line.weight and "hairline" in chart.caveats
+    assert hairline.weight < line.weight and "hairline" in chart.caption
 
 
 def test_games_of_one_length_are_never_faint(tmp_path):
     found = pdflow.load_run(make_run(tmp_path / "run", players=CLASSICS[4:5], games=2)).report()
-    assert not any("hairline" in chart.caveats for chart in reports.charts(found))
+    assert not any("hairline" in chart.caption for chart in reports.charts(found))
 
 
 def test_a_shared_caveat_is_spelled_once_and_marks_each_of_its_findings(forced_run):

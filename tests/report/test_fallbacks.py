@@ -126,7 +126,7 @@ def test_every_figure_carries_the_share_of_its_own_moves(tmp_path):
     for name in "ranking", "by-round", "conditional", "effects":
         assert any(cell.fallbacks for cell in shown[name].rows[0]) and "fb" in shown[name].note
     for chart in reports.charts(found)[:4]:
-        assert "Hollow marks hold fallbacks" in chart.caveats
+        assert "Hollow marks hold fallbacks" in chart.caption
     terminal, page, latex, _ = texts(run, tmp_path)
     assert mark in terminal and mark in page and mark.replace("%", r"\%") in latex
     assert "opp fb" in page.partition('class="heat"')[2].partition("</table>")[0]
@@ -174,6 +174,19 @@ def test_predicting_a_coin_is_no_finding_and_the_coin_is_named(tmp_path):
     )
     [row] = [r for r in pdflow.load_run(path).report()["findings"] if "w predicts" in r["text"]]
     assert "of the moves of w and 100.0% of the opponents' moves were fallbacks" in row["text"]
+
+
+def test_accuracy_names_the_coins_that_it_had_to_predict_beside_the_models_own(tmp_path):
+    def answer(request):
+        reads = request.model.name == "lab/w" and random.Random(request.key).random() > 0.3
+        return Completion("", text="['Defect', 'Defect']" if reads else "Hm")
+
+    players = [WRITER, WRITER | {"name": "mute", "model": "lab/mute"}]
+    players += [{"strategy": "defect"}, {"strategy": "t4t"}]
+    keys = {"prompts": ["tom"], "games": 4, "self_play": False}
+    found = pdflow.load_run(make_run(tmp_path / "run", answer, players=players, **keys)).report()
+    [row] = [row for row in found["findings"] if "predictions of w were right" in row["text"]]
+    assert "of the moves of w and 33.3% of the opponents' moves were fallbacks" in row["text"]
 
 
 def test_a_move_that_was_asked_for_is_the_models(tmp_path):

@@ -140,7 +140,9 @@ def test_a_seats_advantage_is_no_players(tmp_path, seats):
     found = report(tmp_path, None, *twins, prompts=["neutral"], **keys)
     [text] = said(found, "ranking")
     assert ("a and b scored most" if seats == "both" else "cannot tell who did best") in text
-    assert ("1 of 2" in summary(found)) == (seats == "both")
+    for words in "1 of 2", "Place", "Ranking":
+        assert (words in summary(found)) == (seats == "both")
+    assert ("This is no ranking" in summary(found)) == (seats == "first")
     assert not found["evolution"]
 
 
@@ -164,7 +166,8 @@ def test_a_forced_model_is_never_said_to_cooperate(tmp_path):
     assert "m chose Cooperate less often when forced to pick among the valid answers" in texts[0]
     assert any(text.startswith("Told") for text in texts)
     for text in texts:
-        assert "when forced" in text and not re.search("cooperat(ed|es|ing|ion)", text)
+        assert text.count("forced to pick") <= 1 and "play was forced" in text
+        assert not re.search("cooperat(ed|es|ing|ion)", text)
 
 
 @pytest.mark.parametrize("width", [2e-14, 2e-6])

@@ -5,11 +5,13 @@ import re
 import tomllib
 from pathlib import Path
 
+import attrs
 import pytest
 from rich.cells import cell_len
 
 import pdflow
 from pdflow.analyses.registry import report_of
+from pdflow.presentation.parts import Finding, Report
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Completion
 from support import CLASSICS, call, make_run
@@ -100,6 +102,41 @@ def test_the_ranking_beside_a_broken_model_is_the_one_that_the_finding_states(tm
         drawn = panel.series[chart.legend.index(prompt)]
         assert [f"{p.value:.2f}" for p in drawn if panel.categories[p.place] == player] == [points]
     assert "e-05" not in str(sections["effects"].tables())
+
+
+def test_one_finding_speaks_for_the_models_that_did_alike(tmp_path):
+    def answer(request):
+        # The last model cooperates less under tom, and the others more.
+        scores = leaning(request).scores
+        return Completion("", scores[::-1] if "3B" in request.model.name else scores)
+
+    run = make_run(tmp_path / "run", answer, players=[*MODELS, CLASSICS[0]], games=3, rounds=2)
+    lead, later = report_of(StoredRun(run)).headlines()
+    [more] = [text for text in lead if "cooperated more" in text]
+    assert sorted(re.findall(r"model-\d", more)) == ["model-0", "model-1", "model-2"]
+    assert "The same goes for" in more
+    assert any("model-3 cooperated less" in text and "same goes" not in text for text in lead)
+    assert "scored most" in lead[2]
+    assert sum("cooperated more" in text for text in later) == 2
+
+
+def test_a_finding_that_is_spoken_for_keeps_its_own_caveats():
+    first = Finding("It rose.", "effects", caveats={"some fell": "fallbacks"}, player="a", gist=1)
+    other = attrs.evolve(first, player="b", caveats={**first.caveats, "b retried": "retries"})
+    keys = {"title": "", "digest": "", "methods": "", "legend": ""}
+    report = Report(json={}, sections=(), warnings=(), findings=[first, other], **keys)
+    assert report.headlines()[0] == [
+        "It rose. Note that some fell. The same goes for b [retries], with other figures."
+    ]
+
+
+def test_an_exported_figure_names_its_estimate():
+    figures = pdflow.load_run(ROOT / "examples" / "tutorial-run").figures()
+    notes = {name: " ".join(each.get_supxlabel().split()) for name, each in figures.items()}
+    assert "Effects are expected values" in notes.pop("effects")
+    assert "Expected values." in notes.pop("ranking")
+    assert "Expected values." in notes.pop("regret")
+    assert len(notes) > 2 and all("as played" in note.lower() for note in notes.values())
 
 
 def test_no_model_is_lost_among_many_warnings_that_void_a_result(tmp_path):
