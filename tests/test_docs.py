@@ -29,12 +29,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```\n(?:\s*```text\n(.*?)^```\n)?")
 
 NOT_RUN = {
-    r"#SBATCH": "needs Slurm",
-    r"--device cuda|benchmarks/gpu\.py": "needs GPUs",
-    r"^hf auth login$": "needs an account on the Hub",
-    r"^pip install|^\. \.venv/bin/activate$": "changes the environment",
-    r"^nox |/nox$": "runs this suite, or the benchmarks",
-    r"^python benchmarks/": "takes minutes or hours",
+    r"(?s)#!/bin/bash\n#SBATCH.*": "needs Slurm",
+    r"pdflow run .* --device cuda.*|python benchmarks/gpu\.py": "needs GPUs",
+    r"hf auth login": "needs an account on the Hub",
+    r"pip install .*|\. \.venv/bin/activate": "changes the environment",
+    r"nox .*|python3 .*/nox": "runs this suite, or the benchmarks",
+    r"python benchmarks/.*": "takes minutes or hours",
 }
 """The blocks and commands that no test runs, and why."""
 SERVERS = ("llama-server", "transformers")
@@ -80,7 +80,7 @@ def named(name):
 
 
 def is_run(code):
-    return not any(re.search(pattern, code.strip()) for pattern in NOT_RUN)
+    return not any(re.fullmatch(pattern, code.strip()) for pattern in NOT_RUN)
 
 
 def page_id(page):
@@ -186,9 +186,9 @@ def play(experiment):
 
 
 def has_a_test_of_its_own(page, block):
-    if block.language == "sh":
-        return block.code.startswith((*SERVERS, "dask", "python3 -m venv .venv "))
-    return (page.stem, block.language) in {("README", "text"), ("architecture", "py")}
+    if block.language == "py":
+        return page.stem == "architecture"  # in test_architecture.py
+    return block in blocks(PAGES[0])[:2] or block.code.startswith((*SERVERS, "dask"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
@@ -199,7 +199,7 @@ def test_a_pages_blocks_run_in_order_and_print_what_it_shows(page, clone, models
         if has_a_test_of_its_own(page, block) or not is_run(block.code):
             assert block.shown is None
         elif block.language == "sh":
-            printed = "".join(map(type_in, block.code.splitlines()))
+            printed = "".join(map(type_in, filter(is_run, block.code.splitlines())))
         elif block.language == "python":
             exec(block.code, {})
             printed = capsys.readouterr().out
@@ -252,7 +252,7 @@ def test_a_worked_example_quotes_only_figures_that_its_output_shows(name):
 def test_what_is_not_run_exists():
     code = [*INLINE, *(block.code.strip() for page in PAGES for block in blocks(page))]
     for pattern in NOT_RUN:
-        assert any(re.search(pattern, each) for each in code), pattern
+        assert any(re.fullmatch(pattern, each) for each in code), pattern
     manual = "".join(map(text, PAGES))
     for file in re.findall(r"\b(?:benchmarks|tests)/[\w/]+\.py", manual):
         assert (ROOT / file).exists(), file
@@ -310,6 +310,8 @@ def test_a_cluster_starts_as_shown_and_plays(tiny_model, clone, monkeypatch):
         for line in daemons:
             command = ["env", *shlex.split(line, comments=True), *LOOPBACK]
             command[command.index("dask")] = installed("dask")
+            if "worker" in command:
+                command.append("--no-nanny")  # One process less to start.
             daemon = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(daemon.terminate)
         type_in(f"{driver} --out run --no-report")

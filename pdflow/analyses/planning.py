@@ -68,7 +68,7 @@ def _contrasts_by_player(design: Design) -> dict[str, int]:
 
 @attrs.frozen(kw_only=True)
 class Plan(Result):
-    """The size at which a study finds a change. docs/how-to/costs.md describes each key."""
+    """The size at which a study finds a change. docs/reference/json.md describes each key."""
 
     player: str
     factor: str
