@@ -58,7 +58,7 @@ def open_stored(path: Path, *, partial: bool = False) -> StoredRun:
     return open_probe(path) if kind_of(path) == PROBE else StoredRun(path, partial=partial)
 
 
-async def verify(path: Path) -> Verification:
+async def _verify(path: Path) -> Verification:
     """Replay a folder of any kind."""
     return open_probe(path).verification if kind_of(path) == PROBE else await replay_games(path)
 
@@ -280,7 +280,7 @@ def replay(path: AnyPath, *, agents: Mapping[str, Function] | None = None) -> Ve
     """
     folder = _folder(path)
     if not agents:
-        return run_blocking(verify(folder))
+        return run_blocking(_verify(folder))
     design = stored_design(RunFolder(folder))
     with values.under("agents"):
         check_agents(design, values.mapping(agents))

@@ -1,6 +1,5 @@
 """`pdflow cache`: count, verify, import into and prune the cache of completions."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -78,7 +77,7 @@ def import_run(run: RunPath, cache: CacheFolder = None) -> None:
 
     Example: pdflow cache import runs/from-a-colleague
     """
-    stored = opened_as_verified(run, asyncio.run(api.verify(run)).digest)
+    stored = opened_as_verified(run, api.replay(run).digest)
     _ = stored.design  # a log has none, and no completions either
     entries = stored.entries
     with Store(cache_folder(cache)) as store:

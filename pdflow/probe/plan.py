@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import product
 
 import attrs
 
@@ -13,13 +14,14 @@ from pdflow.experiment.factors import Level
 from pdflow.experiment.loading import Setup
 from pdflow.games.matrix import OUTCOMES, SEATS, Matrix
 from pdflow.players.decoding import Role
+from pdflow.players.player import Player
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.rendering import Notes
 from pdflow.template import parse
 from pdflow.values import under
 
 MAX_REQUESTS = 100_000
-MAX_OUTSIDE_MOVES = 300_000
+MAX_STRATEGY_MOVES = 300_000
 _COUNTED_ROUNDS = 30
 FIRST_ROUND = "start"
 History = tuple[str, ...]
@@ -125,10 +127,9 @@ def _impression(design: Design, condition: Condition, player: str, opponent: str
 
 
 def _seatings(design: Design) -> Iterator[Seating]:
-    """Seat each model, and each outside strategy that meets one."""
-    met: dict[str, list[tuple[int, str]]] = {
-        name: [] for name in (*design.models, *design.external)
-    }
+    """Seat each model, and each strategy that meets one and has no state machine."""
+    unknown = (player.name for player in design.players if not player.machine)
+    met: dict[str, list[tuple[int, str]]] = {name: [] for name in (*design.models, *unknown)}
     for seat in SEATS:
         for pair in design.groups:
             if pair[seat - 1] in met and not design.models.keys().isdisjoint(pair):
@@ -148,23 +149,24 @@ def plan(design: Design) -> list[Seating]:
     """List the seatings in canonical order. Refuse what has no exact answer, or is too large."""
     if not isinstance(design.rules.game, Matrix):
         raise InputError("game: a probe is for 2x2 games. Use `payoffs` in place of [game].")
-    for condition in design.conditions.values():
-        for name, role in condition.roles.items():
-            if reason := _why_inexact(role):
-                raise InputError(f"player {name}: {reason}")
+    for condition, player in product(design.conditions.values(), design.players):
+        if reason := _why_inexact(player, condition.roles.get(player.name)):
+            raise InputError(f"player {player.name}: {reason}")
     seatings = list(_seatings(design))
     if not seatings:
         raise InputError("players: a probe asks a model for its policy, and none plays. Add one.")
     _check_size([each for each in seatings if each.is_model], MAX_REQUESTS, "requests")
-    outside = [each for each in seatings if not each.is_model]
-    _check_size(outside, MAX_OUTSIDE_MOVES, "moves of Axelrod's strategies")
+    strategies = [each for each in seatings if not each.is_model]
+    _check_size(strategies, MAX_STRATEGY_MOVES, "moves of strategies")
     return seatings
 
 
-def _why_inexact(role: Role) -> str | None:
+def _why_inexact(player: Player, role: Role | None) -> str | None:
     needs = "a probe needs the exact probability of each answer"
-    if role.is_free:
+    if player.is_custom:
         return f"{needs} at every history, which an agent's own code cannot give. Remove it."
+    if not role:
+        return None
     if role.prompt.mixed:
         return f"{needs}, and mixed = true has the model write. Remove that key."
     if role.decoding.mode != "choice":

@@ -77,8 +77,10 @@ async def _unfold(
         if seating.is_model:
             return await unfold(lineup, seating, CONCURRENCY, tick)
         await pace.pause()
-        draws = setup.design.player[seating.player].may_draw(seating.condition.rules, seating.seat)
-        return Policy(seating) if draws else await unfold(lineup, seating)
+        player = setup.design.player[seating.player]
+        if not player.agent and player.may_draw(seating.condition.rules, seating.seat):
+            return Policy(seating)
+        return await unfold(lineup, seating)
 
     lineup, pace = Lineup(setup.design, models, complete, setup.code), Pace()
     return await together(*map(policy, seatings))

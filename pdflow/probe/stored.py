@@ -75,7 +75,7 @@ class Probe(StoredRun):
         super().__init__(path)
         self.unfolded = unfolded
         self.policies = [each for each in unfolded if each.seating.is_model]
-        """The models' policies, without those of outside strategies."""
+        """The models' policies, without those of strategies."""
 
     @property
     def verification(self) -> Verification:
@@ -113,9 +113,10 @@ def open_probe(path: Path) -> Probe:
             record = from_json(stored, WirePolicy)
         except ValueError as error:
             raise DivergenceError(GAMES, str(seating), "its form", str(error), "a policy") from None
-        code = {} if seating.is_model else {seating.player: _recorded_policy(record)}
+        is_outside = seating.player in design.external
+        code = {seating.player: _recorded_policy(record)} if is_outside else {}
         lineup = Lineup(design, folder.manifest.models, recording.complete, code)
-        is_walked = seating.is_model or record.decisions
+        is_walked = record.decisions or not is_outside
         policy = await unfold(lineup, seating) if is_walked else Policy(seating)
         for then, node in zip(record.decisions, policy.nodes, strict=False):
             if then != (expected := _wire_decision(node)):

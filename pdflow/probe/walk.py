@@ -139,7 +139,7 @@ def _forced_children(node: Node) -> Iterator[tuple[Node, float]]:
 async def unfold(
     lineup: Lineup, seating: Seating, at_once: int = 1, tick: Callable[[], None] = lambda: None
 ) -> Policy:
-    """Unfold round by round the policy of a model, or of outside code that draws nothing.
+    """Unfold round by round the policy of a model, or of a strategy with no draw of its own.
 
     The model gets a request once for each branch through it. With `at_once` = 1, the nodes are
     asked in their order. `tick` is called after each.

@@ -200,6 +200,7 @@ SERVED = {"model": "m", "base_url": "http://127.0.0.1:9/v1"}
     [
         ([pinned(mode="generate")], "", 2, "player fake: a probe needs the exact probability"),
         ([pinned(), SERVED], "", 2, "player m: a probe needs the exact probability"),
+        ([pinned(), {"agent": "mine:move"}], "", 2, "an agent's own code cannot give"),
         ([pinned(thinking=True)], "", 2, "Set thinking = false"),
         ([pinned()], STEP + '"thought"', 2, "the step 'x' of the prompt 'own' is free text"),
         ([pinned()], STEP + '"message"', 2, "Give it `options`"),

@@ -67,6 +67,16 @@ CASES = {
         },
     }
     | ONE_SEAT,
+    "strategies for any game": {
+        "players": [
+            pinned(),
+            *({"strategy": name} for name in ("uniform", "matcher", "best-reply")),
+            {"strategy": "constant", "action": "D"},
+        ],
+        "prompts": ["plain"],
+        "pairings": "models-vs-classics",
+        "noise": 0.1,
+    },
     "a conversation": own(extends="tom", conversation=True),
     "a noisy conversation": own(extends="plain", conversation=True, order="shuffled")
     | ONE_SEAT
