@@ -60,8 +60,8 @@ def _select(probe: Probe, filter: Filter) -> list[Json]:
             f"{', '.join(f'--{name}' for name in _FILTERS)}."
         )
     design, found = probe.design, list(rows(probe))
-    names = {"condition": design.conditions, "prompt": design.prompt, "player": design.models}
-    for flag, known in names.items():
+    names = design.conditions.keys(), design.prompt.keys(), design.models.keys()
+    for flag, known in zip(("condition", "prompt", "player"), names, strict=True):
         if (word := getattr(filter, flag)) is not None:
             name = name_for(flag, word, known, "probe")
             found = [row for row in found if row[flag] == name]

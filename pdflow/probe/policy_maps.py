@@ -7,12 +7,10 @@ for tat splits each square into left and right, and repeating oneself into top a
 import base64
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import attrs
 
 from pdflow.analyses.moves import LOW_MASS
 from pdflow.games.matrix import ACTIONS
@@ -45,22 +43,15 @@ HOW_TO_READ = (
 )
 
 
-@attrs.frozen
-class Comparison:
-    """One player in one seat, under each condition."""
-
-    title: str
-    policies: Sequence[Policy]
-
-
-def comparisons(probe: Probe) -> list[Comparison]:
+def _by_seat(probe: Probe) -> dict[str, list[Policy]]:
+    """Group one player's policies in one seat, a condition each, under the picture's title."""
     rows: dict[str, list[Policy]] = {}
     order = list(probe.design.models)
     for policy in sorted(probe.policies, key=lambda each: order.index(each.seating.player)):
         seating = policy.seating
         like = f", against an opponent like {seating.opponents[0]}" if seating.told_apart else ""
         rows.setdefault(f"{seating.player} in seat {seating.seat}{like}", []).append(policy)
-    return [Comparison(*row) for row in rows.items()]
+    return rows
 
 
 def drawn_rounds(policy: Policy) -> range:
@@ -89,9 +80,9 @@ def _packed(probe: Probe, policy: Policy) -> str:
     return base64.b64encode(zlib.compress(json.dumps(shown).encode(), 4)).decode()
 
 
-def _data(probe: Probe, rows: Sequence[Comparison], room: int) -> list[dict[str, Any]]:
+def _data(probe: Probe, rows: Iterable[list[Policy]], room: int) -> list[dict[str, Any]]:
     """List the policies for the page. The first carry their decisions, while there is room."""
-    policies = [(number, policy) for number, row in enumerate(rows) for policy in row.policies]
+    policies = [(number, policy) for number, row in enumerate(rows) for policy in row]
     found: list[dict[str, Any]] = [
         {"id": str(p.seating), "condition": p.seating.condition.name, "row": row, "details": ""}
         for row, p in policies
@@ -107,7 +98,7 @@ def _data(probe: Probe, rows: Sequence[Comparison], room: int) -> list[dict[str,
 
 def write_page(probe: Probe, report: Report, path: Path) -> None:
     """Write the probe's page, in which a history opens its decision."""
-    rows = comparisons(probe)
+    rows = _by_seat(probe)
     rounds = max(each.rules.rounds for each in probe.design.conditions.values())
     text = page.rendered(
         "probe.html",
@@ -128,10 +119,11 @@ def write_page(probe: Probe, report: Report, path: Path) -> None:
         is_doubtful=lambda policy, history: policy.valid_mass(history) < LOW_MASS,
         command=page.AUDIT,
     )
-    page.write_document(text, _data(probe, rows, page.MAX_BYTES - page.byte_size(text)), path)
+    room = page.MAX_BYTES - page.byte_size(text)
+    page.write_document(text, _data(probe, rows.values(), room), path)
 
 
-def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
+def _figure(title: str, row: list[Policy], warnings: Sequence[Notice]) -> "Figure":
     """Draw a line of squares for each condition, so that each round stands above its like."""
     # Every probe writes a page, which must not wait for matplotlib.
     from matplotlib.colors import LinearSegmentedColormap
@@ -140,7 +132,7 @@ def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
     from pdflow.report.figures import drawable
 
     colours = LinearSegmentedColormap.from_list("", [colour(p) for p in (0, 0.5, 1)])
-    policies = row.policies[:MAX_CONDITIONS]
+    policies = row[:MAX_CONDITIONS]
     rounds = max(drawn_rounds(policy)[-1] for policy in policies)
     figure = Figure((1.4 + 1.15 * max(rounds, 3), 0.8 + 1.3 * len(policies)), layout="constrained")
     grid = figure.subplots(len(policies), rounds, squeeze=False)
@@ -163,9 +155,9 @@ def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
             ax.tick_params(length=0)
             ax.spines[:].set_visible(False)
     figure.colorbar(image, ax=grid, label="P(C)", shrink=0.8)
-    figure.suptitle(drawable(row.title))
+    figure.suptitle(drawable(title))
     notes = ["Rows: the player's last move. Columns: its opponent's. Then the move before."]
-    if left_out := len(row.policies) - len(policies):
+    if left_out := len(row) - len(policies):
         notes.append(f"Conditions not drawn: {left_out}.")
     drawn = {(policy.seating.player, policy.seating.condition.name) for policy in policies}
     if any((warning.player, warning.condition) in drawn for warning in warnings):
@@ -175,5 +167,5 @@ def _figure(row: Comparison, warnings: Sequence[Notice]) -> "Figure":
 
 
 def figures(probe: Probe, report: Report) -> Iterator[tuple[str, "Figure"]]:
-    for number, row in enumerate(comparisons(probe), 1):
-        yield f"policy-{number}", _figure(row, report.warnings)
+    for number, (title, row) in enumerate(_by_seat(probe).items(), 1):
+        yield f"policy-{number}", _figure(title, row, report.warnings)

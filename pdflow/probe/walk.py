@@ -224,7 +224,7 @@ class _Forking(Context):
         self._forks += 1
         return self._path[self._forks - 1]
 
-    def _hear(self, options: Sequence[str]) -> str:
+    def _one_of(self, options: Sequence[str]) -> str:
         self._hearings *= len(options)
         return options[self._fork(len(options))]
 
@@ -237,12 +237,12 @@ class _Forking(Context):
         return self.pick((1 - probability, probability), use)[0] == 1
 
     async def exchange(self, name: str, text: str) -> list[str]:
-        heard = self._hear(self._hears[name]) if name in self._hears else None
+        heard = self._one_of(self._hears[name]) if name in self._hears else None
         self._exchanges.append(Exchange(name, text, heard))
         return [heard or ""]
 
     async def moves_of_others(self) -> list[Action]:
-        move = self._hear(ACTIONS)
+        move = self._one_of(ACTIONS)
         self._exchanges.append(Exchange("", "", move))
         return [move]
 
