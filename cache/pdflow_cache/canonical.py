@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
 
@@ -176,8 +176,8 @@ class Difference:
         return cut(left), cut(right)
 
 
-def shared_length(one: str, other: str) -> int:
-    """Count the characters of the common start of two texts, by bisection."""
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """Measure the common start of two texts or lists, by bisection."""
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2

@@ -1,9 +1,10 @@
 """Inference on a tree of tokens: a prefix that prompts share is computed once, and kept."""
 
 import math
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -17,33 +18,58 @@ from pdflow.models.local.forward import Forward, Read, T
 from pdflow.models.local.hardware import upload
 from pdflow.models.local.reference import Extend
 from pdflow.models.local.sampling import drawn, fetched
+from pdflow_cache.canonical import shared_length
 
-Edge = tuple[int, ...]
-"""The slot of the token before, then one token or a stride of them."""
-ROOT = -1
-_STRIDE = 32
-"""The kept tokens that one step can find, so that a long history costs few steps."""
+
+@attrs.define(eq=False)
+class _Node:
+    """Tokens that follow each other without a branch, and their slots."""
+
+    tokens: list[int] = attrs.Factory(list)
+    slots: Ints = np.zeros(0, np.int64)
+    parent: "_Node | None" = None
+    children: dict[int, "_Node"] = attrs.Factory(dict)
+    """The nodes that follow, by their first token."""
+
+    def split(self, length: int) -> "_Node":
+        """Move the first tokens into a new parent, and return that."""
+        assert self.parent
+        head = _Node(self.tokens[:length], self.slots[:length], self.parent)
+        self.tokens, self.slots = self.tokens[length:], self.slots[length:]
+        self.parent.children[head.tokens[0]] = head
+        head.children[self.tokens[0]], self.parent = self, head
+        return head
+
+    def path(self, tokens: list[int]) -> tuple[list["_Node"], int]:
+        """Return the nodes from here on that `tokens` begin with, and the tokens that they hold."""
+        path, known = [self], 0
+        while known < len(tokens) and (node := path[-1].children.get(tokens[known])):
+            wanted = tokens[known : known + len(node.tokens)]
+            path.append(
+                node if wanted == node.tokens else node.split(shared_length(wanted, node.tokens))
+            )
+            known += len(path[-1].tokens)
+        return path, known
 
 
 class Trie:
-    """The index of which token's keys and values lie in which slot. It touches no tensor.
+    """The radix tree of which token's keys and values lie in which slot. It touches no tensor.
 
     Reusable tokens stay until they are the least recently used. The rest go with their batch.
     """
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._reusable: dict[Edge, list[int]] = {}
-        self._edges_to: dict[int, list[Edge]] = {}
-        self._transient: dict[Edge, int] = {}
+        self._root = _Node()
+        self._used_in: OrderedDict[_Node, int] = OrderedDict()
+        """The last batch of each reusable node, oldest first. A node comes after its children."""
+        self._batch = 0
+        self._tails: dict[int, _Node] = defaultdict(_Node)
+        """The batch's other tokens, by the slot of the reusable token that they follow."""
         self._borrowed: list[int] = []
         self._free: list[int] = []
         self._untouched = 0
         self._promised = 0
-        # A token counts as used after its children, so the least recently used is a leaf.
-        self._used_at = np.zeros(capacity, np.int64)
-        self._clock = self._batch_began = 0
-        self._oldest: list[tuple[int, int]] = []
 
     def __len__(self) -> int:
         return self._untouched - len(self._free)
@@ -57,68 +83,57 @@ class Trie:
         self._untouched = fresh.stop
         return [*slots, *fresh]
 
-    def admit(self, tokens: Sequence[int], reusable: int, more: int) -> tuple[Ints, int] | None:
+    def admit(self, tokens: list[int], reusable: int, more: int) -> tuple[Ints, int] | None:
         """The slots of a prompt, and how many of them are filled already or by this batch.
 
         Room for `more` further tokens is set aside. Returns None if the batch has to end first.
         """
-        path = [ROOT]
-        self._follow(path, tokens, reusable, _STRIDE)
-        strided = len(path) - 1
-        self._follow(path, tokens, reusable, 1)
-        if len(path) > reusable:
-            for token in tokens[reusable:]:
-                if (slot := self._transient.get((path[-1], token))) is None:
-                    break
-                path.append(slot)
-        known = len(path) - 1
-        lacking = len(self) + self._promised + len(tokens) - known + more - self.capacity
-        if lacking > 0:
-            self._touch(np.array(path[1 : reusable + 1], np.int64))
-            if not all(self._evict() for _ in range(lacking)):
-                return None
+        path, kept = self._root.path(tokens[:reusable])
+        self._touch(path)
+        tail, shared = self._tail(path).path(tokens[reusable:]) if kept == reusable else ([], 0)
+        known = kept + shared
+        if not self._evict(len(self) + self._promised + len(tokens) - known + more - self.capacity):
+            return None
         self._promised += more
-        path += self._take(len(tokens) - known)
-        for index in range(known, reusable):
-            self._keep(path, tokens, index, 1)
-        rest = max(known, reusable)
-        edges = zip(path[rest:-1], tokens[rest:], strict=True)
-        self._transient.update(zip(edges, path[rest + 1 :], strict=True))
-        for start in range(strided, reusable - _STRIDE + 1, _STRIDE):
-            self._keep(path, tokens, start, _STRIDE)
-        slots = np.fromiter(path, np.int64, len(path))[1:]
-        self._touch(slots[:reusable])
-        return slots, known
+        if kept < reusable:
+            self._extend(path, tokens[kept:reusable], self._take(reusable - kept))
+            self._touch(path)
+            tail = [self._tail(path)]
+        if rest := tokens[reusable + shared :]:
+            self._borrowed += (slots := self._take(len(rest)))
+            self._extend(tail, rest, slots)
+        return np.concatenate([node.slots for node in path + tail]), known
 
-    def _follow(self, path: list[int], tokens: Sequence[int], stop: int, stride: int) -> None:
-        for start in range(len(path) - 1, stop - stride + 1, stride):
-            if not (found := self._reusable.get((path[-1], *tokens[start : start + stride]))):
-                return
-            path += found
+    def _tail(self, path: list[_Node]) -> _Node:
+        return self._tails[int(path[-1].slots[-1]) if path[1:] else -1]
 
-    def _keep(self, path: list[int], tokens: Sequence[int], start: int, stride: int) -> None:
-        edge = path[start], *tokens[start : start + stride]
-        self._reusable[edge] = path[start + 1 : start + 1 + stride]
-        self._edges_to.setdefault(path[start + stride], []).append(edge)
+    @staticmethod
+    def _extend(path: list[_Node], tokens: list[int], slots: list[int]) -> None:
+        """Add tokens after a path. A leaf grows, so that a long history stays one node."""
+        last = path[-1]
+        if last.children or not last.parent:
+            path.append(_Node(parent=last))
+            last.children[tokens[0]] = path[-1]
+        path[-1].tokens += tokens
+        path[-1].slots = np.concatenate([path[-1].slots, slots])
 
-    def _touch(self, slots: Ints) -> None:
-        self._clock += len(slots)
-        self._used_at[slots] = np.arange(self._clock, self._clock - len(slots), -1)
+    def _touch(self, path: list[_Node]) -> None:
+        for node in reversed(path[1:]):
+            self._used_in[node] = self._batch
+            self._used_in.move_to_end(node)
 
-    def _evict(self) -> bool:
-        """Free the least recently used slot, unless this batch needs them all."""
-        while self._oldest and self._used_at[self._oldest[-1][1]] != self._oldest[-1][0]:
-            self._oldest.pop()
-        if not self._oldest:
-            kept = zip(self._used_at[list(self._edges_to)].tolist(), self._edges_to, strict=True)
-            idle = (each for each in kept if each[0] <= self._batch_began)
-            self._oldest = sorted(idle, reverse=True)
-            if not self._oldest:
+    def _evict(self, count: int) -> bool:
+        """Free so many of the least recently used slots, unless this batch needs them."""
+        while count > 0:
+            leaf = next(iter(self._used_in), None)
+            if not (leaf and leaf.parent) or self._used_in[leaf] == self._batch:
                 return False
-        _, slot = self._oldest.pop()
-        for edge in self._edges_to.pop(slot):
-            del self._reusable[edge]
-        self._free.append(slot)
+            left = max(0, len(leaf.tokens) - count)
+            if not left:
+                del leaf.parent.children[leaf.tokens[0]], self._used_in[leaf]
+            count -= len(leaf.tokens) - left
+            self._free += leaf.slots[left:].tolist()
+            leaf.tokens, leaf.slots = leaf.tokens[:left], leaf.slots[:left]
         return True
 
     def borrow(self, count: int) -> list[int]:
@@ -129,9 +144,10 @@ class Trie:
         return slots
 
     def end_batch(self) -> None:
-        self._free += [*self._transient.values(), *self._borrowed]
-        self._transient, self._borrowed, self._promised = {}, [], 0
-        self._batch_began = self._clock
+        self._free += self._borrowed
+        self._tails.clear()
+        self._borrowed, self._promised = [], 0
+        self._batch += 1
 
 
 @attrs.frozen
@@ -149,7 +165,7 @@ class _Branches:
     tokens: list[int]
     depths: Ints
     ends: Ints
-    paths: list[list[int]]
+    before: Ints
     """The place before each token of each answer. The prompt's last is -1."""
 
 
@@ -162,7 +178,7 @@ def _branches(answers: tuple[tuple[int, ...], ...]) -> _Branches:
         [node[-1] for node in nodes],
         np.array([len(node) - 1 for node in nodes], np.int64),
         np.array(ends, np.int64),
-        [[places[answer[:n]] for n in range(len(answer))] for answer in answers],
+        np.array([places[answer[:n]] for answer in answers for n in range(len(answer))]),
     )
 
 
@@ -198,36 +214,28 @@ class Tree:
         self.trie.end_batch()
 
     def score(self, jobs: Sequence[Job]) -> list[list[float]]:
-        terms: list[list[list[float]]] = [[[] for _ in job.answers] for job in jobs]
+        terms: list[float] = []
         for batch in self._batches(jobs):
-            segments: list[Segment] = []
-            # For the slot before each answer's token: the token, and the sum that it belongs to.
-            wanted: dict[int, list[tuple[int, list[float]]]] = defaultdict(list)
-            for each in batch:
-                whole, paths = self._with_answers(each)
-                segments += split(whole, each.known)
-                for answer, path, sum_ in zip(
-                    each.job.answers, paths, terms[each.index], strict=True
-                ):
-                    for slot, token in zip(path, answer, strict=True):
-                        wanted[slot].append((token, sum_))
-            found = self._forward(segments, wanted, partial(_log_probabilities, wanted))
-            sums = [sum_ for slots, _ in found for slot in slots for _, sum_ in wanted[slot]]
-            for sum_, term in zip(sums, torch.cat([p for _, p in found]).tolist(), strict=True):
-                sum_.append(term)
-        return [[math.fsum(answer) for answer in job] for job in terms]
+            laid_out = list(map(self._with_answers, batch))
+            segments = [segment for its, _ in laid_out for segment in its]
+            before = np.concatenate([slots for _, slots in laid_out])
+            tokens = np.array([t for each in batch for answer in each.job.answers for t in answer])
+            read = partial(_log_probabilities, before, tokens)
+            places, found = zip(*self._forward(segments, set(before.tolist()), read), strict=True)
+            order = np.concatenate(places).argsort()
+            terms += np.array(torch.cat(found).tolist())[order].tolist()
+        left = iter(terms)
+        return [[math.fsum(islice(left, len(answer))) for answer in job.answers] for job in jobs]
 
-    def _with_answers(self, each: _Admitted) -> tuple[Segment, list[list[int]]]:
+    def _with_answers(self, each: _Admitted) -> tuple[Iterator[Segment], Ints]:
         """The prompt with its answers as branches, and the slot before each answer's tokens."""
         job, start = each.job, len(each.slots)
         branches = _branches(tuple(map(tuple, job.answers)))
-        slots = [*self.trie.borrow(len(branches.tokens)), int(each.slots[-1])]
-        whole = chain(
-            job.tokens + branches.tokens, np.append(each.slots, np.array(slots[:-1], np.int64))
-        )
+        borrowed = np.array(self.trie.borrow(len(branches.tokens)), np.int64)
+        whole = chain(job.tokens + branches.tokens, np.concatenate([each.slots, borrowed]))
         whole.positions[start:] = start + branches.depths
         whole.ends[start:] = start + branches.ends
-        return whole, [[slots[place] for place in path] for path in branches.paths]
+        return split(whole, each.known), whole.slots[start + branches.before]
 
     def generate(self, jobs: Sequence[Job]) -> list[Reply]:
         replies = [Reply() for _ in jobs]
@@ -287,11 +295,15 @@ class Tree:
 
 
 def _log_probabilities(
-    wanted: dict[int, list[tuple[int, list[float]]]], slots: list[int], logits: Tensor
-) -> tuple[list[int], Tensor]:
-    cells = [(row, token) for row, slot in enumerate(slots) for token, _ in wanted[slot]]
-    rows, tokens = upload(np.array(cells), logits.device).T
-    return slots, logits.float().log_softmax(-1)[rows, tokens]
+    before: Ints, tokens: Ints, slots: list[int], logits: Tensor
+) -> tuple[Ints, Tensor]:
+    """Find the `tokens` whose slot `before` is among `slots`. Give their indexes, and scores."""
+    known = np.array(slots)
+    order = known.argsort()
+    rows = order[np.searchsorted(known, before, sorter=order) % len(known)]
+    places = np.flatnonzero(known[rows] == before)
+    cells = upload(rows[places] * logits.shape[1] + tokens[places], logits.device)
+    return places, logits.float().log_softmax(-1).flatten()[cells]
 
 
 def _room_after(job: Job) -> int:
