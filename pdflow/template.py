@@ -25,17 +25,6 @@ class Template:
             pieces += f"{values[name]}", text
         return "".join(pieces)
 
-    def partly_filled(self, values: Mapping[str, object]) -> "Template":
-        """Fill in the placeholders that `values` has, and leave the others open."""
-        literals, names = [self.literals[0]], []
-        for name, text in zip(self.names, self.literals[1:], strict=True):
-            if name in values:
-                literals[-1] += f"{values[name]}{text}"
-            else:
-                names.append(name)
-                literals.append(text)
-        return Template(tuple(literals), tuple(names))
-
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Template:

@@ -121,14 +121,14 @@ def added(default: Any) -> Any:
     return attrs.field(default=default, metadata=ADDED)
 
 
-def _added_fields(kind: Any) -> list[str]:
-    """List the fields of a class that are `added`."""
-    fields = attrs.fields(kind) if attrs.has(kind) else ()
-    return [field.name for field in fields if "added" in field.metadata]
-
-
 def _to_dict(kind: Any) -> Callable[[Any], dict[str, Any]]:
-    sparse: dict[str, Any] = dict.fromkeys(_added_fields(kind), override(omit_if_default=True))
+    """Unstructure a class. A field that takes no part in its equality is never written."""
+    sparse: dict[str, Any] = {
+        field.name: override(
+            omit=None if field.eq else True, omit_if_default="added" in field.metadata
+        )
+        for field in attrs.fields(kind)
+    }
     return make_dict_unstructure_fn(kind, _converter, **sparse)
 
 
@@ -138,9 +138,7 @@ for _kind in (str, int, float, bool):
 _converter.register_structure_hook_factory(_is_plain_union, _by_type)
 _converter.register_structure_hook_factory(_is_tuple, _from_list)
 _converter.register_structure_hook_factory(_is_optional, _or_none)
-_converter.register_unstructure_hook_factory(
-    lambda kind: attrs.has(kind) and bool(_added_fields(kind)), _to_dict
-)
+_converter.register_unstructure_hook_factory(attrs.has, _to_dict)
 
 
 def to_json(value: object) -> Any:

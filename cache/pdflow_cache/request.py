@@ -1,7 +1,7 @@
 """Requests to a model, and its completions.
 
 A request's JSON is what its key hashes, and released keys hold. So no field may change or go, and a
-later one is `added`. A new field of `Request` or `Completion` goes into wire.py too.
+later one is `added`.
 """
 
 import math
@@ -15,7 +15,6 @@ import attrs
 from pdflow_cache.canonical import added, dumps, from_json, loads, sha256, text_sha256, to_json
 
 KEY_VERSION = 1
-_KEPT = 2500
 
 
 @attrs.frozen
@@ -100,31 +99,19 @@ class Request:
     """No chat template: the model continues the messages, a blank line apart, and `opening`."""
     closed: bool = added(False)
     """Whether each score holds the answer's end too, so that `1` leaves out `10` and `100`."""
-    hint: Hint = attrs.field(init=False, default=Hint(), eq=False)
-
-    def hinted(self, hint: Hint) -> "Request":
-        copy = attrs.evolve(self)
-        # Not an argument of __init__, so that serialisation, and with it the key, leaves it out.
-        object.__setattr__(copy, "hint", hint)
-        return copy
+    hint: Hint = attrs.field(default=Hint(), eq=False)
 
     @cached_property
     def key(self) -> str:
-        text = self.as_json()
         if self.model.sampler != 1 and self.sampling is None and self.thought is None:
             # Scores outlive a sampler.
-            text = attrs.evolve(self, model=attrs.evolve(self.model, sampler=1)).as_json()
-        return text_sha256(f'{{"request":{text},"version":{KEY_VERSION}}}')
-
-    def as_json(self) -> str:
-        """Return the canonical JSON that the request's key, row and line in a run all hold."""
-        return self._short_json or dumps(to_json(self))
+            return attrs.evolve(self, model=attrs.evolve(self.model, sampler=1)).key
+        return text_sha256(f'{{"request":{self.json},"version":{KEY_VERSION}}}')
 
     @cached_property
-    def _short_json(self) -> str | None:
-        """The JSON of a short request. A long game's are all in memory, so theirs is not kept."""
-        is_short = sum([len(message.content) for message in self.messages]) < _KEPT
-        return dumps(to_json(self)) if is_short else None
+    def json(self) -> str:
+        """The canonical JSON that the request's key, row and line in a run all hold."""
+        return dumps(to_json(self))
 
 
 @attrs.frozen
@@ -173,7 +160,7 @@ class Entry:
         """One line of canonical JSON, with the whole text."""
         request, completion = self.request, dumps(to_json(self.completion))
         return _with_checksum(
-            f'{{"completion":{completion},"key":"{request.key}","request":{request.as_json()}}}'
+            f'{{"completion":{completion},"key":"{request.key}","request":{request.json}}}'
         )
 
 

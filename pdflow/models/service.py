@@ -57,10 +57,11 @@ class Service:
         self._players = models
         self._longest = longest
         self._models = {model.identity: model for model in models.values()}
-        self._throttles = {
-            identity: Throttle(min(self._rates(identity), default=None))
+        self._names = {
+            identity: [name for name, model in models.items() if model.identity == identity]
             for identity in self._models
         }
+        self._throttles = {identity: self._throttle(identity) for identity in self._models}
         self._usage = {} if usage is None else usage
         self._execution = execution
         self._log = log
@@ -71,13 +72,12 @@ class Service:
         self._asked: set[ModelIdentity] = set()
         self._ready: asyncio.Task[dict[ModelIdentity, InputError]] | None = None
 
-    def _rates(self, identity: ModelIdentity) -> list[float]:
-        sources = (m.source for m in self._players.values() if m.identity == identity)
-        return [source.rate_limit for source in sources if source.rate_limit]
+    def _throttle(self, identity: ModelIdentity) -> Throttle:
+        rates = (self._players[name].source.rate_limit for name in self._names[identity])
+        return Throttle(min(filter(None, rates), default=None))
 
     def _spend(self, model: ModelIdentity, completion: Completion) -> None:
-        name = next(name for name, each in self._players.items() if each.identity == model)
-        self._usage.setdefault(name, Usage()).add(completion)
+        self._usage.setdefault(self._names[model][0], Usage()).add(completion)
 
     async def complete(self, request: Request) -> Completion:
         model = request.model
@@ -101,7 +101,7 @@ class Service:
     def _new_served(self, identity: ModelIdentity) -> "ServedModel":
         from pdflow.models.served.model import ServedModel
 
-        names = [name for name, model in self._players.items() if model.identity == identity]
+        names = self._names[identity]
         with under(f"player {names[0]}"):
             return ServedModel(
                 self._players[names[0]].source,

@@ -15,7 +15,7 @@ from pdflow.errors import CacheError, DivergenceError, InputError, PdflowError, 
 from pdflow.games.draws import Draws, pick, shares
 from pdflow.games.game import Action
 from pdflow.games.view import View
-from pdflow.parser.parser import Reading, Reply, needs_end
+from pdflow.parser.parser import Reading, needs_end
 from pdflow.players.agent import Attempt, Choice, Decision
 from pdflow.players.channel import Channel, Heard
 from pdflow.players.decoding import Decoding, Role
@@ -24,7 +24,6 @@ from pdflow_cache.request import Complete, Entry, Hint, Message, ModelIdentity, 
 
 Agent = Callable[[View, "Context"], Awaitable[Choice]]
 """The one signature of everything that moves."""
-Read = Callable[[Reply], Reading]
 Reread = Callable[[Reading, View, str, str], Reading]
 """Gives the reading to play, from the parser's own and the reply's view, step and key."""
 Prompt = str | Sequence[Mapping[str, str]]
@@ -51,6 +50,10 @@ class Model:
     game: str = ""
     """The game's id, which tells a back end whose prompts extend each other."""
     reread: Reread | None = None
+
+    @property
+    def is_served(self) -> bool:
+        return self.identity.source == "served"
 
 
 @attrs.define
@@ -110,8 +113,8 @@ class _Tally:
 class Context:
     """Serves one seat of one game, and records each call of the decision under way.
 
-    `ask`, `score`, `exchange`, `listen`, `draw` and `memory` are for every agent. The other
-    methods serve those that render and read with pdflow's own prompts and parser.
+    The manual promises `ask`, `score`, `exchange`, `listen`, `draw` and `memory`. The first two are
+    short ways to `call`, which the prompted player uses as it is, to name its own seeds.
     """
 
     draws: Draws
@@ -139,9 +142,8 @@ class Context:
         """
         with self._counted() as number:
             changes = values.table(decoding, _PER_CALL)
-            settings, use = attrs.evolve(self.model.role.decoding, **changes), _use("ask", number)
-            sampling = self._sampling(settings, settings.max_new_tokens, "", use, 1)
-            call = await self._call(_rendered(prompt), None, sampling, "", use, 1, number)
+            how = attrs.evolve(self.model.role.decoding, **changes)
+            call = await self.call(_rendered(prompt), _use("ask", number), how, number=number)
         return "" if call.is_filtered else call.reply
 
     async def score(self, prompt: Prompt, options: Mapping[K, str] | Sequence[K]) -> dict[K, float]:
@@ -155,16 +157,8 @@ class Context:
             texts = tuple(map(values.text, named.values()))
             if isinstance(options, str) or not all(texts) or not 2 <= len(set(texts)) == len(texts):
                 raise InputError("give two or more options, each with a text of its own.")
-            call = await self._call(
-                _rendered(prompt),
-                texts,
-                None,
-                "",
-                _use("score", number),
-                1,
-                number,
-                closed=needs_end(texts),
-            )
+            use, closed = _use("score", number), needs_end(texts)
+            call = await self.call(_rendered(prompt), use, texts, closed=closed, number=number)
         chances = shares(call.scores, self.model.role.decoding.temperature)
         return dict(zip(named, chances, strict=True))
 
@@ -291,81 +285,60 @@ class Context:
             fields["attempts"] = tuple(call.attempt for call in self.calls)
         return Decision(view.round, view.seat, stage=stage, **fields)
 
-    def _place(self, use: str, step: str = "") -> tuple[int, int, str]:
-        """Address a draw. A step's go by its name, so that adding a step moves no other draw."""
-        view = self.view
-        stage = view.setting.rules.game.suffixes[view.stage]
-        return view.round, view.seat, (f"step-{step}-{use}" if step else use) + stage
-
     def uniform(self, use: str) -> float:
         """Return this decision's number in [0, 1) for some use. All conditions share it."""
         view, setting = self.view, self.view.setting
         stage = setting.rules.game.suffixes[view.stage]
         return self.draws.uniform(view.round, setting.seat, use + stage)
 
+    # A probe replaces these two, and the two that hear other seats, to take every branch.
     def happens(self, probability: float, use: str) -> bool:
         return self.uniform(use) < probability
 
     def pick(self, chances: tuple[float, ...], step: str) -> tuple[int, float]:
         """Draw one of a step's answers. Return its index, and the draw."""
-        draw = self.draws.uniform(*self._place("answer", step))
+        draw = self.uniform(_in_step(step, "answer"))
         return pick(chances, draw), draw
 
-    async def score_answers(
-        self, text: Rendered, answers: tuple[str, ...], step: str = "", *, closed: bool = False
-    ) -> Call:
-        """Ask for each answer's log-probability. If `closed`, it holds the end of the turn too."""
-        return await self._call(text, answers, None, step, "scores", 1, closed=closed)
-
-    async def write(
-        self, text: Rendered, read: Read, limit: int, step: str, use: str, attempt: int
-    ) -> Call:
-        """Ask the model for a free reply of at most `limit` tokens, and read it."""
-        model = self.model
-        sampling = self._sampling(model.role.decoding, limit, step, use, attempt)
-        call = await self._call(text, None, sampling, step, use, attempt)
-        done = call.entry.completion
-        at_limit = done.finish_reason == "length"
-        # A server's template may have opened a thought, which a cut reply then never closes.
-        cut = at_limit and model.identity.source == "served" and not model.role.prompt.raw
-        before = done.rendered_prompt or text.opening
-        reading = read(Reply(call.reply, before, self.view.round, at_limit, cut))
-        if call.is_filtered:
-            reading = Reading(None, None, FILTERED, None)
-        if model.reread:
-            reading = model.reread(reading, self.view, step, call.entry.request.key)
-        call.reading = reading
-        return call
-
-    async def _call(
+    async def call(
         self,
         text: Rendered,
-        answers: tuple[str, ...] | None,
-        sampling: Sampling | None,
-        step: str,
         use: str,
-        attempt: int,
-        number: Number = (),
+        wanted: Decoding | tuple[str, ...],
         *,
+        step: str = "",
+        attempt: int = 1,
         closed: bool = False,
+        number: Number = (),
     ) -> Call:
+        """Ask the model for a free reply with some settings, or for the scores of some answers.
+
+        `step`, `use` and `attempt` address the seeds. `closed` scores hold the turn's end too.
+        """
         model, calls, phase = self.model, self.calls, self._phase
-        identity, role = model.identity, model.role
-        limit, thought = role.decoding.thought_tokens, None
-        if limit:
-            thought = self._sampling(role.decoding, limit, step, f"thought-{use}", attempt)
+        role, limit = model.role, model.role.decoding.thought_tokens
+
+        def sampling(how: Decoding, limit: int, use: str) -> Sampling:
+            if how.temperature == 0:
+                return Sampling(0, 1, 0, limit, seed=None, attempt=None)
+            view = self.view
+            stage = view.setting.rules.game.suffixes[view.stage]
+            seed = self.draws.seed(view.round, view.seat, _in_step(step, f"{use}-{attempt}{stage}"))
+            return Sampling(how.temperature, how.top_p, how.top_k, limit, seed, attempt)
+
         request = Request(
-            identity,
+            model.identity,
             text.messages,
             text.opening,
-            answers,
-            sampling,
+            wanted if isinstance(wanted, tuple) else None,
+            None if isinstance(wanted, tuple) else sampling(wanted, wanted.max_new_tokens, use),
             # Where a prompt may quote a model, a local tokenizer must take it for plain text.
-            literal=identity.source != "served" and (role.is_free or role.prompt.quotes_models),
-            thought=thought,
+            literal=not model.is_served and (role.is_free or role.prompt.quotes_models),
+            thought=sampling(role.decoding, limit, f"thought-{use}") if limit else None,
             raw=role.prompt.raw,
             closed=closed,
-        ).hinted(Hint(model.game, text.tail))
+            hint=Hint(model.game, text.tail),
+        )
         completion = await model.complete(request)
         if completion.thought_cut and role.decoding.thinking is True:
             raise PlayError(
@@ -375,11 +348,10 @@ class Context:
         calls.append(call := Call(Entry(request, completion), step, phase, number))
         return call
 
-    def _sampling(self, how: Decoding, limit: int, step: str, use: str, attempt: int) -> Sampling:
-        if how.temperature == 0:
-            return Sampling(0, 1, 0, limit, seed=None, attempt=None)
-        seed = self.draws.seed(*self._place(f"{use}-{attempt}", step))
-        return Sampling(how.temperature, how.top_p, how.top_k, limit, seed, attempt)
+
+def _in_step(step: str, use: str) -> str:
+    """Address a step's draw by the step's name, so that adding a step moves no other draw."""
+    return f"step-{step}-{use}" if step else use
 
 
 def _use(kind: str, number: Number) -> str:

@@ -34,6 +34,7 @@ Function = Callable[[View, Context], object]
 MAX_MEMORY = 100_000
 """The most characters of JSON that are recorded of an agent's memory after one move."""
 _SUM_TOLERANCE = 1e-6
+_PROMPTED_ONLY = "prompt", "mode", "retries", "on_invalid"
 _STAND_IN = Prompt("its own", "{history}")
 
 
@@ -53,8 +54,11 @@ class AgentPlayer(Player):
         with values.under("agent"):
             given = table["agent"]
             named = _reference(given)
-        if "prompt" in table:
-            raise InputError("prompt: an agent writes its own. Remove the key.")
+        if unused := next((name for name in _PROMPTED_ONLY if name in table), None):
+            raise InputError(
+                f"{unused}: an agent writes its own prompts, chooses its calls and reads their "
+                "replies. Remove the key."
+            )
         if "function" in table:
             raise InputError("unknown key 'function'. Name the function with `agent`.")
         rest = {name: value for name, value in table.items() if name != "agent"}

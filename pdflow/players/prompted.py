@@ -15,12 +15,13 @@ from pdflow.parser.numbers import AmountForm, read_chances
 from pdflow.parser.parser import CUT_OFF, EMPTY_REPLY, ONLY_THOUGHT, Form, Reading, Reply
 from pdflow.parser.step_replies import bare, read_option, read_prediction, read_text
 from pdflow.players.agent import Attempt, Choice, Decision, Status, StepRecord, StepStatus
-from pdflow.players.context import FILTERED, Call, Context, Read
+from pdflow.players.context import FILTERED, Call, Context
 from pdflow.players.decoding import ENOUGH_MASS
 from pdflow.prompts.placeholders import OPPONENT
 from pdflow.prompts.prompt import TRANSCRIPT, Prompt, Step
 from pdflow.prompts.rendering import Notes, Rendered, Renderer, Situation, inert, one_line
 
+Read = Callable[[Reply], Reading]
 _MOST_LISTED = 20
 
 
@@ -59,7 +60,9 @@ class Question:
         if self.calls and self.calls[0].set_aside:
             call = attrs.evolve(self.calls[0], set_aside=False)
         else:
-            call = await self.context.score_answers(self.text, answers, self.name, closed=closed)
+            call = await self.context.call(
+                self.text, "scores", answers, step=self.name, closed=closed
+            )
         self.calls.append(call)
         return tuple(shares(call.scores, self.context.model.role.decoding.temperature))
 
@@ -96,12 +99,25 @@ class Question:
         )
 
     async def _reply(self, text: Rendered, read: Read, use: str, attempt: int) -> Reading:
-        limit = self.context.model.role.decoding.reply_tokens(self.step)
+        model, view = self.context.model, self.context.view
+        how = model.role.decoding
+        if self.step:
+            how = attrs.evolve(how, max_new_tokens=how.reply_tokens(self.step))
         use = f"turn-{self.turn}-{use}" if self.turn > 1 else use
-        call = await self.context.write(text, read, limit, self.name, use, attempt)
+        call = await self.context.call(text, use, how, step=self.name, attempt=attempt)
         self.calls.append(call)
-        assert call.reading
-        return call.reading
+        done = call.entry.completion
+        at_limit = done.finish_reason == "length"
+        # A server's template may have opened a thought, which a cut reply then never closes.
+        cut = at_limit and model.is_served and not model.role.prompt.raw
+        before = done.rendered_prompt or text.opening
+        reading = read(Reply(call.reply, before, view.round, at_limit, cut))
+        if call.is_filtered:
+            reading = Reading(None, None, FILTERED, None)
+        if model.reread:
+            reading = model.reread(reading, view, self.name, call.entry.request.key)
+        call.reading = reading
+        return reading
 
     def unreadable(self) -> PlayError:
         last, to = self.calls[-1], f" to the step {self.name}" if self.step else ""
@@ -154,7 +170,7 @@ async def answer_move(question: Question, *, is_reversed: bool = False) -> _Answ
         reading = await question.follow_up("Which did you choose", labels, alone.read)
         if reading.action is not None:
             return _Answers("asked", (reading.action,))
-        remedy = decoding.last_resort(model.identity.source == "served")
+        remedy = decoding.last_resort(model.is_served)
     match remedy:
         case "choice":
             return scored("fallback", await question.score(texts, closed=form.needs_end))

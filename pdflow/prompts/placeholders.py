@@ -132,12 +132,6 @@ IN_MESSAGES: Placeholders = {
     **CELLS,
     **OF_THE_PAST,
 }
-SAME_IN_EVERY_ROUND = {
-    *("seat", "opponent_seat", "rounds", "history_window", "cooperate", "defect"),
-    *("higher_or_lower", *SYMMETRIC, *CELLS),
-    *_probability("noise"),
-    *_probability("end_probability"),
-}
 IN_LINES: Placeholders = {
     "round": lambda scene: scene.round,
     **_both_sides("action", Scene.label),

@@ -11,17 +11,18 @@ from pdflow.games.matrix import OUTCOME_FOR, TwoByTwo
 from pdflow.games.rules import Rules
 from pdflow.games.view import Setting, View
 from pdflow.prompts.placeholders import (
+    CELLS,
     IN_LINES,
     IN_MESSAGES,
     OPPONENT,
-    SAME_IN_EVERY_ROUND,
+    SYMMETRIC,
     Placeholders,
     Scene,
     question_facts,
     round_facts,
 )
 from pdflow.prompts.prompt import TRANSCRIPT, Prompt, Step
-from pdflow.template import Template, parse
+from pdflow.template import parse
 from pdflow.values import plain
 from pdflow_cache.request import Message
 
@@ -75,12 +76,9 @@ class Rendered:
         return Rendered((*earlier, *turns), "", "")
 
 
-def _fill(
-    template: Template, texts: Mapping[str, str], placeholders: Placeholders, scene: Scene
-) -> str:
+def _fill(text: str, texts: Mapping[str, object], placeholders: Placeholders, scene: Scene) -> str:
     """Fill a template in one pass, so that nothing which is put in is read as a template."""
-    if not template.names:
-        return template.literals[0]
+    template = parse(text)
     return template.fill(
         {n: texts[n] if n in texts else placeholders[n](scene) for n in template.names}
     )
@@ -92,23 +90,16 @@ class Situation:
 
     prompt: Prompt
     scene: Scene
-    texts: Mapping[str, str]
-    """The history, the variables, and what a game other than a 2x2 one tells the seat."""
+    texts: Mapping[str, object]
+    """The history, the variables, and what the game tells the seat."""
     user: str
     """The template of the move's question."""
     earlier: tuple[Message, ...]
     """The turns of earlier rounds."""
-    templates: dict[str, Template]
-    """The templates by their text, with all filled in that is the same in every round."""
 
     def fill(self, text: str, notes: Notes) -> str:
-        if (template := self.templates.get(text)) is None:
-            whole = parse(text)
-            names = SAME_IN_EVERY_ROUND.intersection(whole.names).difference(self.texts)
-            same = {name: IN_MESSAGES[name](self.scene) for name in names}
-            template = self.templates[text] = whole.partly_filled(same)
         texts = {**self.texts, **notes.answers} if notes.answers else self.texts
-        return _fill(template, texts, IN_MESSAGES, self.scene)
+        return _fill(text, texts, IN_MESSAGES, self.scene)
 
     def render(self, notes: Notes, step: Step | None = None) -> Rendered:
         """Render a step's messages or, with no step, the move's."""
@@ -135,7 +126,8 @@ class Renderer:
         self._counts, self._total = [0] * 4, 0.0
         self._last: int | None = None
         self._lines: list[str] = []
-        self._templates: dict[str, Template] = {}
+        self._payoffs: dict[str, object] = {}
+        """The payoffs that a 2x2 game's prompt states, which are slow to write."""
 
     def _scene(
         self, seat: int, round: int, labels: tuple[str, ...], reversed: bool = False
@@ -154,7 +146,7 @@ class Renderer:
                 self._total = tidy(self._total + float(facts["points"]))
                 texts = {**texts, **_written(facts | {"total": self._total})}
             scene = self._scene(view.seat, round, self._prompt.labels)
-            self._lines.append(_fill(parse(self._prompt.history_line), texts, IN_LINES, scene))
+            self._lines.append(_fill(self._prompt.history_line, texts, IN_LINES, scene))
 
     def situation(self, view: View, reversed: bool = False) -> Situation:
         self._follow(view)
@@ -163,16 +155,19 @@ class Renderer:
         scene = self._scene(
             view.seat, view.round, prompt.form_in(game, view.actions).labels, reversed
         )
-        texts = dict(self._variables)
+        if self._is_two_by_two and not self._payoffs:
+            stated = (name for name in prompt.placeholders if name in SYMMETRIC or name in CELLS)
+            self._payoffs = {name: IN_MESSAGES[name](scene) for name in stated}
+        texts = {**self._payoffs, **self._variables}
         if not self._is_two_by_two:
             facts = question_facts(game, view.turn, view.earlier, scene.named)
             texts |= _written(facts | {"total": self._total})
         texts["history"] = prompt.history_separator.join(self._lines[hidden:])
         if not played:
-            texts["history"] = _fill(parse(prompt.history_empty), texts, IN_MESSAGES, scene)
+            texts["history"] = _fill(prompt.history_empty, texts, IN_MESSAGES, scene)
         rounds = range(hidden + 1, played + 1) if prompt.conversation else ()
         earlier = tuple(turn for round in rounds for turn in view.notes(round).turns)
-        return Situation(prompt, scene, texts, prompt.user_for(view), earlier, self._templates)
+        return Situation(prompt, scene, texts, prompt.user_for(view), earlier)
 
 
 def _written(facts: Facts) -> dict[str, str]:

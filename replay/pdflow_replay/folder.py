@@ -12,7 +12,7 @@ from pdflow_cache.canonical import added, depth, from_json, loads, sha256, to_js
 from pdflow_cache.errors import InputError
 from pdflow_cache.request import ModelIdentity
 from pdflow_replay.errors import DivergenceError, RecordError
-from pdflow_replay.packing import Unpacker
+from pdflow_replay.packing import MAX_LINE, Unpacker
 
 FORMAT_VERSION = 3
 """The format that is written. Every earlier version is read."""
@@ -21,7 +21,6 @@ GAMES = "games.jsonl"
 COMPLETIONS = "completions.jsonl"
 LOG = "log.jsonl"
 DATA_FILES = (GAMES, COMPLETIONS)
-MAX_LINE = 2**27
 _MAX_DEPTH = 20
 
 KINDS = {
@@ -163,7 +162,7 @@ class RunFolder:
         It is checked against its digest as it is read, so trust no line before the last is out.
         An unfinished run has no digests yet, and its last line may be torn.
         """
-        digest, unpacker = hashlib.sha256(), Unpacker(MAX_LINE)
+        digest, unpacker = hashlib.sha256(), Unpacker()
         packed = name == COMPLETIONS and self.manifest.format > 1
         for number, stored in enumerate(self._pieces(name), 1):
             if not (self.is_finished or stored.endswith("\n")):

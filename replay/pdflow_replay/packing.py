@@ -6,16 +6,66 @@ its `rendered_prompt` are then pieces of the base's. Unpacked, it is the line of
 
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pdflow_cache.canonical import dumps, loads
+from pdflow_cache.request import Entry, Message
 from pdflow_replay.splices import Pieces, parts, splice
 
 WHOLE_UP_TO = 4_000
 """The most characters of a line that is left unpacked, for grep and the eye."""
+MAX_LINE = 2**27
 _REACH = 256
 
 Line = dict[str, Any]
+
+
+class Texts(NamedTuple):
+    """The parts of an entry that grow with its game."""
+
+    messages: tuple[Message, ...]
+    rendered: str | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Texts":
+        return cls(entry.request.messages, entry.completion.rendered_prompt)
+
+    def pack(self, new: "Texts") -> tuple[Pieces, object]:
+        """Write later messages and their rendered prompt as pieces of these."""
+        pieces: Pieces = []
+        done = 0
+        for message in new.messages:
+            try:
+                start = self.messages.index(message, done)
+            except ValueError:
+                content = splice(self._last_of(message.role), message.content)
+                pieces.append({"role": message.role, "content": content})
+                continue
+            if start == done and pieces and isinstance(pieces[-1], list):
+                pieces[-1][1] += 1
+            else:
+                pieces.append([start, start + 1])
+            done = start + 1
+        return pieces, new.rendered and splice(self.rendered or "", new.rendered)
+
+    def unpack(self, pieces: Pieces, rendered: Any) -> "Texts":
+        """Undo `pack`, and refuse to unfold a prompt of over `MAX_LINE` characters."""
+        messages, size = list[Message](), 0
+        for part in parts(self.messages, pieces):
+            if isinstance(part, tuple):
+                messages += part
+                size += sum(len(message.content) for message in part)
+            else:
+                content = "".join(parts(self._last_of(part["role"]), part["content"]))
+                messages.append(Message(**part | {"content": content}))
+                size += len(content)
+            if size > MAX_LINE:
+                raise ValueError(f"its prompt is longer than {MAX_LINE:,} characters")
+        return Texts(tuple(messages), rendered and "".join(parts(self.rendered or "", rendered)))
+
+    def _last_of(self, role: str) -> str:
+        """Return the text that a changed message is spliced from: the last of its role."""
+        return next((each.content for each in reversed(self.messages) if each.role == role), "")
 
 
 class Packer:
@@ -23,48 +73,17 @@ class Packer:
 
     def __init__(self) -> None:
         self._count = 0
-        self._latest: dict[Hashable, tuple[int, str | Line]] = {}
+        self._latest: dict[Hashable, tuple[int, Texts]] = {}
 
-    def pack(self, text: str, thread: Hashable) -> str:
-        """Pack a line if it is long. Requests that extend each other share `thread`."""
+    def pack(self, entry: Entry, text: str, thread: Hashable) -> str:
+        """Pack an entry's line if it is long. Requests that extend each other share `thread`."""
         self._count += 1
-        number, base = self._latest.get(thread, (-_REACH, ""))
+        texts = Texts.of(entry)
+        number, base = self._latest.get(thread, (-_REACH, texts))
+        self._latest[thread] = self._count, texts
         if len(text) <= WHOLE_UP_TO or self._count - number > _REACH:
-            self._latest[thread] = self._count, text
             return text
-        line = loads(text)
-        self._latest[thread] = self._count, line
-        base = _parsed(base)
-        rendered = line["completion"]["rendered_prompt"]
-        packed = _with_texts(
-            line,
-            _pack_messages(base["request"]["messages"], line["request"]["messages"]),
-            rendered and splice(base["completion"]["rendered_prompt"] or "", rendered),
-        )
-        return dumps({"back": self._count - number, **packed})
-
-
-def _pack_messages(old: list[Line], new: list[Line]) -> Pieces:
-    pieces: Pieces = []
-    done = 0
-    for message in new:
-        try:
-            start = old.index(message, done)
-        except ValueError:
-            content = splice(_like(old, message["role"]), message["content"])
-            pieces.append(message | {"content": content})
-            continue
-        if start == done and pieces and isinstance(pieces[-1], list):
-            pieces[-1][1] += 1
-        else:
-            pieces.append([start, start + 1])
-        done = start + 1
-    return pieces
-
-
-def _like(messages: list[Line], role: object) -> str:
-    """The text that a changed message is spliced from: the base's last of its role."""
-    return next((each["content"] for each in reversed(messages) if each["role"] == role), "")
+        return dumps({"back": self._count - number, **_with_texts(loads(text), *base.pack(texts))})
 
 
 class Unpacked(str):
@@ -83,11 +102,10 @@ def with_threads(lines: Iterable[str]) -> Iterator[tuple[int, str, int]]:
 
 
 class Unpacker:
-    """The reader of packed lines, which refuses a prompt of over `longest` characters."""
+    """The reader of packed lines."""
 
-    def __init__(self, longest: int) -> None:
-        self._longest = longest
-        self._recent: deque[str | Line] = deque(maxlen=_REACH)
+    def __init__(self) -> None:
+        self._recent: deque[str | Texts] = deque(maxlen=_REACH)
 
     def unpack(self, text: str) -> str:
         """Unpack the next line, with its line end. Raise a `ValueError` for a damaged one."""
@@ -99,36 +117,27 @@ class Unpacker:
         if dumps(packed) + "\n" != text:
             raise ValueError("it is not in canonical form")
         try:
-            back = packed["back"]
-            line = self._unpacked(packed)
+            if (back := packed.pop("back")) < 1:
+                raise IndexError
+            base = _parsed(self._recent[-back])
+            texts = base.unpack(
+                packed["request"]["messages"], packed["completion"]["rendered_prompt"]
+            )
         except (LookupError, TypeError):
             raise ValueError("its pieces do not fit the line that they refer to") from None
-        self._recent.append(line)
-        whole = Unpacked(dumps(line) + "\n")
+        self._recent.append(texts)
+        messages = [{"role": each.role, "content": each.content} for each in texts.messages]
+        whole = Unpacked(dumps(_with_texts(packed, messages, texts.rendered)) + "\n")
         whole.back = back
         return whole
 
-    def _unpacked(self, packed: Line) -> Line:
-        if (back := packed.pop("back")) < 1:
-            raise IndexError
-        base = _parsed(self._recent[-back])
-        old, messages, size = base["request"]["messages"], [], 0
-        for part in parts(old, packed["request"]["messages"]):
-            if not isinstance(part, list):
-                content = "".join(parts(_like(old, part["role"]), part["content"]))
-                part = [part | {"content": content}]  # noqa: PLW2901
-            messages += part
-            size += sum(len(message["content"]) for message in part)
-            if size > self._longest:
-                raise ValueError(f"its prompt is longer than {self._longest:,} characters")
-        rendered = packed["completion"]["rendered_prompt"]
-        old_rendered = base["completion"]["rendered_prompt"] or ""
-        return _with_texts(packed, messages, rendered and "".join(parts(old_rendered, rendered)))
 
-
-def _parsed(line: str | Line) -> Line:
-    parsed: Line = loads(line) if isinstance(line, str) else line
-    return parsed
+def _parsed(base: str | Texts) -> Texts:
+    if isinstance(base, Texts):
+        return base
+    line = loads(base)
+    messages = tuple(Message(**each) for each in line["request"]["messages"])
+    return Texts(messages, line["completion"]["rendered_prompt"])
 
 
 def _with_texts(line: Line, messages: object, rendered: object) -> Line:

@@ -13,12 +13,18 @@ _SHORTEST = 32
 
 def splice(old: str, new: str) -> Pieces:
     """Write `new` as pieces of `old` and new text."""
+    # Most often one text is the other with something put in, and the search finds nothing to do.
+    start = shared_length(old, new)
+    start = start if start >= _SHORTEST else 0
+    end = shared_length(old[start:][::-1], new[start:][::-1])
+    end = end if end >= _SHORTEST else 0
+    between = _stretches(old, new, start, len(old) - end, start, len(new) - end, depth=12)
     pieces: Pieces = []
     done = 0
-    for source, target, length in _stretches(old, new, 0, len(old), 0, len(new), depth=12):
-        pieces += [new[done:target], [source, source + length]]
+    for source, target, length in (0, 0, start), *between, (len(old) - end, len(new) - end, end):
+        pieces += [new[done:target], [source, source + length] if length else None]
         done = target + length
-    return [piece for piece in (*pieces, new[done:]) if piece]
+    return [piece for piece in pieces if piece]
 
 
 def _stretches(

@@ -189,7 +189,7 @@ class RunWriter:
         """Write an entry unless it is there. Requests that extend each other share `thread`."""
         if entry.request.key not in self._written:
             self._written.add(entry.request.key)
-            self._write(COMPLETIONS, line := entry.encode(), self._packer.pack(line, thread))
+            self._write(COMPLETIONS, line := entry.encode(), self._packer.pack(entry, line, thread))
 
     def flush(self) -> None:
         """Let what is written so far outlive this process."""

@@ -76,7 +76,7 @@ def test_the_order_of_answers_does():
 
 def test_neither_a_hint_nor_the_spelling_of_a_number_does():
     request = entry().request
-    assert request.hinted(Hint("a game", "a tail")).key == request.key
+    assert attrs.evolve(request, hint=Hint("a game", "a tail")).key == request.key
     whole, real = (attrs.evolve(request, sampling=Sampling(n, n, 0, 9, 1, 1)) for n in (1, 1.0))
     assert whole.key == real.key
 

@@ -114,7 +114,7 @@ def test_the_loop_runs_while_another_process_holds_the_lock(store):
 
 def test_explaining_a_miss_can_be_cancelled_half_way(store, monkeypatch):
     store.add(entry(str(number)) for number in range(200))
-    monkeypatch.setattr("pdflow_cache.misses._SLICE", -1)
+    monkeypatch.setattr("pdflow_cache.read_through._SLICE", -1)
     rows = store.unchecked_requests()
     monkeypatch.setattr(store, "unchecked_requests", lambda: rows)
 

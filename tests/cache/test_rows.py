@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pdflow_cache import rows, wire
-from pdflow_cache.frames import filled, frame_of
+from pdflow_cache import rows
 from pdflow_cache.request import Completion, Entry, Message, Request, Sampling
 from support import identity
 
@@ -70,7 +69,7 @@ def test_any_rendered_prompt_comes_back_exactly(contents, data):
     changes = st.sampled_from([str, str, str.strip, str.upper, lambda _: ""])
     glue = st.sampled_from(["", "a", "<s>", "<s>", "\n" * 400])
     rendered = "".join(data.draw(glue) + data.draw(changes)(content) for content in contents)
-    assert filled(frame_of(rendered, messages), messages) == rendered
+    assert rows.filled(rows.frame_of(rendered, messages), messages) == rendered
 
 
 @pytest.mark.parametrize("rounds", [1, 200], ids=["whole", "abridged"])
@@ -102,13 +101,16 @@ def test_an_abridged_row_of_format_2_reads_for_good():
         '461"}'
     )
     kept = entry("one chat", "copies", 200)
+    assert rows.encode(kept) == stored
     assert rows.completion(stored, kept.request) == kept.completion
     assert rows.checked(kept.request.key, stored).request.model == identity()
 
 
-@pytest.mark.parametrize(
-    ("live", "stored"), [(Request, wire.Request), (Completion, wire.Completion)]
-)
-def test_a_row_has_room_for_every_field(live, stored):
-    apart = {"hint", "rendered_prompt", "frame"}
-    assert attrs.fields_dict(live).keys() - apart == attrs.fields_dict(stored).keys() - apart
+def test_an_abridged_row_has_room_for_every_field():
+    usual = entry("one chat", "copies", 200)
+    request = attrs.evolve(usual.request, literal=True, thought=SAMPLING, raw=True, closed=True)
+    later = {"reasoning": "", "thought_cut": True, "refusal": "No", "omitted": ("seed",)}
+    completion = attrs.evolve(usual.completion, server="llama.cpp", **later)
+    text = rows.encode(Entry(request, completion))
+    assert rows.completion(text, request) == completion
+    assert rows.unchecked_request(text)[0].keys() == attrs.fields_dict(Request).keys() - {"hint"}

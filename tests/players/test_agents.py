@@ -336,6 +336,9 @@ def test_a_run_gives_back_the_file_of_its_agent(from_a_file, tmp_path):
         ({"agent": careful, "temperature": 0}, "Only a player with `model`"),
         ({"agent": careful, "strategy": "t4t"}, "both agent and strategy"),
         ({"agent": careful, "prompt": "tom", **pinned()}, "writes its own"),
+        ({"agent": careful, "mode": "choice", **pinned()}, "mode: an agent"),
+        ({"agent": careful, "retries": 1, **pinned()}, "retries: an agent"),
+        ({"agent": careful, "on_invalid": "ask", **pinned()}, "on_invalid: an agent"),
         ({"agent": "no_such_module:f"}, "no module no_such_module"),
     ],
 )

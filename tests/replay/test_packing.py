@@ -9,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pdflow
-from pdflow_cache.canonical import dumps
+from pdflow_cache.request import Completion, Entry, Message, Request
 from pdflow_replay import packing
 from pdflow_replay.folder import COMPLETIONS, RunFolder
 from pdflow_replay.splices import parts, splice
-from support import call_json, edit_lines, make_run, pinned, reseal
+from support import call_json, edit_lines, identity, make_run, pinned, reseal
 
 ONE_GAME = {"games": 1, "prompts": ["own"], "seats": "first", "self_play": False}
 PLAYERS = [pinned(), {"strategy": "random"}]
 stretches = st.sampled_from(["a" * 40, "ab" * 30, "Round 1: Cooperate; " * 3, "é\n", "\ud800"])
 texts = st.lists(stretches | st.text(max_size=40), max_size=8).map("".join)
-messages = st.fixed_dictionaries({"role": st.sampled_from(["user", "assistant"]), "content": texts})
+messages = st.builds(Message, st.sampled_from(["user", "assistant"]), texts)
 
 
 @given(texts, texts)
@@ -29,13 +29,12 @@ def test_any_text_comes_back_from_its_pieces(old, new):
 
 @given(st.lists(st.tuples(st.lists(messages, max_size=4), st.none() | texts, st.booleans())))
 def test_any_lines_come_back(entries):
-    packer, unpacker = packing.Packer(), packing.Unpacker(10**6)
+    packer, unpacker = packing.Packer(), packing.Unpacker()
     with mock.patch.object(packing, "WHOLE_UP_TO", 100):
         for said, rendered, thread in entries:
-            line = dumps(
-                {"request": {"messages": said}, "completion": {"rendered_prompt": rendered}}
-            )
-            assert unpacker.unpack(packer.pack(line, thread) + "\n") == line + "\n"
+            entry = Entry(Request(identity(), tuple(said), "", None, None), Completion(rendered))
+            line = entry.encode()
+            assert unpacker.unpack(packer.pack(entry, line, thread) + "\n") == line + "\n"
 
 
 def long_run(path, rounds, prompt=None, **keys):
@@ -98,6 +97,7 @@ def content(entries):
         lambda e: e[-1]["completion"].update(rendered_prompt="whole"),
         lambda e: content(e).append(content(e)[0]),
         lambda e: content(e).append([0, 10**12]),
+        lambda e: e[-1]["request"]["messages"][-1].update(more=1),
         lambda e: content(e).append(7),
         lambda e: content(e).append("Defect!"),
     ],

@@ -16,7 +16,7 @@ from pdflow.probe import stored as probes
 from pdflow.runs import format_2 as wire_2
 from pdflow.runs import logs
 from pdflow.stats.statistics import holm
-from pdflow_cache import wire
+from pdflow_cache import request
 from support import assert_kept, call, call_json, data_of, reseal, unpacked_cache
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
@@ -150,14 +150,15 @@ def test_the_steps_of_a_level_are_read_by_their_wire_type(steps, tmp_path):
         pdflow.load_run(run)
 
 
-@pytest.mark.parametrize("module", [wire_2, logs, probes, wire])
+@pytest.mark.parametrize("module", [wire_2, logs, probes, request])
 def test_the_fixtures_hold_every_field_of_the_format(module, cache):
     """So a field cannot join the format unnoticed either."""
     files = [cache / "cache.db", *FIXTURES.glob("*/*.json"), *FIXTURES.glob("*/[cg]*.jsonl")]
     stored = b"".join(file.read_bytes() for file in files)
     kinds = [each for each in vars(module).values() if isinstance(each, type) and attrs.has(each)]
-    own = [k for k in kinds if k.__module__ == module.__name__ and k is not logs.ImportedLog]
-    names = {field.name for kind in own for field in attrs.fields(kind)}
+    unstored = logs.ImportedLog, request.Hint
+    own = [k for k in kinds if k.__module__ == module.__name__ and k not in unstored]
+    names = {field.name for kind in own for field in attrs.fields(kind) if field.eq}
     absent = {name for name in names if f'"{name}":'.encode() not in stored}
-    of_format_3 = {"server", "raw", "closed", "sheet", "left_out"}
+    of_format_3 = {"server", "raw", "closed", "sheet", "left_out", "renderer", "sampler"}
     assert names and absent <= of_format_3

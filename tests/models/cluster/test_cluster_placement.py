@@ -13,7 +13,7 @@ A, B = identity("lab/a"), identity("lab/b")
 
 def request(game, model=A, round=1):
     messages = (Message("user", f"{game} {round}"),)
-    return Request(model, messages, "", ("C", "D"), None).hinted(Hint(str(game), "tail"))
+    return Request(model, messages, "", ("C", "D"), None, hint=Hint(str(game), "tail"))
 
 
 def placement_of(*workers):

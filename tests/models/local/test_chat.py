@@ -3,16 +3,15 @@
 from datetime import datetime
 
 import attrs
-import jinja2
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
 import pdflow
 import tiny
-from pdflow.models.local import tokenizer as templates
 from pdflow.models.local.chat import Chat, Reply
-from pdflow_cache.request import Hint, Message, Request, Sampling
+from pdflow.models.local.tokenizer import ChatTemplate
+from pdflow_cache.request import Hint, Message, Request, Sampling, TemplateOptions
 from support import identity
 
 MESSAGES = (Message("system", "Rules."), Message("user", "History. Question?"))
@@ -31,17 +30,6 @@ def request(opening="", answers=None):
 
 def chat(template=tiny.CHATML, context=None):
     return Chat(tiny.tokenizer(template), context, {2})
-
-
-@pytest.fixture(params=["present", "gone", "wrong"])
-def private_compiler(request, monkeypatch):
-    def changed(source):
-        if request.param == "gone":
-            raise ImportError
-        return jinja2.Template("?")
-
-    if request.param != "present":
-        monkeypatch.setattr(templates, "_compile", changed)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +54,6 @@ def private_compiler(request, monkeypatch):
     ],
     ids=["usual", "none", "refuses system", "drops system", "date", "clock", "thinks", "always"],
 )
-@pytest.mark.usefixtures("private_compiler")
 def test_rendering(template, rendered):
     assert chat(template).render(request()) == rendered
 
@@ -80,7 +67,6 @@ def test_rendering(template, rendered):
         "{% set seen = namespace(all=messages) %}{% generation %}{{ seen.all }}{% endgeneration %}",
     ],
 )
-@pytest.mark.usefixtures("private_compiler")
 def test_a_template_renders_as_it_does_in_transformers(start):
     template = start + tiny.CHATML
     messages = [{"role": m.role, "content": m.content} for m in MESSAGES]
@@ -136,7 +122,7 @@ def test_a_reply_starts_with_the_space_that_the_template_gives_it(opening, answe
 
 
 def test_only_the_history_lasts():
-    (job,) = chat().jobs([request().hinted(Hint(tail=" Question?"))])
+    (job,) = chat().jobs([attrs.evolve(request(), hint=Hint(tail=" Question?"))])
     assert tiny.tokenizer().decode(job.tokens[: job.reusable]).strip().endswith("History.")
 
 
@@ -260,7 +246,23 @@ def test_a_prompt_does_not_prepare_its_template_anew(monkeypatch):
     assert ready.render(request()).endswith("Question?</s>\n<s>assistant\n")
 
 
-@pytest.mark.usefixtures("private_compiler")
+@pytest.mark.parametrize("asking", [True, False])
+@pytest.mark.parametrize(
+    "template",
+    [
+        tiny.CHATML,
+        INST,
+        "{{ bos_token }}{{ eos_token }}{{ tools }}{{ documents }}\n  {{ messages | tojson }}\n",
+        "{% for m in messages %}\n{% generation %}{{ m }}{% endgeneration %}{% endfor %}",
+    ],
+)
+def test_a_template_gives_the_text_that_transformers_gives(template, asking):
+    tokenizer, messages = tiny.tokenizer(template), [*MESSAGES, Message("assistant", "<é>")]
+    turns = list(map(attrs.asdict, messages))
+    theirs = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=asking)
+    assert ChatTemplate(tokenizer).render(messages, TemplateOptions(), asking) == theirs
+
+
 def test_a_template_may_ask_for_the_date_in_any_form():
     form = "%F %-d %-m %e %_m %0e %^b %D %T %A %G-%V 100%%d %Y%%"
     rendered = chat(f"{{{{ strftime_now('{form}') }}}}|" + WORDS).render(request())
