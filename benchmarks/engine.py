@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from playing import FREE, LIMIT, SMOL, introduce, play, prompts_by_round
+from playing import FREE, LIMIT, SMOL, introduce, local, play, tokens_by_round
 from transformers import AutoTokenizer
 
 from pdflow.models.local.hardware import cpu_has_bfloat16
@@ -42,21 +42,18 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         export(options.peer, folder := f"{scratch}/exported")
         for dtype in ["float32", *["bfloat16"] * cpu_has_bfloat16()]:
-            run, seconds = play(scratch, [SMOL], dtype, "cpu", FREE, games=2)
-            rounds = {}
-            for (number, _), prompts in prompts_by_round(run).items():
-                tokens = tokenizer(prompts, add_special_tokens=False)["input_ids"]
-                rounds.setdefault(number, []).extend(tokens)
+            run, seconds = play(scratch, [local(SMOL, dtype)], "cpu", FREE, games=2)
+            rounds = tokens_by_round(run, tokenizer)
             theirs = ask(
                 options.peer,
                 folder=folder,
                 dtype=dtype,
-                rounds=list(rounds.values()),
+                rounds=rounds,
                 batched_tokens=options.batched_tokens,
             )
             written = sum(entry.completion.reply_tokens for entry in run.entries.values())
             print(
-                f"{dtype}, {sum(map(len, rounds.values()))} replies: "
+                f"{dtype}, {sum(map(len, rounds))} replies: "
                 f"pdflow {seconds:.1f} s for {written:,} tokens, "
                 f"OpenVINO GenAI {theirs['seconds']:.1f} s for {theirs['tokens']:,}: "
                 f"{theirs['seconds'] / seconds:.2f}x",

@@ -51,7 +51,8 @@ def main():
         ]
 
         def play(decoding, **size):
-            return playing.play(scratch, models, "bfloat16", device, decoding, **size)
+            players = [playing.local(model, "bfloat16") for model in models]
+            return playing.play(scratch, players, device, decoding, **size)
 
         play(RANDOM_WEIGHTS, games=1, rounds=1)  # the first kernels load slowly
         run, seconds = play(FREE | {"max_new_tokens": REPLY})

@@ -54,10 +54,14 @@ def random_model(folder, shape, tokenizer, device, seed=0):
     return str(folder)
 
 
-def play(scratch, models, dtype, device, decoding, games=5, rounds=10):
-    """The study's protocol, cold. Its seconds run from the first model's loading to the end."""
+def local(model, dtype="float32"):
+    return {"model": model, "dtype": dtype}
+
+
+def play(scratch, models, device, decoding, games=5, rounds=10):
+    """Play the study's protocol, cold. The seconds leave out the first model's loading."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    players = [{"name": f"m{n}", "model": model, "dtype": dtype} for n, model in enumerate(models)]
+    players = [{"name": f"m{n}", **model} for n, model in enumerate(models)]
     experiment = pdflow.Experiment(
         games=games,
         rounds=rounds,
@@ -67,7 +71,8 @@ def play(scratch, models, dtype, device, decoding, games=5, rounds=10):
     run = pdflow.run(experiment, out=folder / "run", cache=folder / "cache", device=device)
     events = map(json.loads, reversed((run.path / "log.jsonl").read_text().splitlines()))
     at = {event["event"]: datetime.fromisoformat(event["timestamp"]) for event in events}
-    return StoredRun(run.path), (at["run_finished"] - at["model_loaded"]).total_seconds()
+    began = at.get("model_loaded", at["run_started"])
+    return StoredRun(run.path), (at["run_finished"] - began).total_seconds()
 
 
 def distinct_tokens(run, tokenizer):
@@ -90,3 +95,12 @@ def prompts_by_round(run):
             prompt = run.entries[row["key"]].completion.rendered_prompt
             rounds.setdefault((row["round"], row["prompt"]), []).append(prompt)
     return dict(sorted(rounds.items()))
+
+
+def tokens_by_round(run, tokenizer):
+    """Every decision's prompt as tokens, in one list for each round."""
+    rounds = {}
+    for (number, _), prompts in prompts_by_round(run).items():
+        tokens = tokenizer(prompts, add_special_tokens=False)["input_ids"]
+        rounds.setdefault(number, []).extend(tokens)
+    return list(rounds.values())

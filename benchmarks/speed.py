@@ -15,8 +15,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 def play(options, decoding, **size):
     size = {"games": options.games} | size
-    models = [options.model]
-    return playing.play(options.scratch, models, options.dtype, options.device, decoding, **size)
+    models = [playing.local(options.model, options.dtype)]
+    return playing.play(options.scratch, models, options.device, decoding, **size)
 
 
 def load(options):

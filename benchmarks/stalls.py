@@ -57,7 +57,7 @@ def main():
         model = playing.random_model(Path(scratch, "model"), "tiny", tokenizer, "cpu")
         for name, decoding in ("scored answers", RANDOM_WEIGHTS), ("free replies", FREE):
             counts.append(count := Count())
-            playing.play(scratch, [model], "float32", "cpu", decoding)
+            playing.play(scratch, [playing.local(model)], "cpu", decoding)
             print(
                 f"{name}: {len(count.passes)} passes, {count.waits} waits, "
                 f"{len(set(count.passes))} sizes of pass, {len(count.attention)} attention shapes"
