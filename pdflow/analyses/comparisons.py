@@ -24,9 +24,9 @@ from pdflow.stats.statistics import (
     across_levels,
     holm,
     paired_test,
-    ratio_differences,
     ratio_with_allowance,
     ratios,
+    sum_of_ratios,
 )
 
 Pair = tuple[Group, Group]
@@ -261,48 +261,19 @@ class Units:
         )
 
 
-def _within(pair: Pair, tallies: Sequence[Tally], units: Units) -> tuple[Floats, Floats]:
-    """Return totals and counts by unit, whose ratio is the change within one pair."""
-
-    def aligned(values: Sequence[Floats]) -> Floats:
-        both = np.zeros((2, len(units.keys), *values[0].shape[1:]))
-        for row, group, its in zip(both, pair, values, strict=True):
-            row[np.searchsorted(units.keys, group.games.key)] = its
-        return both
-
-    old, new = tallies
-    counts = aligned((old.counts, new.counts))
-    if old.weights == new.weights and np.array_equal(*counts):
-        # Amounts are subtracted before they are weighted, so equal games differ by exactly 0.
-        before, after = aligned((old.amounts, new.amounts))
-        return ((after - before) * new.weights).sum(-1), counts[0]
-    return ratio_differences(aligned((old.totals, new.totals)), counts), counts.mean(0)
-
-
-def _pooled(parts: Sequence[tuple[Floats, Floats]], signs: Sequence[int]) -> tuple[Floats, Floats]:
-    """Return totals and counts by game for a signed sum of changes, however long their games."""
-    totals, counts = map(np.array, zip(*parts, strict=True))
-    totals, mean = totals * np.array(signs)[:, None], counts.mean(0)
-    if (counts != counts[0]).any():
-        whole = counts.sum(1, keepdims=True)
-        changes = totals.sum(1, keepdims=True) / whole
-        totals = changes * mean + (totals - changes * counts) / whole * mean.sum()
-    pooled = totals.sum(0)
-    # Changes that cancel must leave no rounding error, which would count as a game that differed.
-    return np.where(np.abs(pooled) > 1e-12 * np.abs(totals).max(0), pooled, 0), mean
-
-
 def differences(
     comparison: Comparison, measure: Measure, units: Units, count: Count = tally
 ) -> tuple[Floats, Floats, Allowance | None]:
     """Return totals and counts by unit, whose ratio is the change, and any allowance for it."""
-    pairs, size = [*comparison.pairs, *comparison.less], len(comparison.pairs)
-    parts = [_within(pair, [count(measure, group) for group in pair], units) for pair in pairs]
-    totals, counts = _pooled(parts, comparison.signs[1::2])
+    groups, size = comparison.groups, len(comparison.pairs)
+    totals, counts = np.zeros((2, len(groups), len(units.keys)))
     allowances: dict[int, list[Allowance]] = {1: [], -1: []}
-    for group, sign in zip(comparison.groups, comparison.signs, strict=True):
-        if each := count(measure, group).allowance:
-            allowances[sign].append(each)
+    for row, (group, sign) in enumerate(zip(groups, comparison.signs, strict=True)):
+        found, games = count(measure, group), np.searchsorted(units.keys, group.games.key)
+        totals[row, games], counts[row, games] = sign * found.totals, found.counts
+        if found.allowance:
+            allowances[sign].append(found.allowance)
+    totals, counts = sum_of_ratios(totals, counts)
     allowance = Allowance.of_change(allowances[1], allowances[-1], size) if allowances[1] else None
     return totals / size, counts, allowance
 

@@ -214,17 +214,21 @@ def ratio_with_allowance(
     return Estimate(mean, (low, high) if strata.repeated else None), p_value
 
 
-def ratio_differences(totals: Floats, counts: Floats) -> Floats:
-    """Each game's part in the change of a ratio, where the two games of a pair differ in length.
+def sum_of_ratios(totals: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Return totals and counts by game, whose ratio is the sum of several ratios.
 
-    Both are indexed by before and after, then by game. The parts, over the games' mean counts,
-    give that change and its linearised variance.
+    The arguments are indexed by ratio and game. A ratio to be subtracted has negative totals.
+    Where the games differ in length, the result has the sum's linearised variance.
     """
-    whole, mean = counts.sum(1, keepdims=True), counts.mean(0)
-    ratio = totals.sum(1, keepdims=True) / whole
-    residuals = (totals - ratio * counts) / whole
-    parts: Floats = (ratio[1] - ratio[0]) * mean + (residuals[1] - residuals[0]) * mean.sum()
-    return parts
+    mean, sizes = counts.mean(0), np.abs(totals)
+    if (counts != counts[0]).any():
+        whole = counts.sum(1, keepdims=True)
+        values = totals.sum(1, keepdims=True) / whole
+        totals = values * mean + (totals - values * counts) / whole * mean.sum()
+        sizes = np.abs(totals) + np.abs(values) * mean
+    # Totals that cancel must leave no rounding error, which would count as a game that differed.
+    summed = totals.sum(0)
+    return np.where(np.abs(summed) > 1e-14 * sizes.sum(0), summed, 0), mean
 
 
 def paired_test(differences: Floats, strata: Strata, deterministic: Flags) -> float | None:

@@ -158,3 +158,15 @@ def test_measures_that_share_a_link_open_the_same_moves():
     rules = {}
     for m in measures.MEASURES:
         assert rules.setdefault(m.link, (m.words, m.hit, m.among)) == (m.words, m.hit, m.among)
+
+
+def test_rounding_errors_are_no_games_that_differ():
+    # Only the two games in which it defects earn more, which a sign test gives a p of 0.5.
+    games = [("DDD", "CCC")] * 2 + [("CCC", "CCD")] * 5
+    conditions = [
+        condition(name, game=Matrix.symmetric(3.1, 0.1, temptation, 1.2))
+        for name, temptation in (("plain", 5.3), ("tom", 6))
+    ]
+    strata = [stratum("ma", *games, condition=each.name) for each in conditions]
+    found = analysed(tabulate(conditions, strata))
+    assert one(found["effects"], measure="points_per_round")["p_value"] == 0.5

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from pdflow.stats.statistics import Strata, holm, paired_test, ratio_differences, ratios
+from pdflow.stats.statistics import Strata, holm, paired_test, ratios, sum_of_ratios
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
 
@@ -122,9 +122,9 @@ def test_intervals_cover_with_ragged_pairs_and_lengths_that_differ():
     for _ in range(400):
         counts = chance.geometric([[0.2], [0.1]], (2, len(rates)))
         totals = chance.binomial(counts, [rates, rates - 0.2]).astype(float)
-        parts = ratio_differences(totals, counts)
+        parts, mean = sum_of_ratios(totals * [[-1], [1]], counts)
         [rate] = ratios(totals[0, :, None], counts[0, :, None], strata, fixed)
-        [change] = ratios(parts[:, None], counts.mean(0)[:, None], strata, fixed, (-1, 1))
+        [change] = ratios(parts[:, None], mean[:, None], strata, fixed, (-1, 1))
         truths = (rate, rates.mean()), (change, -0.2)
         held.append([e.interval[0] <= truth <= e.interval[1] for e, truth in truths])
     assert all(0.93 <= share <= 0.99 for share in np.mean(held, axis=0))
