@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from pdflow.prompts.builtin import BUILT_IN
 
-TESTS = Path(__file__).parents[1] / "tests" / "generation" / "local"
+TESTS = Path(__file__).parents[1] / "tests" / "models" / "local"
 CHATML = (
     "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}"
     "{% if add_generation_prompt %}<s>assistant\n{% endif %}"

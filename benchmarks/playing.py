@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 import pdflow
 from pdflow.analyses.study import CLASSICS
+from pdflow.runs.rows import rows
 from pdflow.runs.stored import StoredRun
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -90,7 +91,7 @@ def distinct_tokens(run, tokenizer):
 def prompts_by_round(run):
     """Every decision's prompt, by round and the prompt's name."""
     rounds = {}
-    for row in run.rows():
+    for row in rows(run):
         if row["key"]:
             prompt = run.entries[row["key"]].completion.rendered_prompt
             rounds.setdefault((row["round"], row["prompt"]), []).append(prompt)

@@ -91,8 +91,6 @@ class Plan(Result):
 
 def plan(run: StoredRun, size: float, power: float) -> Plan:
     """Find the smallest study that finds a change of this size, for each player that is tested."""
-    if run.log:
-        raise InputError(f"{run.path} is an imported log, which cannot be played on. Give a run.")
     if run.design.schedule.games < 2:
         raise InputError(
             "The pilot has one game a pair, so it shows nothing of how games vary. Run it with "
