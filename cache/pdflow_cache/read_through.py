@@ -3,10 +3,8 @@
 import asyncio
 import math
 import time
-from itertools import islice, product
+from itertools import islice
 from typing import NoReturn
-
-import attrs
 
 from pdflow_cache import rows
 from pdflow_cache.canonical import Difference, differences, shared_length, to_json
@@ -125,11 +123,6 @@ class ReadThrough:
 
 async def _explain(store: Store, request: Request) -> str:
     """Say why a request is not in the cache."""
-    if changed := _changed_code(store, request):
-        return (
-            f"The cache holds an answer from an older pdflow, but the code that {changed} has "
-            f"changed since, in a way that changes answers. {_REMEDY}"
-        )
     nearest = await _nearest(store, request)
     if nearest is None:
         return f"The cache {store.folder} is empty. Check --cache, or run without --cache-only."
@@ -138,18 +131,6 @@ async def _explain(store: Store, request: Request) -> str:
         cached, asked = difference.excerpts()
         lines += [f"  {difference.field}", f"    cached: {cached}", f"    wanted: {asked}"]
     return "\n".join([*lines, _REMEDY])
-
-
-def _changed_code(store: Store, request: Request) -> str:
-    """Name the code that has a new version since this request was answered, if it ever was."""
-    now = request.model
-    for renderer, sampler in product(range(now.renderer, 0, -1), range(now.sampler, 0, -1)):
-        then = attrs.evolve(now, renderer=renderer, sampler=sampler)
-        if store.get(attrs.evolve(request, model=then)):
-            codes = {"renders a chat": renderer != now.renderer}
-            codes["samples a token"] = sampler != now.sampler
-            return " and ".join(code for code, has_changed in codes.items() if has_changed)
-    return ""
 
 
 async def _nearest(store: Store, request: Request) -> list[Difference] | None:

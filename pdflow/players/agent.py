@@ -1,4 +1,4 @@
-"""What an agent returns, and what is recorded of how it came to that."""
+"""An agent's choice, and the record of how it came to it."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
@@ -20,12 +20,12 @@ class Attempt:
 
     key: str
     reading: Reading | None
-    """What the parser made of a free reply. Scored answers need none."""
+    """The parser's reading of a free reply. Scored answers need none."""
 
 
 @attrs.frozen
 class StepRecord:
-    """What a model answered, or was told, in one step before its move."""
+    """A model's answer, or what it was told, in one step before its move."""
 
     name: str
     status: StepStatus
@@ -45,7 +45,7 @@ class StepRecord:
 
 @attrs.frozen
 class Decision:
-    """How a model or a user's agent came to a move. A strategy's move needs no such record."""
+    """The record of how a model or a user's agent came to a move. A strategy's move needs none."""
 
     round: int
     seat: int
@@ -93,9 +93,9 @@ class Choice:
     chances: tuple[float, ...] = ()
     """Each answer's probability. Empty for one action whose probability nobody knows."""
     record: Callable[[int, float | None], Decision] | None = None
-    """Gives the decision, from the answer drawn and the draw. By default it lists the calls."""
+    """A function from the answer drawn and the draw to the decision. By default it lists calls."""
     notes: Callable[[int, Action], object] | None = None
-    """Gives what later views show, from the answer drawn and the move that the seat owns."""
+    """A function from the answer drawn and the seat's own move to what later views show."""
 
     @cached_property
     def p_cooperate(self) -> float | None:

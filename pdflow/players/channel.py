@@ -20,7 +20,7 @@ class Heard:
 
 
 class Channel:
-    """Carries one round's messages, and the moves of its current stage.
+    """The carrier of one round's messages, and of the moves of its current stage.
 
     The seats of a stage advance in lockstep. No seat hears anything until every seat has either
     stopped to listen or moved, and they then go on in seat order. So what a seat hears never

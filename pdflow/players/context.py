@@ -25,7 +25,7 @@ from pdflow_cache.request import Complete, Entry, Hint, Message, ModelIdentity, 
 Agent = Callable[[View, "Context"], Awaitable[Choice]]
 """The one signature of everything that moves."""
 Reread = Callable[[Reading, View, str, str], Reading]
-"""Gives the reading to play, from the parser's own and the reply's view, step and key."""
+"""A function from the parser's reading, and the reply's view, step and key, to the one to play."""
 Prompt = str | Sequence[Mapping[str, str]]
 Number = tuple[int, ...]
 K = TypeVar("K")
@@ -69,7 +69,7 @@ class Call:
     """The place of a user's agent's call among those of its decision."""
     reading: Reading | None = None
     set_aside: bool = False
-    """True of scores that held too little probability for `auto`. Such a call is no attempt."""
+    """Whether its scores held too little probability for `auto`. Such a call is no attempt."""
 
     @property
     def attempt(self) -> Attempt:
@@ -91,7 +91,7 @@ class Call:
 
 
 class Stop(BaseException):
-    """Carries pdflow's error through an agent's code, past any `except Exception` in it.
+    """An error of pdflow's on its way through an agent's code, past any `except Exception`.
 
     An agent that played on after a failed call would make a move that no model gave.
     """
@@ -99,7 +99,7 @@ class Stop(BaseException):
 
 @attrs.define(eq=False)
 class _Tally:
-    """What the calls of a user's agent have come to in one decision."""
+    """The counts of a user's agent's calls in one decision."""
 
     started: int = 0
     under_way: int = 0
@@ -111,7 +111,7 @@ class _Tally:
 
 @attrs.define(eq=False)
 class Context:
-    """Serves one seat of one game, and records each call of the decision under way.
+    """One seat's way to its model and the other seats. It records each call of a decision.
 
     The manual promises `ask`, `score`, `exchange`, `listen`, `draw` and `memory`. The first two are
     short ways to `call`, which the prompted player uses as it is, to name its own seeds.

@@ -1,4 +1,4 @@
-"""How a model is asked: its prompt, and the settings that turn its output into an answer."""
+"""A model's role: its prompt, and the settings that turn its output into an answer."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,7 +27,7 @@ def _thinking(value: Any) -> bool | int:
 
 @attrs.frozen(kw_only=True)
 class Decoding:
-    """How a model's answer is obtained: scored or written, and sampled how."""
+    """The settings by which a model's answer is scored or written, and sampled."""
 
     mode: str = key(values.one_of("auto", "choice", "generate"), "auto")
     temperature: float = key(values.number(0, 100), 1.0)
@@ -39,7 +39,7 @@ class Decoding:
         values.one_of("choice", "random", "cooperate", "defect", "error", "ask"), "choice"
     )
     thinking: bool | int = key(_thinking, False, added=True)
-    """With a number, a thought is ended at that many tokens. With true it must end by itself."""
+    """The tokens at which a thought is ended, or true if it must end by itself."""
 
     @property
     def thought_tokens(self) -> int:
@@ -55,7 +55,7 @@ class Decoding:
         return (step and step.max_new_tokens) or self.max_new_tokens
 
     def last_resort(self, is_served: bool) -> str:
-        """What makes the move of a model that names none, even when it is asked."""
+        """Name what makes the move of a model that names none, even when it is asked."""
         if self.on_invalid != "ask":
             return self.on_invalid
         return "random" if is_served else "choice"

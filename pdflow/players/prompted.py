@@ -40,7 +40,7 @@ class Question:
     text: Rendered
     step: Step | None = None
     turn: int = 1
-    """Which of the seat's messages it asks for, where seats speak in turn."""
+    """The number of the message that is asked for, where seats speak in turn."""
     calls: list[Call] = attrs.Factory(list)
 
     @property

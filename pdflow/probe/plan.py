@@ -91,7 +91,8 @@ class Seating:
         for step in prompt.steps:
             if not step.given:
                 requests += branches
-                answers = prompt.answer_counts[step.name] * len(hears.get(step.name, [""]))
+                own = len(step.options or prompt.labels)  # a probe's steps are all scored
+                answers = own * len(hears.get(step.name, [""]))
                 branches *= answers
                 children *= answers if step.name in self._remembered else 1
             branches *= 2 if step.needs_the_move else 1

@@ -159,12 +159,6 @@ class Prompt:
     def _label_alone(self) -> Form:
         return Form(self.labels, self.aliases)
 
-    @cached_property
-    def answer_counts(self) -> dict[str, int]:
-        """The number of answers scored in a 2x2 game, for each step and under "" for the move."""
-        counts = {s.name: 2 if s.kind == "prediction" else len(s.options or ()) for s in self.steps}
-        return counts | {"": len(self.form.answers)}
-
     @property
     def asks_prediction(self) -> bool:
         """Whether the answer or a step asks for a prediction. A given one does not count."""

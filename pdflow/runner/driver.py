@@ -27,7 +27,7 @@ from pdflow.players.channel import Channel
 from pdflow.players.context import Agent, Call, Context, Model, Reread, at_decision
 from pdflow.runs.records import GameRecord
 from pdflow_cache.request import Complete, ModelIdentity
-from pdflow_replay.entries import Entries
+from pdflow_replay.packing import Entries
 
 Forced = Callable[[int, int], Action | None]
 """A function from the round and the turn's index to the action to play, whatever was chosen."""

@@ -14,9 +14,8 @@ from pdflow.runs.logs import ImportedLog, read_log
 from pdflow.runs.records import GameRecord
 from pdflow_cache.canonical import loads
 from pdflow_cache.request import Completion, Entry, Request, StoredEntry
-from pdflow_replay.entries import Entries
 from pdflow_replay.folder import COMPLETIONS, GAMES, MANIFEST, RunFolder
-from pdflow_replay.packing import with_threads
+from pdflow_replay.packing import Entries, with_threads
 
 RUN, IMPORTED, PROBE = "run", "imported", "probe"
 """The kinds of folder."""

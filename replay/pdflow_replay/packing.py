@@ -1,12 +1,14 @@
-"""Format 2's long prompts. Each repeats the one before it, so its line holds only what is new.
+"""Long prompts, in a run's file and in memory. Each is kept as what it adds to the one before it.
 
 A packed line has `back`, the number of lines up to its base. Its `messages`, their `content` and
 its `rendered_prompt` are then pieces of the base's. Unpacked, it is the line of format 1.
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+import attrs
 
 from pdflow_cache.canonical import dumps, loads
 from pdflow_cache.request import Entry, Message
@@ -16,6 +18,8 @@ WHOLE_UP_TO = 4_000
 """The most characters of a line that is left unpacked, for grep and the eye."""
 MAX_LINE = 2**27
 _REACH = 256
+_RECENT = 64
+"""The number of entries kept whole after use. In the order of play, each finds its base there."""
 
 Line = dict[str, Any]
 
@@ -29,6 +33,13 @@ class Texts(NamedTuple):
     @classmethod
     def of(cls, entry: Entry) -> "Texts":
         return cls(entry.request.messages, entry.completion.rendered_prompt)
+
+    def within(self, entry: Entry) -> Entry:
+        """Copy an entry with these texts."""
+        return Entry(
+            attrs.evolve(entry.request, messages=self.messages),
+            attrs.evolve(entry.completion, rendered_prompt=self.rendered),
+        )
 
     def pack(self, new: "Texts") -> tuple[Pieces, object]:
         """Write later messages and their rendered prompt as pieces of these."""
@@ -145,3 +156,57 @@ def _with_texts(line: Line, messages: object, rendered: object) -> Line:
         "request": line["request"] | {"messages": messages},
         "completion": line["completion"] | {"rendered_prompt": rendered},
     }
+
+
+@attrs.frozen
+class _Spliced:
+    base: str
+    """The key of the entry that the pieces refer to."""
+    rest: Entry
+    """The entry without its messages and its rendered prompt."""
+    pieces: tuple[Pieces, object]
+
+
+class Entries(Mapping[str, Entry]):
+    """Entries by their key, in the order of adding. They grow with a game, not with its square."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Entry | _Spliced] = {}
+        self._latest: dict[Hashable, Entry] = {}
+        self._recent: dict[str, Entry] = {}
+
+    def add(self, entry: Entry, thread: Hashable) -> None:
+        """Keep an entry, unless its key is here. Requests that extend each other share `thread`."""
+        if entry.request.key in self._kept:
+            return
+        kept: Entry | _Spliced = entry
+        if sum([len(message.content) for message in entry.request.messages]) > WHOLE_UP_TO:
+            if base := self._latest.get(thread):
+                pieces = Texts.of(base).pack(Texts.of(entry))
+                kept = _Spliced(base.request.key, Texts((), None).within(entry), pieces)
+            self._latest[thread] = entry
+        self._kept[entry.request.key] = kept
+
+    def __getitem__(self, key: str) -> Entry:
+        found, chain = self._recent.get(key) or self._kept[key], []
+        while isinstance(found, _Spliced):
+            chain.append(found)
+            found = self._recent.get(found.base) or self._kept[found.base]
+        for spliced in reversed(chain):
+            found = Texts.of(found).unpack(*spliced.pieces).within(spliced.rest)
+        if chain:
+            # The key is a cached property, and hashing a long request again would double its cost.
+            object.__setattr__(found.request, "key", key)
+            self._recent[key] = found
+            if len(self._recent) > _RECENT:
+                del self._recent[next(iter(self._recent))]
+        return found
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._kept
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kept)
+
+    def __len__(self) -> int:
+        return len(self._kept)

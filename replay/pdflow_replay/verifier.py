@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 
 from pdflow_cache.canonical import differences, dumps, loads, to_json
 from pdflow_cache.request import Completion, Entry, Request, StoredEntry
-from pdflow_replay.entries import Entries
 from pdflow_replay.errors import DivergenceError
 from pdflow_replay.folder import COMPLETIONS, GAMES, RunFolder
-from pdflow_replay.packing import Unpacked, with_threads
+from pdflow_replay.packing import Entries, Unpacked, with_threads
 
 G = TypeVar("G")
 
@@ -89,23 +88,9 @@ async def verify(
         except DivergenceError as error:
             wrong_digests.append(error)
 
-    try:
-        await _check_games(games, lines(GAMES), Recording(lines(COMPLETIONS)), play)
-    except DivergenceError as error:
-        error.manifest_edited = folder.manifest_edited
-        raise
-    if wrong_digests:
-        raise wrong_digests[0]
-    return folder.check_manifest()
+    recording = Recording(lines(COMPLETIONS))
 
-
-async def _check_games(
-    games: Iterable[G],
-    lines: Iterable[str],
-    recording: Recording,
-    play: Callable[[G, Any, Recording], Awaitable[object]],
-) -> None:
-    for number, (game, line) in enumerate(zip_longest(games, lines), 1):
+    async def check(number: int, game: G | None, line: str | None) -> None:
         if game is None:
             raise DivergenceError(GAMES, None, f"line {number}", line, "(end of file)")
         if line is None:
@@ -119,4 +104,14 @@ async def _check_games(
             for found in differences(recorded, expected):
                 raise DivergenceError(GAMES, str(game), found.field, found.left, found.right)
             raise DivergenceError(GAMES, str(game), f"the text of line {number}", line, canonical)
-    recording.check_used_up()
+
+    try:
+        for number, (game, line) in enumerate(zip_longest(games, lines(GAMES)), 1):
+            await check(number, game, line)
+        recording.check_used_up()
+    except DivergenceError as error:
+        error.manifest_edited = folder.manifest_edited
+        raise
+    if wrong_digests:
+        raise wrong_digests[0]
+    return folder.check_manifest()

@@ -27,9 +27,9 @@ def play(out, mode, **options):
 @pytest.mark.parametrize(
     ("version", "mode", "cause"),
     [
-        ("RENDERER", "choice", "renders a chat"),
-        ("RENDERER", "generate", "renders a chat"),
-        ("SAMPLER", "generate", "samples a token"),
+        ("RENDERER", "choice", "model.renderer"),
+        ("RENDERER", "generate", "model.renderer"),
+        ("SAMPLER", "generate", "model.sampler"),
         ("SAMPLER", "choice", None),
     ],
 )
@@ -40,7 +40,7 @@ def test_a_new_version_voids_what_it_changes_and_says_so(
         old = play(tmp_path / "old", mode)
         monkeypatch.setattr(versions, version, getattr(versions, version) + 1)
         if cause:
-            with pytest.raises(pdflow.CacheError, match=f"the code that {cause} has changed"):
+            with pytest.raises(pdflow.CacheError, match=rf"differs in:\s+{cause}"):
                 play(tmp_path / "only", mode, cache_only=True)
         new = play(tmp_path / "new", mode)
     assert bool(new.computed) == bool(cause)

@@ -8,7 +8,7 @@ import pytest
 
 from pdflow.runs.stored import StoredRun
 from pdflow_cache.request import Entry, Message, Request
-from pdflow_replay.entries import Entries
+from pdflow_replay.packing import Entries
 from support import identity, make_run, scripted
 
 PADDING = "Think it over with care. " * 40
@@ -67,6 +67,6 @@ def held_by_entries(folder, rounds, prompt):
     ],
 )
 def test_an_open_run_grows_with_its_rounds_and_not_with_their_square(tmp_path, monkeypatch, prompt):
-    monkeypatch.setattr("pdflow_replay.entries._RECENT", 2)
+    monkeypatch.setattr("pdflow_replay.packing._RECENT", 2)
     short, long = (held_by_entries(tmp_path, rounds, prompt) for rounds in (30, 90))
     assert long < 4 * short
