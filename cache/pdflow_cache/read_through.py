@@ -49,7 +49,8 @@ class ReadThrough:
             await self._refuse(request)
         else:
             self._in_flight[request.key] = loop.create_task(self._fill(request, self._compute)), []
-        self._in_flight[request.key][1].append(waiter := loop.create_future())
+        waiter: asyncio.Future[Completion] = loop.create_future()
+        self._in_flight[request.key][1].append(waiter)
         return await waiter
 
     async def _refuse(self, request: Request) -> NoReturn:
