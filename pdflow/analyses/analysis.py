@@ -112,7 +112,6 @@ class Analysis:
         """Return its part of a report, without empty tables and charts."""
         return Section(
             name=self.name,
-            title=self.title,
             question=self.question,
             tables=cache(lambda: [marked(table) for table in self.tables(results) if table.rows]),
             charts=cache(lambda: [chart for chart in self.charts(results) if chart.panels]),

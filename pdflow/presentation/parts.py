@@ -262,7 +262,6 @@ class Section:
 
     name: str
     """The anchor in the page."""
-    title: str
     question: str
     tables: Callable[[], Sequence[Table]] = tuple
     charts: Callable[[], Sequence[Chart]] = tuple

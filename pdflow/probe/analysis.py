@@ -272,7 +272,7 @@ def report_of(probe: Probe) -> Report:
     for name, (question, tables, answer) in _QUESTIONS.items():
         if rows := found[name]:
             made = partial(tables, rows)
-            sections.append(Section(name=name, title=name.title(), question=question, tables=made))
+            sections.append(Section(name=name, question=question, tables=made))
             exact = (row for row in rows if None not in row.values())
             findings += [Finding(answer(its), name) for its in grouped(exact, "player")]
     return Report(
