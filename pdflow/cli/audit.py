@@ -141,7 +141,7 @@ def _show_transcript(run: StoredRun, record: GameRecord, rounds: Iterable[RoundT
 
 
 def _unit(run: StoredRun, condition: str) -> str:
-    return "penalty" if run.conditions[condition].rules.game.lower_is_better else "points"
+    return run.conditions[condition].rules.game.unit
 
 
 def _points(points: Iterable[float | None]) -> str:

@@ -101,6 +101,11 @@ class Game(ABC):
         """Whether the game looks the same from every seat."""
         return False
 
+    @property
+    def unit(self) -> str:
+        """The word for what a round pays."""
+        return "penalty" if self.lower_is_better else "points"
+
     @cached_property
     def turns(self) -> tuple[tuple[str, int], ...]:
         """The stage and seat of each move in a round."""

@@ -299,9 +299,9 @@ def with_audits(embedded: Json, run: StoredRun, room: int) -> Json:
 
 
 def _turns(game: Game) -> Json:
-    """Return how each turn's id ends, and the turns of the others that its history shows."""
+    """Return how each turn's id ends, the others' turns that its history shows, and the unit."""
     ends = [f"{seat}{game.suffixes[stage]}" for stage, seat in game.turns]
-    return {"turns": ends, "facing": game.facing}
+    return {"turns": ends, "facing": game.facing, "unit": game.unit}
 
 
 def has_transcript(run: StoredRun, record: GameRecord) -> bool:

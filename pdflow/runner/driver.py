@@ -1,8 +1,8 @@
 """The one driver that plays a game: live, in a replay, for an audit and for a what-if."""
 
 from collections.abc import (
+    AsyncGenerator,
     AsyncIterable,
-    AsyncIterator,
     Callable,
     Hashable,
     Iterable,
@@ -129,7 +129,7 @@ def round_numbers(rules: Rules, draws: Draws, played: int = 0) -> Iterable[int]:
 
 async def play(
     match: Match, forced: Forced | None = None, history: Sequence[Round] = ()
-) -> AsyncIterator[list[Move]]:
+) -> AsyncGenerator[list[Move], None]:
     """Play a game on from `history`, and yield each round's moves in the order of its turns."""
     game, past, seats = match.rules.game, list(history), dict(enumerate(match.seats, 1))
     draws = Draws(match.rules.seed, match.game.players, match.game.game)

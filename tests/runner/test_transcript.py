@@ -182,3 +182,12 @@ def test_penalties_are_not_called_points(tmp_path):
     game, move = (call("audit", run, f"neutral/t4t/t4t/1{end}").stdout for end in ("", "/1/1"))
     assert (game.count("penalty "), move.count("penalty ")) == (3, 1)
     assert "points" not in game + move
+
+
+def test_the_pages_transcript_does_not_call_penalties_points(browser, tmp_path):
+    keys = {"payoffs": {"lower_is_better": True}, "prompts": ["neutral"], "rounds": 2, "games": 1}
+    _, path = page_of(tmp_path, players=[MODEL], **keys)
+    with opened(browser, path, "#transcript/neutral/m/m/1") as page:
+        page.locator(".round").first.wait_for()
+        text = page.locator("dialog[open]").inner_text()
+    assert (text.count("penalty "), text.count("points")) == (3, 0)

@@ -11,7 +11,7 @@ function drawRound({ round, lines, points }, pair) {
     element("a", { class: `line seat-${seat % 6} verb-${verb.replace(" ", "-")}`, href: address("transcript", ...id.split("/")) },
       element("b", {}, visible(seated(pair, seat, player))), element("i", {}, verb), element("span", {}, visible(text)));
   return element("section", { class: "round" },
-    element("h3", {}, `Round ${number(round)} `, element("small", {}, `points ${score(points)}`)),
+    element("h3", {}, `Round ${number(round)} `, element("small", {}, `${pair.unit} ${score(points)}`)),
     lines.map(line));
 }
 
@@ -50,7 +50,7 @@ async function showTranscript(parts) {
   }
   list = null;
   heading.textContent = `${pair.players.join(" v ")}, game ${number(game.number)}`;
-  tally.textContent = `Under ${pair.condition}: ${counted(game.rounds, "round")}, points ${score(game.points)}.`;
+  tally.textContent = `Under ${pair.condition}: ${counted(game.rounds, "round")}, ${pair.unit} ${score(game.points)}.`;
   tools.hidden = true;
   const from = round ? round - 1 - ((round - 1) % TRANSCRIPT_ROUNDS) : reading?.game === game ? reading.from : 0;
   if (reading?.game !== game || reading.from !== from) await drawTranscript(pair, game, from);
