@@ -249,6 +249,7 @@ def import_log(
     labels: Sequence[object] | None = None,
     payoffs: Sequence[float] | None = None,
     lower_is_better: bool | None = None,
+    sheet: str | None = None,
 ) -> Run:
     """Import a log into the folder `out`, and open it.
 
@@ -264,9 +265,18 @@ def import_log(
         renames = [(ours, str(theirs)) for ours, theirs in values.mapping(columns or {}).items()]
     with values.under("lower_is_better"):
         told = None if lower_is_better is None else switch(lower_is_better)
-    done = importing.import_log(
-        source, folder, columns=renames, labels=labels, payoffs=payoffs, lower_is_better=told
-    )
+    try:
+        done = importing.import_log(
+            source,
+            folder,
+            columns=renames,
+            labels=labels,
+            payoffs=payoffs,
+            lower_is_better=told,
+            sheet=None if sheet is None else str(sheet),
+        )
+    except InputError as error:
+        raise InputError(importing.for_python(str(error))) from None
     for warning in done.warnings:
         warnings.warn(warning, stacklevel=2)
     return load_run(folder)

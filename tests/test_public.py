@@ -39,7 +39,8 @@ RUN_OPTIONS = (
 )
 SIGNATURES = {
     "Experiment": "**keys",
-    "import_log": "source, *, out, columns=None, labels=None, payoffs=None, lower_is_better=None",
+    "import_log": "source, *, out, columns=None, labels=None, payoffs=None, lower_is_better=None, "
+    "sheet=None",
     "load_run": "path, *, partial=False",
     "parse_reply": "text, *, prediction=False, labels=('Cooperate', 'Defect'), answer=None, "
     "aliases=None",

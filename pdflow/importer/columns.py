@@ -5,19 +5,18 @@ other headings are guessed at, but only to write the command that the error offe
 """
 
 import re
-import reprlib
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import attrs
 
 from pdflow.errors import InputError, suggest
 
-Renames = Mapping[str, str]
-"""The log's heading for each of our columns that the user named. An empty one is left unread."""
+Sample = Sequence[Sequence[str]]
+"""The first rows below a header."""
 
 FILE = "file"
 """The heading of a column that every row has: the name of its file."""
@@ -37,6 +36,8 @@ class Shape:
     points: tuple[str, ...]
     required: tuple[str, ...]
     others: tuple[str, ...]
+    lists: tuple[str, ...] = ()
+    """The columns whose cells have an item for each round."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -66,6 +67,7 @@ BY_GAME = Shape(
     points=("points1", "points2"),
     required=("player1", "player2", "actions1", "actions2"),
     others=("game", "condition"),
+    lists=("actions1", "actions2", "points1", "points2"),
 )
 SHAPES = BY_PLAYER, BY_ROUND, BY_GAME
 
@@ -74,19 +76,25 @@ SHAPES = BY_PLAYER, BY_ROUND, BY_GAME
 class Options:
     """The user's options that say where the log is in its files."""
 
-    renames: Renames
+    renames: Mapping[str, str]
+    """The log's heading for each of our columns that the user named. An empty one is unread."""
     sheet: str | None = None
     has_labels: bool = False
     command: Sequence[str] = ()
     """The words that were typed, but for `--column`. A call from Python has none."""
 
-    def retry(self, renames: Renames, labels: Sequence[str]) -> str:
-        """Write the command again, or the arguments of the call, with these added."""
-        renames = {**self.renames, **renames}
+    @property
+    def shapes(self) -> list[Shape]:
+        """The shapes that have all the columns that the user named."""
+        named = {ours for ours, theirs in self.renames.items() if theirs}
+        return [shape for shape in SHAPES if named <= set(shape.columns)]
+
+    def retry(self, labels: Sequence[str]) -> str:
+        """Write the command with these options, or the arguments of the call."""
         if not self.command:
-            return f"columns={renames!r}" + (f", labels={tuple(labels)!r}" if labels else "")
+            return f"columns={self.renames!r}" + (f", labels={tuple(labels)!r}" if labels else "")
         words = list(self.command)
-        for ours, theirs in renames.items():
+        for ours, theirs in self.renames.items():
             words += "--column", f"{ours}={theirs}"
         return shlex.join([*words, "--labels", ",".join(labels)] if labels else words)
 
@@ -97,7 +105,7 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading).casefold() or heading.strip()
 
 
-def check_renames(pairs: Iterable[tuple[str, str]]) -> Renames:
+def check_renames(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Check pairs of our name for a column and the log's."""
     known = {_plain(name): name for shape in SHAPES for name in shape.columns}
     found: dict[str, str] = {}
@@ -109,15 +117,10 @@ def check_renames(pairs: Iterable[tuple[str, str]]) -> Renames:
             raise InputError(f"pdflow has no column {ours!r}. {remedy}")
         if found.setdefault(known[_plain(ours)], theirs) != theirs:
             raise InputError(f"{ours} is given twice. Keep one.")
-    if not _shapes(found):
+    if not Options(found).shapes:
         shapes = " ".join(f"With {each.words}: {', '.join(each.columns)}." for each in SHAPES)
         raise InputError(f"these are columns of two different shapes. {shapes}")
     return found
-
-
-def _shapes(renames: Renames) -> list[Shape]:
-    named = {ours for ours, theirs in renames.items() if theirs}
-    return [shape for shape in SHAPES if named <= set(shape.columns)]
 
 
 @attrs.frozen
@@ -126,41 +129,59 @@ class Header:
 
     cells: Sequence[str]
     shape: Shape
-    renames: Renames
+    options: Options
+    place: str
+    """The words that lead a message about the header, such as `row 3`."""
+
+    def renamed(self, renames: Mapping[str, str]) -> "Header":
+        """Take the row as if the user had named these columns too."""
+        options = attrs.evolve(self.options, renames={**self.options.renames, **renames})
+        return attrs.evolve(self, options=options)
 
     def is_numbered(self, ours: str) -> bool:
         """Say whether a column of ours is many of the log's, one for each round."""
-        listed = self.shape is BY_GAME and ours in self.shape.moves + self.shape.points
-        return listed and self.renames.get(ours, "").count("*") == 1
+        return self.options.renames.get(ours, "").count("*") == 1 and ours in self.shape.lists
 
     def _numbered(self, ours: str) -> list[tuple[int, int]]:
         """List the number and the place of each heading that a name with `*` matches."""
-        pattern = re.escape(self.renames[ours]).replace(r"\*", "([0-9]{1,9})")
+        pattern = re.escape(self.options.renames[ours]).replace(r"\*", "([0-9]{1,9})")
         matches = (re.fullmatch(pattern, cell, re.IGNORECASE) for cell in self.cells)
         return sorted((int(found[1]), at) for at, found in enumerate(matches) if found)
 
     def _places(self, ours: str) -> list[int]:
         if self.is_numbered(ours):
             return [at for _, at in self._numbered(ours)]
-        theirs = self.renames.get(ours, ours)
+        renames = self.options.renames
+        theirs = renames.get(ours, ours)
         # A heading that was given another part no longer has its own. A subject can be both.
-        taken = [_plain(given) for part, given in self.renames.items() if part != "subject"]
-        if not theirs or (ours not in self.renames and _plain(ours) in taken):
+        taken = [_plain(given) for part, given in renames.items() if part != "subject"]
+        if not theirs or (ours not in renames and _plain(ours) in taken):
             return []
         exact = [at for at, cell in enumerate(self.cells) if cell == theirs]
         folded = [at for at, cell in enumerate(self.cells) if _plain(cell) == _plain(theirs)]
         return exact or folded or ([len(self.cells)] if _plain(theirs) == FILE else [])
 
-    @property
+    @cached_property
     def found(self) -> dict[str, list[int]]:
         """The places of each column that is there. The file's name comes after the last cell."""
         return {ours: at for ours in self.shape.columns if (at := self._places(ours))}
 
     @property
-    def fit(self) -> tuple[bool, int]:
-        """Whether the row has all that its shape needs, and how many of the shape's columns."""
-        found = self.found
-        return found.keys() >= set(self.shape.required), len(found)
+    def headings(self) -> dict[str, str]:
+        """The log's heading for each column that is there."""
+        return {
+            ours: self.options.renames[ours] if self.is_numbered(ours) else [*self.cells, FILE][at]
+            for ours, (at, *_) in self.found.items()
+        }
+
+    @property
+    def is_complete(self) -> bool:
+        return self.found.keys() >= set(self.shape.required)
+
+    @property
+    def fit(self) -> tuple[bool, int, int]:
+        """A rank among rows: by the log's columns that the row has, or else by its cells."""
+        return self.is_complete, len(self.found), sum(map(bool, self.cells))
 
     @property
     def unread(self) -> list[str]:
@@ -171,52 +192,45 @@ class Header:
     @property
     def missing(self) -> list[str]:
         """The columns without which the log cannot be read, or might be misread."""
-        found = self.found
-        wanted = [*self.shape.required, *(ours for ours, theirs in self.renames.items() if theirs)]
-        if found.keys() & set(self.shape.points):
+        wanted = [*self.shape.required, *filter(self.options.renames.get, self.options.renames)]
+        if self.found.keys() & set(self.shape.points):
             wanted += self.shape.points
-        if self.shape is BY_PLAYER and not found.keys() & {"game", "opponent"}:
+        if self.shape is BY_PLAYER and not self.found.keys() & {"game", "opponent"}:
             wanted.append("opponent_action")
-        return [ours for ours in dict.fromkeys(wanted) if ours not in found]
+        return [ours for ours in dict.fromkeys(wanted) if ours not in self.found]
 
     @property
     def overlooked(self) -> dict[str, str]:
         """Unread headings that seem to hold what would otherwise be worked out from the rows."""
-        found = self.found
         if self.shape is BY_GAME:
             # With a row for each round, a list of moves is a history, and no game of its own.
-            rounds = [cell for cell in self.unread if _plain(cell) in ("round", "period")]
-            return {"round": rounds[0]} if rounds and "round" not in self.renames else {}
-        inferred = ["opponent_action"] if self.shape is BY_PLAYER else []
-        if "round" not in found:
-            inferred += "round", "game"
-        guesses = {ours: _guess(ours, self.unread) for ours in inferred if ours not in found}
-        return {ours: cell for ours, cell in guesses.items() if cell and ours not in self.renames}
+            rounds = (cell for cell in self.unread if _plain(cell) in ("round", "period"))
+            guesses = {"round": next(rounds, None)}
+        else:
+            inferred = ["opponent_action"] if self.shape is BY_PLAYER else []
+            inferred += [] if "round" in self.found else ["round", "game"]
+            guesses = {ours: _guess(ours, self.unread) for ours in inferred}
+        settled = {*self.found, *self.options.renames}
+        return {ours: cell for ours, cell in guesses.items() if cell and ours not in settled}
 
-    def check(self, options: Options, sample: Sequence[Sequence[str]]) -> None:
-        """Refuse a header that lacks a column or has one twice. `sample` is the rows below it."""
+    def check(self, sample: Sample) -> None:
+        """Refuse a header that lacks a column or has one twice."""
         if self.missing or self.overlooked:
-            raise InputError(_advice(self, options, sample))
+            raise InputError(f"{self.place}: {_advice(self, sample)}\n{OTHER_SHAPES}")
         for ours, at in self.found.items():
             if self.is_numbered(ours):
                 numbers = self._numbered(ours)
                 for due, (number, place) in enumerate(numbers, min(1, numbers[0][0])):
                     if number != due:
                         raise InputError(
-                            f"column {self.cells[place]!r} stands where round {due} of {ours} is "
-                            "due. Give each round one column."
+                            f"{self.place}: column {self.cells[place]!r} stands where round {due} "
+                            f"of {ours} is due. Give each round one column."
                         )
             elif len(at) > 1:
                 raise InputError(
-                    f"columns {at[0] + 1} and {at[1] + 1} could both be {ours}. Rename one, or "
-                    f"give its exact heading with --column {ours}=HEADING."
+                    f"{self.place}: columns {at[0] + 1} and {at[1] + 1} could both be {ours}. "
+                    f"Rename one, or give its exact heading with --column {ours}=HEADING."
                 )
-
-
-def best_header(cells: Sequence[str], renames: Renames) -> Header:
-    """Take a row as the header of the shape that it fits best."""
-    stripped = [cell.strip() for cell in cells]
-    return max((Header(stripped, s, renames) for s in _shapes(renames)), key=lambda h: h.fit)
 
 
 # The likely command
@@ -278,33 +292,29 @@ def _starred(headings: Sequence[str]) -> list[str]:
     return [each for star, run in runs.items() for each in ([star] if len(run) > 2 else run)]
 
 
-def _likely(header: Header, shape: Shape) -> Header:
+def _likely(header: Header) -> Header:
     """Name as many of a shape's columns as the other headings suggest."""
-    renames = dict(header.renames)
-    for ours in shape.columns:
-        so_far = Header(header.cells, shape, renames)
-        if ours in so_far.found or renames.get(ours) == "":
+    for ours in header.shape.columns:
+        given = header.options.renames.get(ours)
+        if ours in header.found or given == "":
             continue
-        takes_many = shape is BY_GAME and ours in shape.moves + shape.points
-        spare = [each for each in _starred(so_far.unread) if takes_many or "*" not in each]
-        if ours in renames:  # a slip of the user's, perhaps
-            theirs = next(iter(get_close_matches(renames[ours], spare, n=1)), None)
-        else:
-            theirs = _guess(ours, spare)
-        if theirs:
-            renames[ours] = theirs
-    return Header(header.cells, shape, renames)
+        spare = _starred(header.unread)
+        spare = [each for each in spare if ours in header.shape.lists or "*" not in each]
+        # A heading that the user gave may be a slip.
+        near = get_close_matches(given, spare, n=1) if given else [_guess(ours, spare)]
+        if near and near[0]:
+            header = header.renamed({ours: near[0]})
+    return header
 
 
-def _moves(header: Header, sample: Sequence[Sequence[str]]) -> list[str]:
+def _moves(header: Header, sample: Sample) -> list[str]:
     """List the distinct cells that the first rows have in the columns of moves."""
-    found = header.found
-    places = [at for ours in header.shape.moves for at in found.get(ours, ())]
+    places = [at for ours in header.shape.moves for at in header.found.get(ours, ())]
     cells = (row[at].strip() for row in sample for at in places if at < len(row))
     return [cell for cell in dict.fromkeys(cells) if cell]
 
 
-def _holds_games(header: Header, sample: Sequence[Sequence[str]]) -> bool:
+def _holds_games(header: Header, sample: Sample) -> bool:
     """Say whether the columns of moves seem to hold whole games."""
     return header.is_numbered("actions1") or any(
         cell[0] in "[(" or (len(cell) > 2 >= len(set(cell) - set(",; ")))
@@ -312,7 +322,7 @@ def _holds_games(header: Header, sample: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def _likely_labels(header: Header, sample: Sequence[Sequence[str]]) -> list[str]:
+def _likely_labels(header: Header, sample: Sample) -> list[str]:
     """Guess the log's two words for the moves, unless they are the usual ones."""
     words = _moves(header, sample)
     if header.shape is BY_GAME and not header.is_numbered("actions1"):
@@ -321,14 +331,14 @@ def _likely_labels(header: Header, sample: Sequence[Sequence[str]]) -> list[str]
     if len(words) != 2 or {word.lower() for word in words} <= {"c", "d", "cooperate", "defect"}:
         return []
     words.sort(key=lambda word: word.lower() not in _COOPERATING and word[0] not in "cC")
-    counts_defections = "defect" in header.renames.get(header.shape.moves[0], "").lower()
+    counts_defections = "defect" in header.headings.get(header.shape.moves[0], "").lower()
     return words[::-1] if counts_defections else words
 
 
-def _advice(header: Header, options: Options, sample: Sequence[Sequence[str]]) -> str:
+def _advice(header: Header, sample: Sample) -> str:
     """Say what a header lacks, what it has, and what would most likely read it."""
     likely = max(
-        (_likely(header, shape) for shape in _shapes(header.renames)),
+        (_likely(attrs.evolve(header, shape=shape)) for shape in header.options.shapes),
         key=lambda each: (
             not each.missing,
             _holds_games(each, sample) == (each.shape is BY_GAME),
@@ -336,8 +346,8 @@ def _advice(header: Header, options: Options, sample: Sequence[Sequence[str]]) -
         ),
     )
     if header.missing:
-        lacking = Header(header.cells, likely.shape, header.renames).missing or header.missing
-        names = ", ".join(repr(header.renames.get(ours) or ours) for ours in lacking)
+        lacking = attrs.evolve(header, shape=likely.shape).missing or header.missing
+        names = ", ".join(repr(header.options.renames.get(ours) or ours) for ours in lacking)
         fault = f"the header has no column {names}, for a log with {likely.shape.words}."
     else:
         ours, theirs = next(iter(header.overlooked.items()))
@@ -347,15 +357,12 @@ def _advice(header: Header, options: Options, sample: Sequence[Sequence[str]]) -
         )
     named = [cell for cell in header.cells if cell]
     shown = _starred(named) if len(named) > 30 else named
-    headings = ", ".join(map(_HEADING.repr, shown[:60])) + (", ..." if len(shown) > 60 else "")
+    headings = ", ".join(repr(cell[:80]) for cell in shown[:60])
+    fault += f"\nIts headings are {headings}{', ...' if len(shown) > 60 else ''}."
     if likely.overlooked:
-        return f"{fault}\nIts headings are {headings}.\n{OTHER_SHAPES}"
-    labels = [] if options.has_labels else _likely_labels(likely, sample)
-    retry = options.retry({**likely.renames, **dict.fromkeys(likely.missing, "NAME")}, labels)
+        return fault
+    labels = [] if header.options.has_labels else _likely_labels(likely, sample)
+    retry = likely.renamed(dict.fromkeys(likely.missing, "NAME")).options.retry(labels)
     lead = "Put a heading for each NAME" if likely.missing else "This would most likely work"
     check = ". Check it first: the label for cooperating must come first" if labels else ""
-    return f"{fault}\nIts headings are {headings}.\n{lead}{check}:\n  {retry}\n{OTHER_SHAPES}"
-
-
-_HEADING = reprlib.Repr()
-_HEADING.maxstring = 80
+    return f"{fault}\n{lead}{check}:\n  {retry}"

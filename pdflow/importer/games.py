@@ -4,7 +4,7 @@ The same games come out whatever the order of the rows. Their points are the log
 `--payoffs`, or none: what the log does not say stays unknown.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import attrs
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Matrix
+from pdflow.games.matrix import MIRRORED, OUTCOMES, SEATS, Cell, Matrix
 from pdflow.importer.rounds import Indices, Keys, Rounds, changes, group
 from pdflow.importer.tables import Flags
-from pdflow.runs.logs import LoggedGame
+from pdflow.runs.logs import Log, LoggedCondition, LoggedGame
 from pdflow.runs.points import Floats, find_totals, looks_like_penalties
 
 
@@ -34,19 +34,20 @@ class Sorted:
 
 def sort(rounds: Rounds) -> Sorted:
     """Sort rows into games. Refuse a gap in a game's rounds, and a round that stands twice."""
+    if rounds.round_from == "order" and not rounds.names_games:
+        _refuse_several_games(rounds)
     first = min(1, int(rounds.round.min()))
-    who, seat, files = rounds.who, ~rounds.counted[0], rounds.rows.files
+    who, seat, files = rounds.who, ~rounds.counted[0], rounds.rows.files.codes
     place: NDArray[np.integer] = rounds.round
-    if rounds.game:
-        game = list(rounds.game.codes)
-        # Files that each have a game 1 hold different games. Otherwise one may run on in the next.
-        begins = rounds.round == first
-        named = [key[begins] for key in (*who, *game, seat)]
-        if begins.any() and group([*named, files[begins]])[1].sum() > group(named)[1].sum():
-            game.append(files)
-    else:
+    game: Keys = [rounds.game.codes]
+    if not rounds.names_games:
         number, place = _restarts(rounds, [*who, seat, files], first)
         game = [files, number]
+    elif (begins := rounds.round == first).any():
+        # Files that each have a game 1 hold different games. Otherwise one may run on in the next.
+        named = [key[begins] for key in (*who, *game, seat)]
+        if group([*named, files[begins]])[1].sum() > group(named)[1].sum():
+            game = [*game, files]
     order, new = group([*who, *game, seat], [place])
     found = rounds.round[order]
     due = np.where(new, first, np.roll(found, 1) + 1)
@@ -56,7 +57,7 @@ def sort(rounds: Rounds) -> Sorted:
     games = Sorted(order, np.append(np.flatnonzero(new), len(order)), game)
     if rounds.round_from == "order":
         _refuse_split_game(rounds, games)
-    elif rounds.round_from == "column" and not rounds.game:
+    elif rounds.round_from == "column" and not rounds.names_games:
         _refuse_stray_round(rounds, games)
     return games
 
@@ -94,15 +95,26 @@ def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> 
             f"where round {rounds.round[before] + 1} is due ({game})."
         )
     if rounds.round_from == "order":
-        return InputError(f"row {row} {gap} Fill in the moves of the row that has none.")
-    if not rounds.game:
-        return InputError(
-            f"row {row} {gap} Add what is missing. If the rows are out of order, {flag}."
+        remedy = "Fill in the moves of the row that has none"
+    elif rounds.names_games:
+        remedy = (
+            "Add what is missing, or name the column of a game's rounds with --column round=NAME"
         )
-    return InputError(
-        f"row {row} {gap} Add what is missing, or name the column that counts the rounds within "
-        "a game with --column round=NAME."
-    )
+    else:
+        remedy = f"Add what is missing. If the rows are out of order, {flag}"
+    return InputError(f"row {row} {gap} {remedy}.")
+
+
+def _refuse_several_games(rounds: Rounds) -> None:
+    """Hold a log with neither rounds nor games to one game a file."""
+    pair = [rounds.condition.codes, *np.sort(rounds.players.codes, axis=0)]
+    after_empty_row = np.diff(rounds.rows.numbers, prepend=0) > 1
+    if (other := (changes(pair) | after_empty_row) & ~changes([rounds.rows.files.codes])).any():
+        raise InputError(
+            f"row {rounds.rows[other.argmax()]} seems to begin a game, and no column tells "
+            "where a game ends. Name one with --column game=NAME or --column round=NAME. If each "
+            "pair played only once, add --column game=file."
+        )
 
 
 def _refuse_stray_round(rounds: Rounds, found: Sorted) -> None:
@@ -112,7 +124,8 @@ def _refuse_stray_round(rounds: Rounds, found: Sorted) -> None:
     differ, and some game of one round is no copy of the row after it.
     """
     lengths, heads = np.diff(found.starts), found.order[found.starts[:-1]]
-    by_pair, new = group([key[heads] for key in (*rounds.who, *rounds.counted, rounds.rows.files)])
+    keys = *rounds.who, *rounds.counted, rounds.rows.files.codes
+    by_pair, new = group([key[heads] for key in keys])
     pair = np.cumsum(new) - 1
     lengths, heads = lengths[by_pair], heads[by_pair]
     short = (lengths == 1) & (np.bincount(pair, lengths > 1)[pair] > 0)
@@ -150,27 +163,24 @@ def _refuse_split_game(rounds: Rounds, found: Sorted) -> None:
         )
 
 
-def games_of(
-    rounds: Rounds, found: Sorted, matrices: Sequence[Matrix | None]
-) -> Iterator[LoggedGame]:
+def games_of(rounds: Rounds, found: Sorted, log: Log) -> Iterator[LoggedGame]:
     """Build the games to store. Where each seat has rows of its own for one, join them."""
     order, heads = found.order, found.order[found.starts[:-1]]
     moves = [
         (ord("C") + seat[order].astype(np.uint8)).tobytes().decode() for seat in rounds.defects
     ]
-    points, has_points = rounds.points[:, order], not np.isnan(rounds.points).all()
     keys = [key[heads] for key in (*rounds.who, *found.game)]
     pairs, others = changes(keys[:3]).tolist(), changes(keys).tolist()
-    named = np.transpose(keys[:5])
+    named = np.transpose([key[heads] for key in (*rounds.who, rounds.game.codes)])
     seats_of = ((), (1,), (2,), SEATS)
     counted = (rounds.counted[0, heads] + 2 * rounds.counted[1, heads]).tolist()
-    held, number, players = None, 0, rounds.players.names
+    held, number, players = None, 0, rounds.players.cells
     for index, (start, end) in enumerate(pairwise(found.starts.tolist())):
         condition, first, second, subject, name = named[index].tolist()
         seats, actions = seats_of[counted[index]], (moves[0][start:end], moves[1][start:end])
         paid: tuple[tuple[float, ...], ...] = ()
-        if has_points and not matrices[condition - 1]:
-            paid = tuple(_written(points[seat - 1, start:end].tolist()) for seat in seats)
+        if log.has_points and not log.conditions[condition - 1].payoffs:
+            paid = tuple(_written(rounds.points[seat - 1, order[start:end]]) for seat in seats)
         if held and not others[index] and held.actions == actions:
             held = attrs.evolve(held, seats=SEATS, points=held.points + paid)
             continue
@@ -178,34 +188,24 @@ def games_of(
             yield held
         number = 1 if pairs[index] else number + 1
         held = LoggedGame(
-            condition=rounds.condition.names[condition],
+            condition=rounds.condition.cells[condition],
             players=(players[first] or None, players[second] or None),
             game=number,
             actions=actions,
             seats=seats,
-            subject=rounds.subject.names[subject] or None,
-            logged_game=rounds.game.names[name] if rounds.game else None,
+            subject=rounds.subject.cells[subject] or None,
+            logged_game=rounds.game.cells[name] or None,
             points=paid,
         )
     if held:
         yield held
 
 
-def _written(points: list[float]) -> tuple[float, ...]:
-    return tuple([int(each) if each.is_integer() else each for each in points])
+def _written(points: Floats) -> tuple[float, ...]:
+    return tuple([int(each) if each.is_integer() else each for each in points.tolist()])
 
 
 # Points
-
-
-@attrs.frozen
-class Payment:
-    """The payoffs of a log, as far as they are known."""
-
-    matrices: list[Matrix | None]
-    """Each condition's matrix, or None unless both seats' points are known for every outcome."""
-    has_points: bool
-    warnings: list[str] = attrs.Factory(list)
 
 
 def _first(flags: Flags) -> tuple[int, int]:
@@ -216,60 +216,63 @@ def _first(flags: Flags) -> tuple[int, int]:
 
 def payment(
     rounds: Rounds, games: Sorted, payoffs: Matrix | None, lower_is_better: bool | None
-) -> Payment:
-    """Check the points, and find each condition's matrix. `lower_is_better` is None if not told."""
-    conditions = len(rounds.condition.names) - 1
-    given = ~np.isnan(rounds.points)
+) -> tuple[Log, list[str]]:
+    """Check the points, and find each condition's payoffs. Give any warnings too.
+
+    `lower_is_better` is None if the user did not tell.
+    """
+    names, given = rounds.condition.cells[1:], ~np.isnan(rounds.points)
     outcome = 2 * rounds.defects.astype(np.int8) + rounds.defects[::-1]
     cell = 8 * (rounds.condition.codes - 1) + np.array([[0], [4]], np.int8) + outcome
-    least, most = np.full((2, 8 * conditions), np.nan)  # by condition, seat and outcome
-    np.fmin.at(least, cell, rounds.points)
-    np.fmax.at(most, cell, rounds.points)
-    if (least < most).any():
+    least, most = np.full((2, len(names), 2, 4), np.nan)  # by condition, seat and outcome
+    np.fmin.at(least.ravel(), cell, rounds.points)
+    np.fmax.at(most.ravel(), cell, rounds.points)
+    if (uneven := least < most).any():
         _refuse_totals(rounds, games, outcome)
     if payoffs:
-        due = np.array(payoffs.payoffs(1))[outcome]
-        if (wrong := given & ~np.isclose(rounds.points, due, rtol=1e-9, atol=0)).any():
-            side, index = place = _first(wrong)
-            raise InputError(
-                f"row {rounds.rows[index]} gives {_player(rounds, side, index)} "
-                f"{rounds.points[place]:.10g} points for {_played(outcome[place])}, and --payoffs "
-                f"gives {due[place]:.10g}. Check its order (R,S,T,P) and that of --labels (C,D), "
-                "or leave it out to take the log's own points."
-            )
+        _compare(rounds, outcome, payoffs)
         if lower_is_better is None:
             _refuse_penalties(np.array([payoffs.payoffs(1)] * 2), "in --payoffs", several=False)
-        return Payment([payoffs] * conditions, True)
-    if not given.any():
+    elif not given.any():
         if lower_is_better:
             raise InputError(
                 "it has no points for --lower-is-better to rank by. Name their column with "
                 "--column, or give --payoffs R,S,T,P."
             )
-        return Payment([None] * conditions, False)
-    if (lacking := rounds.counted & ~given).any():
-        side, index = _first(lacking)
+    elif (lacking := rounds.counted & ~given).any():
+        place = _first(lacking)
         raise InputError(
-            f"row {rounds.rows[index]} has no points for {_player(rounds, side, index)}. Fill "
-            "them in, or give --payoffs R,S,T,P."
+            f"row {rounds.rows[place[1]]} has no points for {rounds.players[place]}. Fill them in, "
+            "or give --payoffs R,S,T,P."
         )
-    if lower_is_better is None:
-        sums, counts = (
-            np.bincount(cell[given], weights, 8 * conditions).reshape(-1, 2, 4)
-            for weights in (rounds.points[given], None)
-        )
-        means = sums / np.where(counts, counts, np.nan)
-        for name, paid in zip(rounds.condition.names[1:], means, strict=True):
-            where = f"under {name}" if conditions > 1 else "in this log"
-            _refuse_penalties(paid, where, several=conditions > 1)
-    matrices = list(map(_matrix, np.where(least == most, least, np.nan).reshape(-1, 2, 4)))
-    if not (uneven := least < most).any():
-        return Payment(matrices, True)
-    return Payment(matrices, True, [_uneven(rounds, outcome, cell == uneven.argmax())])
+    elif lower_is_better is None:
+        sums, counts = np.zeros((2, *least.shape))
+        np.add.at(sums.ravel(), cell, np.where(given, rounds.points, 0))
+        np.add.at(counts.ravel(), cell[given], 1.0)
+        for name, means in zip(names, sums / np.where(counts, counts, np.nan), strict=True):
+            where = f"under {name}" if len(names) > 1 else "in this log"
+            _refuse_penalties(means, where, several=len(names) > 1)
+    conditions = tuple(
+        LoggedCondition(name, payoffs.cells if payoffs else _cells(paid))
+        for name, paid in zip(names, np.where(uneven, np.nan, least), strict=True)
+    )
+    log = Log(conditions, bool(payoffs or given.any()), bool(lower_is_better))
+    if payoffs or not uneven.any():
+        return log, []
+    return log, [_uneven(rounds, outcome, cell == uneven.argmax())]
 
 
-def _player(rounds: Rounds, side: int, index: int) -> str:
-    return rounds.players.names[int(rounds.players.codes[side, index])]
+def _compare(rounds: Rounds, outcome: NDArray[np.integer], payoffs: Matrix) -> None:
+    """Refuse points that are not what the payoffs give."""
+    due, points = np.array(payoffs.payoffs(1))[outcome], rounds.points
+    if (wrong := ~np.isnan(points) & ~np.isclose(points, due, rtol=1e-9, atol=0)).any():
+        place = _first(wrong)
+        raise InputError(
+            f"row {rounds.rows[place[1]]} gives {rounds.players[place]} {points[place]:.10g} "
+            f"points for {_played(outcome[place])}, and --payoffs gives {due[place]:.10g}. Check "
+            "its order (R,S,T,P) and that of --labels (C,D), or leave it out to take the log's own "
+            "points."
+        )
 
 
 def _played(outcome: int) -> str:
@@ -299,7 +302,7 @@ def _refuse_totals(rounds: Rounds, games: Sorted, outcome: NDArray[np.integer]) 
     begins = np.zeros(len(order), bool)
     begins[games.starts[:-1]] = True
     for part in np.split(
-        np.arange(len(order)), np.flatnonzero(np.diff(rounds.condition.codes[0, order])) + 1
+        np.arange(len(order)), np.flatnonzero(np.diff(rounds.condition.codes[order])) + 1
     ):
         for side in range(2):
             own = part[~np.isnan(rounds.points[side, order[part]])]
@@ -329,10 +332,10 @@ def _uneven(rounds: Rounds, outcome: NDArray[np.integer], same_moves: Flags) -> 
     )
 
 
-def _matrix(paid: Floats) -> Matrix | None:
-    """Build a matrix from each seat's points for each outcome, unless one is NaN."""
+def _cells(paid: Floats) -> tuple[Cell, Cell, Cell, Cell] | None:
+    """Make a matrix's cells from each seat's points for each outcome, unless one is NaN."""
     if np.isnan(paid).any():
         return None
     first, second = ([values.points(points) for points in seat] for seat in paid.tolist())
     cc, cd, dc, dd = ((first[i], second[MIRRORED[i]]) for i in range(4))
-    return Matrix((cc, cd, dc, dd))
+    return cc, cd, dc, dd

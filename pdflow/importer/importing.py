@@ -1,6 +1,8 @@
 """Import a log: check the options, read and check the whole log, then write its folder."""
 
 import hashlib
+import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
 from importlib import metadata
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from pdflow import values
 from pdflow.errors import InputError, RecordError
@@ -17,9 +20,9 @@ from pdflow.importer.columns import FILE, Options, check_renames
 from pdflow.importer.games import games_of, payment, sort
 from pdflow.importer.rounds import LABELS, Labels, fold_label, in_order, keep_moves, read_rounds
 from pdflow.importer.tables import Table, read_files, read_rows
-from pdflow.runs.logs import Log, LoggedCondition, LoggedGame, LogSource
+from pdflow.runs.logs import Log, LoggedGame, LogSource
 from pdflow.runs.stored import IMPORTED, StoredRun
-from pdflow_cache.canonical import to_json
+from pdflow_cache.canonical import text_sha256, to_json
 from pdflow_replay.folder import MANIFEST, RunFolder, Subject
 from pdflow_replay.writer import RunWriter, claim
 
@@ -28,7 +31,6 @@ from pdflow_replay.writer import RunWriter, claim
 class Imported:
     """A summary of what an import read and wrote."""
 
-    digest: str
     source: LogSource
     games: int
     players: int
@@ -53,49 +55,61 @@ def import_log(
 
     The options are those of `pdflow import`, and `command` is as `Options` has it.
     """
-    with values.under("--column" if command else "columns"):
+    with values.under("--column"):
         options = Options(check_renames(columns), sheet, labels is not None, command)
-    with values.under("--labels" if command else "labels"):
+    with values.under("--labels"):
         words = LABELS if labels is None else _labels(labels)
-    with values.under("--payoffs" if command else "payoffs"):
+    with values.under("--payoffs"):
         matrix = None if payoffs is None else _payoffs(payoffs)
     table, digest, files = _read(source, options)
     all_rows = len(table.rows)
-    with values.under(table.rows.names[0]) if len(files) == 1 else nullcontext():
+    with values.under(table.rows.files.cells[0]) if len(files) == 1 else nullcontext():
         table = keep_moves(table, words)
-        rows = len(table.rows)
-        rounds, table = read_rounds(table, words)
-        headings, unread = dict(table.headings), table.unread
+        record = LogSource(
+            digest=digest,
+            rows=len(table.rows),
+            columns=dict(table.headings),
+            labels=dict(words),
+            payoffs=matrix.payoffs(1) if matrix else None,
+            lower_is_better=lower_is_better,
+            files=files if len(files) > 1 or FILE in table.headings.values() else (),
+            sheet=sheet,
+            left_out=all_rows - len(table.rows),
+        )
+        rounds, unread = read_rounds(table, words), table.unread
         del table  # the largest logs need its memory
         order = sort(rounds)
-        paid = payment(rounds, order, matrix, lower_is_better)
-    conditions = zip(rounds.condition.names[1:], paid.matrices, strict=True)
-    log = Log(
-        tuple(LoggedCondition(name, each.cells if each else None) for name, each in conditions),
-        paid.has_points,
-        bool(lower_is_better),
-    )
-    record = LogSource(
-        digest=digest,
-        rows=rows,
-        columns=headings,
-        labels=dict(words),
-        payoffs=matrix.payoffs(1) if matrix else None,
-        lower_is_better=lower_is_better,
-        files=files if len(files) > 1 or FILE in headings.values() else (),
-        sheet=sheet,
-        left_out=all_rows - rows,
-    )
-    digest, games = _write(out, log, record, games_of(rounds, order, paid.matrices))
+        log, warnings = payment(rounds, order, matrix, lower_is_better)
     return Imported(
-        digest=digest,
         source=record,
-        games=games,
-        players=len(set(rounds.players.codes[rounds.counted].tolist())),
-        has_points=paid.has_points,
+        games=_write(out, log, record, games_of(rounds, order, log)),
+        players=len(np.unique(rounds.players.codes[rounds.counted])),
+        has_points=log.has_points,
         unread=unread,
-        warnings=paid.warnings,
+        warnings=warnings,
     )
+
+
+_ARGUMENTS = {
+    r"^--column:": "columns:",
+    r"^--(labels|payoffs):": r"\1:",
+    r" --column (\w+)=(\w*) --column (\w+)=(\w*)": r" columns={'\1': '\2', '\3': '\4'}",
+    r" --column (\w+)=(\w*)": r" columns={'\1': '\2'}",
+    r" --column\b": " `columns`",
+    r" --labels J,F": " labels=('J', 'F')",
+    r" --payoffs R,S,T,P": " payoffs=(R, S, T, P)",
+    r" --sheet NAME": " sheet='NAME'",
+    r" --(labels|payoffs|out)\b": r" `\1`",
+    r" --lower-is-better": " lower_is_better=True",
+    r" --higher-is-better": " lower_is_better=False",
+}
+
+
+def for_python(message: str) -> str:
+    """Write the flags that a message names as the arguments of `pdflow.import_log`."""
+    for flag, argument in _ARGUMENTS.items():
+        message = re.sub(flag, argument, message)
+    return message
 
 
 def _words(given: object) -> list[str]:
@@ -130,33 +144,39 @@ def _read(source: object, options: Options) -> tuple[Table, str, tuple[tuple[str
     """Read a source. Give its digest too, and the name and digest of each of its files."""
     listed: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not listed or not all(isinstance(each, str | PathLike) for each in listed):
-        return *read_rows(source, options), ()
+        table, whole = read_rows(source, options), hashlib.sha256()
+        for column in table.columns.values():
+            whole.update(json.dumps(column.cells).encode() + column.codes.astype("<i4").tobytes())
+        return table, "sha256:" + whole.hexdigest(), ()
     # In the order of their names, since shells differ in the order that they give.
     paths = sorted(map(values.user_path, listed), key=lambda p: (p.parent, in_order(p.stem), p))
-    table, digests = read_files(paths, options)
-    files = tuple((_stored_name(path), each) for path, each in zip(paths, digests, strict=True))
-    of_all = "sha256:" + hashlib.sha256("".join(digests).encode()).hexdigest()
-    return table, of_all if len(paths) > 1 else digests[0], files
+    table, files = read_files(paths, options), tuple(map(_name_and_digest, paths))
+    digests = "".join(digest for _, digest in files)
+    return table, "sha256:" + text_sha256(digests) if len(files) > 1 else digests, files
 
 
-def _stored_name(path: Path) -> str:
-    return path.name.encode(errors="replace").decode()
+def _name_and_digest(path: Path) -> tuple[str, str]:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return path.name.encode(errors="replace").decode(), f"sha256:{digest}"
 
 
-def _write(out: Path, log: Log, source: LogSource, games: Iterable[LoggedGame]) -> tuple[str, int]:
-    """Write the folder, unless it holds this very import. Give its digest and number of games."""
+def _write(out: Path, log: Log, source: LogSource, games: Iterable[LoggedGame]) -> int:
+    """Write the folder, unless it holds this very import. Give its number of games."""
     subject, count = Subject(to_json(log), {}, 1, IMPORTED), 0
     _refuse_another(out, source)
     with claim(out, subject, (Exception,)) as finished:
         if finished:
             _refuse_another(out, source)  # another process may have been here since
-            return StoredRun(out).digest, sum(1 for _ in games)
+            StoredRun(out)  # checks its digests
+            return sum(1 for _ in games)
         versions = {each.name: each.version for each in metadata.distributions(name="pdflow")}
         with RunWriter(out, subject, versions, to_json(source)) as writer:
             for game in games:
                 writer.add_game(to_json(game))
                 count += 1
-            return writer.finish(), count
+            writer.finish()
+    return count
 
 
 def _refuse_another(out: Path, source: LogSource) -> None:
@@ -165,6 +185,6 @@ def _refuse_another(out: Path, source: LogSource) -> None:
             there = RunFolder(out, kind=None, unfinished=True).manifest
             if there.kind == IMPORTED and there.source != to_json(source):
                 raise InputError(
-                    f"{out} holds an import of another file, or of this one with other flags. It "
+                    f"{out} holds an import of another file, or of this one with other options. It "
                     "is never overwritten, so change --out or remove it."
                 )

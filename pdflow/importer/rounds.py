@@ -4,6 +4,7 @@ import math
 import re
 import reprlib
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Literal
@@ -14,9 +15,8 @@ from numpy.typing import NDArray
 
 from pdflow import values
 from pdflow.errors import InputError
-from pdflow.importer import tables
 from pdflow.importer.columns import BY_GAME, BY_PLAYER, OTHER_SHAPES
-from pdflow.importer.tables import Codes, Column, Flags, Places, Table
+from pdflow.importer.tables import Codes, Column, Flags, Places, Table, check_size
 from pdflow.runs.logs import MAX_NAME
 
 Indices = NDArray[np.intp]
@@ -33,25 +33,18 @@ MAX_PLAYERS = 2_000
 MAX_CONDITIONS = 1_000
 
 
-@attrs.frozen(eq=False)
-class Names:
-    """The names in one or two columns."""
-
-    names: list[str]
-    """The names in a fixed order, whatever the file's. The first is empty, and is nobody."""
-    codes: Codes
-    """The index of a name, by column and row."""
-
-
 @attrs.frozen(kw_only=True, eq=False)
 class Rounds:
-    """A log's moves. Each array has an item for each row, or for each seat and row."""
+    """A log's moves. Each array has an item for each row, or for each seat and row.
+
+    Names stand in a fixed order, whatever the file's. The first is empty, and is nobody.
+    """
 
     rows: Places
-    condition: Names
-    players: Names
-    subject: Names
-    game: Names | None
+    condition: Column
+    players: Column
+    subject: Column
+    game: Column
     round: Codes
     counted: Flags
     """Whether the row is that seat's own."""
@@ -64,15 +57,18 @@ class Rounds:
     @property
     def who(self) -> Keys:
         """The condition, the player in each seat, and the subject."""
-        return [*self.condition.codes, *self.players.codes, *self.subject.codes]
+        return [self.condition.codes, *self.players.codes, self.subject.codes]
+
+    @property
+    def names_games(self) -> bool:
+        return len(self.game.cells) > 1
 
     def describe(self, index: int | np.integer, *, players: bool = True) -> str:
         """Name the game that a row belongs to."""
-        names = (self.players.names[code] for code in self.players.codes[:, index])
+        names = (self.players[seat, index] for seat in range(2))
         parts = [" against ".join(filter(None, names))] if players else []
         for word in ("subject", "condition", "game") if players else ("condition", "game"):
-            name = (found := getattr(self, word)) and found.names[found.codes[0, index]]
-            if name and (word, name) != ("condition", CONDITION):
+            if (name := getattr(self, word)[index]) and (word, name) != ("condition", CONDITION):
                 parts.append(f"{word} {name}")
         return ", ".join(parts)
 
@@ -237,24 +233,25 @@ def _points(has_semicolons: bool, cell: str) -> float:
 # Columns
 
 
-def _names(table: Table, *columns: str, default: str = "") -> Names:
-    """Read columns of names. Names that are only typed differently are one, as most often typed."""
+def _names(table: Table, *columns: str, default: str = "") -> Column:
+    """Read columns of names. Names that are only typed differently are one, as most often typed.
+
+    With two columns, the codes are by column and row.
+    """
     absent = [default], np.zeros(len(table.rows), np.int32)
     parse = _subject if "subject" in columns else _name
     read = [table.read(ours, parse) if ours in table.columns else absent for ours in columns]
-    uses = {"": 0}
+    uses = Counter({"": 0})
     for names, codes in read:
         for name, times in zip(names, np.bincount(codes).tolist(), strict=True):
-            uses[name] = uses.get(name, 0) + times
-    best: dict[str, str] = {}
+            uses[name] += times
     spelling = {name: _spelling(name) for name in uses}
-    for name, times in uses.items():
-        rival = best.setdefault(folded := spelling[name], name)
-        if rival is not name and (-times, name) < (-uses[rival], rival):
-            best[folded] = name
+    best = {
+        spelling[name]: name for name in sorted(sorted(uses, reverse=True), key=uses.__getitem__)
+    }
     rank = {folded: index for index, folded in enumerate(sorted(best, key=in_order))}
     ranks = [np.array([rank[spelling[n]] for n in names], np.int32)[at] for names, at in read]
-    return Names([best[folded] for folded in rank], np.array(ranks))
+    return Column([best[folded] for folded in rank], np.array(ranks) if columns[1:] else ranks[0])
 
 
 def _require(table: Table, ours: str, missing: Flags, remedy: str = "") -> None:
@@ -264,7 +261,7 @@ def _require(table: Table, ours: str, missing: Flags, remedy: str = "") -> None:
 
 
 def keep_moves(table: Table, labels: Labels) -> Table:
-    """Leave out the rows that hold no move, such as a row of totals."""
+    """Leave out the rows that hold no move, such as a row of totals, and a game's total points."""
     shape = table.shape
     holds = partial(_items if shape is BY_GAME else _is_move, labels)
     moves = [ours for ours in shape.moves if ours in table.columns]
@@ -273,53 +270,43 @@ def keep_moves(table: Table, labels: Labels) -> Table:
         raise InputError("no moves are below the header.")
     if shape is not BY_GAME and "round" not in table.columns:
         # Counted before any row is left out, so that a gap inside a game stays one.
-        table = attrs.evolve(table, columns={**table.columns, "round": _count_rounds(table)})
-    return table if kept.all() else table.take(kept)
+        columns = *shape.who, "game", "seat", "subject", "condition"
+        order, new = group([table.rows.files.codes, *(_names(table, c).codes for c in columns)])
+        rounds = _count_rounds(np.bincount(np.cumsum(new))).take(order.argsort())
+        table = attrs.evolve(table, columns={**table.columns, "round": rounds})
+    table = table if kept.all() else table.take(kept)
+    paid = [ours for ours in shape.points if ours in table.columns and ours in shape.lists]
+    if any(cell.strip().startswith("[") for ours in paid for cell in table.columns[ours].cells):
+        return table
+    # One number is the game's total, which says nothing of its rounds.
+    return attrs.evolve(
+        table,
+        columns={ours: each for ours, each in table.columns.items() if ours not in paid},
+        headings={ours: each for ours, each in table.headings.items() if ours not in paid},
+        unread=[*table.unread, *(table.headings[ours] for ours in paid)],
+    )
 
 
-def _count_rounds(table: Table) -> Column:
-    """Count each game's rounds in the order of the rows."""
-    columns = *table.shape.who, "game", "seat", "subject", "condition"
-    keys = [_names(table, ours).codes[0] for ours in columns if ours in table.columns]
-    order, new = group([table.rows.files, *keys])
-    played = np.empty_like(order)
-    played[order] = _count_within(np.bincount(np.cumsum(new)))
-    return _round_column(played)
-
-
-def _count_within(lengths: Indices) -> Indices:
-    """Count from 0 within each of several runs: 0 1 0 1 2 for the lengths 2 and 3."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-
-
-def _round_column(played: Indices) -> Column:
-    """Make a column of rounds from the number that were played before each."""
-    return Column([str(count + 1) for count in range(played.max() + 1)], played.astype(np.int32))
+def _count_rounds(lengths: Indices) -> Column:
+    """Make the column of rounds for games of these lengths: 1 2 1 2 3 for 2 and 3."""
+    played = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return Column([str(count + 1) for count in range(lengths.max())], played.astype(np.int32))
 
 
 def _spread(table: Table, labels: Labels) -> Table:
     """Turn one row a game into one row a round."""
-    lists = {ours: table.read(ours, partial(_moves, labels)) for ours in table.shape.moves}
-    paid = [ours for ours in table.shape.points if ours in table.columns]
-    if all(table.values(ours, lambda cell: not cell.startswith("[")).all() for ours in paid):
-        # One number is the game's total, which says nothing of its rounds.
-        columns = {ours: each for ours, each in table.columns.items() if ours not in paid}
-        unread = [*table.unread, *(table.headings[ours] for ours in paid)]
-        headings = {ours: table.headings[ours] for ours in columns}
-        table = attrs.evolve(table, columns=columns, headings=headings, unread=unread)
-    else:
-        lists |= {ours: table.read(ours, partial(_items, {})) for ours in paid}
+    lists = {ours: table.read(ours, partial(_moves, labels)) for ours in BY_GAME.moves}
+    for ours in BY_GAME.points:
+        if ours in table.columns:
+            lists[ours] = table.read(ours, partial(_items, {}))
     sizes = {ours: np.array(list(map(len, items)))[at] for ours, (items, at) in lists.items()}
-    lengths = sizes["actions1"]
-    for ours, size in sizes.items():
-        if (uneven := size != lengths).any():
-            row = uneven.argmax()
-            fault = f"it has {size[row]} rounds, and {table.headings['actions1']!r} {lengths[row]}."
-            raise table.error(row, ours, f"{fault} Add what is missing.")
-    if lengths.sum() > tables.MAX_ROWS:
-        raise InputError(f"a log may have {tables.MAX_ROWS:,} rounds. Split it by condition.")
-    spread = {"round": _round_column(_count_within(lengths))}
+    check_size((lengths := sizes["actions1"]).sum())
+    spread = {"round": _count_rounds(lengths)}
     for ours, (items, at) in lists.items():
+        if (uneven := sizes[ours] != lengths).any():
+            row, first = uneven.argmax(), table.headings["actions1"]
+            fault = f"it has {sizes[ours][row]} rounds, and {first!r} {lengths[row]}."
+            raise table.error(row, ours, f"{fault} Add what is missing.")
         code: dict[str, int] = {}
         codes = [code.setdefault(item, len(code)) for row in at.tolist() for item in items[row]]
         spread[ours] = Column(list(code), np.array(codes, np.int32))
@@ -328,35 +315,31 @@ def _spread(table: Table, labels: Labels) -> Table:
     return attrs.evolve(table, columns={**table.columns, **spread})
 
 
-def read_rounds(table: Table, labels: Labels) -> tuple[Rounds, Table]:
-    """Read a table whose rows all hold moves. Give the table too, as it was finally read."""
-    shape, has_rounds = table.shape, "round" in table.headings
-    if shape is BY_GAME:
+def read_rounds(table: Table, labels: Labels) -> Rounds:
+    """Read a table whose rows all hold moves."""
+    if (shape := table.shape) is BY_GAME:
         table = _spread(table, labels)
     round = table.values("round", _round).astype(np.int32)
-    defects, points = np.zeros((2, len(round)), bool), np.full((2, len(round)), np.nan)
-    for side, ours in enumerate(shape.moves):
-        if ours in table.columns:
-            defects[side] = table.values(ours, partial(_defects, labels))
-    for side, ours in enumerate(shape.points):
-        if ours in table.columns:
-            points[side] = table.values(ours, partial(_points, table.has_semicolons))
     players = _names(table, *shape.who)
-    counted = (players.codes > 0) & np.array([[True], [shape is not BY_PLAYER]])
-    _require(table, shape.who[0], ~counted.any(0), "Fill it in.")
-    points[~counted] = np.nan
     rounds = Rounds(
         rows=table.rows,
         condition=_names(table, "condition", default=CONDITION),
         players=players,
         subject=_names(table, "subject"),
-        game=_names(table, "game") if "game" in table.columns else None,
+        game=_names(table, "game"),
         round=round,
-        counted=counted,
-        defects=defects,
-        points=points,
-        round_from="list" if shape is BY_GAME else "column" if has_rounds else "order",
+        counted=(players.codes > 0) & np.array([[True], [shape is not BY_PLAYER]]),
+        defects=np.zeros((2, len(round)), bool),
+        points=np.full((2, len(round)), np.nan),
+        round_from="list" if shape.lists else "column" if "round" in table.headings else "order",
     )
+    for side, ours in enumerate(shape.moves):
+        if ours in table.columns:
+            rounds.defects[side] = table.values(ours, partial(_defects, labels))
+    for side, ours in enumerate(shape.points):
+        if ours in table.columns:
+            rounds.points[side] = table.values(ours, partial(_points, table.has_semicolons))
+    rounds.points[~rounds.counted] = np.nan
     _check_names(table, rounds)
     if shape.moves[1] not in table.columns:
         second = _find_partners(table, rounds)
@@ -364,55 +347,41 @@ def read_rounds(table: Table, labels: Labels) -> tuple[Rounds, Table]:
         second = table.values("seat", _is_second_seat)
     else:
         second = np.zeros(len(round), bool)
-    for both in (players.codes, counted, defects, points):
+    for both in (players.codes, rounds.counted, rounds.defects, rounds.points):
         both[:, second] = both[::-1, second]
-    if rounds.round_from == "order" and not rounds.game:
-        _refuse_several_games(rounds)
-    return rounds, table
+    return rounds
 
 
 def _check_names(table: Table, rounds: Rounds) -> None:
     players, condition = rounds.players, rounds.condition
-    _require(table, "condition", condition.codes[0] == 0)
-    if rounds.game:
-        _require(table, "game", rounds.game.codes[0] == 0)
+    _require(table, table.shape.who[0], ~rounds.counted.any(0), "Fill it in.")
+    _require(table, "condition", condition.codes == 0)
+    if "game" in table.columns:
+        _require(table, "game", rounds.game.codes == 0)
     for found, noun, most, remedy in (
         (players, "players", MAX_PLAYERS, "If they are people, name their column as the subject"),
         (condition, "conditions", MAX_CONDITIONS, "Check which column is the condition"),
     ):
-        if (count := len(found.names) - 1) > most:
+        if (count := len(found.cells) - 1) > most:
             raise InputError(f"it has {count:,} {noun}, and may have {most:,}. {remedy}.")
-    if (known := rounds.subject.codes[0] > 0).any():
+    if (known := rounds.subject.codes > 0).any():
         # A model may lack subjects where people have them, but one player's games need one unit.
-        owner = condition.codes[0] * len(players.names) + players.codes[0]
+        owner = condition.codes * len(players.cells) + players.codes[0]
         remedy = "An empty cell and NA name nobody. Name one, or add --column subject="
         _require(table, "subject", ~known & np.isin(owner, owner[known]), remedy)
 
 
-def _refuse_several_games(rounds: Rounds) -> None:
-    """Hold a log with neither rounds nor games to one game a file."""
-    pair = [*rounds.condition.codes, *np.sort(rounds.players.codes, axis=0)]
-    after_empty_row = np.diff(rounds.rows.numbers, prepend=0) > 1
-    if (other := (changes(pair) | after_empty_row) & ~changes([rounds.rows.files])).any():
-        raise InputError(
-            f"row {rounds.rows[other.argmax()]} seems to begin a game, and no column tells "
-            "where a game ends. Name one with --column game=NAME or --column round=NAME. If each "
-            "pair played only once, add --column game=file."
-        )
-
-
 def _find_partners(table: Table, rounds: Rounds) -> Flags:
     """Fill in each row's opponent from the other row of its game and round. Flag second seats."""
-    players, subjects, rows = rounds.players.codes, rounds.subject.codes[0], rounds.rows
-    games = [rows.files, *rounds.condition.codes, *(rounds.game.codes if rounds.game else ())]
+    players, subjects = rounds.players.codes, rounds.subject.codes
+    games = [rounds.rows.files.codes, rounds.condition.codes, rounds.game.codes]
     if "opponent" in table.columns:
         games += list(np.sort(players, axis=0))
-    seats = [_names(table, "seat").codes[0]] if "seat" in table.columns else []
-    order, new = group([*games, rounds.round], [*seats, players[0], subjects])
+    order, new = group([*games, rounds.round], [_names(table, "seat").codes, players[0], subjects])
 
     def refuse(index: np.integer, fault: str) -> InputError:
-        game = rounds.describe(index, players=not rounds.game)
-        return InputError(f"row {rows[index]}: {game}, round {rounds.round[index]} {fault}")
+        game = rounds.describe(index, players=not rounds.names_games)
+        return InputError(f"row {rounds.rows[index]}: {game}, round {rounds.round[index]} {fault}")
 
     sizes = np.diff(np.append(starts := np.flatnonzero(new), len(order)))
     if len(odd := np.flatnonzero(sizes != 2)):
@@ -424,12 +393,11 @@ def _find_partners(table: Table, rounds: Rounds) -> Flags:
             f"move with --column opponent_action=NAME. {OTHER_SHAPES}",
         )
     one, other = order[::2], order[1::2]
-    second = np.zeros(len(order), bool)
-    second[other] = True
-    if seats:
+    if "seat" in table.columns:
         second = table.values("seat", _is_second_seat)
-    alike = second[one] == second[other]
-    if not seats:
+        alike = second[one] == second[other]
+    else:
+        second = order.argsort() % 2 == 1
         alike = (players[0, one] == players[0, other]) & (subjects[one] == subjects[other])
     if alike.any():
         raise refuse(

@@ -1,22 +1,22 @@
 """Files of any format, and data frames, read as one table of text.
 
 Libraries turn the bytes into rows. Only the log's own columns are kept, and each distinct cell
-once, so that a long log fits in memory even if it holds whole prompts and replies.
+once, so that a long log fits in memory even if it holds whole prompts and replies. polars reads
+only Parquet: for JSON, or to sort a log, it takes far more memory.
 """
 
 import csv
-import hashlib
-import io
 import json
 import math
 import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import suppress
+from functools import partial
 from itertools import chain, count, islice, product, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import attrs
 import numpy as np
@@ -24,13 +24,13 @@ from numpy.typing import NDArray
 
 from pdflow import values
 from pdflow.errors import InputError, suggest
-from pdflow.importer.columns import BY_GAME, FILE, OTHER_SHAPES, Header, Options, Shape, best_header
+from pdflow.importer.columns import BY_GAME, FILE, OTHER_SHAPES, Header, Options, Shape
 
 T = TypeVar("T")
 Codes = NDArray[np.int32]
 Flags = NDArray[np.bool_]
-Rows = Iterator[tuple[int, Sequence[Any]]]
-"""Rows of cells, each with its number as a spreadsheet or an editor shows it."""
+Rows = Iterator[tuple[int, Any]]
+"""Rows, each with its number as a spreadsheet or an editor shows it."""
 
 MAX_BYTES = 2_000_000_000
 MAX_ROWS = 5_000_000
@@ -39,16 +39,20 @@ MAX_LINE = 20_000_000
 HEADER_WITHIN = 50
 _MAX_HEADER = 100_000
 _BATCH = 200
-_SLICE = 100_000
+_SLICE = 50_000
 """The rows of a Parquet file that are in memory at once."""
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 @attrs.frozen(eq=False)
 class Column:
-    """A column as its distinct cells, and which of them each row has."""
+    """A column as a list of cells, and which of them each row has."""
 
     cells: Sequence[str]
     codes: Codes
+
+    def __getitem__(self, row: Any) -> str:
+        return self.cells[self.codes[row]]
 
     def take(self, rows: NDArray[Any]) -> "Column":
         """Keep some rows, and only the cells that they have."""
@@ -60,8 +64,7 @@ class Column:
 class Places:
     """The file and the row that each row of a table came from."""
 
-    names: Sequence[str]
-    files: Codes
+    files: Column
     numbers: Codes
 
     def __len__(self) -> int:
@@ -69,7 +72,7 @@ class Places:
 
     def __getitem__(self, index: int | np.integer) -> str:
         """Give a row's number for a message, with its file if there are several."""
-        file = f" of {self.names[self.files[index]]}" if len(self.names) > 1 else ""
+        file = f" of {self.files[index]}" if len(self.files.cells) > 1 else ""
         return f"{self.numbers[index]}{file}"
 
 
@@ -83,15 +86,13 @@ class Table:
     rows: Places
     unread: Sequence[str]
     """The headings of the other columns."""
-    has_semicolons: bool
+    has_semicolons: bool = False
 
     def take(self, rows: NDArray[Any]) -> "Table":
         """Keep the rows that an array picks."""
-        return attrs.evolve(
-            self,
-            columns={ours: column.take(rows) for ours, column in self.columns.items()},
-            rows=Places(self.rows.names, self.rows.files[rows], self.rows.numbers[rows]),
-        )
+        files = Column(self.rows.files.cells, self.rows.files.codes[rows])
+        columns = {ours: column.take(rows) for ours, column in self.columns.items()}
+        return attrs.evolve(self, columns=columns, rows=Places(files, self.rows.numbers[rows]))
 
     def error(self, index: int | np.integer, ours: str, fault: object) -> InputError:
         """Make the error for one cell."""
@@ -116,134 +117,112 @@ class Table:
         return np.array(parsed)[codes]
 
 
-@attrs.frozen
-class _Sheet:
-    """A header, and the rows below it."""
-
-    header: Header
-    rows: Rows
-    place: str = "its keys"
-    separator: str = ""
-    """The mark between the cells of a text file. Other formats have cells of any type."""
-
-
-def read_files(paths: Sequence[Path], options: Options) -> tuple[Table, list[str]]:
-    """Read files as one table, and give the digest of each."""
+def read_files(paths: Sequence[Path], options: Options) -> Table:
+    """Read files as one table."""
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("a file is named twice, so its games would count twice. Keep one.")
-    gathered, digests = _Gatherer(options), []
+    tables: list[Table] = []
+    rows, stems = 0, set()
     for path in paths:
         with values.under(path):
-            try:
-                if not path.is_file():
-                    raise InputError("there is no such file. Name a log, or several.")
-                if path.stat().st_size > MAX_BYTES:
-                    raise InputError(f"a log may have {MAX_BYTES:,} bytes. Drop columns of text.")
-                with path.open("rb") as file:
-                    digests.append("sha256:" + hashlib.file_digest(file, "sha256").hexdigest())
-                with _FORMATS.get(path.suffix.lower(), _csv)(path, options) as sheet:
-                    gathered.add(sheet, path)
-            except OSError as error:
-                raise InputError(f"it cannot be read: {error.strerror or error}.") from None
-            except UnicodeError:
-                raise InputError("it is not text. Save it in UTF-8.") from None
-    return gathered.table(), digests
+            tables.append(table := _read_file(path, options))
+            check_size(rows := rows + len(table.rows))
+            if odd := table.columns.keys() ^ tables[0].columns.keys():
+                raise InputError(
+                    f"of this file and {paths[0]}, only one has the column {min(odd)!r}. Give all "
+                    f"files the same columns, or leave it unread with --column {min(odd)}="
+                )
+            if path.stem in stems and FILE in table.headings.values():
+                raise InputError(f"another file is named {path.stem!r} too. Rename one.")
+            stems.add(path.stem)
+    numbers = np.concatenate([each.rows.numbers for each in tables])
+    return attrs.evolve(
+        tables[0],
+        columns={ours: _join([each.columns[ours] for each in tables]) for ours in table.columns},
+        rows=Places(_join([each.rows.files for each in tables]), numbers),
+        unread=list(dict.fromkeys(heading for each in tables for heading in each.unread)),
+        has_semicolons=any(each.has_semicolons for each in tables),
+    )
 
 
-def read_rows(source: Any, options: Options) -> tuple[Table, str]:
-    """Read a list of dicts, or a data frame of pandas or polars. Give the digest of its cells."""
+def _read_file(path: Path, options: Options) -> Table:
+    try:
+        if not path.is_file():
+            raise InputError("there is no such file. Name a log, or several.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a log may have {MAX_BYTES:,} bytes. Drop columns of text.")
+        return _FORMATS.get(path.suffix.lower(), _csv)(path, options)
+    except OSError as error:
+        raise InputError(f"it cannot be read: {error.strerror or error}.") from None
+    except UnicodeError:
+        raise InputError("it is not text. Save it in UTF-8.") from None
+
+
+def _join(columns: Sequence[Column]) -> Column:
+    cells: list[str] = []
+    codes = []
+    for column in columns:
+        codes.append(column.codes + len(cells))
+        cells += column.cells
+    return Column(cells, np.concatenate(codes))
+
+
+def read_rows(source: Any, options: Options) -> Table:
+    """Read a list of dicts, or a data frame of pandas or polars."""
+    path = Path("rows")
     if hasattr(source, "iter_rows") or hasattr(source, "itertuples"):
-        sheet = _frame(source, options)
-    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
-        records = list(source)
-        sheet = _records(lambda: enumerate(records, 1), options)
-    else:
-        raise InputError("source will not do. Give a path, a list of dicts or a data frame.")
-    gathered = _Gatherer(options)
-    gathered.add(sheet, Path("rows"))
-    table, digest = gathered.table(), hashlib.sha256()
-    for column in table.columns.values():
-        digest.update(json.dumps(column.cells).encode() + column.codes.astype("<i4").tobytes())
-    return table, "sha256:" + digest.hexdigest()
-
-
-class _Gatherer:
-    """The columns of one sheet after another."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._paths: list[Path] = []
-        self._sizes: list[int] = []
-        self._numbers = array("i")
-        self._columns: dict[str, tuple[dict[str, int], array[int]]] = {}
-        self._headings: dict[str, str] = {}
-        self._unread: dict[str, None] = {}
-        self._file_names: set[str] = set()
-        self._has_semicolons = False
-
-    def add(self, sheet: _Sheet, path: Path) -> None:
-        header, start = sheet.header, len(self._numbers)
-        sample = list(islice(sheet.rows, HEADER_WITHIN))
-        with values.under(sheet.place):
-            header.check(self._options, [list(map(_text, cells)) for _, cells in sample])
-        places = header.found
-        self._admit(header, path)
-        self._has_semicolons |= sheet.separator == ";"
-        rows = _body(chain(sample, sheet.rows), header)
-        # Column by column, a batch at a time, is faster than cell by cell.
-        while batch := list(islice(rows, _BATCH)):
-            numbers, lines = zip(*batch, strict=True)
-            columns = [*zip(*lines, strict=True), [path.stem] * len(batch)]
-            for ours, (code, codes) in self._columns.items():
-                cells: Iterable[Any] = columns[places[ours][0]]
-                if header.is_numbered(ours):
-                    cells = map(_text, zip(*(columns[at] for at in places[ours]), strict=True))
-                elif not sheet.separator:
-                    if header.shape is BY_GAME and ours in BY_GAME.moves:
-                        _refuse_numbers(zip(numbers, cells, strict=True), self._headings[ours])
-                    cells = map(str if set(map(type, cells)) <= {str, int} else _text, cells)
-                codes.fromlist(list(map(code.__getitem__, cells)))
-            self._numbers.extend(numbers)
-            if len(self._numbers) > MAX_ROWS:
-                raise InputError(f"a log may have {MAX_ROWS:,} rows. Split it by condition.")
-        self._paths.append(path)
-        self._sizes.append(len(self._numbers) - start)
-
-    def _admit(self, header: Header, path: Path) -> None:
-        """Take the first file's columns, and hold the other files to them."""
-        places, cells = header.found, [*header.cells, FILE]
-        if not self._paths:
-            self._shape = header.shape
-            for ours, at in places.items():
-                self._columns[ours] = defaultdict(count().__next__), array("i")
-                numbered = header.is_numbered(ours)
-                self._headings[ours] = header.renames[ours] if numbered else cells[at[0]]
-        if odd := sorted(places.keys() ^ self._columns.keys()):
-            raise InputError(
-                f"of this file and {self._paths[0]}, only one has the column {odd[0]!r}. Give all "
-                f"files the same columns, or leave it unread with --column {odd[0]}="
-            )
-        if [len(header.cells)] in places.values() and path.stem in self._file_names:
-            raise InputError(f"another file is named {path.stem!r} too. Rename one.")
-        self._file_names.add(path.stem)
-        self._unread |= dict.fromkeys(header.unread)
-
-    def table(self) -> Table:
-        files = np.repeat(np.arange(len(self._sizes), dtype=np.int32), self._sizes)
-        return Table(
-            shape=self._shape,
-            columns={
-                ours: Column(list(code), np.frombuffer(codes, np.int32))
-                for ours, (code, codes) in self._columns.items()
-            },
-            headings=self._headings,
-            rows=Places(list(map(str, self._paths)), files, np.frombuffer(self._numbers, np.int32)),
-            unread=list(self._unread),
-            has_semicolons=self._has_semicolons,
+        rows = (
+            source.iter_rows() if hasattr(source, "iter_rows") else source.itertuples(False, None)
         )
+        return _table(path, _header(source.columns, options, "its columns"), enumerate(rows, 1))
+    if not isinstance(source, Iterable) or isinstance(source, Mapping | bytes):
+        raise InputError("source will not do. Give a path, a list of dicts or a data frame.")
+    records = list(source)
+    return _records(path, options, lambda: enumerate(records, 1))
 
 
-def _body(rows: Rows, header: Header) -> Rows:
+def check_size(rows: int) -> None:
+    """Refuse a log with too many rows, where each round of a game counts as one."""
+    if rows > MAX_ROWS:
+        raise InputError(f"a log may have {MAX_ROWS:,} rounds. Split it by condition.")
+
+
+def _table(path: Path, header: Header, rows: Rows) -> Table:
+    """Check a header, and gather the log's columns from the rows below it."""
+    sample = list(islice(rows, HEADER_WITHIN))
+    header.check([list(map(_text, cells)) for _, cells in sample])
+    rows, numbers = _body(header, chain(sample, rows)), array("i")
+    code: dict[str, dict[object, int]] = {
+        ours: defaultdict(count().__next__) for ours in header.found
+    }
+    codes = {ours: array("i") for ours in header.found}
+    # Column by column, a batch at a time, is faster than cell by cell.
+    while batch := list(islice(rows, _BATCH)):
+        numbered, lines = zip(*batch, strict=True)
+        columns = [*zip(*lines, strict=True), [path.stem] * len(batch)]
+        for ours, places in header.found.items():
+            cells: Iterable[object] = columns[places[0]]
+            if header.is_numbered(ours):
+                cells = map(_text, zip(*(columns[at] for at in places), strict=True))
+            elif header.shape is BY_GAME and ours in BY_GAME.moves:
+                cells = map(partial(_listed, header.headings[ours]), numbered, cells)
+            elif not set(map(type, cells)) <= {str, int}:
+                cells = map(_text, cells)
+            codes[ours].extend(map(code[ours].__getitem__, cells))
+        numbers.extend(numbered)
+        check_size(len(numbers))
+    return Table(
+        shape=header.shape,
+        columns={
+            ours: Column(list(map(str, code[ours])), np.asarray(codes[ours])) for ours in code
+        },
+        headings=header.headings,
+        rows=Places(Column([str(path)], np.zeros(len(numbers), np.int32)), np.asarray(numbers)),
+        unread=header.unread,
+    )
+
+
+def _body(header: Header, rows: Rows) -> Rows:
     """Fit rows to the header. Skip empty ones, and the header again, as where files were joined."""
     width = len(header.cells)
     move = min(header.found[header.shape.moves[0]][0], width - 1)
@@ -258,196 +237,193 @@ def _body(rows: Rows, header: Header) -> Rows:
                     "around a cell that holds the separator, and give every column a heading."
                 )
             cells = [*cells, *[""] * width][:width]
-        if isinstance(cell := cells[move], str) and cell.strip().lstrip("\ufeff") in suspect:
+        if str(cells[move]).strip().lstrip("\ufeff") in suspect:
             stripped = [_text(each).strip().lstrip("\ufeff") for each in cells]
             if not any(stripped) or stripped == header.cells:
                 continue
         yield number, cells
 
 
-def _refuse_numbers(cells: Iterable[tuple[int, object]], heading: str) -> None:
-    """Refuse a game's moves that were stored as a number, which drops the zeros of 0011."""
-    for number, cell in cells:
-        if type(cell) in (int, float) and _text(cell):
-            raise InputError(
-                f"row {number}, column {heading!r}: {_text(cell)} is stored as a number, and may "
-                "have lost zeros at its start. Store a game's moves as text."
-            )
+def _listed(heading: str, row: int, cell: object) -> str:
+    """Write a game's moves as text. Refuse a number, which has dropped the zeros of 0011."""
+    if type(cell) in (int, float) and _text(cell):
+        raise InputError(
+            f"row {row}, column {heading!r}: {_text(cell)} is stored as a number, and may have "
+            "lost zeros at its start. Store a game's moves as text."
+        )
+    return _text(cell)
 
 
 def _text(cell: Any) -> str:
     """Write a cell of any type as a CSV file would hold it."""
-    if isinstance(cell, str | int):
-        return str(cell)
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
     if cell is None or type(cell).__name__ == "NAType":  # pandas has an empty cell of its own
         return ""
-    if isinstance(cell, np.ndarray | np.generic):
+    if isinstance(cell, (np.ndarray, np.generic)):
         return _text(cell.tolist())
-    if isinstance(cell, list | tuple):
+    if isinstance(cell, (list, tuple)):
         return json.dumps(list(map(_text, cell)), ensure_ascii=False)
     return str(cell)
+
+
+def _header(cells: Iterable[object], options: Options, place: str) -> Header:
+    """Take a row as the header of the shape that it fits best."""
+    texts = [_text(cell).strip() for cell in cells]
+    headers = (Header(texts, shape, options, place) for shape in options.shapes)
+    return max(headers, key=lambda header: header.fit)
 
 
 # The formats
 
 
-def _rank(header: Header) -> tuple[bool, int, int]:
-    """Rank rows as the header: by the log's columns that they have, or else by their cells."""
-    return *header.fit, sum(map(bool, header.cells))
-
-
-@contextmanager
-def _lines(path: Path) -> Iterator[Iterator[str]]:
+def _open(path: Path) -> TextIO:
     """Open a text file. Bytes of another encoding matter only in a cell that is read."""
-
-    def lines() -> Iterator[str]:
-        while line := text.readline(MAX_LINE + 1):
-            if len(line) > MAX_LINE:
-                raise InputError(f"a line may have {MAX_LINE:,} characters. Is it a log?")
-            yield line
-
     with path.open("rb") as file:
         encoding = json.detect_encoding(file.peek())
-        with io.TextIOWrapper(file, encoding, "surrogateescape", newline="") as text:
-            yield lines()
+    return path.open(encoding=encoding, errors="surrogateescape", newline="")
 
 
-@contextmanager
-def _csv(path: Path, options: Options) -> Iterator[_Sheet]:
+def _lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise InputError(f"a line may have {MAX_LINE:,} characters. Is it a log?")
+        yield line
+
+
+def _csv(path: Path, options: Options) -> Table:
     former = csv.field_size_limit(MAX_LINE)
     try:
-        with _lines(path) as lines:
-            top = list(islice(lines, HEADER_WITHIN))
-            header, span, separator = _csv_header(top, options)
-            rows = _csv_rows(chain(top[span.stop :], lines), separator, span.start + 1)
-            yield _Sheet(header, rows, f"row {span.start + 1}", separator)
-    finally:
-        csv.field_size_limit(former)
-
-
-def _csv_header(lines: Sequence[str], options: Options) -> tuple[Header, range, str]:
-    """Find the header, its lines and the separator. A heading in quotes may have several lines."""
-    short = [line if len(line) < _MAX_HEADER else "" for line in lines]
-    found = []
-    for index, separator in product(range(len(short)), ",;\t|"):
-        reader = csv.reader(short[index:], delimiter=separator, skipinitialspace=True)
-        if sum(map(bool, cells := next(reader))) > 1:
-            span = range(index, index + reader.line_num)
-            found.append((best_header(cells, options.renames), span, separator))
-    if not found or "\0" in lines[0] or re.match(r"\s*(\[\s*)?\{", "".join(short[:2])):
-        raise InputError(
-            f"no header is among its first {HEADER_WITHIN} rows. Save it as CSV, with commas, "
-            "semicolons or tabs between the columns, or give it the ending of its format: "
-            f"{', '.join(_FORMATS)}. {OTHER_SHAPES}"
-        )
-    return max(found, key=lambda each: _rank(each[0]))
-
-
-def _csv_rows(lines: Iterable[str], separator: str, above: int) -> Rows:
-    numbers = count(above + 1)
-    # Strict, since a quote that is left open would swallow rows unseen.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        yield from zip(numbers, reader, strict=False)
+        with _open(path) as text:
+            top = list(islice(lines := _lines(text), HEADER_WITHIN))
+            header, row, separator, below = _csv_header(top, options)
+            # Strict, since a quote that is left open would swallow rows unseen.
+            reader = _reader(chain(below, lines), delimiter=separator, strict=True)
+            numbers = count(row + 1)
+            table = _table(path, header, zip(numbers, reader, strict=False))
+            return attrs.evolve(table, has_semicolons=separator == ";")
     except csv.Error as error:
         raise InputError(
             f"row {next(numbers) - 1} is not CSV: {error}. Is a quote in it left open? Within "
             'quotes, write " twice.'
         ) from None
+    finally:
+        csv.field_size_limit(former)
 
 
-@contextmanager
-def _workbook(path: Path, options: Options) -> Iterator[_Sheet]:
+def _csv_header(top: list[str], options: Options) -> tuple[Header, int, str, list[str]]:
+    """Try each line with each separator. Give the best header, its row and the lines below it."""
+    short = [line if len(line) < _MAX_HEADER else "" for line in top]
+    found = []
+    for above, separator in product(range(len(top)), ",;\t|"):
+        reader = _reader(short[above:], delimiter=separator)
+        if sum(map(bool, cells := next(reader))) > 1:
+            header = _header(cells, options, f"row {above + 1}")
+            found.append((header, above + 1, separator, top[above + reader.line_num :]))
+    if not found or "\0" in top[0] or re.match(r"\s*(\[\s*)?\{", "".join(short[:2])):
+        raise InputError(
+            f"no header is among its first {HEADER_WITHIN} rows. Save it as CSV, with commas, "
+            "semicolons or tabs between the columns, or give it the ending of its format: "
+            f"{', '.join(_FORMATS)}. {OTHER_SHAPES}"
+        )
+    return max(found, key=lambda each: each[0].fit)
+
+
+def _workbook(path: Path, options: Options) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    sheets = {}
+    found = []
     try:
         with CalamineWorkbook.from_path(path) as book:
             if options.sheet not in (None, *book.sheet_names):
                 remedy = suggest(options.sheet or "", book.sheet_names)
                 raise InputError(f"it has no sheet {options.sheet!r}. {remedy}")
             for name in [options.sheet] if options.sheet else book.sheet_names:
-                page = book.get_sheet_by_name(name, load_merged_cells=False)
-                if rows := page.to_python(skip_empty_area=False):
-                    top = [list(map(_text, row)) for row in rows[:HEADER_WITHIN]]
-                    header = max((best_header(row, options.renames) for row in top), key=_rank)
-                    at = [[cell.strip() for cell in row] for row in top].index(list(header.cells))
-                    below = enumerate(rows[at + 1 :], at + 2)
-                    sheets[name] = _Sheet(header, below, f"sheet {name!r}, row {at + 1}")
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                top = list(islice(rows := enumerate(sheet.iter_rows(), 1), HEADER_WITHIN))
+                for row, cells in top:
+                    header = _header(cells, options, f"sheet {name!r}, row {row}")
+                    found.append((header, name, chain(top[row:], rows)))
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be read: {error}.") from None
-    if not sheets:
+    if not found:
         raise InputError("no moves are in it: its sheets are empty.")
-    if len(logs := [name for name, sheet in sheets.items() if sheet.header.fit[0]]) > 1:
+    if len(logs := {name: None for header, name, _ in found if header.is_complete}) > 1:
         raise InputError(
             f"several sheets hold a log: {', '.join(map(repr, logs))}. Name one with --sheet NAME."
         )
-    yield max(sheets.values(), key=lambda sheet: _rank(sheet.header))
+    header, _, below = max(found, key=lambda each: each[0].fit)
+    return _table(path, header, below)
 
 
-@contextmanager
-def _parquet(path: Path, options: Options) -> Iterator[_Sheet]:
+def _parquet(path: Path, options: Options) -> Table:
     import polars
 
     try:
         frame = polars.scan_parquet(path, glob=False)
-        header = best_header(frame.collect_schema().names(), options.renames)
+        header = _header(frame.collect_schema(), options, "its columns")
         parts = (frame.slice(start, _SLICE).collect() for start in count(0, _SLICE))
         rows = chain.from_iterable(part.iter_rows() for part in takewhile(len, parts))
-        yield _Sheet(header, enumerate(rows, 1), "its columns")
+        return _table(path, header, enumerate(rows, 1))
     except polars.exceptions.PolarsError as error:
         raise InputError(f"it is not Parquet that can be read: {error}") from None
 
 
-def _frame(frame: Any, options: Options) -> _Sheet:
-    rows = frame.iter_rows() if hasattr(frame, "iter_rows") else frame.itertuples(False, None)
-    header = best_header(list(map(_text, frame.columns)), options.renames)
-    return _Sheet(header, enumerate(rows, 1), "its columns")
-
-
-@contextmanager
-def _json(path: Path, options: Options) -> Iterator[_Sheet]:
+def _json(path: Path, options: Options) -> Table:
     """Read a list of records, or one record. JSON Lines often has this ending too."""
     try:
-        whole = json.loads(path.read_bytes())
+        with _open(path) as text:
+            whole = json.load(text)
     except (ValueError, RecursionError) as error:
-        if getattr(error, "msg", "") != "Extra data":
-            raise InputError(f"it is not JSON: {error}. Mend it there.") from None
-        with _json_lines(path, options) as sheet:
-            yield sheet
-    else:
-        records = whole if isinstance(whole, list) else [whole]
-        yield _records(lambda: enumerate(records, 1), options)
+        if getattr(error, "msg", "") == "Extra data":
+            return _json_lines(path, options)
+        raise InputError(f"it is not JSON: {error}. Mend it there.") from None
+    records = whole if isinstance(whole, list) else [whole]
+    return _records(path, options, lambda: enumerate(records, 1))
 
 
-@contextmanager
-def _json_lines(path: Path, options: Options) -> Iterator[_Sheet]:
-    def records() -> Iterator[tuple[int, object]]:
-        with _lines(path) as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    if line.strip():
-                        yield number, json.loads(line.lstrip("\ufeff"))
-                except (ValueError, RecursionError) as error:
-                    fault = getattr(error, "msg", error)
-                    raise InputError(f"row {number} is not JSON: {fault}.") from None
+def _json_lines(path: Path, options: Options) -> Table:
+    def records() -> Rows:
+        text.seek(0)
+        for number, line in enumerate(_lines(text), 1):
+            try:
+                if line.strip():
+                    yield number, json.loads(line.lstrip("\ufeff"))
+            except (ValueError, RecursionError) as error:
+                fault = getattr(error, "msg", error)
+                raise InputError(f"row {number} is not JSON: {fault}.") from None
 
-    yield _records(records, options)
+    with _open(path) as text:
+        return _records(path, options, records)
 
 
-def _records(records: Callable[[], Iterator[tuple[int, Any]]], options: Options) -> _Sheet:
-    """Go through numbered records twice: first for their keys, since any may lack some."""
-    keys: dict[object, object] = {}
-    for number, record in records():
-        if not isinstance(record, Mapping):
-            raise InputError(f"row {number} is not a record with named fields. {OTHER_SHAPES}")
-        keys.update(record)
-    if not keys:
-        raise InputError("no moves are in it.")
-    rows = ((number, list(map(record.get, keys))) for number, record in records())
-    return _Sheet(best_header(list(map(_text, keys)), options.renames), rows)
+def _records(path: Path, options: Options, records: Callable[[], Rows]) -> Table:
+    """Read numbered records, of which any may lack some keys."""
+
+    def read(leading: int | None) -> Table:
+        keys: dict[object, object] = {}
+        for number, record in islice(records(), leading):
+            keys.update(_record(number, record))
+        if not keys:
+            raise InputError("no moves are in it.")
+        return _table(path, _header(keys, options, "its keys"), rows(keys))
+
+    def rows(keys: Mapping[object, object]) -> Rows:
+        for number, record in records():
+            if not _record(number, record).keys() <= keys.keys():
+                raise InputError(f"row {number} has a key that no row before it has.")
+            yield number, list(map(record.get, keys))
+
+    # If the first records show all the keys, the others need not be parsed twice.
+    with suppress(InputError):
+        return read(HEADER_WITHIN)
+    return read(None)
+
+
+def _record(number: int, record: object) -> Mapping[object, object]:
+    if not isinstance(record, (dict, Mapping)):
+        raise InputError(f"row {number} is not a record with named fields. {OTHER_SHAPES}")
+    return record
 
 
 _FORMATS = {
