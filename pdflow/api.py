@@ -266,7 +266,7 @@ def import_log(
     with values.under("lower_is_better"):
         told = None if lower_is_better is None else switch(lower_is_better)
     try:
-        done = importing.import_log(
+        _, cautions = importing.import_log(
             source,
             folder,
             columns=renames,
@@ -277,7 +277,7 @@ def import_log(
         )
     except InputError as error:
         raise InputError(importing.for_python(str(error))) from None
-    for warning in done.warnings:
+    for warning in cautions:
         warnings.warn(warning, stacklevel=2)
     return load_run(folder)
 

@@ -52,7 +52,6 @@ def import_(
     Example: pdflow import moves.csv --out runs/lab --column action=choice --payoffs 3,0,5,1
     """
     from pdflow.importer.importing import import_log
-    from pdflow.presentation.text import counted
 
     if lower_is_better and higher_is_better:
         raise InputError("--lower-is-better and --higher-is-better contradict. Keep one.")
@@ -61,7 +60,7 @@ def import_(
         command += [flag, text] if text else []
     if told := lower_is_better or higher_is_better:
         command.append("--lower-is-better" if lower_is_better else "--higher-is-better")
-    done = import_log(
+    summary, warnings = import_log(
         files,
         out,
         columns=map(_rename, column or ()),
@@ -71,17 +70,10 @@ def import_(
         sheet=sheet,
         command=command,
     )
-    for warning in done.warnings:
+    for warning in warnings:
         warn(warning)
-    rows, games = counted(done.source.rows, "row"), counted(done.games, "game")
-    print(f"Imported {rows}: {games} of {counted(done.players, 'player')}.")
-    if done.source.left_out:
-        print(f"Left out {counted(done.source.left_out, 'row')} with no move.")
-    if done.unread:
-        print(visible(f"Columns not read: {', '.join(done.unread)}."))
-    if not done.has_points:
-        print("It has no points. For figures of points, give --payoffs.")
-    print(visible(f"Next: pdflow report {shlex.quote(str(out))}"))
+    for line in *summary, f"Next: pdflow report {shlex.quote(str(out))}":
+        print(visible(line))
 
 
 def _rename(flag: str) -> tuple[str, str]:

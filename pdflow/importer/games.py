@@ -95,14 +95,11 @@ def _out_of_step(rounds: Rounds, index: int, before: int | None, first: int) -> 
             f"where round {rounds.round[before] + 1} is due ({game})."
         )
     if rounds.round_from == "order":
-        remedy = "Fill in the moves of the row that has none"
-    elif rounds.names_games:
-        remedy = (
-            "Add what is missing, or name the column of a game's rounds with --column round=NAME"
-        )
-    else:
-        remedy = f"Add what is missing. If the rows are out of order, {flag}"
-    return InputError(f"row {row} {gap} {remedy}.")
+        return InputError(f"row {row} {gap} Fill in the moves of the row that has none.")
+    remedy = f"If the rows are out of order, {flag}"
+    if rounds.names_games:
+        remedy = "If another column counts a game's rounds, name it with --column round=NAME"
+    return InputError(f"row {row} {gap} Add what is missing, or mend a slip in a name. {remedy}.")
 
 
 def _refuse_several_games(rounds: Rounds) -> None:

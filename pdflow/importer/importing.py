@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import attrs
 import numpy as np
 
 from pdflow import values
@@ -20,24 +19,12 @@ from pdflow.importer.columns import FILE, Options, check_renames
 from pdflow.importer.games import games_of, payment, sort
 from pdflow.importer.rounds import LABELS, Labels, fold_label, in_order, keep_moves, read_rounds
 from pdflow.importer.tables import Table, read_files, read_rows
+from pdflow.presentation.text import counted
 from pdflow.runs.logs import Log, LoggedGame, LogSource
 from pdflow.runs.stored import IMPORTED, StoredRun
 from pdflow_cache.canonical import text_sha256, to_json
 from pdflow_replay.folder import MANIFEST, RunFolder, Subject
 from pdflow_replay.writer import RunWriter, claim
-
-
-@attrs.frozen(kw_only=True)
-class Imported:
-    """A summary of what an import read and wrote."""
-
-    source: LogSource
-    games: int
-    players: int
-    has_points: bool
-    unread: Sequence[str]
-    """The headings of the columns that were not read."""
-    warnings: Sequence[str]
 
 
 def import_log(
@@ -50,10 +37,11 @@ def import_log(
     lower_is_better: bool | None = None,
     sheet: str | None = None,
     command: Sequence[str] = (),
-) -> Imported:
+) -> tuple[list[str], list[str]]:
     """Write a folder from a path, a list of paths, a list of dicts or a data frame.
 
-    The options are those of `pdflow import`, and `command` is as `Options` has it.
+    The options are those of `pdflow import`, and `command` is as `Options` has it. Give the lines
+    of a summary, and any warnings.
     """
     with values.under("--column"):
         options = Options(check_renames(columns), sheet, labels is not None, command)
@@ -80,14 +68,16 @@ def import_log(
         del table  # the largest logs need its memory
         order = sort(rounds)
         log, warnings = payment(rounds, order, matrix, lower_is_better)
-    return Imported(
-        source=record,
-        games=_write(out, log, record, games_of(rounds, order, log)),
-        players=len(np.unique(rounds.players.codes[rounds.counted])),
-        has_points=log.has_points,
-        unread=unread,
-        warnings=warnings,
-    )
+    games = counted(_write(out, log, record, games_of(rounds, order, log)), "game")
+    players = counted(len(np.unique(rounds.players.codes[rounds.counted])), "player")
+    summary = [f"Imported {counted(record.rows, 'row')}: {games} of {players}."]
+    if record.left_out:
+        summary.append(f"Left out {counted(record.left_out, 'row')} with no move.")
+    if unread:
+        summary.append(f"Columns not read: {', '.join(unread)}.")
+    if not log.has_points:
+        summary.append("It has no points. For figures of points, give --payoffs.")
+    return summary, warnings
 
 
 _ARGUMENTS = {

@@ -118,6 +118,11 @@ def _spelling(name: str) -> str:
     return _narrow(name).casefold().removesuffix(".") or name
 
 
+def _id_spelling(name: str) -> str:
+    """Fold 7.0 and 7 too, since pandas writes a column of numbers so once it has an empty cell."""
+    return _spelling(name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name)
+
+
 def _text(cell: str) -> str:
     if not cell.isascii() and re.search("[\ud800-\udfff]", cell):
         raise InputError("the file is not in UTF-8. Save it as CSV UTF-8.")
@@ -245,7 +250,8 @@ def _names(table: Table, *columns: str, default: str = "") -> Column:
     for names, codes in read:
         for name, times in zip(names, np.bincount(codes).tolist(), strict=True):
             uses[name] += times
-    spelling = {name: _spelling(name) for name in uses}
+    fold = _id_spelling if columns[0] in ("game", "subject") else _spelling
+    spelling = {name: fold(name) for name in uses}
     best = {
         spelling[name]: name for name in sorted(sorted(uses, reverse=True), key=uses.__getitem__)
     }

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, count, islice, product, takewhile
+from itertools import chain, count, islice, product, starmap, takewhile
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -31,6 +31,8 @@ Codes = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 Rows = Iterator[tuple[int, Any]]
 """Rows, each with its number as a spreadsheet or an editor shows it."""
+Batches = Iterator[tuple[Sequence[int], Sequence[Any]]]
+"""Some rows at a time, as their numbers and the rows. Python is slow cell by cell."""
 
 MAX_BYTES = 2_000_000_000
 MAX_ROWS = 5_000_000
@@ -178,7 +180,7 @@ def read_rows(source: Any, options: Options) -> Table:
     if not isinstance(source, Iterable) or isinstance(source, Mapping | bytes):
         raise InputError("source will not do. Give a path, a list of dicts or a data frame.")
     records = list(source)
-    return _records(path, options, lambda: enumerate(records, 1))
+    return _records(path, options, lambda: _batches(enumerate(records, 1)))
 
 
 def check_size(rows: int) -> None:
@@ -187,19 +189,20 @@ def check_size(rows: int) -> None:
         raise InputError(f"a log may have {MAX_ROWS:,} rounds. Split it by condition.")
 
 
+def _batches(rows: Rows) -> Batches:
+    while batch := list(islice(rows, _BATCH)):
+        numbers, contents = zip(*batch, strict=True)
+        yield numbers, contents
+
+
 def _table(path: Path, header: Header, rows: Rows) -> Table:
     """Check a header, and gather the log's columns from the rows below it."""
     sample = list(islice(rows, HEADER_WITHIN))
     header.check([list(map(_text, cells)) for _, cells in sample])
-    rows, numbers = _body(header, chain(sample, rows)), array("i")
-    code: dict[str, dict[object, int]] = {
-        ours: defaultdict(count().__next__) for ours in header.found
-    }
-    codes = {ours: array("i") for ours in header.found}
-    # Column by column, a batch at a time, is faster than cell by cell.
-    while batch := list(islice(rows, _BATCH)):
-        numbered, lines = zip(*batch, strict=True)
-        columns = [*zip(*lines, strict=True), [path.stem] * len(batch)]
+    numbers, codes = array("i"), {ours: array("i") for ours in header.found}
+    code: dict[str, dict[object, int]] = {ours: defaultdict(count().__next__) for ours in codes}
+    for numbered, lines in _batches(_body(header, chain(sample, rows))):
+        columns = [*zip(*lines, strict=True), [path.stem] * len(lines)]
         for ours, places in header.found.items():
             cells: Iterable[object] = columns[places[0]]
             if header.is_numbered(ours):
@@ -208,14 +211,12 @@ def _table(path: Path, header: Header, rows: Rows) -> Table:
                 cells = map(partial(_listed, header.headings[ours]), numbered, cells)
             elif not set(map(type, cells)) <= {str, int}:
                 cells = map(_text, cells)
-            codes[ours].extend(map(code[ours].__getitem__, cells))
+            codes[ours].fromlist(list(map(code[ours].__getitem__, cells)))
         numbers.extend(numbered)
         check_size(len(numbers))
     return Table(
         shape=header.shape,
-        columns={
-            ours: Column(list(map(str, code[ours])), np.asarray(codes[ours])) for ours in code
-        },
+        columns={ours: Column([*map(str, code[ours])], np.asarray(codes[ours])) for ours in codes},
         headings=header.headings,
         rows=Places(Column([str(path)], np.zeros(len(numbers), np.int32)), np.asarray(numbers)),
         unread=header.unread,
@@ -379,51 +380,64 @@ def _json(path: Path, options: Options) -> Table:
             return _json_lines(path, options)
         raise InputError(f"it is not JSON: {error}. Mend it there.") from None
     records = whole if isinstance(whole, list) else [whole]
-    return _records(path, options, lambda: enumerate(records, 1))
+    return _records(path, options, lambda: _batches(enumerate(records, 1)))
 
 
 def _json_lines(path: Path, options: Options) -> Table:
-    def records() -> Rows:
+    def batches() -> Batches:
         text.seek(0)
-        for number, line in enumerate(_lines(text), 1):
-            try:
-                if line.strip():
-                    yield number, json.loads(line.lstrip("\ufeff"))
-            except (ValueError, RecursionError) as error:
-                fault = getattr(error, "msg", error)
-                raise InputError(f"row {number} is not JSON: {fault}.") from None
+        filled = (row for row in enumerate(_lines(text), 1) if not row[1].isspace())
+        for numbers, lines in _batches(filled):
+            yield numbers, _parse_lines(numbers, lines)
 
     with _open(path) as text:
-        return _records(path, options, records)
+        return _records(path, options, batches)
 
 
-def _records(path: Path, options: Options, records: Callable[[], Rows]) -> Table:
-    """Read numbered records, of which any may lack some keys."""
+def _parse_lines(numbers: Sequence[int], lines: Sequence[str]) -> list[object]:
+    """Parse lines of JSON as one list, which takes half the time, or singly to find a fault."""
+    with suppress(ValueError, RecursionError):
+        if len(records := list(json.loads(f"[{','.join(lines)}]"))) == len(lines):
+            return records
+    records = []
+    for number, line in zip(numbers, lines, strict=True):
+        try:
+            records.append(json.loads(line.lstrip("\ufeff")))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"row {number} is not JSON: {getattr(error, 'msg', error)}.") from None
+    return records
+
+
+def _records(path: Path, options: Options, batches: Callable[[], Batches]) -> Table:
+    """Read records, of which any may lack some keys."""
 
     def read(leading: int | None) -> Table:
-        keys: dict[object, object] = {}
-        for number, record in islice(records(), leading):
-            keys.update(_record(number, record))
+        keys = dict.fromkeys(key for each in islice(batches(), leading) for key in _keys(*each))
         if not keys:
             raise InputError("no moves are in it.")
-        return _table(path, _header(keys, options, "its keys"), rows(keys))
-
-    def rows(keys: Mapping[object, object]) -> Rows:
-        for number, record in records():
-            if not _record(number, record).keys() <= keys.keys():
-                raise InputError(f"row {number} has a key that no row before it has.")
-            yield number, list(map(record.get, keys))
+        rows = chain.from_iterable(starmap(partial(_cells, keys), batches()))
+        return _table(path, _header(keys, options, "its keys"), rows)
 
     # If the first records show all the keys, the others need not be parsed twice.
     with suppress(InputError):
-        return read(HEADER_WITHIN)
+        return read(1)
     return read(None)
 
 
-def _record(number: int, record: object) -> Mapping[object, object]:
-    if not isinstance(record, (dict, Mapping)):
-        raise InputError(f"row {number} is not a record with named fields. {OTHER_SHAPES}")
-    return record
+def _keys(numbers: Sequence[int], records: Sequence[Any]) -> dict[object, object]:
+    keys: dict[object, object] = {}
+    for number, record in zip(numbers, records, strict=True):
+        if not isinstance(record, (dict, Mapping)):  # the first test is the quick one
+            raise InputError(f"row {number} is not a record with named fields. {OTHER_SHAPES}")
+        keys.update(record)
+    return keys
+
+
+def _cells(keys: Mapping[object, None], numbers: Sequence[int], records: Sequence[Any]) -> Rows:
+    if _keys(numbers, records).keys() - keys.keys():
+        raise InputError("a record has a key that the first ones lack.")
+    columns = ([record.get(key) for record in records] for key in keys)
+    return zip(numbers, zip(*columns, strict=True), strict=True)
 
 
 _FORMATS = {

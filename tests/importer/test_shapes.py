@@ -145,8 +145,38 @@ def test_json_lines_may_end_in_json():
 
 def test_a_key_that_only_late_records_have_is_read():
     first = {"player1": "a", "player2": "b", "actions1": "C", "actions2": "D"}
-    lines = map(json.dumps, [*[first] * 60, first | {"condition": "late"}])
+    lines = map(json.dumps, [*[first] * 600, first | {"condition": "late"}])
     assert "row 1, column 'condition'" in refused(saved("\n".join(lines), "log.jsonl"))
+
+
+def test_records_may_lack_keys_until_late():
+    late = saved("\n".join(map(json.dumps, [*[{"game": 99}] * 600, *RECORDS])), "log.jsonl")
+    assert imported(late).digest == imported("clean.csv").digest
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_is_read_as_python_and_windows_write_it(encoding):
+    records = [record | {"logprob": float("-inf"), "cost": float("nan")} for record in RECORDS]
+    Path("log.json").write_text(json.dumps(records), encoding)
+    Path("log.jsonl").write_text("\n\n".join(map(json.dumps, records)), encoding)
+    assert len({imported(name).digest for name in ("log.json", "log.jsonl", "clean.csv")}) == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "words"),
+    [
+        ("penalties.csv", {}, "add lower_is_better=True.*in `labels`.*add lower_is_better=False"),
+        ("running-totals.csv", {}, "columns={'points1': '', 'points2': ''}, and give payoffs="),
+        ("round-logged-twice.csv", {}, "with columns={'game': 'NAME'}"),
+        ("clean.csv", {"labels": ("x", "y")}, r"as in labels=\('J', 'F'\)"),
+        ("clean.csv", {"payoffs": (3, 0, 4, 1)}, "and `payoffs` gives 4"),
+        ("clean.csv", {"out": "."}, "`out`"),
+    ],
+)
+def test_python_is_told_of_arguments_and_not_of_flags(case, options, words):
+    with pytest.raises(pdflow.InputError, match=words) as caught:
+        pdflow.import_log(case, **{"out": "mine", **options})
+    assert " --" not in str(caught.value)
 
 
 def test_a_sheet_is_named_only_if_several_hold_a_log():
@@ -156,6 +186,7 @@ def test_a_sheet_is_named_only_if_several_hold_a_log():
     both = workbook(pilot=PEOPLE, main=CLEAN)
     assert "'pilot', 'main'. Name one with --sheet" in refused(both)
     assert games(both, "--sheet", "main") == games("clean.csv")
+    assert pdflow.import_log(both, out="mine", sheet="main").digest == imported("clean.csv").digest
     assert "Did you mean 'main'" in refused(both, "--sheet", "mian")
 
 
@@ -168,12 +199,13 @@ def test_a_sheet_is_named_only_if_several_hold_a_log():
         ("log.json", "[" * 100_000, "not JSON"),
         ("log.json", "[]", "no moves"),
         ("log.jsonl", '{"a": 1}\n\n{"a"\n', "row 3 is not JSON"),
+        ("log.jsonl", '{"a": 1}\n{"a": 1}, {"a": 2}\n', "row 2 is not JSON"),
         ("log.json", '[["C", "D"]]', "pdflow.import_log"),
         ("log.json", json.dumps({"games": RECORDS}), "pdflow.import_log"),
         ("log.json", pd.DataFrame(RECORDS).to_json(), "pdflow.import_log"),
         ("log.json", json.dumps(pd.DataFrame(RECORDS).to_dict("list")), "pdflow.import_log"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_that_is_not_read_says_why(name, text, words):
     assert words in refused(saved(text, name))
@@ -193,6 +225,13 @@ def test_a_log_may_be_cut_anywhere(cut):
 def test_files_that_number_their_games_alike_hold_different_games():
     other = saved(PEOPLE.replace("C", "D"), "s10.csv")
     assert moves(other, saved(PEOPLE, "s2.csv")) == ["CD DD", "DD DD"]
+
+
+def test_a_number_with_a_point_names_the_same_subject_and_game():
+    header = "player,subject,game,round,action,opponent_action\n"
+    first = saved(header + "p,7,2,1,C,C\n", "a.csv")
+    second = saved(header + "p,7.0,10.0,1,D,D\np,7.0,2.0,2,D,C\n", "b.csv")
+    assert moves(first, second) == ["CD CC", "D D"]
 
 
 def test_a_files_name_is_a_column():
