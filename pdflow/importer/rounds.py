@@ -360,7 +360,7 @@ def read_rounds(table: Table, labels: Labels) -> Rounds:
 
 def _check_names(table: Table, rounds: Rounds) -> None:
     players, condition = rounds.players, rounds.condition
-    _require(table, table.shape.who[0], ~rounds.counted.any(0), "Fill it in.")
+    _require(table, table.shape.who[0], ~rounds.counted[0] & ~rounds.counted[1], "Fill it in.")
     _require(table, "condition", condition.codes == 0)
     if "game" in table.columns:
         _require(table, "game", rounds.game.codes == 0)

@@ -54,7 +54,7 @@ class Column:
     codes: Codes
 
     def __getitem__(self, row: Any) -> str:
-        return self.cells[self.codes[row]]
+        return self.cells[int(self.codes[row])]
 
     def take(self, rows: NDArray[Any]) -> "Column":
         """Keep some rows, and only the cells that they have."""
