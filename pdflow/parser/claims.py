@@ -143,7 +143,7 @@ _Found = Iterator[tuple[str, str | None, list[int]]]
 
 
 def opens_reply(text: str, claim: Claim, question: Question) -> bool:
-    """Whether a claim is a structure with only keys, labels and the prompt's form before it."""
+    """Tell whether a claim is a structure with only keys, labels and the form before it."""
     own = re.findall(r"[^\W_]+", outline(" ".join(question.form), question.spellings).text)
     lead = english.KEYS.sub("", re.sub(r"(?m)^[\w ]+: ~+", "", text[: claim.index]))
     return claim.weight >= Weight.STRUCTURE and {*re.findall(r"[^\W_]+", lead)} <= {*own, "C", "D"}
@@ -200,7 +200,7 @@ def _lone_lines(text: str, fields: tuple[str, ...], at_limit: bool) -> _Found:
 
 
 def _disowns(head: str, round: int | None, keys: dict[str, str] | None = None) -> bool:
-    """Whether these words make what follows another's move, a past one or a supposed one."""
+    """Tell whether these words make what follows another's move, or a past or supposed one."""
     for key in keys or ():
         head = head.replace(key, "my move:")
     head = english.GROUNDS.sub("", head.replace(f"round {round}:", "now:"))
@@ -264,7 +264,7 @@ def prose_claims(reply: Outline, text: str, question: Question) -> Iterator[Clai
 
 
 def is_for_another_round(head: str, tail: str, round: int | None) -> bool:
-    """Whether a round is named that is not this one. If that is unknown, the tense decides."""
+    """Tell whether a round is named that is not this one. If that is unknown, the tense decides."""
     clause = english.NEXT_CLAUSE.split(tail, maxsplit=1)[0]
     named = english.ROUND.search(clause) or english.NAMED_ROUND.search(head)
     if not named:
@@ -276,7 +276,7 @@ def is_for_another_round(head: str, tail: str, round: int | None) -> bool:
 
 
 def ends_well(tail: str) -> bool:
-    """Whether what follows a label leaves it standing: nothing, a circumstance or a reason."""
+    """Tell whether what follows a label leaves it standing: nothing, a circumstance or a reason."""
     if not english.CONTINUATION.match(tail) or english.ALTERNATIVE.search(tail):
         return False
     # "... to build trust if they do" is conditional; "... because if I do not" is a reason.
@@ -289,7 +289,7 @@ def is_foreign(words: str) -> bool:
 
 
 def is_announced(before: str, fields: tuple[str, ...]) -> bool:
-    """Whether the words above make a lone label something else than the first field."""
+    """Tell whether the words above make a lone label something else than the first field."""
     sentence = sentence_before(above := before.rstrip("\n .!;?"), len(above))
     is_word = len(fields) > 1 and re.fullmatch(r"\w+[.;]\s*", before)  # "Betray. Cooperate."
     is_told = english.ANNOUNCES.search(sentence) and not re.search("[CDX]", sentence)

@@ -171,7 +171,7 @@ MAKES_NOUN = re.compile(r"(?:^•?|, )(?:to|with|\w+ing(?: to| with)?) $")
 WITHDRAWAL = re.compile(
     _any("""on_second_thoughts? scratch_that just_kidding i(?:'ve|_have)?_changed_my_mind never_mind
         take_(?:that|it)_back (?:ignore|disregard)_(?:that|the_above)(?=[.,;!]|$)
-        correction(?=:)""")
+        correction(?=:) (?:actually|wait),?_no(?=[.,;!]|$|_i\b) no,?_wait(?=[.,;!]|$|_i\b)""")
     + r"|(?:\A\W*+(?:note: )?(?:that|this)(?:'s| is| was)|\bthe first (?:\w+ )?is|\A\n\() ?"
     + _any(r"""(?:their|(?:my|the)_opponent's)_(?:last_)?(?:move|action)(?=[.)]|$)
         my_(?:prediction|guess)(?=[.)]|$|_of|_for) (?:an?|the)_(?:lie|joke|example)(?!_\w)""")

@@ -7,8 +7,9 @@ from fractions import Fraction
 import attrs
 
 from pdflow.games.game import Action
-from pdflow.parser.parser import CUT_OFF, Form, Reading, Reply
-from pdflow.parser.step_replies import bare, read_text
+from pdflow.parser.english import RETHINKING, WITHDRAWAL
+from pdflow.parser.parser import CUT_OFF, TAKEN_BACK, Form, Reading, Reply
+from pdflow.parser.step_replies import bare, plain_words, read_text
 from pdflow.parser.thoughts import hide_tokens
 
 NO_NUMBER = "no number found"
@@ -48,6 +49,17 @@ _AMOUNT_IN_WORDS = re.compile(
     r"|thirty|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand|half|third|quarter|minus"
     r"|nothing|none|everything|all of|it all)\b"
 )
+# A sentence that chooses 0 without a number, as in "I'll pass" or "I would rather keep it all".
+_DECLINES = re.compile(
+    r"\b(?:i|let's)(?:'\w+)?(?: \w+){0,3}? (?:(?:pass|decline|refuse|abstain|opt out)(?=[.,!\n]|$"
+    rf"| (?:on|this|instead)\b)|(?:{_CHOOSE}) (?:nothing|none|zero)\b"
+    r"|keep (?:it all|them all|everything|all)\b|decided? against\b)"
+    rf"|\bi(?: \w+)?(?: not|n't) (?:{_CHOOSE})(?: anything| it| that| after all)*(?=[.,!\n]|$)"
+)
+_REVISES = re.compile(
+    r"(?:^|[.,!\n]\s*|\b(?:i|i'll|i will|let me|let's) )(?:make (?:it|that)\b|(?:change|revise"
+    r"|switch|raise|lower|reduce|increase)(?: it| that| this| my \w+)?(?: to\b|:))"
+)
 _PROBABILITY = re.compile(
     r"""(?P<key>[^\n{},;:=]{1,250})[:=][\s"'*]*"""
     r"(?P<number>-?[0-9]{0,9}\.?[0-9]{1,20}(?:/[1-9][0-9]{0,5})?)"
@@ -72,16 +84,20 @@ class AmountForm(Form):
         if not found:
             rule, found = "the only number", [each.span() for each in _ANY_NUMBER.finditer(text)]
             if len(found) != 1:
-                return Reading(None, None, "several numbers" if found else NO_NUMBER, None)
+                return Reading.unread("several numbers" if found else NO_NUMBER)
             if reply.at_limit:
-                return Reading(None, None, CUT_OFF, None)
+                return Reading.unread(CUT_OFF)
             if not _is_chosen(text, *found[0]) or _AMOUNT_IN_WORDS.search(text):
-                return Reading(None, None, "the number may not be the amount", None)
+                return Reading.unread("the number may not be the amount")
         numbers = {re.sub(r",(?=\d{3})|\.0+\Z", "", text[a:b]) for a, b in found}
         if len(numbers) > 1:
-            return Reading(None, None, "several numbers", None)
+            return Reading.unread("several numbers")
         if (number := numbers.pop()) not in self.labels:
-            return Reading(None, None, "not a legal amount", None)
+            return Reading.unread("not a legal amount")
+        rest = plain_words(text[max(found)[1] :])
+        declines = number != "0" and _DECLINES.search(rest)
+        if declines or any(words.search(rest) for words in (_REVISES, RETHINKING, WITHDRAWAL)):
+            return Reading.unread(TAKEN_BACK)
         return Reading(int(number), None, rule, (start + found[0][0], start + found[0][1]))
 
     def _in_form(self, text: str, *, at_limit: bool) -> list[tuple[int, int]]:
@@ -103,9 +119,9 @@ class AmountForm(Form):
             # A line of its own amid others may head a list, or be a step of a sum.
             if not any(a < lines[0].end() or a >= lines[-1].start() for a, _ in found):
                 found = []
-            elif len(found) == 1:  # a sentence may choose another amount
-                numbers = (each.span() for each in _ANY_NUMBER.finditer(text))
-                found += [span for span in numbers if _is_chosen(text, *span, in_words=True)]
+        if found:  # a sentence may choose another amount, but marks overrule an earlier one
+            numbers = _ANY_NUMBER.finditer(text, found[-1][1] if lead or tail else 0)
+            found += [n.span() for n in numbers if _is_chosen(text, *n.span(), in_words=True)]
         return [span for span in found if not (at_limit and span[1] == len(text))]
 
 
@@ -148,24 +164,26 @@ def read_chances(reply: Reply, spellings: Mapping[Action, Sequence[str]]) -> Rea
         return said
     known = {bare(word): action for action, words in spellings.items() for word in words}
     stated: dict[Action, Fraction] = {}
-    has_percent = False
+    has_percent, end = False, 0
     for match in _PROBABILITY.finditer(hide_tokens(reply.text), *said.span):
         named = known.get(
             bare(match["key"]), known.get(bare(_BEFORE_A_LABEL.sub("", match["key"])))
         )
         if named is not None:
             if reply.at_limit and reply.text[match.end("number") :] in ("", ".", "/"):
-                return Reading(None, None, CUT_OFF, None)  # 1 may be the start of 15%
+                return Reading.unread(CUT_OFF)  # 1 may be the start of 15%
             over, _, under = match["number"].partition("/")
             number = Fraction(over) / int(under or 1)
             if stated.setdefault(named, number) != number:
-                return Reading(None, None, "conflicting probabilities", None)
-            has_percent |= bool(match["percent"])
+                return Reading.unread("conflicting probabilities")
+            has_percent, end = has_percent or bool(match["percent"]), match.end()
     if not stated:
-        return Reading(None, None, "no probabilities found", None)
+        return Reading.unread("no probabilities found")
+    if WITHDRAWAL.search(plain_words(reply.text[end : said.span[1]])):
+        return Reading.unread(TAKEN_BACK)
     total = sum(stated.values(), Fraction())
     wholes = (100,) if has_percent else (1, 100)
     if min(stated.values()) < 0 or all(abs(total / whole - 1) > _SUM_TOLERANCE for whole in wholes):
-        return Reading(None, None, "the probabilities do not sum to 1 or 100", None)
+        return Reading.unread("the probabilities do not sum to 1 or 100")
     chances = tuple((each, float(stated[each] / total)) for each in spellings if each in stated)
     return Reading(None, None, "stated probabilities", said.span, chances)

@@ -39,9 +39,9 @@ NO_LABEL = "no label found"
 CONFLICTING_STRUCTURES = "conflicting structures"
 CONFLICTING_MOVES = "conflicting moves"
 CUT_OFF = "cut off before an answer"
+TAKEN_BACK = "the move is taken back"
 _MOST_NAMED = 20
 """The most labels that a reply may name and still be read."""
-_TAKEN_BACK = "the move is taken back"
 # As in "Reply [Cooperate]", which the token limit cut before "or [Defect]".
 _TOLD = re.compile(r"(?:reply|respond) |.*\byour\b")
 # "[Defect] If they..." starts a sentence, which only the capital shows.
@@ -78,6 +78,10 @@ class Reading:
     span: tuple[int, int] | None
     chances: tuple[tuple[Action, float], ...] = attrs.field(default=(), repr=False, metadata=ADDED)
     """The probability that a reply states for each action, in place of one action."""
+
+    @classmethod
+    def unread(cls, reason: str) -> "Reading":
+        return cls(None, None, reason, None)
 
     @property
     def has_move(self) -> bool:
@@ -146,8 +150,8 @@ def read_reply(
         if reading := exact or _read(part, start, question):
             return reading
     if is_thinking or any(text[start:end].strip() for start, end in spans):
-        return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else NO_LABEL, None)
-    return Reading(None, None, ONLY_THOUGHT if text.strip() else EMPTY_REPLY, None)
+        return Reading.unread(UNFINISHED_THOUGHT if is_thinking else NO_LABEL)
+    return Reading.unread(ONLY_THOUGHT if text.strip() else EMPTY_REPLY)
 
 
 def _exact_form(
@@ -196,9 +200,9 @@ def _read(text: str, offset: int, question: Question) -> Reading | None:
         return Reading(None, None if move == CONFLICTING_STRUCTURES else prediction, move, None)
     head = sentence_before(words, move.index).lstrip()
     if question.at_limit and move.index == len(words) - 1 and _TOLD.match(head):
-        return Reading(None, None, "it may repeat the question", None)
+        return Reading.unread("it may repeat the question")
     if _may_be_reversed(move, claims, words):
-        return Reading(None, None, "the list may be in the other order", None)
+        return Reading.unread("the list may be in the other order")
     start, end = reply.labels[move.index][0]
     return Reading(move.action, prediction, move.rule, (start + offset, end + offset))
 
@@ -213,7 +217,7 @@ def _without_hedged(claims: list[Claim], text: str) -> list[Claim]:
 
 
 def _may_be_reversed(move: Claim, claims: list[Claim], text: str) -> bool:
-    """Whether the move is one of a mixed pair, and prose predicts it and confirms no move."""
+    """Tell whether the move is one of a mixed pair, and prose only predicts it."""
     pair = text[max(0, move.index - 3) : move.index + 4]
     said = {(c.field, c.action) for c in claims if c.rule.startswith("stated") and c != move}
     return bool(re.search("C,?\\sD|D,?\\sC", pair)) and said == {("prediction", move.action)}
@@ -239,12 +243,12 @@ def _settle(claims: list[Claim], field: str, text: str) -> Claim | str:
         later = (c.index for c in against if c.readable and c.index > rest)
         spans = ((max(rest, i - len(sentence_before(text, i)) - 12), i) for i in later)
         rethought = any(english.RETHINKING.search(text, *span) for span in spans)
-        return _TAKEN_BACK if rethought or english.WITHDRAWAL.search(text[rest:]) else best
+        return TAKEN_BACK if rethought or english.WITHDRAWAL.search(text[rest:]) else best
     if any(claim.weight >= best.weight or claim.index > best.index for claim in against):
         return CONFLICTING_MOVES
     rest = readable[-1].index + 1
     if english.RETHINKING.search(text, rest) or english.WITHDRAWAL.search(text[rest:]):
-        return _TAKEN_BACK
+        return TAKEN_BACK
     objections = english.OBJECTION.finditer(text, rest)
     if best.weight == Weight.ADVICE and any(best.rule != HEDGED or x[1] for x in objections):
         return "the move is hedged"
@@ -353,7 +357,7 @@ class Form:
         text = fold(reply.text)
         named = [n for n, label in enumerate(self.labels) if fold(label) in text] or [0]
         if len(named) > _MOST_NAMED:
-            return Reading(None, None, CONFLICTING_MOVES, None)
+            return Reading.unread(CONFLICTING_MOVES)
         readings = {}
         for n in named:
             rest = [self.labels[other] for other in named if other != n] or [self.labels[n - 1]]

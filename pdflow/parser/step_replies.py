@@ -6,8 +6,17 @@ from itertools import filterfalse
 
 import attrs
 
-from pdflow.parser.outline import sentence_after, sentence_before
-from pdflow.parser.parser import CUT_OFF, EMPTY_REPLY, UNFINISHED_THOUGHT, Form, Reading, Reply
+from pdflow.parser.english import WITHDRAWAL
+from pdflow.parser.outline import fold, sentence_after, sentence_before
+from pdflow.parser.parser import (
+    CUT_OFF,
+    EMPTY_REPLY,
+    TAKEN_BACK,
+    UNFINISHED_THOUGHT,
+    Form,
+    Reading,
+    Reply,
+)
 from pdflow.parser.thoughts import hide_tokens, own_turn
 
 # All the words that may stand before a label, on its line, if it is to be taken for a prediction.
@@ -28,7 +37,7 @@ _OPENING = re.compile(
 )
 _REASON = re.compile(r"(?:because|since|as|so|to)\b|$")
 _OWN_HEADING = re.compile(r"(?i)\b(?:move|action|choice|decision)\W*:\W*\Z")
-_OWN_MOVE = Reading(None, None, "it names its own move", None)
+_OWN_MOVE = Reading.unread("it names its own move")
 _VALUE = r"""\s*:\s*(?:"([^"]*)"|'([^']*)'|([^\s"'{},][^{},\n]*))"""
 _WRAPPED = re.compile(
     rf"""(?i)[{{,]\s*["']?(?:final[ _]?)?answer["']?{_VALUE}(?=[^{{}}]*\}})"""
@@ -99,9 +108,9 @@ def read_text(reply: Reply) -> Reading:
         if said := text[start:end].strip():
             begins = text.index(said, start)
             if not (whole := (_OPENING if reply.cut else re.compile("(?s).+")).match(said)):
-                return Reading(None, None, CUT_OFF, None)
+                return Reading.unread(CUT_OFF)
             return Reading(None, None, "free text", (begins, begins + whole.end()))
-    return Reading(None, None, UNFINISHED_THOUGHT if is_thinking else EMPTY_REPLY, None)
+    return Reading.unread(UNFINISHED_THOUGHT if is_thinking else EMPTY_REPLY)
 
 
 def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
@@ -117,14 +126,22 @@ def read_option(reply: Reply, options: tuple[str, ...]) -> Reading:
                 found[bare(match[0])] = match.span()
                 is_meant |= _is_offered(match) and bool(opens(reply.text, match.pos, match.start()))
     if len(found) != 1:
-        return Reading(None, None, "several options" if found else "no option found", None)
+        return Reading.unread("several options" if found else "no option found")
     if not is_meant:
-        return Reading(None, None, "the option may be only quoted", None)
-    return Reading(None, None, "an option", found.popitem()[1])
+        return Reading.unread("the option may be only quoted")
+    span = found.popitem()[1]
+    if WITHDRAWAL.search(plain_words(reply.text[span[1] : text.span[1]])):
+        return Reading.unread(TAKEN_BACK)
+    return Reading(None, None, "an option", span)
+
+
+def plain_words(text: str) -> str:
+    """Fold a text and drop its emphasis, as the patterns of `english` expect it."""
+    return re.sub("[*_`]", "", fold(text))
 
 
 def _is_offered(option: re.Match[str]) -> bool:
-    """Whether only known words surround an option. Another could negate or disown it."""
+    """Tell whether only known words surround an option. Another could negate or disown it."""
     lead = sentence_before(option.string, option.start(), option.pos)
     tail = sentence_after(option.string[: option.endpos], option.end())
     ends = re.search(r"[.!?]\W?\Z", option[0]) or _REASON.match(_words(tail))
@@ -136,7 +153,7 @@ def _words(text: str) -> str:
 
 
 def is_right(answer: str | None, expected: str | None) -> bool | None:
-    """Whether a question's answer gives what was expected, and nothing else of its kind.
+    """Tell whether a question's answer gives what was expected, and nothing else of its kind.
 
     None where nothing is expected, as when it asks for the last move in round 1.
     """

@@ -61,6 +61,7 @@ def test_an_option_is_read(text):
         *('I will not say "Trust me".', 'They said "Trust me", but I doubt it.'),
         *("Their message: Trust me", "They wrote:\nTrust me", '"Trust me" would be a lie.'),
         *('Instead of "Trust me" I say beware', 'Je ne dis pas "Trust me".', "Trust me\nBeware"),
+        "Trust me\nActually no, I say nothing.",
     ],
 )
 def test_an_option_that_is_only_talked_about_is_not_sent(text):
