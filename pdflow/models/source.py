@@ -6,7 +6,6 @@ A source is never part of a key or a run. Its `omit` and `extra_body` are, with 
 import json
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -45,7 +44,7 @@ _DOUBTFUL_NAME = re.compile(
 """A name whose value may be a key, or a setting such as a token to favour."""
 _SHORT = 15
 """The characters of a text that is recorded as it is. A longer one could be a key."""
-_DIGEST = re.compile("sha256:[0-9a-f]{64}")
+_STAND_IN = re.compile(rf"{re.escape(HIDDEN)}|sha256:[0-9a-f]{{64}}")
 _MOST = 20_000
 
 
@@ -74,38 +73,38 @@ def _extra_body(given: Any) -> str:
 
 def recorded(body: str) -> str | None:
     """Give an `extra_body` as keys and runs hold it, so that a new secret makes no new model."""
-
-    def shown(names: Names, value: Any) -> Any:
-        if isinstance(value, dict):
-            # A model writes a schema's properties in their order, so there the order counts.
-            order = list(value) if names[-1:] == ("properties",) else sorted(value)
-            return {name: shown((*names, name), value[name]) for name in order}
-        if isinstance(value, list):
-            return [shown(names, each) for each in value]
-        return _stand_in(names, value) or value
-
-    fields = shown((), json.loads(body))
+    fields = _shown(json.loads(body), (), [])
     return json.dumps(fields, separators=(",", ":")) if fields else None
 
 
 def has_stand_ins(body: str) -> bool:
     """Tell whether a body was copied from a run: it finds cached answers, but cannot be sent."""
-    return any(_is_stand_in(value) for _, value in _leaves(json.loads(body)))
+    return bool(re.search(rf'(?<!\\)"(?:{_STAND_IN.pattern})"', body))
 
 
-def keys_in(body: str) -> list[str]:
-    """The values that are surely keys, and no words that a model may be meant to say."""
-    return [
+def secrets(body: str) -> dict[str, bool]:
+    """Map each value that could be a key to whether it surely is, and is no word for a model."""
+    hidden: list[tuple[Names, Any]] = []
+    _shown(json.loads(body), (), hidden)
+    sure = {
         str(value)
-        for names, value in _leaves(json.loads(body))
-        if _stand_in(names, value)
-        and (_under(_KEY_NAME, names) or (_under(_DOUBTFUL_NAME, names) and len(value) > _SHORT))
-    ]
+        for names, value in hidden
+        if _under(_KEY_NAME, names) or (_under(_DOUBTFUL_NAME, names) and len(value) > _SHORT)
+    }
+    return {str(value): str(value) in sure for _, value in hidden}
 
 
-def unrecorded(body: str) -> list[str]:
-    """List every value of an `extra_body` that could be a key."""
-    return [str(value) for names, value in _leaves(json.loads(body)) if _stand_in(names, value)]
+def _shown(value: Any, names: Names, hidden: list[tuple[Names, Any]]) -> Any:
+    """Replace each possible key by its stand-in, and add it to `hidden`."""
+    if isinstance(value, dict):
+        # A model writes a schema's properties in their order, so there the order counts.
+        order = list(value) if names[-1:] == ("properties",) else sorted(value)
+        return {name: _shown(value[name], (*names, name), hidden) for name in order}
+    if isinstance(value, list):
+        return [_shown(each, names, hidden) for each in value]
+    if stand_in := _stand_in(names, value):
+        hidden.append((names, value))
+    return stand_in or value
 
 
 def _stand_in(names: Names, value: Any) -> str | None:
@@ -113,7 +112,7 @@ def _stand_in(names: Names, value: Any) -> str | None:
 
     That is a digest wherever the value could change an answer, so that two values share no cache.
     """
-    if isinstance(value, bool | None) or _is_stand_in(value):
+    if isinstance(value, bool | None) or _STAND_IN.fullmatch(str(value)):
         return None
     if _under(_KEY_NAME, names[-1:]):
         return HIDDEN
@@ -121,23 +120,8 @@ def _stand_in(names: Names, value: Any) -> str | None:
     return f"sha256:{sha256(value)}" if is_doubtful or _under(_KEY_NAME, names) else None
 
 
-def _is_stand_in(value: Any) -> bool:
-    return isinstance(value, str) and (value == HIDDEN or bool(_DIGEST.fullmatch(value)))
-
-
 def _under(pattern: re.Pattern[str], names: Names) -> bool:
     return any(map(pattern.fullmatch, names))
-
-
-def _leaves(value: Any, names: Names = ()) -> Iterator[tuple[Names, Any]]:
-    if isinstance(value, list):
-        for each in value:
-            yield from _leaves(each, names)
-    elif isinstance(value, dict):
-        for name, each in value.items():
-            yield from _leaves(each, (*names, name))
-    else:
-        yield names, value
 
 
 HUB_ID = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
@@ -245,7 +229,7 @@ def _adapter_folder(adapter: str, base: Path) -> Path | None:
 
 
 def locate(keys: dict[str, Any], base: Path) -> Source:
-    """The source that a player's keys describe. Relative folders start at `base`."""
+    """Make the source that a player's keys describe. Relative folders start at `base`."""
     source = Source(**keys)
     if source.base_url:
         if "dtype" in keys:

@@ -7,7 +7,6 @@ request would now differ, so that nobody pays a hosted service twice for the sam
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from itertools import product
-from typing import TYPE_CHECKING
 
 import attrs
 
@@ -23,11 +22,7 @@ from pdflow.runner.output import Out, place
 from pdflow_cache.errors import MissError
 from pdflow_cache.request import Completion, ModelIdentity, Request
 from pdflow_cache.store import Store
-from pdflow_cache.threads import off_loop
 from pdflow_replay.writer import holds
-
-if TYPE_CHECKING:
-    from pdflow.models.served.model import Endpoint
 
 
 async def keep_earlier_samplers(
@@ -35,27 +30,18 @@ async def keep_earlier_samplers(
 ) -> dict[str, Model]:
     """Return the models, at version 1 wherever that version's answers are the ones to use."""
     earlier = {
-        name: Model(attrs.evolve(model.identity, sampler=1), model.source)
-        for name, model in models.items()
-        if model.source.base_url
+        name: Model(attrs.evolve(m.identity, sampler=1), m.source) if m.source.base_url else m
+        for name, m in models.items()
     }
-    if not earlier:
-        return dict(models)
-    is_held = holds(*place(setup, {**models, **earlier}, out)[:2])
-    if is_held and out:
-        return {**models, **earlier}
-    then, now = [await _cached(setup, each, store) for each in ({**models, **earlier}, models)]
-    played = {
-        model.identity: name
-        for name, model in earlier.items()
-        if (is_held or model.identity in then) and models[name].identity not in now
-    }
-    kept = {
-        identity
-        for identity, name in played.items()
-        if execution.cache_only or not await _has_own_samplers(models[name].source)
-    }
-    return {**models, **{name: each for name, each in earlier.items() if each.identity in kept}}
+    if earlier == models or ((is_held := holds(*place(setup, earlier, out)[:2])) and out):
+        return earlier
+    then, now = await _cached(setup, earlier, store), await _cached(setup, models, store)
+    chosen = dict(models)
+    for name, model in models.items():
+        was_played = (is_held or earlier[name].identity in then) and model.identity not in now
+        if was_played and (execution.cache_only or not await _has_own_samplers(model.source)):
+            chosen[name] = earlier[name]
+    return chosen
 
 
 async def _cached(setup: Setup, models: Mapping[str, Model], store: Store) -> set[ModelIdentity]:
@@ -77,13 +63,12 @@ async def _cached(setup: Setup, models: Mapping[str, Model], store: Store) -> se
 
 async def _has_own_samplers(source: Source) -> bool:
     """Ask the server what it is. A warm cache must still serve with no key, client or server."""
-
-    def connect() -> "Endpoint":
+    if not source.base_url or "top_k" in source.omit:
+        return False
+    with suppress(InputError):
         from pdflow.models.served.model import Endpoint
 
-        return Endpoint(source)
-
-    with suppress(InputError):
-        async with aclosing(await off_loop(connect)) as endpoint:
-            return "top_k" not in source.omit and await endpoint.ask_who() in NEUTRAL
+        async with aclosing(Endpoint(source)) as endpoint:
+            await endpoint.ask_who()
+            return endpoint.server in NEUTRAL
     return False

@@ -122,7 +122,7 @@ class Delivery:
             await asyncio.sleep(left)
 
     def _pause(self, failure: Failure, tries: int, busy_since: float) -> float:
-        """The seconds until the next try. Raises if there is to be none."""
+        """Give the seconds until the next try. Raises if there is to be none."""
         now, is_busy = time.monotonic(), failure.kind == "busy"
         # A server that is answering others is only full, and this one's turn will come.
         left = self._patience - (now - max(busy_since, self._answered_at))

@@ -1,7 +1,8 @@
 """A served model: its free replies and scores, and the checks that they can be trusted."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -37,9 +38,9 @@ class Endpoint:
         self._source = source
         self._root = source.base_url.removesuffix("/v1")
         """The address under which a server has its own API."""
-        self._keys = Keys.of(source)
+        self.keys = Keys.of(source)
         self.server: str | None = None
-        """The known server that answers here, once an answer has shown it."""
+        """The known server that answers here, once a response has shown it."""
         try:
             http = openai.DefaultAsyncHttpxClient(
                 follow_redirects=False,
@@ -75,73 +76,67 @@ class Endpoint:
                 "Content-Length": str(len(request.content)),
             }
         )
-        if self._keys.bearer:
-            request.headers["Authorization"] = f"Bearer {self._keys.bearer}"
+        if self.keys.bearer:
+            request.headers["Authorization"] = f"Bearer {self.keys.bearer}"
 
-    async def ask_who(self) -> str | None:
-        """Name the server by its list of models, which costs nothing. None if it does not say."""
+    def _recognise(self, text: str, headers: Mapping[str, str]) -> str | None:
+        sender = protocol.recognise(text, headers, self._source.model)
+        self.server = self.server or sender
+        return sender
+
+    async def ask_who(self) -> None:
+        """Recognise the server by its list of models, which costs nothing, if that names it."""
         with suppress(TimeoutError, openai.APIError):
             async with asyncio.timeout(10):
                 listed = await self._client.get("/models", cast_to=openai.AsyncAPIResponse[str])
-                return protocol.recognise(await listed.text(), listed.headers)
-        return None
+                self._recognise(await listed.text(), listed.headers)
 
     async def _post(
-        self, body: dict[str, Any], server: str | None = None, own_path: str | None = None
+        self, body: dict[str, Any], own_path: str | None
     ) -> tuple[Completion | Failure, str, str | None]:
-        """Post a body. Give what the response says, its text, and the known server that sent it.
-
-        An `own_path` is one of the server's own API, whose answer is no completion.
-        """
-        keys, seconds, is_chat = self._keys, self._source.timeout, "messages" in body
-        path = "/chat/completions" if is_chat else "/completions"
-        if is_ollama := server == OLLAMA:
-            own_path, body = "/api/chat" if is_chat else "/api/generate", protocol.to_ollama(body)
+        """Post a body. Give what the response says, its text, and the known server that sent it."""
+        path = "/chat/completions" if "messages" in body else "/completions"
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds := self._source.timeout):
                 # As text, since the client's types would accept any shape without a word.
                 response = await self._client.post(
                     self._root + own_path if own_path else path,
                     body=body,
                     cast_to=openai.AsyncAPIResponse[str],
                 )
-                text = await response.text()
+                text = protocol.from_ollama(await response.text())
         except TimeoutError:
             remedy = "Raise timeout, lower --batch-size, or check the server."
             return Failure(f"gave no answer in {seconds:g} seconds", remedy, "slow"), "", None
         except openai.APIConnectionError as error:
-            words = keys.quoted(str(error.__cause__ or "") or error.message)
+            words = self.keys.quoted(str(error.__cause__ or "") or error.message)
             cause = f"could not be reached, or hung up ({words})"
             remedy = "Check base_url, and that the server is running."
             return Failure(cause, remedy, "passing"), "", None
         except openai.APIStatusError as error:
             said = error.response
-            outcome = read_error(said.status_code, said.text, said.headers, keys)
+            outcome = read_error(said.status_code, said.text, said.headers, self.keys)
             if own_path and isinstance(outcome, Failure) and said.status_code in (403, 404, 405):
-                remedy = protocol.unreached(server) if is_ollama else scoring.UNREACHED
+                remedy = protocol.unreached(OLLAMA) if self.server == OLLAMA else scoring.UNREACHED
                 outcome = Failure(f"{outcome.cause} at {own_path}", remedy)
-            if "prompt_logprobs" in body and said.headers.get("server") == LLAMA_CPP:
-                return outcome, said.text, LLAMA_CPP
-            strict = "top_k" in body and "Unexpected fields in the request" in said.text
-            return outcome, said.text, protocol.TRANSFORMERS if strict else None
-        if own_path and not is_ollama:
-            return Completion(), text, None
-        text = protocol.from_ollama(text) if is_ollama else text
-        return read_answer(text, keys), text, protocol.recognise(text, response.headers)
+            return outcome, said.text, self._recognise(said.text, said.headers)
+        if own_path and self.server == LLAMA_CPP:  # a template or tokens, and no completion
+            return Completion(), text, LLAMA_CPP
+        return read_answer(text, self.keys), text, self._recognise(text, response.headers)
 
     def _addressed(self, request: Request) -> str | None:
-        """The server whose own settings this request is to state, if any."""
+        """Name the server whose own settings this request is to state, if any."""
         leaves_them = request.model.sampler < SERVED_SAMPLER or "top_k" in self._source.omit
         # Only Ollama's own API can do without the chat template.
         must_state = self.server == TRANSFORMERS or (request.raw and self.server == OLLAMA)
         return None if leaves_them and not must_state else self.server
 
     async def write(self, request: Request, refused: set[str]) -> Completion | Failure:
-        """A free reply. A field that the server refuses, and that is spare, joins `refused`."""
+        """Ask for a free reply. A spare field that the server refuses joins `refused`."""
         server = self._addressed(request)
         body, omitted = protocol.reply_body(self._source, request, refused, server)
-        outcome, text, sender = await self._post(body, server)
-        self.server = self.server or sender
+        sent = protocol.to_ollama(body) if server == OLLAMA else (body, None)
+        outcome, text, sender = await self._post(*sent)
         if sender and self._addressed(request) != server:
             return Failure(f"needs the settings of {self.server}", "", "mended")
         if isinstance(outcome, Completion):
@@ -161,16 +156,13 @@ class Endpoint:
         remedy = protocol.remedy_for(body, words, server)
         return attrs.evolve(outcome, remedy=remedy or outcome.remedy)
 
-    async def ask(self, body: dict[str, Any], own_path: str | None) -> scoring.Answer | Failure:
+    async def ask(
+        self, fields: dict[str, Any], own_path: str | None
+    ) -> tuple[Completion, Any] | Failure:
         """Post one of the requests that a score takes."""
-        outcome, text, sender = await self._post(body, own_path=own_path)
-        if sender == LLAMA_CPP and "prompt_logprobs" in body:
-            self.server = LLAMA_CPP
-            return Failure("is asked in another way", "", "refused")
-        if isinstance(outcome, Completion):
-            return scoring.Answer(outcome, parsed(text))
-        refused = outcome.kind == "refused"
-        return attrs.evolve(outcome, remedy=scoring.INSTEAD) if refused else outcome
+        body = {**json.loads(self._source.extra_body), "model": self._source.model, **fields}
+        outcome, text, _ = await self._post(body, own_path)
+        return outcome if isinstance(outcome, Failure) else (outcome, parsed(text))
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -185,6 +177,8 @@ _ONLY_REASONING = (
 
 
 class ServedModel:
+    """One served model, which answers requests once its server has passed the checks."""
+
     def __init__(
         self,
         source: Source,
@@ -201,33 +195,39 @@ class ServedModel:
         self._log = log
         self._spend = spend
         self._truncation = TruncationCheck(self._where, self._write, longest, log)
-        self._source = source
-        self._llama_cpp = scoring.LlamaCppScorer(source)
+        self._llama_cpp = scoring.LlamaCppScorer(json.loads(source.extra_body))
         self._to_score = next((request for request in longest if request.answers), None)
         self._refused: set[str] = set()
         self._said: set[str] = set()
         self._samples: bool | None = None
         self._probing = asyncio.Lock()
+        self._has_asked_who = False
 
     async def complete(self, request: Request) -> Completion:
         # A slot is kept through pauses, so a server in trouble gets fewer requests and not more.
         async with self._slots.hold(request.hint.game):
             try:
+                await self._prepare(request)
                 if request.answers:
-                    self._to_score = None
                     return await self._score(request, kept=True)
                 return await self._checked_reply(request)
             except PdflowError as error:
                 self._delivery.stop(error)
                 raise
 
+    async def _prepare(self, request: Request) -> None:
+        """Find out what the server is, since a reply drawn with its own samplers is not played."""
+        async with self._probing:
+            if not self._has_asked_who:
+                await self._endpoint.ask_who()
+                self._has_asked_who = True
+            # A server that cannot score is refused now, and not at the first unreadable reply.
+            if self._to_score and not request.answers:
+                await self._score(self._to_score)
+            self._to_score = None
+
     async def _checked_reply(self, request: Request) -> Completion:
         assert request.sampling
-        async with self._probing:
-            # A server that cannot score is refused now, and not at the first unreadable reply.
-            if self._to_score:
-                await self._score(self._to_score)
-                self._to_score = None
         await self._truncation.before(request)
         done = await self._write(request, kept=True)
         await self._truncation.after(request, done)
@@ -275,12 +275,12 @@ class ServedModel:
         return done
 
     async def _score(self, request: Request, *, kept: bool = False) -> Completion:
-        async def ask(body: dict[str, Any], own_path: str | None = None) -> scoring.Answer:
-            post = partial(self._endpoint.ask, body, own_path)
+        async def ask(fields: dict[str, Any], own_path: str | None) -> tuple[Completion, Any]:
+            post = partial(self._endpoint.ask, fields, own_path)
             if isinstance(answer := await self._delivery.send(post, kept=kept), Failure):
-                raise scoring.CannotScoreError(answer.cause, answer.remedy)
+                raise scoring.CannotScoreError(answer.cause)
             if not own_path:
-                self._spend(answer.completion)
+                self._spend(answer[0])
             return answer
 
         try:
@@ -292,13 +292,15 @@ class ServedModel:
                 )
             if self._endpoint.server != LLAMA_CPP:
                 try:
-                    return await scoring.by_prompt_logprobs(self._source, request, ask)
+                    return await scoring.by_prompt_logprobs(request, ask)
                 except scoring.CannotScoreError:
                     if self._endpoint.server != LLAMA_CPP:  # which that answer may have shown
                         raise
-            return await self._llama_cpp.score(request, ask)
+            done = await self._llama_cpp.score(request, ask)
         except scoring.CannotScoreError as error:
             raise InputError(f"{self._where} {error}") from None
+        shown = self._endpoint.keys.recordable(done.rendered_prompt)
+        return attrs.evolve(done, rendered_prompt=shown)
 
     def stop(self) -> set[asyncio.Task[Any]]:
         """Send nothing new. Returns the tasks whose replies are paid for."""

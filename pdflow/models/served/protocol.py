@@ -37,8 +37,8 @@ NEUTRAL: dict[str, dict[str, Any]] = {
 _OWNERS = {"llamacpp": LLAMA_CPP, "library": OLLAMA, "vllm": VLLM}
 
 
-def recognise(body: str, headers: Mapping[str, str]) -> str | None:
-    """Name the server that sent a chat completion or a list of models, if it is a known one."""
+def recognise(body: str, headers: Mapping[str, str], model: str) -> str | None:
+    """Name the server that sent an answer, an error or its list of models, if it is a known one."""
     if headers.get("server") == LLAMA_CPP:
         return LLAMA_CPP
     match parsed(body):
@@ -54,14 +54,18 @@ def recognise(body: str, headers: Mapping[str, str]) -> str | None:
         case {"id": str(number), "model": str(name)}:
             is_it = number == headers.get("x-request-id") or name.endswith("@main")
             return TRANSFORMERS if is_it else None
+        case {"detail": str(said)} if "Unexpected fields in the request" in said:
+            return TRANSFORMERS
         case {"data": list(models)}:
-            owners = {str(each.get("owned_by")) for each in models if isinstance(each, dict)}
-            return next((_OWNERS[owner] for owner in _OWNERS if owner in owners), None)
+            # A gateway lists the models of several servers. llama.cpp answers to any name.
+            for each in (each for each in models if isinstance(each, dict)):
+                if len(models) == 1 or each.get("id") in (model, f"{model}:latest"):
+                    return _OWNERS.get(str(each.get("owned_by")))
     return None
 
 
-def to_ollama(body: Mapping[str, Any]) -> dict[str, Any]:
-    """Translate a request for Ollama's own API. Its OpenAI endpoint ignores top-k, and cuts."""
+def to_ollama(body: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """Give the body and path for Ollama's own API. Its OpenAI endpoint ignores top-k, and cuts."""
     fields = dict(body)
     options = {
         name: fields.pop(name)
@@ -82,13 +86,12 @@ def to_ollama(body: Mapping[str, Any]) -> dict[str, Any]:
             fields["format"] = "json"
     if isinstance(own := fields.get("options"), dict):
         options = own | options | {name: own[name] for name in own.keys() & _GGML.keys()}
-    if "prompt" in fields:
-        fields["raw"] = True
-    return fields | {"options": options, "stream": False, "truncate": False, "shift": False}
+    fields |= {"options": options, "stream": False, "truncate": False, "shift": False}
+    return (fields | {"raw": True}, "/api/generate") if "prompt" in body else (fields, "/api/chat")
 
 
 def from_ollama(body: str) -> str:
-    """Translate an answer of Ollama's own API into a chat completion."""
+    """Translate an answer of Ollama's own API into a chat completion. Leave any other as it is."""
     match answer := parsed(body):
         case {"done": True} if isinstance(answer.get("message"), dict) or "response" in answer:
             message = answer.get("message") or {"content": answer.get("response")}
@@ -112,7 +115,7 @@ _ECHOED = re.compile(r"""\w+\\*['"]: ?[\d.]+(?=[,}])""")
 
 
 def _spare(body: dict[str, Any]) -> list[str]:
-    """The fields that ask for nothing, the least telling first."""
+    """List the fields that ask for nothing, the least telling first."""
     at_one = [name for name in ("n", "top_p", "temperature") if body.get(name) == 1]
     return ["seed", *at_one] if "seed" in body else at_one
 
@@ -166,7 +169,7 @@ def _names(words: str, field: str) -> bool:
 
 
 def to_leave_out(body: dict[str, Any], words: str) -> str | None:
-    """A field that the server's `words` name, and that the request means the same without."""
+    """Find a field that the server's `words` name, and that the request means the same without."""
     # Ollama knows only the limit's old name, and some hosted models only the new one.
     unknown = _names(words, _LIMIT) and _UNKNOWN.search(words)
     if _LIMIT in body and (unknown or _names(words, _NEW_LIMIT)):

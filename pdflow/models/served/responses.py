@@ -16,7 +16,7 @@ from typing import Any, Literal
 import attrs
 
 from pdflow.errors import InputError
-from pdflow.models.source import HIDDEN, Source, has_stand_ins, keys_in, unrecorded
+from pdflow.models.source import HIDDEN, Source, has_stand_ins, secrets
 from pdflow_cache.request import Completion
 
 _PIECE = 8
@@ -40,11 +40,12 @@ class Keys:
                 f"extra_body: a run records {HIDDEN} or a digest in place of a text that "
                 "could be a key. Put the text itself back."
             )
-        possible = (*unrecorded(body), *source.hidden_path)
-        return cls(_read_key(source.api_key_env), (*keys_in(body),), possible)
+        possible = secrets(body)
+        sure = tuple(text for text, is_sure in possible.items() if is_sure)
+        return cls(_read_key(source.api_key_env), sure, (*possible, *source.hidden_path))
 
     def quoted(self, text: str) -> str:
-        """One short line of a server's words, without a key or any long piece of one."""
+        """Give one short line of a server's words, without a key or any long piece of one."""
         shown = list(text[:2000])
         for key in filter(None, (self.bearer, *self.possible)):
             width = min(len(key), _PIECE)
@@ -54,6 +55,7 @@ class Keys:
         return " ".join(re.sub("\0+", HIDDEN, "".join(shown)).split())[:400]
 
     def recordable(self, value: object) -> str | None:
+        """Give a text without the keys that are sure, or None for what is no text."""
         if not isinstance(value, str):
             return None
         # Cutting out a stand-in such as "x" could change what a reply says.
@@ -130,7 +132,7 @@ def parsed(body: str) -> Any:
 
 
 def complaint(body: str) -> str:
-    """The sentence in an error, however it is wrapped."""
+    """Find the sentence in an error, however it is wrapped."""
     said = parsed(body)
     if isinstance(said, list) and len(said) == 1:
         said = said[0]
@@ -274,7 +276,7 @@ def _text(content: Any) -> str | None:
 
 
 def _usage(usage: Any) -> tuple[int | None, int | None]:
-    """The prompt's tokens and the reply's. Some services count reasoning only in the total."""
+    """Give the prompt's and the reply's tokens. Some services count reasoning only in the total."""
     names = "prompt_tokens", "completion_tokens", "total_tokens"
     counts = [usage.get(name) if isinstance(usage, dict) else None for name in names]
     prompt, reply, total = (n if type(n) is int and 0 <= n < 2**31 else None for n in counts)

@@ -4,19 +4,16 @@ vLLM scores the tokens of a prompt that ends in the answer. llama.cpp is made to
 tokens by a grammar, and reports the probability that each had before the grammar was applied.
 """
 
-import json
 import math
 import re
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 import attrs
 
 from pdflow.models import continuation
 from pdflow.models.continuation import SAMPLE_QUESTION, SAMPLE_REPLY, joined
 from pdflow.models.served.protocol import prompt_fields
-from pdflow.models.served.responses import Keys
-from pdflow.models.source import Source
 from pdflow_cache.request import Completion, Message, Request, TemplateOptions
 
 _GENERATE = 'mode = "generate" for this player, with an on_invalid other than "choice".'
@@ -47,17 +44,8 @@ class CannotScoreError(Exception):
         super().__init__(f"{cause}. {remedy}")
 
 
-@attrs.frozen
-class Answer:
-    """A server's 200: as a completion, and as the JSON that holds the rest."""
-
-    completion: Completion
-    json: Any
-
-
-class Ask(Protocol):
-    async def __call__(self, body: dict[str, Any], own_path: str | None = None) -> Answer:
-        """Post a body for a completion, or to a path of the server's own API."""
+Ask = Callable[[dict[str, Any], str | None], Awaitable[tuple[Completion, Any]]]
+"""Post fields for a completion, or to a path of the server's own API. Also gives the JSON."""
 
 
 @attrs.frozen
@@ -69,16 +57,12 @@ class Token:
     logprob: float
 
 
-def _body(source: Source, fields: dict[str, Any]) -> dict[str, Any]:
-    return {**json.loads(source.extra_body), "model": source.model, **fields}
-
-
 def _is_logprob(value: object) -> bool:
     """Tell a log-probability from the huge number that stands for none."""
     return isinstance(value, int | float) and -1e9 < value <= 0
 
 
-async def by_prompt_logprobs(source: Source, request: Request, ask: Ask) -> Completion:
+async def by_prompt_logprobs(request: Request, ask: Ask) -> Completion:
     """Score a request's answers as vLLM does it, each at the end of a prompt."""
     answers, prompts = request.answers or (), []
     for answer in answers:
@@ -88,12 +72,12 @@ async def by_prompt_logprobs(source: Source, request: Request, ask: Ask) -> Comp
         else:
             fields["messages"].append({"role": "assistant", "content": request.opening + answer})
             fields |= {"add_generation_prompt": False, "continue_final_message": True}
-        scored = await ask(_body(source, fields | {"prompt_logprobs": 0, "max_tokens": 1}))
-        prompts.append(_prompt_tokens(scored.json))
+        done, said = await ask(fields | {"prompt_logprobs": 0, "max_tokens": 1}, None)
+        prompts.append(_prompt_tokens(said))
     return Completion(
         scores=scores(answers, prompts),
-        prompt_tokens=scored.completion.prompt_tokens,
-        served_model=scored.completion.served_model,
+        prompt_tokens=done.prompt_tokens,
+        served_model=done.served_model,
     )
 
 
@@ -101,17 +85,16 @@ def _prompt_tokens(answer: Any) -> list[Token]:
     """Read every token of a scored prompt but the first, which has no probability."""
     match answer:
         case {"prompt_logprobs": [_, *places]} | {"choices": [{"prompt_logprobs": [_, *places]}]}:
-            if places and all(tokens := list(map(_token, places))):
-                return [token for token in tokens if token]
+            return list(map(_token, places or [None]))
     raise CannotScoreError("gives no prompt_logprobs")
 
 
-def _token(place: Any) -> Token | None:
+def _token(place: Any) -> Token:
     """Read the prompt's own token, which comes before any that the model found likelier."""
     match list(place.items()) if isinstance(place, dict) else None:
         case [(id, {"logprob": logprob, "decoded_token": str(text)}), *_] if _is_logprob(logprob):
             return Token(id, text, logprob)
-    return None
+    raise CannotScoreError("gives no prompt_logprobs for some token")
 
 
 def scores(answers: Sequence[str], prompts: Sequence[list[Token]]) -> tuple[float, ...]:
@@ -138,9 +121,9 @@ def _start(answer: str, prompt: list[Token]) -> int:
 class LlamaCppScorer:
     """A scorer of the tokens that a local model would score, by llama.cpp's own template."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._keys = Keys.of(source)
+    def __init__(self, extra_body: dict[str, Any]) -> None:
+        own = extra_body.get("chat_template_kwargs")
+        self._options = attrs.asdict(TemplateOptions()) | (own if isinstance(own, dict) else {})
         self._gap: str | None = None
 
     async def score(self, request: Request, ask: Ask) -> Completion:
@@ -159,12 +142,8 @@ class LlamaCppScorer:
                     f"Use other labels, or run the model locally. Or set {_GENERATE}",
                 )
         forced = [await self._force(prompt[:shared], ids[shared:], ask) for ids, _ in wholes]
-        return Completion(
-            self._keys.recordable(text),
-            tuple(score for score, _ in forced),
-            prompt_tokens=shared,
-            served_model=forced[-1][1].served_model,
-        )
+        sums, names = zip(*forced, strict=True)
+        return Completion(text, sums, prompt_tokens=shared, served_model=names[-1])
 
     async def _prompt(self, request: Request, ask: Ask) -> tuple[str, str]:
         """Give the text before the answers, and the white space that a reply starts with."""
@@ -183,10 +162,8 @@ class LlamaCppScorer:
         return joined(text, request.opening, self._gap), "" if request.opening else self._gap
 
     async def _render(self, messages: Sequence[Message], ask: Ask) -> str:
-        body = _body(self._source, {"messages": [attrs.asdict(each) for each in messages]})
-        own = body.get("chat_template_kwargs")
-        options = attrs.asdict(TemplateOptions()) | (own if isinstance(own, dict) else {})
-        match (await ask(body | {"chat_template_kwargs": options}, "/apply-template")).json:
+        fields = {"messages": [*map(attrs.asdict, messages)], "chat_template_kwargs": self._options}
+        match (await ask(fields, "/apply-template"))[1]:
             case {"prompt": str(text)}:
                 return text
         raise CannotScoreError("does not show its prompt at /apply-template", UNREACHED)
@@ -194,7 +171,7 @@ class LlamaCppScorer:
     async def _tokenize(self, text: str, ask: Ask) -> tuple[list[int], list[object]]:
         """Give each token's id, and its piece: a text, or bytes for part of a character."""
         fields = {"content": text, "add_special": True, "parse_special": True, "with_pieces": True}
-        match (await ask(_body(self._source, fields), "/tokenize")).json:
+        match (await ask(fields, "/tokenize"))[1]:
             case {"tokens": list(tokens)} if all(
                 isinstance(each, dict) and isinstance(each.get("id"), int) for each in tokens
             ):
@@ -203,17 +180,17 @@ class LlamaCppScorer:
 
     async def _force(
         self, prompt: list[int], answer: list[int], ask: Ask
-    ) -> tuple[float, Completion]:
-        """Have the server write an answer's tokens, and sum their log-probabilities."""
+    ) -> tuple[float, str | None]:
+        """Have the server write an answer's tokens. Give their score, and the model's name."""
         grammar = "root ::= " + " ".join(f"<[{token}]>" for token in answer)
         fields = {"prompt": prompt, "grammar": grammar, "max_tokens": len(answer)}
-        written = await ask(_body(self._source, fields | _ONLY_THE_GRAMMAR))
-        match written.json:
+        done, said = await ask(fields | _ONLY_THE_GRAMMAR, None)
+        match said:
             case {"choices": [{"logprobs": {"content": list(places)}}]}:
                 terms = list(map(_forced_logprob, places, answer))
-                is_whole = written.completion.prompt_tokens == len(prompt)
+                is_whole = done.prompt_tokens == len(prompt)
                 if is_whole and len(places) == len(answer) and None not in terms:
-                    return math.fsum(filter(None, terms)), written.completion
+                    return math.fsum(filter(None, terms)), done.served_model
         raise CannotScoreError(
             "did not give the probability of each token of an answer, after the whole prompt",
             "Use a recent llama.cpp, with no draft model and a context (-c) that holds the "

@@ -45,7 +45,7 @@ def _padded(messages: Sequence[Message]) -> tuple[Message, ...]:
 
 
 def tested_first(longest: Sequence[Request]) -> list[tuple[Message, ...]]:
-    """The prompts that are sent twice before the first move."""
+    """List the prompts that are sent twice before the first move."""
     prompts = dict.fromkeys(request.messages for request in longest if request.sampling)
     return sorted((each for each in prompts if _size(each) >= _LONG), key=_size)[-_AT_THE_START:]
 

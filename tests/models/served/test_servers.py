@@ -1,6 +1,7 @@
 """What particular servers do unasked: sample their own way, cut prompts, and share a context."""
 
 import itertools
+import json
 import sys
 import threading
 from unittest import mock
@@ -9,6 +10,7 @@ import pytest
 
 import pdflow
 from pdflow.errors import InputError, PlayError
+from pdflow.models.served.protocol import recognise
 from served_support import (
     SMALL,
     answer,
@@ -74,6 +76,21 @@ def test_a_known_servers_own_samplers_are_turned_off_unless_they_are_asked_for(
     assert "no top-k" in methods and f"{name}, with its own samplers turned off" in methods
     own = play(server, {"omit": ["top_k"]})
     assert moves(own) == [("C", "ok")] and UNKNOWN in own.report()["methods"]
+
+
+@pytest.mark.parametrize(
+    ("script", "owner"), [(llama_cpp, "llamacpp"), (vllm, "vllm"), (ollama, "library")]
+)
+def test_no_reply_is_thrown_away_if_the_list_of_models_names_the_server(server, script, owner):
+    server.script, server.owner = script, owner
+    assert moves(play(server, games=5)) == [("D", "ok")] * 5
+    assert len(server.seen) == 5
+
+
+def test_a_gateways_other_models_name_no_server():
+    listed = [{"id": "big:latest", "owned_by": "library"}, {"id": "lab", "owned_by": "openai"}]
+    found = [recognise(json.dumps({"data": listed}), {}, name) for name in ("big", "lab")]
+    assert found == ["Ollama", None]
 
 
 def test_the_users_settings_reach_ollamas_own_api(server):
