@@ -17,11 +17,6 @@ from pdflow.values import user_path
 from pdflow_cache.request import Completion
 
 
-def cache_folder(given: str | PathLike[str] | None) -> Path:
-    folder = given or os.environ.get("PDFLOW_CACHE") or platformdirs.user_cache_path("pdflow")
-    return user_path(folder)
-
-
 def optional_folder(value: Any) -> Path | None:
     # False would otherwise mean the default folder, though it was meant as none.
     if not isinstance(value, str | PathLike | None):
@@ -29,9 +24,10 @@ def optional_folder(value: Any) -> Path | None:
     return user_path(value) if value else None
 
 
-def _cache(value: Any) -> Path:
-    with values.under("cache"):
-        return cache_folder(optional_folder(value))
+def cache_folder(given: Any) -> Path:
+    """Give the cache's folder: the one given, or that in PDFLOW_CACHE, or the user's default."""
+    default = os.environ.get("PDFLOW_CACHE") or platformdirs.user_cache_path("pdflow")
+    return optional_folder(given) or user_path(default)
 
 
 def switch(value: Any) -> bool:
@@ -54,7 +50,7 @@ def _address(value: Any) -> str | None:
 
 
 def _option(name: str, default: object, check: values.Check) -> Any:
-    """A field that holds what `check` returns, and that is named if `check` refuses."""
+    """Make a field that holds what `check` returns, and that is named if `check` refuses."""
 
     def convert(value: Any) -> Any:
         with values.under(name):
@@ -71,7 +67,7 @@ def _whole_or_none(low: int, high: int) -> values.Check:
 class Execution:
     """The options that say where and how fast a run is computed."""
 
-    cache: Path = attrs.field(default=None, converter=_cache)
+    cache: Path = _option("cache", None, cache_folder)
     cache_only: bool = _option("cache_only", False, switch)
     device: str = _option("device", "auto", str)
     cluster: str | None = _option("cluster", None, _address)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,6 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 COMMIT = re.compile("[0-9a-f]{40}")
 NOT_FINITE = "If float16 overflowed, use --dtype float32, or bfloat16 if the device has it."
-_NOT_THE_MODELS = ["*/*", "consolidated*"]
 
 
 @attrs.frozen
@@ -61,12 +61,12 @@ class Model:
 
 
 def pin_note(hub_id: str, revision: str | None = None) -> str:
-    """The note that holds the commit for which a branch first stood, so re-runs need no network."""
+    """Name the note with the commit for which a branch first stood, so re-runs need no network."""
     return f"pin/{hub_id}@{revision or 'main'}"
 
 
 def place_note(digest: str) -> str:
-    """The note that holds where this user last kept a folder model."""
+    """Name the note that holds where this user last kept a folder model."""
     return f"place/{digest}"
 
 
@@ -81,7 +81,7 @@ def identify(source: Source, store: Store, *, offline: bool = False) -> ModelIde
     if source.folder:
         digest = source.revision
         if source.folder.is_dir():
-            digest = _known_digest(_model_files(source.folder), store)
+            digest = _model_digest(source.folder, store)
         if source.revision not in (None, digest):
             raise InputError(
                 f"revision: the files in {source.folder} have the digest {digest}. "
@@ -107,16 +107,12 @@ def _commit(hub_id: str, revision: str | None, key: str, store: Store, offline: 
     note = pin_note(hub_id, revision)
     if commit := store.note(note):
         return str(commit)
-    # Offline, the request is left to miss, which tells what the cache holds instead.
-    return "unknown" if offline else _pin(note, _hub_commit(hub_id, revision, key), store)
-
-
-def _pin(note: str, commit: str, store: Store) -> str:
-    """Note a branch's commit if the cache is writable. A read-only one may hold every answer."""
-    try:
-        return str(store.add_note(note, commit))
-    except ReadOnlyError:
-        return commit
+    if offline:  # the request is left to miss, which tells what the cache holds instead
+        return "unknown"
+    commit = _hub_commit(hub_id, revision, key)
+    with suppress(ReadOnlyError):  # such a cache may hold every answer
+        commit = store.add_note(note, commit)
+    return str(commit)
 
 
 def _refuse_an_adapter(folder: Path, name: object) -> None:
@@ -137,7 +133,36 @@ def _files(folder: Path) -> list[Path]:
     return sorted(file for file in files if file.is_file() and not file.name.startswith("."))
 
 
-def _model_files(folder: Path) -> list[Path]:
+def _stamp(folder: Path) -> str:
+    """Hash the sizes and times of a folder's files, which change whenever one is touched."""
+    stats = ((str(file), file.stat()) for file in _files(folder))
+    return sha256([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats])
+
+
+@lru_cache(256)
+def _hashed(folder: Path, stamp: str) -> str:
+    digests = {}
+    for path in _files(folder):
+        with path.open("rb") as file:
+            digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return "sha256:" + sha256(digests)
+
+
+def folder_digest(folder: Path) -> str:
+    """Hash the files of a model or of an adapter, unless this process has done so."""
+    return _hashed(folder, _stamp(folder))
+
+
+def _noted_digest(folder: Path, store: Store) -> str:
+    """Hash a folder's files, unless the cache holds their digest, and note where they are."""
+    note = f"files/{_stamp(folder)}"
+    digest: str = store.note(note) or folder_digest(folder)
+    store.remember(note, digest)
+    store.remember(place_note(digest), str(folder))
+    return digest
+
+
+def _model_digest(folder: Path, store: Store) -> str:
     _refuse_an_adapter(folder, folder)
     files = _files(folder)
     if folder / "config.json" not in files or not any(file.match(WEIGHTS) for file in files):
@@ -145,40 +170,16 @@ def _model_files(folder: Path) -> list[Path]:
             f"model: {folder} lacks a config.json or .safetensors weights. "
             "Give the folder that transformers' save_pretrained wrote."
         )
-    return files
-
-
-def _digest(files: list[Path]) -> str:
-    digests = {}
-    for path in files:
-        with path.open("rb") as file:
-            digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return "sha256:" + sha256(digests)
-
-
-def folder_digest(folder: Path) -> str:
-    """Hash the files of a model or of an adapter."""
-    return _digest(_files(folder))
+    return _noted_digest(folder, store)
 
 
 def adapter_digest(folder: Path, store: Store) -> str:
-    files = _files(folder)
-    if not {ADAPTER_CONFIG, ADAPTER_WEIGHTS} <= {file.name for file in files}:
+    if not {ADAPTER_CONFIG, ADAPTER_WEIGHTS} <= {file.name for file in _files(folder)}:
         raise InputError(
             f"adapter: {folder} lacks an {ADAPTER_CONFIG} or {ADAPTER_WEIGHTS}. "
             "Give the folder that peft's save_pretrained wrote."
         )
-    return _known_digest(files, store)
-
-
-def _known_digest(files: list[Path], store: Store) -> str:
-    """Hash the files, unless none has been touched since they were last hashed."""
-    stats = ((str(file), file.stat()) for file in files)
-    note = "files/" + sha256([(f, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in stats])
-    digest: str = store.note(note) or _digest(files)
-    store.remember(note, digest)
-    store.remember(place_note(digest), str(files[0].parent))
-    return digest
+    return _noted_digest(folder, store)
 
 
 @contextmanager
@@ -232,13 +233,13 @@ def _hub_commit(hub_id: str, revision: str | None, key: str) -> str:
 
 
 def fetch(model: Model, *, weights: bool) -> Path:
-    """The folder with the model's files, downloaded if need be."""
+    """Give the folder with the model's files, downloaded if need be."""
     if folder := model.source.folder:
         if not folder.is_dir():
             raise InputError(f"model: the cache lacks an answer, and there is no folder {folder}.")
     else:
-        patterns = [WEIGHTS] if weights else []
-        folder = _download(model.identity.name, model.identity.revision, "model", patterns)
+        patterns = [*SMALL_FILES, WEIGHTS] if weights else [*SMALL_FILES]
+        folder = Path(_download(model.identity.name, model.identity.revision, "model", patterns))
     _refuse_an_adapter(folder, model.identity.name or folder)
     return folder
 
@@ -247,7 +248,9 @@ def stored_bytes(model: Model, folder: Path) -> int:
     """Give the size of a model's safetensors: those in its folder, or else those on the Hub."""
     sizes = [file.stat().st_size for file in folder.glob(WEIGHTS)]
     if not sizes and not model.source.folder:
-        sizes = _sizes_on_the_hub(model.identity.name, model.identity.revision)
+        hub_id, commit = model.identity.name, model.identity.revision
+        files = _download(hub_id, commit, "model", [WEIGHTS], dry_run=True)
+        sizes = [file.file_size or 0 for file in files]
     if not sizes:
         raise InputError(
             f"model: {model.identity} has no .safetensors weights. Give a revision that has "
@@ -256,29 +259,18 @@ def stored_bytes(model: Model, folder: Path) -> int:
     return sum(sizes)
 
 
-def _sizes_on_the_hub(hub_id: str, commit: str) -> list[int]:
-    from huggingface_hub import snapshot_download
-
-    with _hub_errors(hub_id, "model"):
-        files = snapshot_download(
-            hub_id,
-            revision=commit,
-            allow_patterns=[WEIGHTS],
-            ignore_patterns=_NOT_THE_MODELS,
-            tqdm_class=_bar(),
-            dry_run=True,
-        )
-    return [file.file_size or 0 for file in files]
-
-
 def fetch_adapter(model: Model) -> Path | None:
+    """Give the folder with the model's adapter, if it has one, downloaded if need be."""
     if not model.identity.adapter:
         return None
     hub_id, _, commit = model.identity.adapter.partition("@")
-    return model.source.adapter_folder or _download(hub_id, commit, "adapter", [ADAPTER_WEIGHTS])
+    patterns = [*SMALL_FILES, ADAPTER_WEIGHTS]
+    return model.source.adapter_folder or Path(_download(hub_id, commit, "adapter", patterns))
 
 
-def _bar() -> Any:
+def _download(hub_id: str, commit: str, key: str, patterns: list[str], **options: Any) -> Any:
+    """Call the Hub's `snapshot_download`. Its errors are put under the player's `key`."""
+    from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
     class Bar(tqdm):
@@ -293,18 +285,12 @@ def _bar() -> Any:
             if not self.disable and self.format_dict["elapsed"] >= self.delay:
                 super().refresh(*arguments, **options)
 
-    return Bar
-
-
-def _download(hub_id: str, commit: str, key: str, weights: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
     with _hub_errors(hub_id, key):
-        path = snapshot_download(
+        return snapshot_download(
             hub_id,
             revision=commit,
-            allow_patterns=[*SMALL_FILES, *weights],
-            ignore_patterns=_NOT_THE_MODELS,
-            tqdm_class=_bar(),
+            allow_patterns=patterns,
+            ignore_patterns=["*/*", "consolidated*"],  # other formats of the same weights
+            tqdm_class=Bar,
+            **options,
         )
-    return Path(path)

@@ -53,13 +53,13 @@ async def estimate(setup: Setup, cache_folder: Path) -> dict[str, Estimate]:
     found = {name: Estimate() for name in design.models}
     served = {name for name, source in setup.sources.items() if source.base_url}
     with Store(cache_folder) as store:
-        walk = _Walk(setup, store, found)
+        walk = _Walk(setup, store, found) if Store.exists(cache_folder) else None
         for (condition, group), games in groupby(design.plan(), attrgetter("condition", "players")):
             cost = cache(partial(_cost, design, condition, served))
             seats = [(name, n, group[n == 1]) for n, name in enumerate(group, 1) if name in found]
-            cold = 0 if Store.exists(cache_folder) else _COLD
+            cold = 0
             for game in games if seats else ():
-                done, hits = await walk.follow(game) if cold < _COLD else (0, Counter())
+                done, hits = await walk.follow(game) if walk and cold < _COLD else (0, Counter())
                 cold = 0 if done or hits else cold + 1
                 rounds = _length(design, game)
                 for name, seat, opponent in seats if done < rounds else ():
@@ -98,9 +98,9 @@ class _Walk:
     def __init__(self, setup: Setup, store: Store, found: Mapping[str, Estimate]) -> None:
         self._store, self._found = store, found
         self._seen: set[str] = set()
-        self._hits = Counter[ModelIdentity]()
+        self._hits = Counter[str]()
         self._models = {name: _placeholder(name) for name in setup.sources}
-        for name, source in setup.sources.items() if Store.exists(store.folder) else ():
+        for name, source in setup.sources.items():
             with suppress(InputError):  # the run will say so
                 self._models[name] = identify(source, store, offline=True)
         self._lineup = Lineup(setup.design, self._models, self._get, setup.code)
@@ -109,8 +109,9 @@ class _Walk:
     async def _get(self, request: Request) -> Completion:
         if not (completion := self._store.get(request)):
             raise MissError
-        self._hits[request.model] += 1
-        self._found[self._players[request.model]].cached += request.key not in self._seen
+        name = self._players[request.model]
+        self._hits[name] += 1
+        self._found[name].cached += request.key not in self._seen
         self._seen.add(request.key)
         return completion
 
@@ -123,7 +124,7 @@ class _Walk:
             async for _ in play(self._lineup.match(game)):
                 done += 1
                 self._hits.clear()
-        return done, Counter({self._players[model]: n for model, n in self._hits.items()})
+        return done, self._hits.copy()
 
 
 @attrs.frozen
@@ -172,13 +173,14 @@ class _Cost:
         )
 
     def add(self, to: Estimate, done: int, rounds: int, hits: int) -> None:
+        """Add the rounds that are not `done`, less the `hits` that the cache has of the next."""
         to.requests_at_most += (rounds - done) * self.requests - hits
         to.reply_tokens += (rounds - done) * self.reply_tokens
         to.prompt_tokens += round(self.prompt_tokens[rounds] - self.prompt_tokens[done])
 
 
 def _first_try(requests: list[Request]) -> list[Request]:
-    """The requests up to the first free reply, which under `auto` follows the scores."""
+    """Keep the requests up to the first free reply, which under `auto` follows the scores."""
     return requests[: 1 + next((n for n, each in enumerate(requests) if each.sampling), 0)]
 
 

@@ -16,14 +16,7 @@ import attrs
 from structlog.typing import FilteringBoundLogger
 
 from pdflow.errors import PlayError
-from pdflow.models.cluster.connection import (
-    Link,
-    Machine,
-    WorkerLostError,
-    connect,
-    quiet_dask,
-    start_machine,
-)
+from pdflow.models.cluster.connection import Link, WorkerLostError, connect
 from pdflow.models.cluster.remote import Order, Outcome
 from pdflow.models.execution import Execution
 from pdflow.models.identity import Model
@@ -45,7 +38,7 @@ class _Place:
 
 
 class Placement:
-    """The choice of which worker answers which waiting request. It knows nothing of Dask."""
+    """The choice of which worker answers which waiting request. Dask has no part in it."""
 
     def __init__(self) -> None:
         self.workers: dict[str, _Place] = {}
@@ -85,7 +78,7 @@ class Placement:
                     break
 
     def _choices(self, worker: str, now: float) -> list[ModelIdentity]:
-        """The models that a worker may turn to, best first."""
+        """List the models that a worker may turn to, best first."""
         place = self.workers[worker]
         assert place.idle_since is not None
         spare = not place.loaded or now - place.idle_since >= PATIENCE
@@ -146,12 +139,6 @@ _LOSSES = 3
 """The losses after which a request or a worker is taken to be their cause."""
 
 
-@attrs.define
-class _Pending:
-    answer: asyncio.Future[Completion]
-    losses: int = 0
-
-
 class Cluster:
     """A back end that keeps the workers of a Dask scheduler fed with batches."""
 
@@ -164,24 +151,19 @@ class Cluster:
         self._execution = execution
         self._log = log
         self._stack = AsyncExitStack()
-        self._machine: Machine | None = None
         self._placement = Placement()
         self._arrivals = Arrivals()
-        self._pending: dict[str, _Pending] = {}
+        self._pending: dict[str, asyncio.Future[Completion]] = {}
         self._members: dict[str, asyncio.Task[None]] = {}
         self._inboxes: dict[str, asyncio.Queue[list[Request]]] = {}
-        self._unreached: Counter[str] = Counter()
+        self._losses: Counter[str] = Counter()
+        """The lost calls, by request key and by worker."""
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: Exception | None = None
 
     async def start(self) -> None:
-        self._stack.enter_context(quiet_dask())
-        if not (address := self._execution.cluster):
-            starting = start_machine(self._execution.devices)
-            self._machine = await self._stack.enter_async_context(starting)
-            address = self._machine.scheduler.address
-        self._link = await self._stack.enter_async_context(connect(address))
+        self._link = await connect(self._execution, self._stack)
         self._spawn(self._watch())
         self._spawn(self._dispatch())
         ready = self._placement.workers
@@ -194,7 +176,9 @@ class Cluster:
     async def check(self, model: ModelIdentity, longest: Sequence[Request]) -> None:
         async def check_on(worker: str) -> None:
             with suppress(WorkerLostError):
-                await self._call(worker, self._models[model], longest, check_only=True)
+                await self._call(
+                    worker, model=self._models[model], requests=longest, check_only=True
+                )
 
         ready = self._placement.workers
         await self._until(lambda: bool(ready))
@@ -213,14 +197,14 @@ class Cluster:
         if self._failure:
             raise self._failure
         if request.key not in self._pending:
-            self._pending[request.key] = _Pending(asyncio.get_running_loop().create_future())
+            self._pending[request.key] = asyncio.get_running_loop().create_future()
             self._placement.add(request)
             self._arrivals.add()
             self._changed.set()
-        return await asyncio.shield(self._pending[request.key].answer)
+        return await asyncio.shield(self._pending[request.key])
 
     def _expected(self) -> int:
-        return self._machine.alive() if self._machine else len(self._members)
+        return self._link.own_alive() or len(self._members)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not (self._failure or condition()):
@@ -242,9 +226,9 @@ class Cluster:
         if isinstance(error, Exception) and not self._failure:
             self._failure = error
             for pending in self._pending.values():
-                pending.answer.set_exception(error)
+                pending.set_exception(error)
                 # Its waiter may be gone, and asyncio would then print the error.
-                pending.answer.exception()
+                pending.exception()
             for other in self._tasks:
                 other.cancel()
 
@@ -295,8 +279,8 @@ class Cluster:
                 await self._arrivals.settle()
                 self._placement.free(worker, time.monotonic())
         except WorkerLostError as error:
-            self._unreached[worker] += 1
-            if self._unreached[worker] >= _LOSSES and worker in await self._link.workers():
+            self._losses[worker] += 1
+            if self._losses[worker] >= _LOSSES and worker in await self._link.workers():
                 raise PlayError(
                     f"worker {worker} is listed, but does not answer ({error.__cause__!r}). "
                     "Check that the scheduler can reach its port, and see its log."
@@ -308,26 +292,19 @@ class Cluster:
 
     async def _answer(self, worker: str, batch: list[Request]) -> None:
         model, began = batch[0].model, time.perf_counter()
-        outcome = await self._call(worker, self._models[model], batch)
+        outcome = await self._call(worker, model=self._models[model], requests=batch)
         seconds = round(time.perf_counter() - began, 3)
         self._log.info(
             "batch", model=str(model), requests=len(batch), seconds=seconds, worker=worker
         )
-        self._unreached.pop(worker, None)
+        self._losses.pop(worker, None)
         self._placement.answered(worker, outcome.loaded)
         for request, completion in list(zip(batch, outcome.completions, strict=True)):
-            self._pending.pop(request.key).answer.set_result(completion)
+            self._pending.pop(request.key).set_result(completion)
 
-    async def _call(
-        self,
-        worker: str,
-        model: Model | None = None,
-        requests: Sequence[Request] = (),
-        *,
-        check_only: bool = False,
-    ) -> Outcome:
-        device = self._machine.device(worker) if self._machine else self._execution.devices[0]
-        order = Order(device, self._execution.pool_mb, model, requests, check_only)
+    async def _call(self, worker: str, **work: Any) -> Outcome:
+        """Have a worker carry out an `Order` with these fields, and log what it logged."""
+        order = Order(self._link.device(worker), self._execution.pool_mb, **work)
         outcome = await self._link.call(worker, order)
         for event in outcome.events:
             getattr(self._log, event.pop("level"))(**event, worker=worker)
@@ -336,8 +313,8 @@ class Cluster:
     def _put_back(self, worker: str, batch: list[Request]) -> None:
         self._log.warning("worker_lost", worker=worker, requests=len(batch))
         for request in batch:
-            self._pending[request.key].losses += 1
-            if self._pending[request.key].losses >= _LOSSES:
+            self._losses[request.key] += 1
+            if self._losses[request.key] >= _LOSSES:
                 raise PlayError(
                     f"{_LOSSES} workers were lost while running {request.model}, the last at "
                     f"{worker}. See their logs. If memory ran out, lower --batch-size or --pool-mb."

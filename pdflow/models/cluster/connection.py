@@ -14,14 +14,14 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
-
-import attrs
+from contextlib import AsyncExitStack, contextmanager, suppress
+from typing import Any
 
 from pdflow.errors import InputError, PdflowError, PlayError, missing_package
 from pdflow.models.cluster import remote
+from pdflow.models.execution import Execution
 
 try:
     import dask.config
@@ -32,6 +32,12 @@ except ImportError:
 
 CONNECT_TIMEOUT = 10
 SILENCE_TIMEOUT = 45
+_LOOPBACK: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "dashboard": False,
+    "dashboard_address": "127.0.0.1:0",
+}
+Processes = list["subprocess.Popen[bytes]"]
 
 
 class WorkerLostError(Exception):
@@ -41,26 +47,47 @@ class WorkerLostError(Exception):
 class Link:
     """The driver's connection to a scheduler, with Dask's failures put in pdflow's terms."""
 
-    def __init__(self, client: Client, address: str) -> None:
+    def __init__(self, client: Client, address: str, devices: list[str], own: Processes) -> None:
+        """Take the run's `devices`, and its `own` process for each if it started the cluster."""
         self._client = client
         self.address = address
+        self._devices = devices
+        self._own = own
+        self._names: dict[str, str] = {}
+
+    def device(self, worker: str) -> str:
+        """Name a worker's device as that worker sees it: one of our own has only its GPU."""
+        if not self._own:
+            return self._devices[0]
+        return self._devices[int(self._names[worker])].partition(":")[0]
+
+    def own_alive(self) -> int:
+        """Count the run's own processes, which may not have joined yet."""
+        codes = [process.poll() for process in self._own]
+        if codes and None not in codes:
+            raise PlayError(
+                f"the processes for {', '.join(self._devices)} have all ended, with the codes "
+                f"{codes}. If memory ran out, name fewer devices. Finished work is kept."
+            )
+        return codes.count(None)
 
     async def workers(self) -> set[str]:
         """List the running workers. One that Dask has paused for its memory may never go on."""
         if self._client.status == "running" and self._client.scheduler:
             with suppress(OSError, RuntimeError):
                 async with asyncio.timeout(SILENCE_TIMEOUT):
-                    found = await self._client.scheduler.identity(n_workers=-1)
-                return {w for w, facts in found["workers"].items() if facts["status"] == "running"}
+                    found = (await self._client.scheduler.identity(n_workers=-1))["workers"]
+                self._names |= {worker: facts["name"] for worker, facts in found.items()}
+                return {worker for worker, facts in found.items() if facts["status"] == "running"}
         raise PlayError(
             f"the Dask scheduler at {self.address} was lost. Start it again, and repeat the "
             "command. Finished work is kept."
         )
 
     async def greet(self, worker: str) -> None:
-        """Check a worker's version, without a task: one that lacks pdflow could not unpack it."""
+        """Check that a worker has pdflow. Without it, it could not unpack a task."""
         try:
-            versions = await self._client.run(remote.version, workers=[worker])
+            await self._client.run(remote.version, workers=[worker])
         except (OSError, CancelledError) as error:
             raise WorkerLostError from error
         except Exception as error:
@@ -68,8 +95,6 @@ class Link:
                 f"worker {worker}: it lacks this version of pdflow ({error!r}). Install pdflow "
                 f"{remote.VERSION} there, and restart the worker."
             ) from None
-        with _blamed_on(worker):
-            remote.require_version(versions[worker], remote.VERSION)
 
     async def call(self, worker: str, order: remote.Order) -> remote.Outcome:
         """Have a worker carry out an order. Cancel this if it leaves, or Dask waits for ever."""
@@ -110,36 +135,18 @@ def _blamed_on(worker: str) -> Iterator[None]:
         ) from error
 
 
-@contextmanager
-def quiet_dask() -> Iterator[None]:
-    """Keep Dask from printing each connection, and each failure that is handled here."""
-    with ExitStack() as stack:
-        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL)
-        yield
-
-
-@asynccontextmanager
-async def connect(address: str) -> AsyncIterator[Link]:
-    client = None
+async def connect(execution: Execution, stack: AsyncExitStack) -> Link:
+    """Connect to the run's cluster, or else start one for its devices. `stack` ends it all."""
+    # Dask would print each connection, and each failure that is handled here.
+    for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+    address, devices = execution.cluster, execution.devices
+    address, own = (address, []) if address else await _start_machine(devices, stack)
     try:
-        with _connecting_to(address):
-            client = Client(
-                address, asynchronous=True, set_as_default=False, timeout=CONNECT_TIMEOUT
-            )
-            await client
-        yield Link(client, address)
-    finally:
-        if client:
-            with suppress(Exception):
-                await asyncio.wait_for(client.close(), 3)
-
-
-@contextmanager
-def _connecting_to(address: str) -> Iterator[None]:
-    try:
-        yield
+        client = Client(address, asynchronous=True, set_as_default=False, timeout=CONNECT_TIMEOUT)
+        stack.push_async_callback(_close, client)
+        await client
     except (ValueError, TypeError) as error:
         remedy = "Write one such as tcp://node1:8786."
         if address.startswith("tls://"):
@@ -150,30 +157,7 @@ def _connecting_to(address: str) -> Iterator[None]:
             f"no Dask scheduler answers at {address} ({str(error) or 'timed out'}). "
             "Start one with `dask scheduler`, or check --cluster."
         ) from None
-
-
-@attrs.frozen
-class Machine:
-    """A cluster of this machine's devices, for one run: a scheduler, and a process for each."""
-
-    scheduler: Scheduler
-    devices: Sequence[str]
-    processes: Sequence["subprocess.Popen[bytes]"]
-
-    def device(self, worker: str) -> str:
-        """Name a worker's device as that worker sees it: each has only its own GPU."""
-        if worker not in self.scheduler.workers:
-            raise WorkerLostError
-        return self.devices[int(str(self.scheduler.workers[worker].name))].partition(":")[0]
-
-    def alive(self) -> int:
-        codes = [process.poll() for process in self.processes]
-        if None not in codes:
-            raise PlayError(
-                f"the processes for {', '.join(self.devices)} have all ended, with the codes "
-                f"{codes}. If memory ran out, name fewer devices. Finished work is kept."
-            )
-        return codes.count(None)
+    return Link(client, address, devices, own)
 
 
 def environment(device: str, count: int, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -188,36 +172,32 @@ def environment(device: str, count: int, inherited: Mapping[str, str]) -> dict[s
     return variables
 
 
-@asynccontextmanager
-async def start_machine(devices: Sequence[str]) -> AsyncIterator[Machine]:
-    async with AsyncExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="pdflow-"))
-        # Without a dashboard Dask still opens an HTTP port, by default on every interface.
-        with dask.config.set({"distributed.scheduler.http.routes": []}):
-            scheduler = Scheduler(
-                host="127.0.0.1", port=0, dashboard=False, dashboard_address="127.0.0.1:0"
-            )
-        stack.push_async_callback(_close, scheduler)
-        await scheduler
-        command = [sys.executable, "-P", "-m", __name__, scheduler.address, scratch]
-        processes = []
-        for number, device in enumerate(devices):
-            process = subprocess.Popen(
-                [*command, str(number)],
-                env=environment(device, len(devices), os.environ),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                # Ctrl-C is for the driver, which then ends them.
-                start_new_session=True,
-            )
-            processes.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        yield Machine(scheduler, devices, processes)
+async def _start_machine(devices: Sequence[str], stack: AsyncExitStack) -> tuple[str, Processes]:
+    """Start a scheduler, and a worker for each device, named by the device's place in the list."""
+    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="pdflow-"))
+    # Without a dashboard Dask still opens an HTTP port, by default on every interface.
+    with dask.config.set({"distributed.scheduler.http.routes": []}):
+        scheduler = Scheduler(port=0, **_LOOPBACK)
+    stack.push_async_callback(_close, scheduler)
+    await scheduler
+    processes = []
+    for number, device in enumerate(devices):
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, scheduler.address, scratch, str(number)],
+            env=environment(device, len(devices), os.environ),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            # Ctrl-C is for the driver, which then ends them.
+            start_new_session=True,
+        )
+        processes.append(stack.enter_context(process))
+        stack.callback(process.kill)
+    return scheduler.address, processes
 
 
-async def _close(scheduler: Scheduler) -> None:
+async def _close(node: Client | Scheduler) -> None:
     with suppress(Exception):
-        await asyncio.wait_for(scheduler.close(), 3)
+        await asyncio.wait_for(node.close(), 3)
 
 
 def _end_with_driver(scratch: str) -> None:
@@ -228,16 +208,9 @@ def _end_with_driver(scratch: str) -> None:
 
 
 async def _serve(scheduler: str, scratch: str, name: str) -> None:
+    # With a memory limit, Dask would pause a worker for the memory that its weights take.
     async with Worker(
-        scheduler,
-        name=name,
-        host="127.0.0.1",
-        dashboard=False,
-        dashboard_address="127.0.0.1:0",
-        nthreads=1,
-        # Dask would pause a worker for the memory that its weights take.
-        memory_limit=0,
-        local_directory=scratch,
+        scheduler, name=name, nthreads=1, memory_limit=0, local_directory=scratch, **_LOOPBACK
     ) as worker:
         await worker.finished()
 

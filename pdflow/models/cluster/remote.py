@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 import structlog
-from structlog.typing import EventDict, FilteringBoundLogger
+from structlog.typing import EventDict
 
 from pdflow.errors import InputError
 from pdflow.models.identity import Model, folder_digest
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pdflow.models.local.host import Host
 
 
-def _version() -> str:
+def version() -> str:
     """Give the version, with a hash of the code that answers: checkouts can share a number."""
     here = Path(__file__)
     files = [here, Path(request.__file__), *sorted(here.parents[1].glob("local/*.py"))]
@@ -31,7 +31,7 @@ def _version() -> str:
     return f"{metadata.version('pdflow')}+{code[:8]}"
 
 
-VERSION = _version()
+VERSION = version()
 
 
 @attrs.frozen
@@ -63,26 +63,19 @@ def unpack(packed: bytes) -> Any:
     return pickle.loads(zlib.decompress(packed))
 
 
-def version() -> str:
-    return VERSION
-
-
-def require_version(theirs: str, drivers: str) -> None:
-    if theirs != drivers:
-        raise InputError(
-            f"it has pdflow {theirs}, and the driver has {drivers}. "
-            "Install the same on both, and restart the worker."
-        )
-
-
 # A worker may have several threads, and several drivers.
 _lock = threading.Lock()
 _events: list[dict[str, Any]] = []
 
 
 def carry_out(drivers_version: str, packed: bytes) -> bytes:
+    """Turn a packed `Order` into a packed `Outcome`."""
     # Checked every time, since a worker can be replaced by another at the same address.
-    require_version(VERSION, drivers_version)
+    if drivers_version != VERSION:
+        raise InputError(
+            f"it has pdflow {VERSION}, and the driver has {drivers_version}. "
+            "Install the same on both, and restart the worker."
+        )
     order: Order = unpack(packed)
     with _lock:
         _events.clear()
@@ -106,32 +99,18 @@ def _keep(_: object, level: str, event: EventDict) -> EventDict:
 def open_host(device: str, pool_mb: int | None) -> "Host":
     from pdflow.models.local.host import Host
 
-    log: FilteringBoundLogger = structlog.wrap_logger(
-        structlog.ReturnLogger(), [_keep], structlog.make_filtering_bound_logger(0)
-    )
+    log = structlog.wrap_logger(None, [_keep], structlog.make_filtering_bound_logger(0))
     return Host(device, pool_mb, log, threading.Event())
 
 
 def _require_weights(model: Model) -> None:
     """Check that a folder model is the driver's. A Hub model is fetched by its commit."""
-    if folder := model.source.folder:
-        _require_folder("model", folder, model.identity.revision)
-    if folder := model.source.adapter_folder:
-        _require_folder("adapter", folder, model.identity.adapter)
-
-
-def _require_folder(key: str, folder: Path, digest: str | None) -> None:
-    if not folder.is_dir():
-        raise InputError(f"{key}: it has no folder {folder}. Put the {key} there on every worker.")
-    stats = ((file.name, file.stat()) for file in sorted(folder.iterdir()) if file.is_file())
-    stamp = tuple((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats)
-    if _digest(folder, stamp) != digest:
-        raise InputError(
-            f"{key}: its {folder} holds other weights or settings than the driver's. "
-            "Copy the driver's folder there."
-        )
-
-
-@lru_cache(256)
-def _digest(folder: Path, stamp: object) -> str:
-    return folder_digest(folder)
+    for key, folder, digest in [
+        ("model", model.source.folder, model.identity.revision),
+        ("adapter", model.source.adapter_folder, model.identity.adapter),
+    ]:
+        if folder and folder_digest(folder) != digest:
+            raise InputError(
+                f"{key}: its {folder} is missing, or holds other weights or settings than the "
+                "driver's. Copy the driver's folder there."
+            )
