@@ -27,7 +27,8 @@ def optional_folder(value: Any) -> Path | None:
 def cache_folder(given: Any) -> Path:
     """Give the cache's folder: the one given, or that in PDFLOW_CACHE, or the user's default."""
     default = os.environ.get("PDFLOW_CACHE") or platformdirs.user_cache_path("pdflow")
-    return optional_folder(given) or user_path(default)
+    with values.under("cache"):
+        return optional_folder(given) or user_path(default)
 
 
 def switch(value: Any) -> bool:
@@ -67,7 +68,7 @@ def _whole_or_none(low: int, high: int) -> values.Check:
 class Execution:
     """The options that say where and how fast a run is computed."""
 
-    cache: Path = _option("cache", None, cache_folder)
+    cache: Path = attrs.field(default=None, converter=cache_folder)
     cache_only: bool = _option("cache_only", False, switch)
     device: str = _option("device", "auto", str)
     cluster: str | None = _option("cluster", None, _address)
