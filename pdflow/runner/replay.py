@@ -64,8 +64,8 @@ async def replay(path: Path, code: Mapping[str, Agent] | None = None) -> Verific
             raise DivergenceError(GAMES, game.id, "game", record.id, game.id)
         moves += sum(map(len, record.actions))
         # If the short cut gives another game, the driver names the first move that differs.
-        if await play_machines(design, game, pace) == record:
-            return encode_game(record, design)
+        if (again := await play_machines(design, game, pace)) and again == record:
+            return encode_game(again, design)
         reread = recorded_readings(record, notices) if manifest.parser != PARSER_VERSION else None
         complete: Complete = recording.complete
         if any(design.player[name].is_custom for name in game.players):
