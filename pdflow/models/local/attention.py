@@ -200,6 +200,9 @@ def choose_kernel(
     # queries and keys, as in Qwen 2, can make them so large that bfloat16 loses their differences.
     if not on_cpu or dtype == torch.float16 or (biased and dtype == torch.bfloat16):
         return fused
+    # The fused kernel runs on MKL, which in float32 is at its best only on Intel's processors.
+    if dtype == torch.float32 and hardware.cpu_is_intel():
+        return fused
     if height == 1:
         return in_place
     if not hardware.has_onednn(dtype):

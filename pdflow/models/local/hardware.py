@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
@@ -80,10 +80,17 @@ def try_out(device: torch.device) -> None:
     torch.ones(1, device=device).add_(1).item()
 
 
+def _cpu() -> Mapping[str, Any]:
+    return getattr(torch.cpu, "get_capabilities", dict)()  # older releases lack it
+
+
 def cpu_has_bfloat16() -> bool:
     """Tell whether bfloat16 products are twice as fast as float32's here, and not slower."""
-    ask = getattr(torch.cpu, "get_capabilities", None)  # older releases lack it
-    return bool(ask and ask().get("avx512_bf16"))
+    return bool(_cpu().get("avx512_bf16"))
+
+
+def cpu_is_intel() -> bool:
+    return "Intel" in _cpu().get("cpu_name", "")
 
 
 def free_bytes(device: torch.device) -> int:
