@@ -281,10 +281,7 @@ class Prompt:
             labels = [label for label in legal if isinstance(label, str)]
             for one, other in combinations(labels[:_CHECKED_LABELS], 2):
                 if reason := label_conflict((one, other), ((), ())):
-                    raise InputError(
-                        f"the game's actions: {reason}. Rename one so that neither holds the "
-                        "other, as in a01 and a10."
-                    )
+                    raise InputError(f"the game's actions: {reason}. Rename one of the two.")
 
     def warnings(self, others: Collection["Prompt"]) -> Iterator[str]:
         """Warn of steps that would have no effect. `others` are the prompts that it may meet."""
