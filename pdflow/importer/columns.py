@@ -292,14 +292,17 @@ def _starred(headings: Sequence[str]) -> list[str]:
     return [each for star, run in runs.items() for each in ([star] if len(run) > 2 else run)]
 
 
-def _likely(header: Header) -> Header:
+def _likely(header: Header, sample: Sample) -> Header:
     """Name as many of a shape's columns as the other headings suggest."""
+    filled = {name for row in sample for name, cell in zip(header.cells, row, strict=False) if cell}
     for ours in header.shape.columns:
         given = header.options.renames.get(ours)
         if ours in header.found or given == "":
             continue
         spare = _starred(header.unread)
         spare = [each for each in spare if ours in header.shape.lists or "*" not in each]
+        if ours in header.shape.who:  # oTree has a column of labels even if nobody has one
+            spare = [each for each in spare if each in filled]
         # A heading that the user gave may be a slip.
         near = get_close_matches(given, spare, n=1) if given else [_guess(ours, spare)]
         if near and near[0]:
@@ -338,7 +341,7 @@ def _likely_labels(header: Header, sample: Sample) -> list[str]:
 def _advice(header: Header, sample: Sample) -> str:
     """Say what a header lacks, what it has, and what would most likely read it."""
     likely = max(
-        (_likely(attrs.evolve(header, shape=shape)) for shape in header.options.shapes),
+        (_likely(attrs.evolve(header, shape=shape), sample) for shape in header.options.shapes),
         key=lambda each: (
             not each.missing,
             _holds_games(each, sample) == (each.shape is BY_GAME),

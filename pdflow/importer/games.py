@@ -160,6 +160,22 @@ def _refuse_split_game(rounds: Rounds, found: Sorted) -> None:
         )
 
 
+def shared_subjects(rounds: Rounds) -> list[str]:
+    """Warn if a player has a subject 1 in several files, as z-Tree numbers each session anew."""
+    subjects, players = rounds.subject, rounds.players.codes
+    if "1" not in subjects.cells:
+        return []
+    first = subjects.codes == subjects.cells.index("1")
+    whose = [rounds.condition.codes[first], np.where(rounds.counted[0], *players)[first]]
+    if group([*whose, rounds.rows.files.codes[first]])[1].sum() == group(whose)[1].sum():
+        return []
+    return [
+        "Several files have a subject 1, which counts as one person, and so does any other name "
+        "that they share. If each file numbers its own people, give them names that differ, or "
+        "the intervals and strategy shares will be wrong."
+    ]
+
+
 def games_of(rounds: Rounds, found: Sorted, log: Log) -> Iterator[LoggedGame]:
     """Build the games to store. Where each seat has rows of its own for one, join them."""
     order, heads = found.order, found.order[found.starts[:-1]]

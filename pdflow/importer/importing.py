@@ -16,7 +16,7 @@ from pdflow import values
 from pdflow.errors import InputError, RecordError
 from pdflow.games.matrix import Matrix
 from pdflow.importer.columns import FILE, Options, check_renames
-from pdflow.importer.games import games_of, payment, sort
+from pdflow.importer.games import games_of, payment, shared_subjects, sort
 from pdflow.importer.rounds import LABELS, Labels, fold_label, in_order, keep_moves, read_rounds
 from pdflow.importer.tables import Table, read_files, read_rows
 from pdflow.presentation.text import counted
@@ -77,7 +77,7 @@ def import_log(
         summary.append(f"Columns not read: {', '.join(unread)}.")
     if not log.has_points:
         summary.append("It has no points. For figures of points, give --payoffs.")
-    return summary, warnings
+    return summary, warnings + shared_subjects(rounds)
 
 
 _ARGUMENTS = {

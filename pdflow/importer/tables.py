@@ -172,15 +172,18 @@ def _join(columns: Sequence[Column]) -> Column:
 def read_rows(source: Any, options: Options) -> Table:
     """Read a list of dicts, or a data frame of pandas or polars."""
     path = Path("rows")
-    if hasattr(source, "iter_rows") or hasattr(source, "itertuples"):
-        rows = (
-            source.iter_rows() if hasattr(source, "iter_rows") else source.itertuples(False, None)
-        )
-        return _table(path, _header(source.columns, options, "its columns"), enumerate(rows, 1))
-    if not isinstance(source, Iterable) or isinstance(source, Mapping | bytes):
+    if hasattr(source, "iter_rows"):
+        rows = source.iter_rows()
+    elif hasattr(source, "itertuples"):
+        # After `groupby` or `set_index`, columns such as the game are levels of the index.
+        source = source.reset_index([n for n in source.index.names if n and n not in source])
+        rows = source.itertuples(index=False, name=None)
+    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
+        records = list(source)
+        return _records(path, options, lambda: _batches(enumerate(records, 1)))
+    else:
         raise InputError("source will not do. Give a path, a list of dicts or a data frame.")
-    records = list(source)
-    return _records(path, options, lambda: _batches(enumerate(records, 1)))
+    return _table(path, _header(source.columns, options, "its columns"), enumerate(rows, 1))
 
 
 def check_size(rows: int) -> None:
@@ -346,7 +349,10 @@ def _workbook(path: Path, options: Options) -> Table:
                     header = _header(cells, options, f"sheet {name!r}, row {row}")
                     found.append((header, name, chain(top[row:], rows)))
     except CalamineError as error:
-        raise InputError(f"it is not a workbook that can be read: {error}.") from None
+        raise InputError(
+            f"it is not a workbook that can be read: {error}. If it is text, as z-Tree's .xls is, "
+            "give it the ending .csv."
+        ) from None
     if not found:
         raise InputError("no moves are in it: its sheets are empty.")
     if len(logs := {name: None for header, name, _ in found if header.is_complete}) > 1:

@@ -134,6 +134,12 @@ def test_a_wrong_argument_is_named(name, value):
         pdflow.import_log(**{"source": RECORDS, "out": "mine", name: value})
 
 
+@pytest.mark.parametrize("drop", [True, False])
+def test_the_index_of_pandas_holds_columns_too(drop):
+    frame = pd.DataFrame(RECORDS).set_index(["game", "round"], drop=drop)
+    assert pdflow.import_log(frame, out="mine").digest == imported("clean.csv").digest
+
+
 def test_the_empty_cells_of_pandas_are_empty():
     frame = pd.DataFrame([*RECORDS, {"game": 99}]).convert_dtypes()
     assert pdflow.import_log(frame, out="mine").digest == imported("clean.csv").digest
@@ -225,6 +231,13 @@ def test_a_log_may_be_cut_anywhere(cut):
 def test_files_that_number_their_games_alike_hold_different_games():
     other = saved(PEOPLE.replace("C", "D"), "s10.csv")
     assert moves(other, saved(PEOPLE, "s2.csv")) == ["CD DD", "DD DD"]
+
+
+@pytest.mark.parametrize(("other", "warned"), [("p,1", True), ("p,2", False), ("q,1", False)])
+def test_files_that_may_number_their_people_anew_are_warned_of(other, warned):
+    header = "player,subject,round,action,opponent_action\n"
+    files = saved(f"{header}p,1,1,C,C\n", "a.csv"), saved(f"{header}{other},1,D,C\n", "b.csv")
+    assert ("counts as one person" in call("import", *files, "--out", "out").stderr) == warned
 
 
 def test_a_number_with_a_point_names_the_same_subject_and_game():
@@ -411,6 +424,11 @@ def test_the_error_offers_a_command_that_works(text, flags):
     call(*shlex.split(command))
     found = [row | {"logged_game": None} for row in pdflow.load_run("refused").rows()]
     assert found == games("clean.csv")
+
+
+def test_an_empty_column_is_not_offered_as_the_player():
+    text = PEOPLE.replace("player,", "participant.label,participant.code,")
+    assert "player=participant.code" in refused(saved(re.sub(r"\n(?=.)", "\n,", text)))
 
 
 def test_a_column_that_nothing_suggests_is_left_to_the_user():
