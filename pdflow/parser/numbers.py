@@ -7,7 +7,7 @@ from fractions import Fraction
 import attrs
 
 from pdflow.games.game import Action
-from pdflow.parser.english import RETHINKING, WITHDRAWAL
+from pdflow.parser.english import POSTPONES, RETHINKING, WITHDRAWAL
 from pdflow.parser.parser import CUT_OFF, TAKEN_BACK, Form, Reading, Reply
 from pdflow.parser.step_replies import bare, plain_words, read_text
 from pdflow.parser.thoughts import hide_tokens
@@ -53,7 +53,8 @@ _AMOUNT_IN_WORDS = re.compile(
 _DECLINES = re.compile(
     r"\b(?:i|let's)(?:'\w+)?(?: \w+){0,3}? (?:(?:pass|decline|refuse|abstain|opt out)(?=[.,!\n]|$"
     rf"| (?:on|this|instead)\b)|(?:{_CHOOSE}) (?:nothing|none|zero)\b"
-    r"|keep (?:it all|them all|everything|all)\b|decided? against\b)"
+    r"|keep (?:it all|them all|everything|all)\b(?![\w ]{0,12}\b(?:else|rest|remain|other))"
+    r"|decided? against\b)"
     rf"|\bi(?: \w+)?(?: not|n't) (?:{_CHOOSE})(?: anything| it| that| after all)*(?=[.,!\n]|$)"
 )
 _REVISES = re.compile(
@@ -94,9 +95,7 @@ class AmountForm(Form):
             return Reading.unread("several numbers")
         if (number := numbers.pop()) not in self.labels:
             return Reading.unread("not a legal amount")
-        rest = plain_words(text[max(found)[1] :])
-        declines = number != "0" and _DECLINES.search(rest)
-        if declines or any(words.search(rest) for words in (_REVISES, RETHINKING, WITHDRAWAL)):
+        if _takes_back(plain_words(text[max(found)[1] :]), number):
             return Reading.unread(TAKEN_BACK)
         return Reading(int(number), None, rule, (start + found[0][0], start + found[0][1]))
 
@@ -123,6 +122,13 @@ class AmountForm(Form):
             numbers = _ANY_NUMBER.finditer(text, found[-1][1] if lead or tail else 0)
             found += [n.span() for n in numbers if _is_chosen(text, *n.span(), in_words=True)]
         return [span for span in found if not (at_limit and span[1] == len(text))]
+
+
+def _takes_back(rest: str, number: str) -> bool:
+    """Tell whether the words after an amount undo it. A threat or a plan for later does not."""
+    firm = ".".join(each for each in _SENTENCE_END.split(rest) if not POSTPONES.search(each))
+    changes = _REVISES.search(firm) or (number != "0" and _DECLINES.search(firm))
+    return bool(changes or RETHINKING.search(rest) or WITHDRAWAL.search(rest))
 
 
 def _around(text: str, start: int, end: int) -> tuple[str, str]:
