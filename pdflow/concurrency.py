@@ -38,16 +38,13 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Pace:
-    """A time slice that shares the event loop among games that never wait, as in a warm run.
-
-    Ask `due()` often, and then `await pause()`.
-    """
+    """A time slice that shares the event loop among games that never wait, as in a warm run."""
 
     def __init__(self) -> None:
         self._until = 0.0
         self._paused: deque[asyncio.Future[None]] = deque()
 
-    def due(self) -> bool:
+    def _due(self) -> bool:
         """Tell whether this turn of the loop has used up its time."""
         if not self._until:
             self._until = monotonic() + SLICE
@@ -56,7 +53,7 @@ class Pace:
 
     async def pause(self) -> None:
         """Wait for a later turn of the loop, unless this one has time left."""
-        while self.due():
+        while self._due():
             self._paused.append(woken := asyncio.get_running_loop().create_future())
             await woken
 
@@ -66,7 +63,7 @@ class Pace:
             if not (woken := self._paused.popleft()).done():
                 woken.set_result(None)
         if self._paused:
-            self.due()  # or nobody would wake the rest
+            self._due()  # or nobody would wake the rest
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
