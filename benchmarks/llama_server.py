@@ -27,6 +27,8 @@ from transformers import AutoTokenizer
 KINDS = {16: "F16", 8: "Q8_0", 4: "Q4_K_M"}
 CONTEXT = 1024
 """The tokens that each slot holds."""
+SCORING_SLOTS = 4
+"""The server's default, and the number of prompts that pdflow has it score at a time."""
 
 
 def convert(source, model, scratch, bits):
@@ -116,7 +118,7 @@ def scored_answers(options, files, size):
     exact = p_cooperate(run)
     print(f"{len(exact)} scored prompts: pdflow {seconds:.1f} s")
     for bits in options.bits:
-        with serving(options.source, files[bits], options.scoring_slots) as url:
+        with serving(options.source, files[bits], SCORING_SLOTS) as url:
             player = {"model": KINDS[bits], "base_url": f"{url}/v1", "timeout": 3600}
             run, theirs = play(options.scratch, [player], "cpu", {}, **size)
         drift = [abs(p - exact[key]) for key, p in p_cooperate(run).items() if key in exact]
@@ -140,7 +142,6 @@ def main():
     parser.add_argument("--bits", type=int, nargs="+", choices=KINDS, default=list(KINDS))
     slots = "for free replies. The first precision tries each, and the others take its best"
     parser.add_argument("--slots", type=int, nargs="+", default=[4, 16, 64], help=slots)
-    parser.add_argument("--scoring-slots", type=int, default=4)
     options = parser.parse_args()
     introduce("cpu")
     with tempfile.TemporaryDirectory() as options.scratch:

@@ -169,6 +169,8 @@ class Endpoint:
 
 
 IN_FLIGHT = 16
+_LLAMA_CPP_SLOTS = 4
+"""llama.cpp's default. With more prompts under way, it computes each anew for every answer."""
 _ONLY_REASONING = (
     "sent a whole reply as reasoning, which is never read as the answer. Turn off the server's "
     "reasoning parser (llama.cpp's --reasoning-format none, or vLLM without --reasoning-parser), "
@@ -196,6 +198,7 @@ class ServedModel:
         self._spend = spend
         self._truncation = TruncationCheck(self._where, self._write, longest, log)
         self._llama_cpp = scoring.LlamaCppScorer(json.loads(source.extra_body))
+        self._llama_cpp_slots = asyncio.Semaphore(in_flight or _LLAMA_CPP_SLOTS)
         self._to_score = next((request for request in longest if request.answers), None)
         self._refused: set[str] = set()
         self._said: set[str] = set()
@@ -296,7 +299,8 @@ class ServedModel:
                 except scoring.CannotScoreError:
                     if self._endpoint.server != LLAMA_CPP:  # which that answer may have shown
                         raise
-            done = await self._llama_cpp.score(request, ask)
+            async with self._llama_cpp_slots:
+                done = await self._llama_cpp.score(request, ask)
         except scoring.CannotScoreError as error:
             raise InputError(f"{self._where} {error}") from None
         shown = self._endpoint.keys.recordable(done.rendered_prompt)

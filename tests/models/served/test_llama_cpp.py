@@ -106,6 +106,23 @@ def test_its_scores_are_the_local_models(server, lab, tmp_path, template):
     assert sum("prompt_logprobs" in seen.body for seen in server.seen) == 1
 
 
+def test_no_more_prompts_are_under_way_than_it_has_slots(server, lab, tmp_path):
+    server.script = llama_cpp()
+    with Store(tmp_path / "cache") as store:
+        model = Model(identify(lab, store), lab)
+    prompts = [(Message("user", f"Round {number}?"),) for number in range(12)]
+
+    async def ask():
+        async with aclosing(Service({"lab": model}, Execution(), logger())) as service:
+            requests = (Request(model.identity, each, "", LABELS, None) for each in prompts)
+            await asyncio.gather(*map(service.complete, requests))
+
+    asyncio.run(ask())
+    forced = [tuple(seen.body["prompt"]) for seen in server.seen if "grammar" in seen.body]
+    assert len(forced) == 2 * len(set(forced)) == 24
+    assert max(len(set(forced[:n]) & set(forced[n:])) for n in range(24)) <= 4
+
+
 def test_a_run_with_its_scores_replays(server, lab):
     server.script = llama_cpp()
     run = play(server, {"mode": "choice"}, rounds=2)
