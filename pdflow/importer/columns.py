@@ -142,6 +142,11 @@ class Header:
         """Say whether a column of ours is many of the log's, one for each round."""
         return self.options.renames.get(ours, "").count("*") == 1 and ours in self.shape.lists
 
+    def is_joined(self, ours: str) -> bool:
+        """Say whether a name of ours is made of several columns, as in `file+Subject`."""
+        theirs = self.options.renames.get(ours, "")
+        return ours in ("game", "subject") and "+" in theirs and theirs not in self.cells
+
     def _numbered(self, ours: str) -> list[tuple[int, int]]:
         """List the number and the place of each heading that a name with `*` matches."""
         pattern = re.escape(self.options.renames[ours]).replace(r"\*", "([0-9]{1,9})")
@@ -153,10 +158,16 @@ class Header:
             return [at for _, at in self._numbered(ours)]
         renames = self.options.renames
         theirs = renames.get(ours, ours)
+        if self.is_joined(ours):
+            parts = [self._headed(part.strip()) for part in theirs.split("+")]
+            return [at for (at,) in parts] if all(len(part) == 1 for part in parts) else []
         # A heading that was given another part no longer has its own. A subject can be both.
         taken = [_plain(given) for part, given in renames.items() if part != "subject"]
         if not theirs or (ours not in renames and _plain(ours) in taken):
             return []
+        return self._headed(theirs)
+
+    def _headed(self, theirs: str) -> list[int]:
         exact = [at for at, cell in enumerate(self.cells) if cell == theirs]
         folded = [at for at, cell in enumerate(self.cells) if _plain(cell) == _plain(theirs)]
         return exact or folded or ([len(self.cells)] if _plain(theirs) == FILE else [])
@@ -170,7 +181,9 @@ class Header:
     def headings(self) -> dict[str, str]:
         """The log's heading for each column that is there."""
         return {
-            ours: self.options.renames[ours] if self.is_numbered(ours) else [*self.cells, FILE][at]
+            ours: self.options.renames[ours]
+            if self.is_numbered(ours) or self.is_joined(ours)
+            else [*self.cells, FILE][at]
             for ours, (at, *_) in self.found.items()
         }
 
@@ -226,7 +239,7 @@ class Header:
                             f"{self.place}: column {self.cells[place]!r} stands where round {due} "
                             f"of {ours} is due. Give each round one column."
                         )
-            elif len(at) > 1:
+            elif len(at) > 1 and not self.is_joined(ours):
                 raise InputError(
                     f"{self.place}: columns {at[0] + 1} and {at[1] + 1} could both be {ours}. "
                     f"Rename one, or give its exact heading with --column {ours}=HEADING."

@@ -34,6 +34,7 @@ class Sorted:
 
 def sort(rounds: Rounds) -> Sorted:
     """Sort rows into games. Refuse a gap in a game's rounds, and a round that stands twice."""
+    _refuse_shared_subjects(rounds)
     if rounds.round_from == "order" and not rounds.names_games:
         _refuse_several_games(rounds)
     first = min(1, int(rounds.round.min()))
@@ -160,20 +161,19 @@ def _refuse_split_game(rounds: Rounds, found: Sorted) -> None:
         )
 
 
-def shared_subjects(rounds: Rounds) -> list[str]:
-    """Warn if a player has a subject 1 in several files, as z-Tree numbers each session anew."""
+def _refuse_shared_subjects(rounds: Rounds) -> None:
+    """Refuse a player with a subject 1 in several files, as z-Tree numbers each session anew."""
     subjects, players = rounds.subject, rounds.players.codes
     if "1" not in subjects.cells:
-        return []
+        return
     first = subjects.codes == subjects.cells.index("1")
     whose = [rounds.condition.codes[first], np.where(rounds.counted[0], *players)[first]]
-    if group([*whose, rounds.rows.files.codes[first]])[1].sum() == group(whose)[1].sum():
-        return []
-    return [
-        "Several files have a subject 1, which counts as one person, and so does any other name "
-        "that they share. If each file numbers its own people, give them names that differ, or "
-        "the intervals and strategy shares will be wrong."
-    ]
+    if group([*whose, rounds.rows.files.codes[first]])[1].sum() > group(whose)[1].sum():
+        raise InputError(
+            "several files have a subject 1. If each numbers its own people, add --column "
+            "subject=file+NAME with the subjects' heading for NAME. If it is one person, join the "
+            "files into one."
+        )
 
 
 def games_of(rounds: Rounds, found: Sorted, log: Log) -> Iterator[LoggedGame]:

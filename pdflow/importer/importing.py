@@ -16,7 +16,7 @@ from pdflow import values
 from pdflow.errors import InputError, RecordError
 from pdflow.games.matrix import Matrix
 from pdflow.importer.columns import FILE, Options, check_renames
-from pdflow.importer.games import games_of, payment, shared_subjects, sort
+from pdflow.importer.games import games_of, payment, sort
 from pdflow.importer.rounds import LABELS, Labels, fold_label, in_order, keep_moves, read_rounds
 from pdflow.importer.tables import Table, read_files, read_rows
 from pdflow.presentation.text import counted
@@ -53,6 +53,7 @@ def import_log(
     all_rows = len(table.rows)
     with values.under(table.rows.files.cells[0]) if len(files) == 1 else nullcontext():
         table = keep_moves(table, words)
+        named = [part for heading in table.headings.values() for part in heading.split("+")]
         record = LogSource(
             digest=digest,
             rows=len(table.rows),
@@ -60,7 +61,7 @@ def import_log(
             labels=dict(words),
             payoffs=matrix.payoffs(1) if matrix else None,
             lower_is_better=lower_is_better,
-            files=files if len(files) > 1 or FILE in table.headings.values() else (),
+            files=files if len(files) > 1 or FILE in named else (),
             sheet=sheet,
             left_out=all_rows - len(table.rows),
         )
@@ -72,19 +73,20 @@ def import_log(
     players = counted(len(np.unique(rounds.players.codes[rounds.counted])), "player")
     summary = [f"Imported {counted(record.rows, 'row')}: {games} of {players}."]
     if record.left_out:
-        summary.append(f"Left out {counted(record.left_out, 'row')} with no move.")
+        shown = summary if command else warnings  # a call from Python prints no summary
+        shown.append(f"Left out {counted(record.left_out, 'row')} with no move.")
     if unread:
         summary.append(f"Columns not read: {', '.join(unread)}.")
     if not log.has_points:
         summary.append("It has no points. For figures of points, give --payoffs.")
-    return summary, warnings + shared_subjects(rounds)
+    return summary, warnings
 
 
 _ARGUMENTS = {
     r"^--column:": "columns:",
     r"^--(labels|payoffs):": r"\1:",
     r" --column (\w+)=(\w*) --column (\w+)=(\w*)": r" columns={'\1': '\2', '\3': '\4'}",
-    r" --column (\w+)=(\w*)": r" columns={'\1': '\2'}",
+    r" --column (\w+)=([\w+]*)": r" columns={'\1': '\2'}",
     r" --column\b": " `columns`",
     r" --labels J,F": " labels=('J', 'F')",
     r" --payoffs R,S,T,P": " payoffs=(R, S, T, P)",

@@ -395,8 +395,9 @@ def _find_partners(table: Table, rounds: Rounds) -> Flags:
         raise refuse(
             order[starts[at]],
             f"is a group of {sizes[at]}, and must have two rows with a move. Add what is missing, "
-            "name the column that tells the pairs apart with --column game=NAME, or the partner's "
-            f"move with --column opponent_action=NAME. {OTHER_SHAPES}",
+            "name the column that tells the pairs apart with --column game=NAME (or several, as in "
+            "game=session+group), or the partner's move with --column opponent_action=NAME. "
+            f"{OTHER_SHAPES}",
         )
     one, other = order[::2], order[1::2]
     if "seat" in table.columns:

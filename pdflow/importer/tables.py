@@ -210,6 +210,8 @@ def _table(path: Path, header: Header, rows: Rows) -> Table:
             cells: Iterable[object] = columns[places[0]]
             if header.is_numbered(ours):
                 cells = map(_text, zip(*(columns[at] for at in places), strict=True))
+            elif header.is_joined(ours):
+                cells = map(_joined, *(columns[at] for at in places))
             elif header.shape is BY_GAME and ours in BY_GAME.moves:
                 cells = map(partial(_listed, header.headings[ours]), numbered, cells)
             elif not set(map(type, cells)) <= {str, int}:
@@ -246,6 +248,12 @@ def _body(header: Header, rows: Rows) -> Rows:
             if not any(stripped) or stripped == header.cells:
                 continue
         yield number, cells
+
+
+def _joined(*cells: object) -> str:
+    """Make one name of several cells, or none if a cell has none."""
+    parts = [_text(cell).strip() for cell in cells]
+    return "" if {"", "NA"} & set(parts) else " ".join(parts)
 
 
 def _listed(heading: str, row: int, cell: object) -> str:

@@ -103,7 +103,8 @@ def test_parquet_gives_the_clean_games(monkeypatch):
 
 @pytest.mark.parametrize("make", [list, iter, pl.DataFrame, pd.DataFrame])
 def test_rows_in_memory_give_the_clean_games(make):
-    run = pdflow.import_log(make([{"game": 99}, *RECORDS]), out="mine")
+    with pytest.warns(UserWarning, match="Left out 1 row"):
+        run = pdflow.import_log(make([{"game": 99}, *RECORDS]), out="mine")
     assert run.digest == imported("clean.csv").digest
     with pytest.raises(pdflow.InputError, match="import of another"):
         pdflow.import_log(make(RECORDS[:5]), out="mine")
@@ -142,7 +143,8 @@ def test_the_index_of_pandas_holds_columns_too(drop):
 
 def test_the_empty_cells_of_pandas_are_empty():
     frame = pd.DataFrame([*RECORDS, {"game": 99}]).convert_dtypes()
-    assert pdflow.import_log(frame, out="mine").digest == imported("clean.csv").digest
+    with pytest.warns(UserWarning, match="Left out 1 row with no move"):
+        assert pdflow.import_log(frame, out="mine").digest == imported("clean.csv").digest
 
 
 def test_json_lines_may_end_in_json():
@@ -233,11 +235,35 @@ def test_files_that_number_their_games_alike_hold_different_games():
     assert moves(other, saved(PEOPLE, "s2.csv")) == ["CD DD", "DD DD"]
 
 
-@pytest.mark.parametrize(("other", "warned"), [("p,1", True), ("p,2", False), ("q,1", False)])
-def test_files_that_may_number_their_people_anew_are_warned_of(other, warned):
+def sessions(other):
     header = "player,subject,round,action,opponent_action\n"
-    files = saved(f"{header}p,1,1,C,C\n", "a.csv"), saved(f"{header}{other},1,D,C\n", "b.csv")
-    assert ("counts as one person" in call("import", *files, "--out", "out").stderr) == warned
+    return saved(f"{header}p,1,1,C,C\n", "a.csv"), saved(f"{header}{other},1,D,C\n", "b.csv")
+
+
+@pytest.mark.parametrize("other", ["p,2", "q,1"])
+def test_files_with_other_people_are_one_log(other):
+    assert moves(*sessions(other)) == ["C C", "D C"]
+
+
+def test_files_that_may_number_their_people_anew_are_refused_until_they_are_told_apart():
+    assert "--column subject=file+NAME" in refused(*sessions("p,1"))
+    run = pdflow.import_log(list(sessions("p,1")), out="mine", columns={"subject": "file+subject"})
+    assert [row["subject"] for row in run.rows()] == ["a 1", "b 1"]
+
+
+def test_sessions_of_one_file_are_told_apart_by_two_columns():
+    rows = [
+        {"session": session, "group": 1, "round": 1, "player": player, "action": action}
+        for session, actions in (("x", "CD"), ("y", "DD"))
+        for player, action in zip("pq", actions, strict=True)
+    ]
+    with pytest.raises(pdflow.InputError, match="a group of 4"):
+        pdflow.import_log(rows, out="mine", columns={"game": "group"})
+    with pytest.raises(pdflow.InputError, match="no column 'sitting"):
+        pdflow.import_log(rows, out="mine", columns={"game": "sitting+group"})
+    run = pdflow.import_log(rows, out="mine", columns={"game": "session+group"})
+    found = [(row["logged_game"], row["action"]) for row in run.rows()]
+    assert found == [("x 1", "C"), ("x 1", "D"), ("y 1", "D"), ("y 1", "D")]
 
 
 def test_a_number_with_a_point_names_the_same_subject_and_game():
