@@ -1,6 +1,6 @@
 """pdflow beside llama.cpp's server at 16, 8 and 4 bits: time, and how far probabilities drift.
 
-Build llama.cpp for this CPU first, in the folder `build` of its source:
+Its converter needs sentencepiece. Build it for this CPU first, in its source's folder `build`:
 
     cmake -B build -DLLAMA_USE_PREBUILT_UI=OFF && cmake --build build -t llama-server llama-quantize
 """
@@ -24,21 +24,21 @@ from playing import FREE, LIMIT, SMOL, introduce, local, play, tokens_by_round
 from scipy.special import softmax
 from transformers import AutoTokenizer
 
-KINDS = {16: "F16", 8: "Q8_0", 4: "Q4_K_M"}
+KINDS = "F16", "Q8_0", "Q4_K_M", "Q4_0"
 CONTEXT = 1024
 """The tokens that each slot holds."""
 SCORING_SLOTS = 4
 """The server's default, and the number of prompts that pdflow has it score at a time."""
 
 
-def convert(source, model, scratch, bits):
-    """Write a model's GGUF files, and give their paths by their bits."""
+def convert(source, model, scratch, kinds):
+    """Write a model's GGUF files, and give their paths by their kinds of weight."""
     folder = snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.safetensors"])
-    files = {each: f"{scratch}/{each}.gguf" for each in (16, *bits)}
+    files = {each: f"{scratch}/{each}.gguf" for each in ("F16", *kinds)}
     script = source / "convert_hf_to_gguf.py"
-    commands = [[sys.executable, script, folder, "--outtype", "f16", "--outfile", files[16]]]
+    commands = [[sys.executable, script, folder, "--outtype", "f16", "--outfile", files["F16"]]]
     quantize = source / "build/bin/llama-quantize"
-    commands += [[quantize, files[16], files[each], KINDS[each]] for each in bits if each < 16]
+    commands += [[quantize, files["F16"], files[each], each] for each in kinds if each != "F16"]
     for command in commands:
         subprocess.run(command, check=True, capture_output=True)
     return files
@@ -99,13 +99,13 @@ def free_replies(options, files, size):
     written = sum(entry.completion.reply_tokens for entry in run.entries.values())
     print(f"{sum(map(len, rounds))} free replies: pdflow {seconds:.1f} s, {written:,} written")
     tried = options.slots
-    for bits in options.bits:
+    for kind in options.kinds:
         times = {}
         for slots in tried:
-            with serving(options.source, files[bits], slots) as url:
+            with serving(options.source, files[kind], slots) as url:
                 times[slots], read, written = write_replies(url, rounds, slots)
             print(
-                f"  {bits} bits, {slots} slots: {times[slots]:.1f} s, {read:,} tokens read, "
+                f"  {kind}, {slots} slots: {times[slots]:.1f} s, {read:,} tokens read, "
                 f"{written:,} written; pdflow is {times[slots] / seconds:.2f}x",
                 flush=True,
             )
@@ -117,13 +117,13 @@ def scored_answers(options, files, size):
     run, seconds = play(options.scratch, [local(options.model)], "cpu", {}, **size)
     exact = p_cooperate(run)
     print(f"{len(exact)} scored prompts: pdflow {seconds:.1f} s")
-    for bits in options.bits:
-        with serving(options.source, files[bits], SCORING_SLOTS) as url:
-            player = {"model": KINDS[bits], "base_url": f"{url}/v1", "timeout": 3600}
+    for kind in options.kinds:
+        with serving(options.source, files[kind], SCORING_SLOTS) as url:
+            player = {"model": kind, "base_url": f"{url}/v1", "timeout": 3600}
             run, theirs = play(options.scratch, [player], "cpu", {}, **size)
         drift = [abs(p - exact[key]) for key, p in p_cooperate(run).items() if key in exact]
         print(
-            f"  {bits} bits: {theirs:.1f} s, pdflow is {theirs / seconds:.2f}x; on {len(drift)} "
+            f"  {kind}: {theirs:.1f} s, pdflow is {theirs / seconds:.2f}x; on {len(drift)} "
             f"prompts P(C) drifts by {np.mean(drift):.4f}, and at most {max(drift):.4f}",
             flush=True,
         )
@@ -139,13 +139,13 @@ def main():
     parser.add_argument("--model", default=SMOL)
     parser.add_argument("--games", type=int, default=2, help="for each pair")
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--bits", type=int, nargs="+", choices=KINDS, default=list(KINDS))
-    slots = "for free replies. The first precision tries each, and the others take its best"
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    slots = "for free replies. The first kind tries each, and the others take its best"
     parser.add_argument("--slots", type=int, nargs="+", default=[4, 16, 64], help=slots)
     options = parser.parse_args()
     introduce("cpu")
     with tempfile.TemporaryDirectory() as options.scratch:
-        files = convert(options.source, options.model, options.scratch, options.bits)
+        files = convert(options.source, options.model, options.scratch, options.kinds)
         for name in [options.only] if options.only else parts:
             parts[name](options, files, {"games": options.games, "rounds": options.rounds})
 
