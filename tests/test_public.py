@@ -184,7 +184,7 @@ def test_the_attributes():
         caught.value,
     ):
         names = {name for name in dir(value) if name[0] != "_"} - set(dir(Exception))
-        names -= {"advice", "manifest_edited", "summary", "has_move"}  # in no manual
+        names -= {"advice", "manifest_edited", "summary", "has_move", "unread"}  # in no manual
         assert names == set(ATTRIBUTES[type(value).__name__].split())
 
 

@@ -157,7 +157,7 @@ def test_no_change_is_not_claimed_plainly_where_no_test_could_pass(tmp_path, gam
 def test_a_change_in_penalties_is_called_so(tmp_path):
     keys = {"payoffs": PENALTIES, "prompts": ["neutral"], "games": 10, "rounds": 2}
     found = play(tmp_path, "defect", "random", models=(), vary={"DD": [[6, 6], [9, 9]]}, **keys)
-    assert "With DD = 9:9, defect got a higher penalty" in " ".join(printed(found.report()).split())
+    assert "With DD = 9:9, defect had a higher penalty" in " ".join(printed(found.report()).split())
 
 
 def test_long_names_keep_the_start_of_each_level():

@@ -299,7 +299,7 @@ def test_paper_holds_every_figure_and_sentence_on_no_blank_page(browser, long):
     assert unprinted([*cells, "Folded-away"], pdf) == []
 
 
-def test_no_table_is_wider_than_paper_however_many_columns_name_its_rows(browser, tmp_path):
+def test_no_table_is_wider_than_paper_however_long_the_names_of_its_rows(browser, tmp_path):
     names = [f"a_factor_with_a_long_name_{letter}" for letter in "abcd"]
     _, path = page_of(
         tmp_path,
@@ -314,7 +314,7 @@ def test_no_table_is_wider_than_paper_however_many_columns_name_its_rows(browser
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
         page.emulate_media(media="print")
         page.set_viewport_size({"width": A4, "height": 800})
-        assert page.locator("thead th:visible", has_text=names[-1]).count() > 0
+        assert page.locator("tbody tr:visible", has_text=names[-1]).count() > 0
         assert page.evaluate("document.documentElement.scrollWidth") == A4
 
 
